@@ -1,0 +1,1 @@
+"""covey-runner: a sandboxed task runner for Claude Code agents."""

@@ -1,0 +1,1 @@
+"""What an outer run may ask the host to do, under guards and approvals."""

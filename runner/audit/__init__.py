@@ -1,0 +1,1 @@
+"""Answers for a security reviewer, from the decision code that the gates use."""

@@ -1,0 +1,1 @@
+"""What we know about Claude Code: arguments, environment, harness modes and its stream."""

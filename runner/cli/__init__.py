@@ -1,0 +1,1 @@
+"""The `covey` command: each module parses, calls and prints."""

@@ -1,0 +1,5 @@
+"""`approvals`, `approve` and `deny`."""
+
+import typer
+
+app = typer.Typer()

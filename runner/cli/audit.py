@@ -1,0 +1,5 @@
+"""`audit` and `init`."""
+
+import typer
+
+app = typer.Typer()

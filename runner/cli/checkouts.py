@@ -1,0 +1,5 @@
+"""`checkout`, `changes` and `apply`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`gc`."""
+
+import typer
+
+app = typer.Typer()

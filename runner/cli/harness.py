@@ -1,0 +1,5 @@
+"""`harness`."""
+
+import typer
+
+app = typer.Typer()

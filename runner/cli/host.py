@@ -1,0 +1,5 @@
+"""`doctor` and `image build`."""
+
+import typer
+
+app = typer.Typer()

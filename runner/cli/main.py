@@ -1,0 +1,86 @@
+"""The entry point: gathers the commands, and turns errors into a line and an exit status."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from runner.cli import (
+    approvals,
+    audit,
+    checkouts,
+    demo,
+    gc,
+    harness,
+    host,
+    policy,
+    runs,
+    service,
+    tasks,
+    team,
+    timeline,
+)
+from runner.cli.common import examples, note
+from runner.errors import CoveyError, UsageError
+from runner.version import VERSION
+
+app = typer.Typer(
+    help="A self-hosted, sandboxed task runner for Claude Code agents.",
+    epilog=examples("covey demo", 'covey code . "Fix the failing test"', "covey COMMAND --help"),
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for module in (demo, runs, checkouts, tasks, timeline, approvals, harness, policy, audit, service, team, host, gc):
+    app.add_typer(module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"covey-runner {VERSION}")
+        raise typer.Exit
+
+
+def _log_to_stderr() -> None:
+    from runner.logs import enable_logging
+
+    enable_logging("DEBUG")
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show logs and tracebacks.")] = False,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    context.obj.update(verbose=verbose, command=context.invoked_subcommand)
+    if verbose:
+        _log_to_stderr()
+
+
+def main() -> None:
+    seen: dict[str, object] = {}
+    try:
+        app(prog_name="covey", obj=seen)
+    except Exception as error:
+        if seen.get("verbose"):
+            import traceback
+
+            note(traceback.format_exc())
+        note(f"covey: {_describe(error)}")
+        if seen.get("command") == "exec":
+            sys.exit(125)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, CoveyError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno:
+        place = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+        return f"{error.strerror}{place}. Put that right and try again."
+    return f"Unexpected {type(error).__name__}: {error}. Run it again as `covey --verbose ...` and report it."

@@ -1,0 +1,5 @@
+"""`policy show`, `explain`, `check` and `diff`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`run`, `code`, `exec` and `resume`."""
+
+import typer
+
+app = typer.Typer()

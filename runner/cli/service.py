@@ -1,0 +1,5 @@
+"""`serve`, `submit` and `heartbeat run`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`ls`, `logs` and `stop`."""
+
+import typer
+
+app = typer.Typer()

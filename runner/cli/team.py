@@ -1,0 +1,5 @@
+"""`team start` and `team status`."""
+
+import typer
+
+app = typer.Typer()

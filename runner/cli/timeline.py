@@ -1,0 +1,5 @@
+"""`show` and `timeline`."""
+
+import typer
+
+app = typer.Typer()

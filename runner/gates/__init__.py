@@ -1,0 +1,1 @@
+"""A sandbox's only ways out: egress proxy, model gateway and action port."""

@@ -1,0 +1,1 @@
+"""The policy model and its pure decisions. No I/O but loading."""

@@ -1,0 +1,1 @@
+"""One run in one sandbox: a RunSpec goes in, a RunResult comes out."""

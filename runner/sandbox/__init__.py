@@ -1,0 +1,1 @@
+"""Containers, mounts, sockets and the image. Nothing outside this package knows Docker."""

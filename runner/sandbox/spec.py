@@ -1,0 +1,91 @@
+"""What a sandbox is, whatever engine makes it."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from runner.policy.model import Limits
+
+HOME = "/home/agent"
+FILES_DIR = "/run/covey/files"
+
+# Stands in for root. Debian reserves this range and hands it to no account.
+_UNPRIVILEGED_ID = 61000
+
+Sink = Callable[[bytes], Awaitable[None]]
+
+
+def sandbox_user() -> tuple[int, int]:
+    """The uid and gid of every sandbox: the runner's own, so that it can clean up, but never root."""
+    if os.geteuid() == 0:
+        return _UNPRIVILEGED_ID, _UNPRIVILEGED_ID
+    return os.geteuid(), os.getegid()
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A Unix socket on the host that appears inside as a loopback port."""
+
+    name: str
+    port: int
+    serve: Callable[[socket.socket], AbstractAsyncContextManager[object]]
+    """Serves the listening socket. Entered at the first connection, so an unused gate costs nothing."""
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    name: str
+    """Unique in the state directory. A sub-run's is its checkout's id, so that it can be found again."""
+    image: str
+    argv: tuple[str, ...]
+    work_dir: str
+    env: Mapping[str, str]
+    """The whole environment: nothing is added from the host or the image."""
+    mounts: tuple[Mount, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Read-only files by their absolute path inside. Those under FILES_DIR need no mount of their own."""
+    limits: Limits = field(default_factory=Limits)
+    runtime: str = "runc"
+    min_free_disk: int = 0
+
+
+@dataclass(frozen=True)
+class Streams:
+    """A sink that is slow holds the container back, so output never piles up in the runner."""
+
+    stdout: Sink
+    stderr: Sink
+    stdin: AsyncIterator[bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    cause: Literal["exited", "stopped", "timeout", "out_of_memory", "disk_full"] = "exited"
+
+
+class Engine(Protocol):
+    async def run(self, spec: SandboxSpec, streams: Streams, stop: asyncio.Event) -> Exit:
+        """Run to the end, or until `stop`. However this returns, raises or is cancelled, the container is gone."""
+
+    def image(self, name: str | None) -> str:
+        """The image to use: `name`, or the built one. Raises UsageError where it is missing."""
+
+    def reap(self, name: str) -> None:
+        """Remove the sandbox of this name, and return only once none of its processes lives."""
+
+    def reap_orphans(self) -> None:
+        """Remove the sandboxes of runners that died."""

@@ -1,0 +1,1 @@
+"""`covey serve`: the queue, heartbeats and web pages."""

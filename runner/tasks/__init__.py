@@ -1,0 +1,1 @@
+"""A task's life: prompt, runs, status and resuming."""

@@ -1,0 +1,1 @@
+"""Teams of outer runs: chart, health and supervision."""
