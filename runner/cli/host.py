@@ -1,5 +1,65 @@
 """`doctor` and `image build`."""
 
+from typing import Annotated
+
 import typer
 
+from runner.cli.common import Json, examples, note, print_json, say
+from runner.text import one_line
+
 app = typer.Typer()
+image_app = typer.Typer(
+    help="Build the sandbox image.", no_args_is_help=True, epilog=examples("covey image build")
+)
+app.add_typer(image_app, name="image")
+
+_COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@app.command(epilog=examples("covey doctor", "covey doctor --project shop --json"))
+def doctor(
+    project: Annotated[
+        str | None,
+        typer.Option("--project", metavar="NAME", help="Also try this project's remote and forge."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check that this host can run tasks, with a real sandbox."""
+    from runner.cli.checks import run_checks
+
+    checks = []
+    for check in run_checks(project):
+        checks.append(check)
+        if not as_json:
+            line = f"{check.status:<8} {one_line(check.name):<11} {one_line(check.detail, 600)}"
+            say(line, color=_COLORS[check.status])
+    healthy = all(check.status != "failed" for check in checks)
+    if as_json:
+        print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})
+    raise typer.Exit(0 if healthy else 1)
+
+
+@image_app.command(epilog=examples("covey image build", "covey image build --from my-toolchain:latest"))
+def build(
+    base: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="IMAGE", help="Add what the runner needs to this Debian or Ubuntu image."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build the image, unless it is up to date, and print its tag."""
+    from runner.sandbox.docker_engine import DockerEngine
+    from runner.sandbox.image import build_image
+    from runner.settings import load_settings
+
+    engine = DockerEngine(load_settings().state)
+    engine.check()
+    image = build_image(engine, base, note)
+    if as_json:
+        print_json({"image": image})
+        return
+    say(image)
+    if base:
+        note(f'To use it, set COVEY_IMAGE={image}, or `image = "{image}"` for a project.')

@@ -12,12 +12,14 @@ from typing import Literal, Protocol
 from runner.policy.model import Limits
 
 HOME = "/home/agent"
-FILES_DIR = "/run/covey/files"
+RUN_DIR = "/run/covey"
+FILES_DIR = f"{RUN_DIR}/files"
 
 # Stands in for root. Debian reserves this range and hands it to no account.
 _UNPRIVILEGED_ID = 61000
 
 Sink = Callable[[bytes], Awaitable[None]]
+Cause = Literal["exited", "stopped", "timeout", "out_of_memory", "disk_full"]
 
 
 def sandbox_user() -> tuple[int, int]:
@@ -60,6 +62,7 @@ class SandboxSpec:
     limits: Limits = field(default_factory=Limits)
     runtime: str = "runc"
     min_free_disk: int = 0
+    """Bytes. Below this a start raises RefusedError, and a running sandbox ends as `disk_full`."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,12 @@ class Streams:
 @dataclass(frozen=True)
 class Exit:
     code: int
-    cause: Literal["exited", "stopped", "timeout", "out_of_memory", "disk_full"] = "exited"
+    cause: Cause = "exited"
 
 
 class Engine(Protocol):
     async def run(self, spec: SandboxSpec, streams: Streams, stop: asyncio.Event) -> Exit:
-        """Run to the end, or until `stop`. However this returns, raises or is cancelled, the container is gone."""
+        """Run to the end, or until `stop`. However this ends, the container is gone."""
 
     def image(self, name: str | None) -> str:
         """The image to use: `name`, or the built one. Raises UsageError where it is missing."""

@@ -1,0 +1,113 @@
+"""What `covey doctor` checks. A check that depends on a failed one is left out."""
+
+import asyncio
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from typing import Literal, NamedTuple
+
+from runner.errors import CoveyError, UsageError
+from runner.sandbox.docker_engine import DockerEngine
+from runner.sandbox.selftest import selftest
+from runner.settings import Project, Settings, load_settings
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def _attempt(name: str, probe: Callable[[], str]) -> Generator[Check, None, bool]:
+    try:
+        check = Check(name, "ok", probe())
+    except (CoveyError, OSError) as error:
+        check = Check(name, "failed", str(error))
+    yield check
+    return check.status == "ok"
+
+
+def run_checks(project_name: str | None) -> Iterator[Check]:
+    try:
+        settings = load_settings()
+    except CoveyError as error:
+        yield Check("settings", "failed", str(error))
+        return
+    project = _project(settings, project_name) if project_name else None
+    yield Check("settings", "ok", str(settings.config or "no file; the environment and the defaults apply"))
+    yield from _attempt("git", _git)
+    if (yield from _attempt("state", lambda: _state(settings))):
+        yield from _attempt("disk", lambda: _disk(settings))
+        yield from _sandbox(settings, (project and project.image) or settings.image)
+    yield _credential(settings)
+    if project:
+        from runner.actions.forges.probe import probe_project
+
+        for name, passed, detail in probe_project(settings, project):
+            yield Check(name, "ok" if passed else "failed", detail)
+
+
+def _project(settings: Settings, name: str) -> Project:
+    if name not in settings.projects:
+        known = ", ".join(sorted(settings.projects)) or "none"
+        raise UsageError(f"There is no project {name!r} (known: {known}). Add it to the settings file.")
+    return settings.projects[name]
+
+
+def _git() -> str:
+    if not shutil.which("git"):
+        raise UsageError("git is not on PATH. Install it.")
+    done = subprocess.run(["git", "--version"], capture_output=True, text=True)
+    if done.returncode:
+        raise UsageError(f"git does not start ({done.stderr.strip()}). Install it again.")
+    return done.stdout.strip()
+
+
+def _state(settings: Settings) -> str:
+    root = settings.state.root
+    try:
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {root}: {error.strerror}. Set COVEY_STATE_DIR to another place."
+        ) from error
+    return str(root)
+
+
+def _disk(settings: Settings) -> str:
+    free = shutil.disk_usage(settings.state.root).free
+    detail = f"{free / 2**30:.1f} GiB free; runs stop below {settings.min_free_disk / 2**30:.1f} GiB"
+    if free < settings.min_free_disk:
+        raise UsageError(f"{detail}. Free some space, for example with `covey gc`.")
+    return detail
+
+
+def _sandbox(settings: Settings, image: str | None) -> Iterator[Check]:
+    engine = DockerEngine(settings.state)
+
+    def describe() -> str:
+        info = engine.check()
+        return f"Docker {info.version} at {info.address}"
+
+    def try_out() -> str:
+        version = asyncio.run(selftest(engine, settings.state, engine.image(image)))
+        return f"started, reached the host through a socket, and ran {version}"
+
+    if not (yield from _attempt("engine", describe)):
+        return
+    if "seccomp" not in engine.describe().security:
+        yield Check("seccomp", "warning", "The engine filters no system calls. Use one with seccomp support.")
+    if (yield from _attempt("image", lambda: engine.image(image))):
+        yield from _attempt("sandbox", try_out)
+
+
+def _credential(settings: Settings) -> Check:
+    credentials = {
+        "ANTHROPIC_API_KEY": settings.api_key,
+        "ANTHROPIC_AUTH_TOKEN": settings.auth_token,
+        "CLAUDE_CODE_OAUTH_TOKEN": settings.oauth_token,
+    }
+    if present := [name for name, value in credentials.items() if value]:
+        return Check("credential", "ok", f"set: {', '.join(present)}")
+    return Check("credential", "warning", f"Set one of {', '.join(credentials)}. `covey demo` needs none.")

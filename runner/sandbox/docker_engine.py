@@ -1,0 +1,131 @@
+"""Sandboxes as Docker containers."""
+
+import asyncio
+import os
+import signal
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from runner.errors import CoveyError, RefusedError, UsageError
+from runner.sandbox import container, recipe
+from runner.sandbox.daemon import Daemon
+from runner.sandbox.listeners import serving
+from runner.sandbox.mounts import prepare_mount_points
+from runner.sandbox.slots import Slot, Slots
+from runner.sandbox.spec import Exit, Gate, SandboxSpec, Streams
+from runner.sandbox.support import EngineInfo, engine_problem, runtime_problem
+from runner.sandbox.waiting import blocking
+from runner.sandbox.watch import Watch, free_disk
+from runner.state import StateDir
+
+
+def _selinux_enforcing() -> bool:
+    try:
+        return Path("/sys/fs/selinux/enforce").read_text().strip() == "1"
+    except OSError:
+        return False
+
+
+class _Sandbox:
+    """What one run has acquired so far. Set from a thread, so that a cancellation cannot lose it."""
+
+    slot: Slot | None = None
+    lifeline: socket.socket
+    gates: list[tuple[Gate, socket.socket]]
+    container = ""
+    may_exist = False
+
+
+class DockerEngine:
+    """Implements `Engine`. Only `run` is safe to call on an event loop: the other methods block."""
+
+    def __init__(self, state: StateDir) -> None:
+        self.state = state
+        self.daemon = Daemon()
+        self._slots = Slots(state, self.daemon.remove)
+
+    def describe(self) -> EngineInfo:
+        return self.daemon.describe()
+
+    def check(self, runtime: str = "runc") -> EngineInfo:
+        """Raise UsageError, with the cause, unless this engine can hold a sandbox."""
+        info = self.describe()
+        problem = engine_problem(info, os.uname().release, _selinux_enforcing())
+        if problem := problem or runtime_problem(info, runtime):
+            raise UsageError(problem)
+        return info
+
+    def image(self, name: str | None) -> str:
+        self._inspect(name)
+        return name or recipe.image_tag()
+
+    def image_id(self, name: str | None) -> str:
+        return str(self._inspect(name)["Id"])
+
+    def reap(self, name: str) -> None:
+        self._slots.reap(name)
+
+    def reap_orphans(self) -> None:
+        self._slots.reap_orphans()
+
+    async def run(self, spec: SandboxSpec, streams: Streams, stop: asyncio.Event) -> Exit:
+        sandbox = _Sandbox()
+        try:
+            await blocking(lambda: self._create(sandbox, spec, stdin=streams.stdin is not None))
+            if stop.is_set():
+                return Exit(128 + signal.SIGTERM, "stopped")
+            async with serving(sandbox.gates) as gates:
+                watch = Watch(self.daemon, sandbox.container, spec, self.state.root, sandbox.lifeline, gates)
+                try:
+                    ending = await watch.run(streams, stop)
+                    sandbox.may_exist = False
+                    return ending
+                finally:
+                    # Before the gates are left, so that no connection to them is still open.
+                    await blocking(lambda: self._remove(sandbox))
+        finally:
+            await blocking(lambda: self._release(sandbox))
+
+    def _inspect(self, name: str | None) -> dict[str, Any]:
+        if found := self.daemon.inspect_image(name or recipe.image_tag()):
+            return found
+        # On the wrong engine the image is missing too, and building it there would not help.
+        self.check()
+        if name in (None, "", recipe.image_tag()):
+            raise UsageError("The sandbox image is not built yet. Run `covey image build`.")
+        raise UsageError(f"The engine has no image {name!r}. Make one with `covey image build --from IMAGE`.")
+
+    def _create(self, sandbox: _Sandbox, spec: SandboxSpec, *, stdin: bool) -> None:
+        if not spec.argv:
+            raise UsageError("There is no command to run. Name one.")
+        info = self.check(spec.runtime)
+        image = self._inspect(spec.image)
+        if (free := free_disk(self.state.root)) < spec.min_free_disk:
+            raise RefusedError(
+                f"The disk of {self.state.root} has {free >> 20} MiB free, less than min_free_disk "
+                f"({spec.min_free_disk >> 20} MiB). Free some space, for example with `covey gc`."
+            )
+        slot = sandbox.slot = self._slots.claim(spec.name)
+        mounts = [*spec.mounts, *slot.furnish(spec)]
+        prepare_mount_points(mounts, spec.work_dir)
+        sandbox.lifeline = slot.listen("lifeline")
+        sandbox.gates = [(gate, slot.listen(str(gate.port))) for gate in spec.gates]
+        config = container.container_config(spec, mounts, image, info.cpus)
+        config["Labels"] = {container.STATE_LABEL: str(self.state.root), container.NAME_LABEL: spec.name}
+        config["OpenStdin"] = config["StdinOnce"] = stdin
+        sandbox.may_exist = True
+        sandbox.container = self.daemon.create(slot.directory.name, config)
+
+    def _remove(self, sandbox: _Sandbox) -> None:
+        if sandbox.slot and sandbox.may_exist:
+            # The error that led here is the one to report. The lifeline and the next reaping do the rest.
+            with suppress(CoveyError):
+                self.daemon.remove(sandbox.slot.directory.name)
+                sandbox.may_exist = False
+
+    def _release(self, sandbox: _Sandbox) -> None:
+        if sandbox.slot:
+            self._remove(sandbox)
+            sandbox.slot.close(container_gone=not sandbox.may_exist)

@@ -1,0 +1,49 @@
+#!/bin/sh
+# A sandbox's first process under init.
+# Usage: entry.sh "PORT..." WORK_DIR NAME=VALUE... COMMAND [ARGUMENT...]
+
+# The runner holds the other end of the lifeline. If the runner dies, the read returns and every process
+# here is killed. If this watcher dies, the runner sees its socket close and kills the container.
+if [ "$1" = watch-lifeline ]; then
+    read -r _
+    kill -KILL -1
+    exit
+fi
+
+ports=$1
+work_dir=$2
+shift 2
+
+lifeline() {
+    socat UNIX-CONNECT:/run/covey/lifeline.sock "EXEC:/bin/sh $0 watch-lifeline,nofork" || kill -KILL -1
+}
+
+start_helpers() {
+    trap '' PIPE
+    for port in $ports; do
+        socat -d -d -b 262144 -t 60 "TCP4-LISTEN:$port,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=1024" \
+            "UNIX-CONNECT:/run/covey/$port.sock" 2>&1 >/dev/null &
+    done
+    lifeline >/dev/null 2>&1 &
+}
+
+await_relays() {
+    for port in $ports; do
+        line=
+        until [ "${line#*listening on}" != "$line" ]; do
+            read -r line || return 1
+            case $line in *"] E "*) return 1 ;; esac
+        done
+    done
+}
+
+fail() {
+    echo "covey: $1" >&2
+    exit 125
+}
+
+command -v socat >/dev/null || fail "The image has no socat. Add it with \`covey image build --from IMAGE\`."
+# In a pipeline, so that the helpers become init's children and not the command's.
+start_helpers </dev/null | await_relays || fail "A relay could not start. Raise the policy's limits."
+cd "$work_dir" 2>/dev/null || fail "Cannot enter $work_dir. Check its permissions."
+exec env -i -- "$@"

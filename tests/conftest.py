@@ -1,0 +1,78 @@
+"""What every test gets: isolation from the developer's own settings, and the engine."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from runner.errors import CoveyError
+from runner.sandbox.container import STATE_LABEL
+from runner.sandbox.daemon import Daemon, engine_address
+from runner.sandbox.docker_engine import DockerEngine
+from runner.sandbox.image import build_image
+from runner.state import StateDir
+
+pytest_plugins = [
+    f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*_fixtures.py"))
+]
+
+# Ryuk is an image from a registry. Each fixture removes its own containers.
+os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
+# So that testcontainers, the docker command and the runner all use the same engine.
+os.environ["DOCKER_HOST"] = engine_address()
+
+_PREFIXES = ("COVEY_", "ANTHROPIC_", "CLAUDE_")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_SWITCHES_OF_THE_SUITE = ("COVEY_SOAK",)
+
+
+@pytest.fixture(autouse=True)
+def _isolation(tmp_path_factory):
+    # Its own MonkeyPatch, so that a test's `monkeypatch.undo()` does not lift it.
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.upper().startswith(_PREFIXES + _PROXIES) and name not in _SWITCHES_OF_THE_SUITE:
+                patch.delenv(name)
+        root = tmp_path_factory.mktemp("host").resolve()
+        patch.setenv("COVEY_STATE_DIR", str(root / "state"))
+        patch.setenv("XDG_CONFIG_HOME", str(root / "config"))
+        patch.setenv("XDG_STATE_HOME", str(root / "xdg-state"))
+        yield root / "state"
+
+
+@pytest.fixture(scope="session")
+def _daemon():
+    daemon = Daemon()
+    yield daemon
+    daemon.close()
+
+
+@pytest.fixture
+def state(_isolation, _daemon):
+    """The state directory that COVEY_STATE_DIR names."""
+    state = StateDir.create(_isolation)
+    yield state
+    if state.sandboxes.exists() and any(state.sandboxes.iterdir()):
+        for left in _daemon.api.containers(all=True, filters={"label": f"{STATE_LABEL}={state.root}"}):
+            _daemon.remove(left["Id"])
+
+
+@pytest.fixture(scope="session")
+def image(tmp_path_factory):
+    """The sandbox image's tag. Without an engine this fails: a skip would pass for a proof."""
+    engine = DockerEngine(StateDir.create(tmp_path_factory.mktemp("image")))
+    try:
+        engine.check()
+        return build_image(engine, None, lambda line: print(line, file=sys.stderr))
+    except CoveyError as error:
+        pytest.fail(str(error), pytrace=False)
+    finally:
+        engine.daemon.close()
+
+
+@pytest.fixture
+def engine(state, image):
+    engine = DockerEngine(state)
+    yield engine
+    engine.daemon.close()
