@@ -70,7 +70,7 @@ def decide_egress(rules: Sequence[EgressRule], host: str, port: int) -> EgressDe
 
 
 def winning_rule(rules: Sequence[EgressRule], host: str, port: int) -> EgressRule | None:
-    """Of the rules that list this host and port: the exact name, else the longest wildcard, else the first."""
+    """Of the rules for this host and port: the exact name, else the longest wildcard; the first of equals."""
     matching = (rule for rule in rules if port in rule.ports and covers(rule.host, host))
     return max(matching, key=lambda rule: (rule.host == host, len(rule.host)), default=None)
 

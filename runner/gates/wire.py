@@ -1,0 +1,149 @@
+"""The egress proxy's sockets: bytes, HTTP events over them, and the clock that ends a quiet connection."""
+
+import asyncio
+import fcntl
+import os
+import socket
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import h11
+
+MAX_HEAD = 64 * 1024
+_CHUNK = 1 << 20
+_READ = 256 * 1024
+
+
+class ProxyError(Exception):
+    """Ends a request with this status and message. The message goes into the container."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Watchdog:
+    """One deadline for both sides of a connection, so that traffic either way keeps it alive."""
+
+    def __init__(self, timeout: asyncio.Timeout) -> None:
+        self._timeout = timeout
+        self._idle: float | None = None
+
+    def allow(self, seconds: float, *, renew: bool) -> None:
+        """End the connection in `seconds`; with `renew`, that long after its last traffic."""
+        self._idle = seconds if renew else None
+        if not self._timeout.expired():
+            self._timeout.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    def saw_traffic(self) -> None:
+        if self._idle is not None:
+            self.allow(self._idle, renew=True)
+
+
+class Wire:
+    """A non-blocking socket. Every read first yields to the loop, so that a flood starves no other run."""
+
+    def __init__(self, sock: socket.socket, watchdog: Watchdog) -> None:
+        sock.setblocking(False)
+        self._socket = sock
+        self.watchdog = watchdog
+
+    async def read(self) -> bytes:
+        await asyncio.sleep(0)
+        data = await asyncio.get_running_loop().sock_recv(self._socket, _READ)
+        self.watchdog.saw_traffic()
+        return data
+
+    async def write(self, data: bytes | bytearray) -> None:
+        await asyncio.get_running_loop().sock_sendall(self._socket, data)
+
+    def shutdown(self, how: int) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(how)
+
+    async def pour_into(self, other: "Wire") -> None:
+        """Pass on all that comes, inside the kernel, and then its end. The other direction stays open."""
+        source, target = self._socket.fileno(), other._socket.fileno()
+        try:
+            while True:
+                await ready(source)
+                if not await self._splice_burst(source, target):
+                    break
+        except OSError:
+            self.shutdown(socket.SHUT_RD)
+        other.shutdown(socket.SHUT_WR)
+
+    async def _splice_burst(self, source: int, target: int) -> bool:
+        """Move what is there now; False at the end. A quiet tunnel thus holds no pipe."""
+        with _pipe() as (outlet, inlet):
+            while True:
+                try:
+                    held = os.splice(source, inlet, _CHUNK, flags=os.SPLICE_F_NONBLOCK)
+                except BlockingIOError:
+                    return True
+                if not held:
+                    return False
+                while held:
+                    await ready(target, write=True)
+                    with suppress(BlockingIOError):
+                        held -= os.splice(outlet, target, held, flags=os.SPLICE_F_NONBLOCK)
+                    self.watchdog.saw_traffic()
+
+
+class HttpWire:
+    """One side of HTTP/1.1. What is passed on is parsed and written afresh, never copied."""
+
+    def __init__(self, wire: Wire, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.wire = wire
+        self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+
+    async def receive(self) -> object:
+        while (event := self.state.next_event()) is h11.NEED_DATA:
+            self.state.receive_data(await self.wire.read())
+        return event
+
+    async def send(self, *events: h11.Event) -> None:
+        await self.wire.write(b"".join(self.state.send(event) or b"" for event in events))
+
+    async def pass_body(self, other: "HttpWire") -> None:
+        """Trailers are left behind."""
+        while isinstance(event := await self.receive(), h11.Data):
+            await other.send(event)
+            # One read can hold thousands of tiny chunks.
+            await asyncio.sleep(0)
+        await other.send(h11.EndOfMessage())
+
+
+async def ready(fd: int, *, write: bool = False) -> None:
+    loop = asyncio.get_running_loop()
+    watch, unwatch = (loop.add_writer, loop.remove_writer) if write else (loop.add_reader, loop.remove_reader)
+    event = asyncio.Event()
+    watch(fd, event.set)
+    try:
+        await event.wait()
+    finally:
+        unwatch(fd)
+
+
+@asynccontextmanager
+async def alongside(work: Coroutine[Any, Any, None]) -> AsyncIterator["asyncio.Task[None]"]:
+    """Run `work` during the block. It has ended, and let go of its sockets, when the block is left."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+@contextmanager
+def _pipe() -> Iterator[tuple[int, int]]:
+    outlet, inlet = os.pipe()
+    try:
+        with suppress(PermissionError):  # Past the user's quota of pipe memory, a small pipe will do.
+            fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, _CHUNK)
+        yield outlet, inlet
+    finally:
+        os.close(outlet)
+        os.close(inlet)
