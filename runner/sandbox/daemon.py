@@ -160,6 +160,11 @@ class Daemon:
     def api(self) -> "APIClient":
         return self.client.api
 
+    @property
+    def _untyped(self) -> Any:
+        """For the calls that the SDK's type stubs leave out."""
+        return self.api
+
     def close(self) -> None:
         with self._lock:
             if self._client:
@@ -179,7 +184,7 @@ class Daemon:
 
         with explained(f"look up the image {name}"):
             try:
-                return dict(repeatable(lambda: self.api.inspect_image(name)))
+                return dict(repeatable(lambda: self._untyped.inspect_image(name)))
             except APIError as error:
                 if status_of(error) in (400, 404):
                     return None
@@ -190,13 +195,13 @@ class Daemon:
 
         def attempt() -> str:
             try:
-                return str(self.api.create_container_from_config(config, name)["Id"])
+                return str(self._untyped.create_container_from_config(config, name)["Id"])
             except APIError as error:
                 if status_of(error) != 409:
                     raise
             # The caller holds this name's lock, so the container is from an attempt whose answer was lost.
             self.remove(name)
-            return str(self.api.create_container_from_config(config, name)["Id"])
+            return str(self._untyped.create_container_from_config(config, name)["Id"])
 
         with explained("create the sandbox"):
             return repeatable(attempt)

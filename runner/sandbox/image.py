@@ -151,6 +151,7 @@ def _own_base(daemon: Daemon, name: str, scratch: Path, progress: Progress) -> B
 
 def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[str], bytes]:
     from docker.errors import APIError, ContainerError
+    from docker.types import LogConfig
 
     try:
         output = daemon.client.containers.run(
@@ -160,7 +161,7 @@ def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[
             network_disabled=True,
             network_mode="none",
             cap_drop=["ALL"],
-            log_config={"type": "json-file"},
+            log_config=LogConfig(type="json-file"),
             remove=True,
         )
         release, absent, dpkg_status = output.split(b"\n", 2)

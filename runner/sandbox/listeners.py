@@ -23,7 +23,7 @@ async def lifeline_closed(listener: socket.socket) -> None:
 async def _serve_on_demand(gate: Gate, listener: socket.socket, over: asyncio.Future[None]) -> None:
     loop = asyncio.get_running_loop()
     called: asyncio.Future[None] = loop.create_future()
-    loop.add_reader(listener, lambda: called.done() or called.set_result(None))
+    loop.add_reader(listener, lambda: None if called.done() else called.set_result(None))
     try:
         await asyncio.wait([called, over], return_when=asyncio.FIRST_COMPLETED)
     finally:

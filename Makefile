@@ -1,0 +1,44 @@
+# Every target does its own set-up: .venv, host packages, an engine and the image. See docs/install.md.
+BIN := .venv/bin
+WITH_ENGINE := scripts/with-engine.sh
+TEST_PACKAGES := git sshd:openssh-server chromium
+
+.PHONY: help demo live test soak lint bench stop-engine
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: ## Run the main job with a scripted model; needs no key
+	@scripts/packages.sh git
+	@scripts/venv.sh
+	@$(WITH_ENGINE) $(BIN)/covey demo
+
+live: ## Run it against the real model API with your key, for a few cents
+	@scripts/packages.sh git
+	@scripts/venv.sh
+	@$(WITH_ENGINE) $(BIN)/covey demo --live
+
+test: ## Run the tests, in real containers
+	@scripts/packages.sh $(TEST_PACKAGES)
+	@scripts/venv.sh test
+	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
+
+soak: ## Run the long form of the fault suite
+	@scripts/packages.sh $(TEST_PACKAGES)
+	@scripts/venv.sh test
+	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest tests/faults $(PYTEST_ARGS)
+
+lint: ## Check style, types and the direction of imports
+	@scripts/venv.sh lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: ## Measure speed against its targets
+	@scripts/packages.sh git tinyproxy:tinyproxy-bin
+	@scripts/venv.sh
+	@$(WITH_ENGINE) $(BIN)/python -m bench $(BENCH_ARGS)
+
+stop-engine: ## Stop this checkout's private engine, if it has one
+	@scripts/private-engine.sh stop

@@ -1,0 +1,15 @@
+"""Exits 0 where an engine answers (with --image: and has the image), and else says why not."""
+
+import sys
+
+from runner.errors import CoveyError
+from runner.sandbox.daemon import Daemon
+from runner.sandbox.recipe import image_tag
+
+try:
+    daemon = Daemon()
+    daemon.describe()
+    if "--image" in sys.argv and not daemon.inspect_image(image_tag()):
+        sys.exit("The image is not built.")
+except CoveyError as error:
+    sys.exit(str(error))
