@@ -1,4 +1,4 @@
-"""A task's dollars: reserved before a request goes out, settled after it, and chained up a tree of accounts."""
+"""A task's dollars: reserved before a request, settled after it, and chained up a tree of accounts."""
 
 import math
 import os

@@ -90,7 +90,7 @@ class DailyLimit:
         self._day: Day | None = None
 
     def remaining(self) -> float:
-        """Today's limit less what is spent. A live request's reservation may yet come back, so it is left in."""
+        """Today's limit less what is spent. Live reservations may yet come back, so they are left in."""
         with self.claim() as day:
             day.book_abandoned()
             return to_usd(max(0, to_nano(self.usd) - day.spent))

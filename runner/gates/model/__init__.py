@@ -1,0 +1,1 @@
+"""The parts of the model gateway: screening, prices, admission, the upstream and metering."""

@@ -1,0 +1,158 @@
+"""Fits a request into the budget before it goes out, and books it afterwards."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from runner.gates.model.metering import Meter
+from runner.gates.model.prices import Tariff, Usage
+from runner.gates.model.refusal import Refusal
+from runner.gates.model.screening import Call, encode, join
+from runner.record.budget import Budget, Reservation, Shortfall
+from runner.record.ledger import dollars
+
+T = TypeVar("T")
+
+ROOMY_OUTPUT = 32_000
+"""A request would rather wait for others to settle than go out with less room than this."""
+LEAST_OUTPUT = 1024
+"""Less is not worth a request. It is also the smallest thinking budget that the API takes."""
+PROVIDER_TOOL_TOKENS = 100_000
+_POLL_SECONDS = 0.1
+
+# The loop's own pool may be busy with git or the engine for minutes.
+_LEDGER_THREADS = ThreadPoolExecutor(4, thread_name_prefix="ledger")
+
+
+def off_loop(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.get_running_loop().run_in_executor(_LEDGER_THREADS, work)
+
+
+async def _to_the_end(future: asyncio.Future[T]) -> T:
+    """Await it. A cancellation is raised only once it has ended, since a thread cannot be stopped."""
+    try:
+        return await asyncio.shield(future)
+    finally:
+        if not future.done():
+            await asyncio.wait([future])
+
+
+def dearest_prompt(call: Call, tariff: Tariff, tokens: int) -> Usage:
+    """The most that a prompt of this many tokens can be billed as."""
+    kind = max(call.input_kinds, key=tariff.rates().__getitem__)
+    tokens += PROVIDER_TOOL_TOKENS if call.open_ended else 0
+    # A workspace can make US-only inference its default, which no request shows.
+    return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A request that is paid for in advance."""
+
+    call: Call
+    tariff: Tariff
+    reservation: Reservation
+    max_tokens: int
+
+    @property
+    def lowered(self) -> bool:
+        return self.max_tokens < self.call.max_tokens
+
+    def body(self) -> bytes:
+        fields = {**self.call.fields, "max_tokens": encode(self.max_tokens)}
+        if self.lowered and self.call.thinking and (budget := self.call.thinking_budget):
+            # The API wants the thinking budget below max_tokens, and the answer needs room too.
+            budget = min(budget, max(LEAST_OUTPUT, self.max_tokens - LEAST_OUTPUT))
+            fields["thinking"] = encode({**self.call.thinking, "budget_tokens": budget})
+        return join(fields)
+
+    def cost(self, meter: Meter) -> tuple[float, bool]:
+        """What to book, and whether that is an upper bound in place of a reading."""
+        usage = meter.usage
+        if usage and meter.complete:
+            return self.tariff.cost(usage), False
+        if meter.failed and not meter.started:
+            return 0.0, False
+        if not usage or not usage.prompt:
+            return self.reservation.usd, True
+        output = max(usage.output, meter.most_output(self.max_tokens))
+        most = self.tariff.cost(replace(usage, output=output, fast=usage.fast or self.call.fast))
+        return max(most, self.reservation.usd if self.call.open_ended else 0), True
+
+
+class Admission:
+    def __init__(self, budget: Budget, account: str) -> None:
+        self._budget = budget
+        self._account = account
+        self._queue = asyncio.Lock()
+        self._settled = asyncio.Event()
+
+    async def admit(self, call: Call, tariff: Tariff, count: Callable[[], Awaitable[int | None]]) -> Ticket:
+        """Raises Refusal. `count` asks the upstream for the prompt's size; None if it never tells."""
+        outcome = await self._reserve(call, tariff, call.input_bound, ROOMY_OUTPUT)
+        if isinstance(outcome, Ticket):
+            return outcome
+        tokens, outage = call.input_bound, None
+        try:
+            if (counted := await count()) is not None:
+                # The provider calls its count an estimate.
+                tokens = max(counted, min(tokens, counted + counted // 50 + 64))
+        except Refusal as refusal:
+            outage = refusal
+        least = LEAST_OUTPUT * (2 if call.thinking_budget else 1)
+        outcome = await self._wait_for_room(call, tariff, tokens, least)
+        if isinstance(outcome, Ticket):
+            return outcome
+        if outage and outcome.available >= tariff.cost(Usage(output=least)):
+            raise outage  # With a count it might have fitted.
+        need = tariff.cost(replace(dearest_prompt(call, tariff, tokens), output=min(least, call.max_tokens)))
+        raise Refusal(
+            402,
+            f"The budget is used up: {dollars(outcome.available)} is left of {outcome.limit}, and the next "
+            f"request to {call.model} needs {dollars(need)}. Raise that limit to go on.",
+        )
+
+    async def settle(self, ticket: Ticket, meter: Meter | None) -> None:
+        """`meter` is None where the upstream never took the request on."""
+        usd, estimated = ticket.cost(meter) if meter else (0.0, False)
+        tokens = meter.usage.counts() if meter and meter.usage else {}
+        try:
+            await _to_the_end(
+                off_loop(partial(self._budget.settle, ticket.reservation, usd, tokens, estimated))
+            )
+        finally:
+            self._settled.set()
+
+    async def _wait_for_room(self, call: Call, tariff: Tariff, tokens: int, least: int) -> Ticket | Shortfall:
+        async with self._queue:
+            while True:
+                self._settled.clear()
+                outcome = await self._reserve(call, tariff, tokens, ROOMY_OUTPUT)
+                if isinstance(outcome, Shortfall) and not outcome.worth_waiting:
+                    outcome = await self._reserve(call, tariff, tokens, least)
+                if isinstance(outcome, Ticket) or not outcome.worth_waiting:
+                    return outcome
+                # Other runs and processes settle without telling us.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._settled.wait()
+
+    async def _reserve(self, call: Call, tariff: Tariff, tokens: int, output: int) -> Ticket | Shortfall:
+        prompt = dearest_prompt(call, tariff, tokens)
+        most = tariff.cost(replace(prompt, output=call.max_tokens))
+        least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
+        future = off_loop(partial(self._budget.reserve, self._account, most, least, call.model))
+        try:
+            outcome = await _to_the_end(future)
+        except asyncio.CancelledError:
+            if isinstance(unused := future.result(), Reservation):
+                await self.settle(Ticket(call, tariff, unused, 0), None)
+            raise
+        if isinstance(outcome, Shortfall):
+            return outcome
+        max_tokens = call.max_tokens if outcome.usd >= most else tariff.output_for(outcome.usd, prompt)
+        return Ticket(call, tariff, outcome, max_tokens)
