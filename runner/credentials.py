@@ -1,0 +1,33 @@
+"""Tells what looks like a secret."""
+
+import re
+from urllib.parse import unquote
+
+_NAME = re.compile(
+    r"(?:^|[_.:-])(?:(?:auth|access|api)?token|secret|pass(?:word|wd|phrase)?|pat|auth|credentials?"
+    r"|(?:api|access|private|secret)?key)(?:$|[_.:-])|password$",
+    re.IGNORECASE,
+)
+_NOT_THE_VALUE = re.compile(r"_(?:file|path|dir|url|id|name|type|sock|env)$", re.IGNORECASE)
+_TOKEN = re.compile(
+    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{16,}|github_pat_\w{16,}|gl[a-z]{2,4}-[\w-]{16,}|xox[a-z]-[\w-]{10,}"
+    r"|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{10,}\.eyJ)|PRIVATE KEY-----"
+)
+_URL_USER = re.compile(r"(?<=://)([^/\s]*)@")
+
+
+def url_password(url: str) -> str | None:
+    found = _URL_USER.search(url)
+    return (unquote(found[1].partition(":")[2]) or None) if found else None
+
+
+def without_userinfo(text: str) -> str:
+    """The text with the user name and password taken out of each URL in it."""
+    return _URL_USER.sub("", text)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """A guess, from the variable's name or from the shape of its value."""
+    if _TOKEN.search(value) or url_password(value):
+        return True
+    return len(value) >= 6 and bool(_NAME.search(name)) and not _NOT_THE_VALUE.search(name)

@@ -1,0 +1,73 @@
+"""The globs of a policy: `*` is any text, slashes and newlines too, and `?` is one character."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+MAX_LENGTH = 256
+
+
+def checked(glob: str) -> str:
+    """Refuses the syntax of other globs, which would otherwise match nothing in silence."""
+    if re.search(r"\[|\{.*,.*\}|^!", glob):
+        raise ValueError(
+            f"{glob!r}: a glob knows only * and ?. List alternatives, and write ? for a literal [, {{ or !."
+        )
+    if len(glob) > MAX_LENGTH or glob.count("**/") > 4:
+        raise ValueError(f"A glob has at most {MAX_LENGTH} characters, and **/ four times. Shorten it.")
+    return glob
+
+
+@lru_cache(maxsize=4096)
+def _compiled(glob: str, any_case: bool) -> re.Pattern[str]:
+    # fnmatch's patterns do not backtrack, so a long value from a container cannot stall the host.
+    return re.compile(fnmatch.translate(glob), re.IGNORECASE if any_case else 0)
+
+
+def matches(globs: Iterable[str], text: str, *, any_case: bool = False) -> bool:
+    return any(_compiled(glob, any_case).match(text) for glob in globs)
+
+
+def covers(wide: str, narrow: str) -> bool:
+    """True only if all that `narrow` matches, `wide` matches too. It may miss a rare case."""
+    # A star of the narrow glob is a character that nothing but a star can stand for.
+    reached = {0}
+    for symbol in wide:
+        if symbol == "*":
+            reached = set(range(min(reached), len(narrow) + 1))
+        else:
+            reached = {
+                at + 1
+                for at in reached
+                if at < len(narrow) and narrow[at] != "*" and symbol in ("?", narrow[at])
+            }
+        if not reached:
+            return False
+    return len(narrow) in reached
+
+
+def all_covered(wide: Iterable[str], narrow: Iterable[str]) -> bool:
+    wide = tuple(wide)
+    return all(any(covers(outer, inner) for outer in wide) for inner in narrow)
+
+
+def common(first: str, second: str) -> tuple[str, ...]:
+    """Globs for text that both match. Never more than that, and less only where both have inner stars."""
+    if covers(first, second):
+        return (second,)
+    if covers(second, first):
+        return (first,)
+    # One glob, put in the place of a star of the other: `claude-*` and `*-4` give `claude-*-4`.
+    mixed = (
+        re.sub(r"\*+", "*", outer[:at] + inner + outer[at + 1 :])
+        for outer, inner in ((first, second), (second, first))
+        for at, symbol in enumerate(outer)
+        if symbol == "*"
+    )
+    return tuple(dict.fromkeys(glob for glob in mixed if covers(first, glob) and covers(second, glob)))
+
+
+def sample(glob: str, filler: str = "x") -> str:
+    """A text that the glob matches."""
+    return re.sub(r"\*+", filler, glob).replace("?", filler[:1] or "x")

@@ -1,0 +1,131 @@
+"""The guard decision: may this call go ahead?
+
+A rule that holds a call back (deny, approve) is read broadly: any value, any spelling, any letter
+case. A rule that allows is read narrowly: every value, as it is written.
+"""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runner.policy.catalog import FORGES, names_of
+from runner.policy.globs import matches
+from runner.policy.model import Effect, Guard
+
+
+@dataclass(frozen=True)
+class Call:
+    action: str
+    params: Mapping[str, Any]
+    project: str | None = None
+    """The project as the host resolved it, whatever the params say."""
+    forge: str | None = None
+    paths: tuple[str, ...] = ()
+    """All that a commit changes or deletes."""
+    bridged: bool = False
+
+
+@dataclass(frozen=True)
+class GuardDecision:
+    effect: Effect
+    rule: Guard | None
+    reason: str
+
+
+_VERDICTS: dict[Effect, str] = {"deny": "is denied", "approve": "needs approval", "allow": "is allowed"}
+
+
+def decide_guard(guards: Iterable[Guard], call: Call) -> GuardDecision:
+    """Deny beats approve beats allow. No match allows, except for a bridged tool."""
+    hits = [guard for guard in guards if applies(guard, call)]
+    granted = not call.bridged or any(guard.grants for guard in hits)
+    for effect, verdict in _VERDICTS.items():
+        for rule in hits:
+            if rule.effect == effect and (granted or effect == "deny"):
+                place = f"the guard at {rule.origin}" if rule.origin else f"the guard on {rule.action}"
+                why = f": {rule.why}" if rule.why else ""
+                return GuardDecision(effect, rule, f"{call.action} {verdict} by {place}{why}")
+    if granted:
+        return GuardDecision("allow", None, f"{call.action} is allowed: no guard matches")
+    return GuardDecision("deny", None, f"{call.action} is denied: no guard allows this tool of an MCP server")
+
+
+def is_offered(
+    guards: Sequence[Guard],
+    action: str,
+    bridged: bool = False,
+    projects: Mapping[str, str | None] | None = None,
+) -> bool:
+    """False when every call would be denied. `projects` maps those it may be called on to their forges."""
+    cases: Iterable[tuple[str | None, str | None]]
+    cases = projects.items() if projects and not bridged else [(None, forge) for forge in FORGES]
+    for project, forge in cases:
+        call = Call(action, {}, project, forge, bridged=bridged)
+        granted = not bridged or any(guard.grants and names_action(guard, call) for guard in guards)
+        if granted and not any(guard.effect == "deny" and applies(guard, call) for guard in guards):
+            return True
+    return False
+
+
+def applies(guard: Guard, call: Call) -> bool:
+    return names_action(guard, call) and all(holds(guard, key, call) for key in guard.when)
+
+
+def names_action(guard: Guard, call: Call) -> bool:
+    names = (call.action,) if call.bridged else names_of(call.action, call.forge)
+    return any(matches([guard.action], name, any_case=guard.effect != "allow") for name in names)
+
+
+def holds(guard: Guard, key: str, call: Call) -> bool:
+    """Whether one condition of `when` holds. A param that the call leaves out matches nothing."""
+    globs, values = condition_globs(guard, key), list(_values(call, key))
+    if guard.effect == "allow":
+        values += [posixpath.normpath(value) for value in values if ".." in value.split("/")]
+        return bool(values) and all(matches(globs, value) for value in values)
+    return any(matches(globs, text, any_case=True) for value in values for text in _spellings(value))
+
+
+def condition_globs(guard: Guard, key: str) -> tuple[str, ...]:
+    """A condition as plain globs. In `paths`, `**/` may be no folder, and a folder stands for all in it."""
+    globs = guard.when[key]
+    if key != "paths":
+        return globs
+    plain = [text for glob in globs for text in _any_depth(glob)]
+    return (*plain, *(f"{glob}/*" for glob in plain if guard.effect != "allow"))
+
+
+def _any_depth(glob: str) -> list[str]:
+    head, found, tail = glob.partition("**/")
+    return [head + folder + rest for rest in _any_depth(tail) for folder in ("", "*/")] if found else [glob]
+
+
+def _spellings(value: str) -> set[str]:
+    return {value, value.strip(), posixpath.normpath(value), value.removeprefix("refs/heads/")}
+
+
+def _values(call: Call, key: str) -> Iterator[str]:
+    if key == "project" and call.project is not None:
+        return iter([call.project])
+    found = [call.params.get(key)]
+    if key == "paths":
+        found.append(call.paths)
+    if key in ("files", "changed_files") and not call.bridged:
+        found = [call.params.get("files"), call.params.get("changed_files")]
+    return _leaves(found)
+
+
+def _leaves(pending: list[Any]) -> Iterator[str]:
+    """Every scalar as text, however deeply it is wrapped."""
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Mapping):
+            pending += [*value.keys(), *value.values()]
+        elif isinstance(value, list | tuple | set | frozenset):
+            pending += value
+        elif isinstance(value, bool):
+            yield str(value).lower()
+        elif isinstance(value, float) and value.is_integer():
+            yield str(int(value))
+        elif value is not None:
+            yield str(value)

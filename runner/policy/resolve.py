@@ -1,0 +1,156 @@
+"""Which policy holds for a task and for a sub-run."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, get_args
+
+from runner.errors import RefusedError
+from runner.policy.egress import covers, winning_rule
+from runner.policy.globs import common
+from runner.policy.load import load_policy
+from runner.policy.model import Budget, EgressRule, Guard, Harness, Limits, Models, Policy, Price, SubPolicy
+
+if TYPE_CHECKING:
+    from runner.settings import Agent, Settings
+
+FLAG = "--policy"
+
+
+def tighter_harness(one: Harness, other: Harness | None) -> Harness:
+    return max(one, other or one, key=get_args(Harness).index)
+
+
+def task_policy(settings: "Settings", agent: "Agent | None", flag: str | None) -> Policy:
+    """The flag's policy, else the agent's, else the settings'. Refused if it exceeds the ceiling."""
+    return under_ceiling(settings, chosen_policy(settings, agent, flag))
+
+
+def sub_policy(settings: "Settings", task: Policy, project: str | None) -> Policy:
+    """The policy of a task's sub-runs in a project. `project` is None for a repository that is not listed."""
+    named = settings.project(project).policy if project else None
+    if not named:
+        return task
+    own = load_policy(named).model_copy(update={"chosen_by": f"projects.{project}.policy"})
+    return under_ceiling(settings, combined(task, own))
+
+
+def chosen_policy(settings: "Settings", agent: "Agent | None", flag: str | None) -> Policy:
+    if flag is not None:
+        name, source = flag, FLAG
+    elif agent and agent.policy:
+        name, source = agent.policy, f"agents.{agent.name}.policy"
+    else:
+        name, source = settings.policy, "the settings"
+    return load_policy(name).model_copy(update={"chosen_by": source})
+
+
+def under_ceiling(settings: "Settings", policy: Policy) -> Policy:
+    """The policy with the ceiling's guards added."""
+    if not settings.ceiling:
+        return policy
+    from runner.policy.diff import excess
+
+    ceiling = load_policy(settings.ceiling)
+    bounded = policy.model_copy(update={"guard": _with_imposed(policy.guard, ceiling.guard)})
+    if wider := excess(ceiling, bounded):
+        found = "; ".join(f"{change.key}: {change.example}" for change in wider[:5])
+        more = f"; and {len(wider) - 5} more" if wider[5:] else ""
+        raise RefusedError(
+            f"The policy {policy.name} exceeds the ceiling {ceiling.name}: {found}{more}. "
+            "Narrow the policy, or have the ceiling raised."
+        )
+    return bounded
+
+
+def combined(task: Policy, project: Policy) -> Policy:
+    """The project's `sub`, the task's `outer` and `team`, and the tighter of the two in all else."""
+    budgets = [policy.budget.usd for policy in (task, project) if policy.budget.usd is not None]
+    result = task.model_copy(
+        update={
+            "name": project.name,
+            "chosen_by": project.chosen_by,
+            "runtime": "runsc" if "runsc" in (task.runtime, project.runtime) else "runc",
+            "budget": Budget(usd=min(budgets, default=None)),
+            "models": _common_models(task.models, project.models),
+            "sub": _tightened(project.sub, task) if task.chosen_by == FLAG else project.sub,
+            "guard": _with_imposed(task.guard, project.guard),
+        }
+    )
+    return result.model_copy(update={"origins": _origins(result, task, project)})
+
+
+def _with_imposed(own: tuple[Guard, ...], others: Iterable[Guard]) -> tuple[Guard, ...]:
+    there = {(guard.origin, guard.action, guard.effect, str(guard.when)) for guard in own}
+    new = (
+        guard for guard in others if (guard.origin, guard.action, guard.effect, str(guard.when)) not in there
+    )
+    return (*own, *(guard.model_copy(update={"imposed": True}) for guard in new if guard.effect != "allow"))
+
+
+def _common_models(task: Models, project: Models) -> Models:
+    prices = {**task.prices, **project.prices}
+    for model in task.prices.keys() & project.prices.keys():
+        prices[model] = _dearer(task.prices[model], project.prices[model])
+    return Models(
+        allow=tuple(dict.fromkeys(glob for a in task.allow for b in project.allow for glob in common(a, b))),
+        provider_tools=tuple(tool for tool in project.provider_tools if tool in task.provider_tools),
+        prices=prices,
+    )
+
+
+def _dearer(one: Price, other: Price) -> Price:
+    pairs = {kind: (rate, getattr(other, kind)) for kind, rate in one}
+    return Price.model_validate({kind: max(pair) for kind, pair in pairs.items() if None not in pair})
+
+
+def _tightened(sub: SubPolicy, flag: Policy) -> SubPolicy:
+    """What a policy given by flag states about sub-runs can tighten the project's, and never loosen it."""
+    limits = {
+        key: min(value, getattr(flag.sub.limits, key)) if f"sub.limits.{key}" in flag.origins else value
+        for key, value in sub.limits
+    }
+    tighter: dict[str, Any] = {
+        "harness": tighter_harness(sub.harness, flag.sub.harness),
+        "home": sub.home if flag.sub.home == "shared" else "private",
+        "max_turns": min(filter(None, (sub.max_turns, flag.sub.max_turns)), default=None),
+        "egress": _common_egress(sub.egress, flag.sub.egress),
+    }
+    stated = {key: value for key, value in tighter.items() if f"sub.{key}" in flag.origins}
+    return sub.model_copy(update={**stated, "limits": Limits(**limits)})
+
+
+def _common_egress(own: tuple[EgressRule, ...], other: tuple[EgressRule, ...]) -> tuple[EgressRule, ...]:
+    """The project's rules, for the hosts and ports that the other list has too."""
+    kept = []
+    for host in dict.fromkeys(rule.host for rule in (*own, *other)):
+        by_rule: dict[EgressRule, list[int]] = {}
+        for port in dict.fromkeys(port for rule in own if covers(rule.host, host) for port in rule.ports):
+            rule = winning_rule(own, host, port)
+            if rule and winning_rule(other, host, port):
+                by_rule.setdefault(rule, []).append(port)
+        kept += [
+            rule.model_copy(update={"host": host, "ports": tuple(ports)}) for rule, ports in by_rule.items()
+        ]
+    return tuple(kept)
+
+
+def _origins(result: Policy, task: Policy, project: Policy) -> dict[str, str]:
+    """Each value's source is the policy that states that very value."""
+    origins = {}
+    for policy, foreign in (
+        (task, ("sub.",) if task.chosen_by != FLAG else ()),
+        (project, ("outer.", "team.")),
+    ):
+        for key, origin in policy.origins.items():
+            if not key.startswith(foreign) and _value(policy, key) == _value(result, key):
+                origins[key] = origin
+    if "models.allow" in task.origins and "models.allow" in project.origins:
+        origins.setdefault(
+            "models.allow", f"{task.origins['models.allow']} and {project.origins['models.allow']}"
+        )
+    return origins
+
+
+def _value(node: Any, key: str) -> Any:
+    for name in key.split("."):
+        node = node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+    return node

@@ -1,0 +1,51 @@
+"""Sizes and durations, as people write them."""
+
+import re
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.ASCII)
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
+_SECONDS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+
+
+def parse_size(text: str) -> int:
+    """Bytes. As with Docker, `4g`, `4GB` and `4 GiB` are all powers of 1024."""
+    match = _SIZE.fullmatch(" ".join(text.lower().split()))
+    if not match or len(match[1]) > 20:
+        raise ValueError(f'{text!r} is not a size. Write it like "512m", "1.5g" or "4 GiB".')
+    return int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `1h30m` or `2 hours`."""
+    plain = " ".join(text.lower().split())
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", plain):
+        return float(plain)
+    spans = _SPAN.findall(plain)
+    if not spans or _SPAN.sub("", plain) or any(unit not in _SECONDS for _, unit in spans):
+        raise ValueError(f'{text!r} is not a duration. Write it like "90s", "30m", "1h30m" or "7d".')
+    return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+
+
+def format_size(size: int) -> str:
+    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size and size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size} bytes"
+
+
+def format_duration(seconds: float) -> str:
+    for unit in "dhm":
+        if seconds and seconds % _SECONDS[unit] == 0:
+            return f"{int(seconds // _SECONDS[unit])}{unit}"
+    return f"{seconds:.15g}s"
