@@ -1,0 +1,1 @@
+"""GitLab and GitHub: one set of actions over two back ends."""

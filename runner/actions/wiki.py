@@ -1,0 +1,132 @@
+"""The agent's memory: Markdown pages that outlive its tasks."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from runner.actions.base import Action, P, Params, simple
+from runner.actions.limits import cut
+from runner.actions.wiki_files import (
+    MAX_PAGE_BYTES,
+    append_page,
+    list_pages,
+    page_name,
+    read_page,
+    write_page,
+)
+from runner.errors import CoveyError
+from runner.text import one_line, printable
+
+MAX_HITS = 20
+MAX_LINES_PER_HIT = 3
+MAX_INDEX_PAGE = 4000
+MAX_INDEX_LIST = 8000
+
+
+class Search(Params):
+    query: str = Field(
+        max_length=200, description="Words to look for, in any letter case; none matches every page"
+    )
+
+
+class Page(Params):
+    page: str = Field(description="Such as shop/testing. The page `index` is shown at the start of each task")
+
+
+class Content(Page):
+    content: str = Field(description="Markdown. A page's first line is its summary in the index")
+
+
+def wiki_actions() -> list[Action]:
+    return [
+        _action("search", "Search your wiki, the memory that outlives this task.", Search, _search),
+        _action("read", "Read a page of your wiki.", Page, _read),
+        _action("write", "Create or replace a page of your wiki.", Content, _write),
+        _action("append", "Add lines to a page of your wiki, which is created if need be.", Content, _append),
+    ]
+
+
+def wiki_index(directory: Path) -> str:
+    """The page `index`, then the other pages with their first lines. Empty where there are none."""
+    listing = list_pages(directory)
+    others = [name for name in listing.pages if name != "index"]
+    lines: list[str] = []
+    room = MAX_INDEX_LIST
+    for name in others:
+        summary = _first_line(_text(directory, name, 1024))
+        line = f"- {name}: {summary}" if summary else f"- {name}"
+        room -= len(line) + 1
+        if room < 0:
+            break
+        lines.append(line)
+    if len(lines) < len(others) or not listing.complete:
+        lines.append("There are more pages. Find them with covey:wiki_search.")
+    front = cut(printable(_text(directory, "index")).strip(), MAX_INDEX_PAGE)
+    return "\n\n".join(filter(None, (front, "\n".join(lines))))
+
+
+def _action(verb: str, summary: str, model: type[P], work: Callable[[Path, P], Any]) -> Action:
+    return simple(
+        f"covey:wiki_{verb}",
+        summary,
+        model,
+        lambda caller, params: asyncio.to_thread(work, caller.task.wiki_dir, params),
+    )
+
+
+def _text(directory: Path, name: str, limit: int = MAX_PAGE_BYTES) -> str:
+    """Empty for a page that has gone or changed its kind since it was listed."""
+    try:
+        return read_page(directory, name, limit)[0]
+    except CoveyError:
+        return ""
+
+
+def _first_line(text: str) -> str:
+    lines = (line.strip("#- \t") for line in text.splitlines())
+    return one_line(next(filter(None, lines), ""), 120)
+
+
+def _search(directory: Path, params: Search) -> dict[str, Any]:
+    words = set(params.query.casefold().split())
+    listing = list_pages(directory)
+    hits: list[tuple[int, str, list[str]]] = []
+    for name in listing.pages:
+        text = _text(directory, name)
+        folded = f"{name}\n{text}".casefold()
+        found = [word for word in words if word in folded]
+        if found or not words:
+            hits.append((-len(found), name, _excerpts(text, found) or [_first_line(text)]))
+    pages = [{"page": name, "lines": lines} for _, name, lines in sorted(hits)[:MAX_HITS]]
+    return {"pages": pages, "more": len(hits) > len(pages) or not listing.complete}
+
+
+def _excerpts(text: str, words: list[str]) -> list[str]:
+    excerpts: list[str] = []
+    for line in text.splitlines() if words else ():
+        folded = line.casefold()
+        if places := [folded.find(word) for word in words if word in folded]:
+            start = max(0, min(places) - 80)
+            excerpts.append(("…" if start else "") + one_line(line[start : start + 1000]))
+            if len(excerpts) == MAX_LINES_PER_HIT:
+                break
+    return excerpts
+
+
+def _read(directory: Path, params: Page) -> dict[str, Any]:
+    name = page_name(params.page)
+    text, whole = read_page(directory, name)
+    return {"page": name, "content": text, "truncated": not whole}
+
+
+def _write(directory: Path, params: Content) -> dict[str, Any]:
+    name = page_name(params.page)
+    return {"page": name, "bytes": write_page(directory, name, params.content)}
+
+
+def _append(directory: Path, params: Content) -> dict[str, Any]:
+    name = page_name(params.page)
+    return {"page": name, "bytes": append_page(directory, name, params.content)}

@@ -1,0 +1,193 @@
+"""The wiki's files. Containers change this directory at any moment, so nothing in it is trusted.
+
+Each step opens one name below a directory that is already open, without following links and without
+blocking. No file is locked: a container could hold that lock for ever.
+"""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from runner.errors import CoveyError, RefusedError, TargetError, UsageError
+from runner.sandbox.spec import sandbox_user
+from runner.text import one_line
+
+MAX_PAGE_BYTES = 64 << 10
+MAX_PAGES = 1000
+MAX_DEPTH = 4
+MAX_NAME_BYTES = 200
+MAX_ENTRIES = 10_000
+
+_SAFE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
+_NOT_PLAIN = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO)
+
+
+@dataclass(frozen=True)
+class Listing:
+    pages: list[str]
+    complete: bool
+
+
+def page_name(text: str) -> str:
+    """The one spelling of a page: its path in the wiki, without `.md`."""
+    name = text.removesuffix(".md")
+    if not _is_page_name(name):
+        raise UsageError(
+            f"{one_line(text, 80)!r} is not a page name. Use one such as shop/testing: at most {MAX_DEPTH} "
+            f"parts and {MAX_NAME_BYTES} bytes, and no part empty or starting with a dot."
+        )
+    return name
+
+
+def _is_page_name(name: str) -> bool:
+    parts = name.split("/")
+    plain = name.isprintable() and all(part and not part.startswith(".") for part in parts)
+    return plain and len(parts) <= MAX_DEPTH and len(name.encode()) <= MAX_NAME_BYTES
+
+
+def list_pages(root: Path) -> Listing:
+    pages: list[str] = []
+    folders: list[tuple[str, ...]] = [()]
+    room = MAX_ENTRIES
+    while folders and room > 0:
+        folder = folders.pop(0)
+        with suppress(OSError), _folder(root, folder) as fd, os.scandir(fd) as entries:
+            for entry in islice(entries, room):
+                room -= 1
+                path = "/".join((*folder, entry.name))
+                if entry.is_dir(follow_symlinks=False) and _is_page_name(f"{path}/x"):
+                    folders.append((*folder, entry.name))
+                elif (
+                    entry.is_file(follow_symlinks=False) and path.endswith(".md") and _is_page_name(path[:-3])
+                ):
+                    pages.append(path[:-3])
+    return Listing(sorted(pages)[:MAX_PAGES], room > 0 and len(pages) <= MAX_PAGES)
+
+
+def read_page(root: Path, name: str, limit: int = MAX_PAGE_BYTES) -> tuple[str, bool]:
+    """The text of a page's first `limit` bytes, and whether that is all of it."""
+    *folder, file = f"{name}.md".split("/")
+    with _explained(name), _folder(root, folder) as parent, _plain_file(parent, file, os.O_RDONLY) as fd:
+        data = os.pread(fd, limit + 1, 0)
+    utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = data[:limit].decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n"), len(data) <= limit
+
+
+def write_page(root: Path, name: str, text: str) -> int:
+    """Replace a page in one step, so that no reader sees half of it. Returns its size."""
+    *folder, file = f"{name}.md".split("/")
+    data = text.encode(errors="replace")
+    _require_size(name, len(data))
+    _require_room(root, name)
+    draft = f".{secrets.token_hex(8)}.tmp"
+    with _explained(name), _folder(root, folder, create=True) as parent:
+        try:
+            with _plain_file(parent, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
+                _write(fd, data)
+            os.rename(draft, file, src_dir_fd=parent, dst_dir_fd=parent)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=parent)
+    return len(data)
+
+
+def append_page(root: Path, name: str, text: str) -> int:
+    """Add whole lines in one write, which the kernel keeps apart from other appends. Returns the size."""
+    *folder, file = f"{name}.md".split("/")
+    data = text.encode(errors="replace").removesuffix(b"\n") + b"\n"
+    _require_size(name, len(data))
+    _require_room(root, name)
+    with (
+        _explained(name),
+        _folder(root, folder, create=True) as parent,
+        _plain_file(parent, file, os.O_RDWR | os.O_CREAT | os.O_APPEND) as fd,
+    ):
+        size = os.fstat(fd).st_size
+        if size and os.pread(fd, 1, size - 1) != b"\n":
+            data = b"\n" + data
+        _require_size(name, size + len(data))
+        _write(fd, data)
+    return size + len(data)
+
+
+def _require_size(name: str, size: int) -> None:
+    if size > MAX_PAGE_BYTES:
+        raise RefusedError(
+            f"The page {name} would exceed {MAX_PAGE_BYTES >> 10} KiB. Shorten it or split it."
+        )
+
+
+def _require_room(root: Path, name: str) -> None:
+    listing = list_pages(root)
+    full = len(listing.pages) >= MAX_PAGES or not listing.complete
+    if full and name not in listing.pages:
+        raise RefusedError(f"The wiki is full at {MAX_PAGES} pages. Add to a page, or remove some in ~/wiki.")
+
+
+def _write(fd: int, data: bytes) -> None:
+    os.fchown(fd, *sandbox_user())
+    if os.write(fd, data) < len(data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    os.fsync(fd)
+
+
+@contextmanager
+def _opened(parent: int | None, name: str | Path, flags: int) -> Iterator[int]:
+    fd = os.open(name, flags | _SAFE, 0o644, dir_fd=parent)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def _plain_file(parent: int, name: str, flags: int) -> Iterator[int]:
+    with _opened(parent, name, flags) as fd:
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            raise OSError(errno.ENXIO, "not a regular file")
+        yield fd
+
+
+@contextmanager
+def _folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
+    if create:
+        root.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+
+        def enter(parent: int | None, name: str | Path) -> int:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, 0o755, dir_fd=parent)
+            fd = stack.enter_context(_opened(parent, name, os.O_RDONLY | os.O_DIRECTORY))
+            if create:
+                os.fchown(fd, *sandbox_user())
+            return fd
+
+        # The root is a mount's source, which no container can replace, so the operator may link it.
+        fd = enter(None, root.resolve())
+        for part in parts:
+            fd = enter(fd, part)
+        yield fd
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _explain(name, error) from error
+
+
+def _explain(name: str, error: OSError) -> CoveyError:
+    if error.errno == errno.ENOENT:
+        return UsageError(f"The wiki has no page {name}. Find pages with covey:wiki_search.")
+    if error.errno in _NOT_PLAIN:
+        return RefusedError(f"The page {name} is not a plain file in plain folders. Remove it in ~/wiki.")
+    return TargetError(f"Cannot use the wiki page {name}: {error.strerror}. Look at it in ~/wiki.")

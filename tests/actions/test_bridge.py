@@ -1,0 +1,127 @@
+import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from runner.actions.bridge import bridged_actions
+from runner.errors import TargetError
+from tests.support.forge_agent import perform, settings_with
+
+SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_tickets.py")
+TOKEN = "tickets-token-93b1d6c2"
+STDIO = {"command": sys.executable, "args": [SCRIPT], "pass_env": ["TICKETS_TOKEN"], "env": {"QUEUE": "web"}}
+
+
+@pytest.fixture
+def notices():
+    return []
+
+
+@pytest.fixture
+def bridge(tmp_path, monkeypatch, notices):
+    monkeypatch.setenv("TICKETS_TOKEN", TOKEN)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "model-key-0123456789")
+
+    def enter(only=None, **servers):
+        settings = settings_with(tmp_path, mcp=servers, agents={"default": {"mcp": only}})
+        return bridged_actions(settings, settings.agent(), notices.append)
+
+    return enter
+
+
+@pytest.fixture
+def http():
+    with subprocess.Popen([sys.executable, SCRIPT, "http"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield {
+                "url": f"http://127.0.0.1:{int(process.stdout.readline())}/mcp",
+                "token_env": "TICKETS_TOKEN",
+            }
+        finally:
+            process.kill()
+
+
+def call(actions, tool, **params):
+    """From another task than the one that entered the bridge, as the action port does."""
+    return asyncio.create_task(perform(actions, None, f"tickets:{tool}", **params))
+
+
+def python(code):
+    return {"command": sys.executable, "args": ["-c", code], "pass_env": ["TICKETS_TOKEN"]}
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_tools_become_actions_whose_failures_are_clean_errors(bridge, request, transport, notices):
+    server = STDIO if transport == "stdio" else request.getfixturevalue("http")
+    async with bridge(tickets=server | {"timeout": 3}) as actions:
+        hanging = call(actions, "hang")
+        lookup = next(action for action in actions if action.name == "tickets:lookup")
+        assert (lookup.bridged, lookup.summary) == (True, "Look a ticket up.")
+        assert lookup.schema["required"] == ["number"]
+        assert [notice.endswith("odd/*") for notice in notices] == [True]
+        assert (await call(actions, "lookup", number=7))["structured"] == {"title": "Ticket 7"}
+
+        text = (await call(actions, "dump", size=2_000_000))["text"]
+        assert text.startswith("[image left out") and text.endswith("more characters]") and len(text) < 61_000
+        with pytest.raises(TargetError, match=r"closed to \[secret\]"):
+            await call(actions, "refuse")
+        with pytest.raises(TargetError, match="number"):
+            await call(actions, "lookup", number="seven")
+        with pytest.raises(TargetError, match="did not answer within 3 s"):
+            await hanging
+
+        assert "Ticket 8" in (await call(actions, "lookup", number=8))["text"]
+        for tool in ("die", "lookup"):
+            with pytest.raises(TargetError, match=r"is lost|has stopped"):
+                await call(actions, tool)
+
+
+async def test_a_command_gets_a_built_environment_and_ends_with_the_run(bridge, monkeypatch):
+    monkeypatch.setenv("UNRELATED", "x")
+    with pytest.raises(KeyError):
+        async with bridge(tickets=STDIO) as actions:
+            seen = (await call(actions, "surroundings"))["structured"]
+            assert os.stat(seen["cwd"]).st_mode & 0o777 == 0o700
+            raise KeyError("the run failed")
+    usual = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
+    assert set(seen["env"]) - usual == {"QUEUE", "TICKETS_TOKEN"}
+    assert seen["env"]["TICKETS_TOKEN"] == TOKEN
+    assert seen["files"] == []
+    assert not os.path.exists(seen["cwd"])
+    assert not os.path.exists(f"/proc/{seen['pid']}")
+
+
+async def test_servers_that_do_not_start_are_reported_and_the_rest_work(bridge, http, notices, monkeypatch):
+    monkeypatch.setenv("WRONG_TOKEN", "wrong-token")
+    monkeypatch.setenv("COPY_OF_KEY", os.environ["ANTHROPIC_API_KEY"])
+    failing = {
+        "absent": ({"command": "/nonexistent/server"}, "No such file"),
+        "crash": (python("import os; exit('bad ' + os.environ['TICKETS_TOKEN'])"), "bad [secret]"),
+        "unset": (STDIO | {"pass_env": ["NOT_SET_ANYWHERE"]}, "NOT_SET_ANYWHERE is not set"),
+        "greedy": (STDIO | {"pass_env": ["COPY_OF_KEY"]}, "model key"),
+        "locked": (http | {"token_env": "WRONG_TOKEN"}, "401"),
+    }
+    async with bridge(tickets=http, **{name: server for name, (server, _) in failing.items()}) as actions:
+        assert {action.name.split(":")[0] for action in actions} == {"tickets"}
+        assert "Ticket 1" in (await call(actions, "lookup", number=1))["text"]
+    for name, (_, reason) in failing.items():
+        [notice] = [notice for notice in notices if f"server {name} did not start" in notice]
+        assert reason in notice
+
+
+async def test_a_server_that_never_answers_is_given_up_and_stopped(bridge, notices, tmp_path, monkeypatch):
+    monkeypatch.setattr("runner.actions.bridge_client.START_SECONDS", 0.5)
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.5)
+    silent = {"command": "sh", "args": ["-c", f"echo $$ > {tmp_path}/pid; exec sleep 60"]}
+    async with bridge(silent=silent) as actions:
+        assert actions == []
+    assert "no answer within" in notices[0]
+    assert not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}")
+
+
+async def test_only_the_agents_servers_are_started(bridge, notices):
+    async with bridge(only=[], absent={"command": "/nonexistent/server"}) as actions:
+        assert (actions, notices) == ([], [])

@@ -1,0 +1,23 @@
+"""Calls actions as an agent does, with real settings but no run around them."""
+
+from runner.actions.base import Caller
+from runner.runs.context import TaskContext
+from runner.settings import Settings
+
+
+def settings_with(tmp_path, **values):
+    """Whatever the host's environment says, no traffic goes to a proxy."""
+    return Settings(**{"state_dir": tmp_path / "state", "no_proxy": "*", **values})
+
+
+def caller_of(settings):
+    task = TaskContext(
+        settings, engine=None, agent=settings.agent(), policy=None, record=None, recording=None, budget=None
+    )
+    return Caller(task, run=None)
+
+
+async def perform(actions, caller, name, **params):
+    [action] = [action for action in actions if action.name == name]
+    async with action.prepare(caller, params) as plan:
+        return await plan.perform()

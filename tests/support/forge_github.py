@@ -1,0 +1,126 @@
+"""GitHub's repositories, issues, pulls, checks and statuses APIs, under an Enterprise Server's path."""
+
+from tests.support.forge_server import ACCOUNT, ForgeServer, Note, Reply
+
+_CONCLUSIONS = {"success": "success", "failed": "failure", "running": None}
+
+
+class GitHubServer(ForgeServer):
+    name, noun, api_path, unauthorized = "github", "pull_request", "/api/v3", "Bad credentials"
+    statuses = ()
+
+    def next_number(self, source):
+        return 1 + len(self.items)
+
+    def routes(self):
+        repo = f"/repos/{self.path}"
+        return [
+            ("GET", "/user", lambda call: Reply(200, {"login": ACCOUNT})),
+            ("GET", repo, lambda call: Reply(200, self._repository())),
+            ("GET", repo + "/issues", self._issues),
+            ("GET", repo + r"/issues/(\d+)", lambda call, n: Reply(200, self.issue_json(self._one(n)))),
+            ("GET", repo + r"/issues/(\d+)/comments", lambda call, n: self._notes(call, n, "comment")),
+            ("GET", repo + "/pulls", self._pulls),
+            ("GET", repo + r"/pulls/(\d+)", lambda call, n: Reply(200, self._pull(self._one(n, pull=True)))),
+            ("GET", repo + r"/pulls/(\d+)/comments", lambda call, n: self._notes(call, n, "diff")),
+            ("GET", repo + r"/pulls/(\d+)/reviews", lambda call, n: self._notes(call, n, "review")),
+            ("GET", repo + r"/commits/(\w+)/check-runs", self._check_runs),
+            ("GET", repo + r"/commits/\w+/status", lambda call: self.page(call, self.statuses, "statuses")),
+            ("POST", repo + r"/issues/(\d+)/comments", self._post_comment),
+            ("POST", repo + "/pulls", self._create),
+        ]
+
+    def _one(self, number, pull=False):
+        return next(item for item in (self.requests if pull else self.items) if item.number == int(number))
+
+    def _repository(self):
+        return {
+            "id": 3,
+            "url": f"{self.origin}{self.api_path}/repos/{self.path}",
+            "owner": {"login": self.path.split("/")[0]},
+            "default_branch": "main",
+            "permissions": {"push": self.can_push},
+        }
+
+    def _in_state(self, call, items):
+        state = call.query.get("state", "open")
+        return [
+            item for item in reversed(items) if state == "all" or (item.state == "open") == (state == "open")
+        ]
+
+    def _issues(self, call):
+        labels = set(filter(None, call.query.get("labels", "").split(",")))
+        items = [item for item in self._in_state(call, self.items) if labels <= set(item.labels)]
+        return self.page(call, [self.issue_json(item) for item in items])
+
+    def _pulls(self, call):
+        rows = [self._pull(item) for item in self._in_state(call, self.requests)]
+        return self.page(
+            call, [row for row in rows if call.query.get("head") in (None, row["head"]["label"])]
+        )
+
+    def _common(self, item):
+        return {
+            "number": item.number,
+            "title": item.title,
+            "body": item.body,
+            "state": "open" if item.state == "open" else "closed",
+            "user": {"login": item.author},
+            "labels": [{"name": name} for name in item.labels],
+            "html_url": f"{self.origin}/{self.path}/{'pull' if item.source else 'issues'}/{item.number}",
+            "updated_at": "2026-01-01T00:00:00Z",
+        }
+
+    def issue_json(self, item):
+        row = self._common(item) | {"repository_url": self._repository()["url"]}
+        return row | ({"pull_request": {"url": self.origin}} if item.source else {})
+
+    def _pull(self, item):
+        owner = "stranger" if item.fork else self.path.split("/")[0]
+        head = {"ref": item.source, "label": f"{owner}:{item.source}", "sha": f"{item.number:040x}"}
+        return self._common(item) | {
+            "head": head | {"repo": {"id": 4 if item.fork else 3}},
+            "base": {"ref": item.target, "repo": {"id": 3}},
+            "draft": item.draft,
+            "merged_at": "2026-01-02T00:00:00Z" if item.state == "merged" else None,
+        }
+
+    def _note(self, note):
+        row = {"id": note.id, "body": note.body, "user": {"login": note.author}}
+        if note.kind == "review":
+            return row | {"state": "CHANGES_REQUESTED", "submitted_at": note.time}
+        return (
+            row | {"created_at": note.time} | ({"path": "cart.py", "line": 12} if note.kind == "diff" else {})
+        )
+
+    def _notes(self, call, number, kind):
+        return self.page(call, [self._note(note) for note in self._one(number).notes if note.kind == kind])
+
+    def _check_runs(self, call, sha):
+        rows = [
+            {
+                "name": name,
+                "status": "in_progress" if s == "running" else "completed",
+                "conclusion": _CONCLUSIONS[s],
+            }
+            for name, s in self._one(int(sha, 16)).jobs.items()
+        ]
+        return self.page(call, rows, "check_runs")
+
+    def _post_comment(self, call, number):
+        note = Note(ACCOUNT, call.body["body"])
+        self._one(number).notes.append(note)
+        return Reply(201, self._note(note))
+
+    def _create(self, call):
+        source, target = call.body["head"], call.body["base"]
+        if any(
+            (r.source, r.target, r.state, r.fork) == (source, target, "open", False) for r in self.requests
+        ):
+            errors = [
+                {"resource": "PullRequest", "code": "custom", "message": "A pull request already exists."}
+            ]
+            return Reply(422, {"message": "Validation Failed", "errors": errors})
+        fields = {"body": call.body.get("body"), "draft": call.body.get("draft", False)}
+        item = self.add(call.body["title"], author=ACCOUNT, source=source, target=target, **fields)
+        return Reply(201, self._pull(item))

@@ -1,0 +1,111 @@
+"""GitLab's projects, issues, merge requests, notes and jobs APIs."""
+
+import re
+from urllib.parse import quote
+
+from tests.support.forge_server import ACCOUNT, ForgeServer, Note, Reply
+
+_QUICK_ACTION = re.compile(r"^/(merge|close|label|approve|assign)(?: [^\n]*)?(?:\s*\n|$)", re.I | re.M)
+
+
+class GitLabServer(ForgeServer):
+    name, noun, api_path, unauthorized = "gitlab", "merge_request", "/api/v4", "401 Unauthorized"
+
+    def next_number(self, source):
+        return 1 + len(self._all("merge_requests" if source else "issues"))
+
+    def routes(self):
+        project = "/projects/" + quote(self.path, safe="")
+        kind = project + "/(issues|merge_requests)"
+        return [
+            ("GET", "/user", lambda call: Reply(200, {"id": 7, "username": ACCOUNT})),
+            ("GET", project, self._project),
+            ("GET", kind, self._list),
+            ("GET", kind + r"/(\d+)", lambda call, *key: Reply(200, self._single(self._one(*key)))),
+            ("GET", kind + r"/(\d+)/notes", self._notes),
+            ("GET", project + r"/pipelines/(\d+)/jobs", self._jobs),
+            ("POST", kind + r"/(\d+)/notes", self._post_note),
+            ("POST", project + "/merge_requests", self._create),
+        ]
+
+    def _all(self, kind):
+        return [item for item in self.items if bool(item.source) == (kind == "merge_requests")]
+
+    def _one(self, kind, number):
+        return next(item for item in self._all(kind) if item.number == int(number))
+
+    def _project(self, call):
+        access = {"project_access": {"access_level": 30 if self.can_push else 20}, "group_access": None}
+        return Reply(200, {"id": 3, "default_branch": "main", "permissions": access})
+
+    def _list(self, call, kind):
+        rows = [self._json(item) for item in reversed(self._all(kind))]
+        for key in ("state", "source_branch"):
+            rows = [row for row in rows if key not in call.query or row[key] == call.query[key]]
+        labels = set(filter(None, call.query.get("labels", "").split(",")))
+        return self.page(call, [row for row in rows if labels <= set(row["labels"])])
+
+    def _json(self, item):
+        kind = "merge_requests" if item.source else "issues"
+        row = {
+            "id": 500 + item.number,
+            "iid": item.number,
+            "title": item.title,
+            "description": item.body,
+            "state": "opened" if item.state == "open" else item.state,
+            "author": {"username": item.author},
+            "labels": list(item.labels),
+            "web_url": f"{self.origin}/{self.path}/-/{kind}/{item.number}",
+            "updated_at": "2026-01-01T00:00:00.000Z",
+        }
+        if item.source:
+            row |= {"source_branch": item.source, "target_branch": item.target, "draft": item.draft}
+            row |= {"source_project_id": 4 if item.fork else 3, "target_project_id": 3}
+            row |= {"sha": f"{item.number:040x}", "detailed_merge_status": "mergeable"}
+        return row
+
+    def _single(self, item):
+        status = next((s for s in ("running", "failed", "success") if s in item.jobs.values()), None)
+        head = status and {"id": item.number, "status": status, "sha": f"{item.number:040x}"}
+        return self._json(item) | ({"head_pipeline": head} if item.source else {})
+
+    def _note(self, note):
+        row = {"id": note.id, "body": note.body, "author": {"username": note.author}, "created_at": note.time}
+        row |= {"system": note.kind == "system", "resolvable": note.kind == "diff", "internal": False}
+        if note.kind == "diff":
+            row |= {"resolved": False, "position": {"new_path": "cart.py", "new_line": 12, "old_line": None}}
+        return row
+
+    def _notes(self, call, *key):
+        rows = [self._note(note) for note in self._one(*key).notes]
+        return self.page(call, rows if call.query.get("sort") == "asc" else rows[::-1])
+
+    def _jobs(self, call, number):
+        jobs = self._one("merge_requests", number).jobs.items()
+        rows = [
+            {"id": n, "name": name, "status": s, "web_url": self.origin} for n, (name, s) in enumerate(jobs)
+        ]
+        return self.page(call, rows)
+
+    def _run_quick_actions(self, text):
+        text = text.replace("\r", "")
+        self.commands += _QUICK_ACTION.findall(text)
+        return _QUICK_ACTION.sub("", text).rstrip()
+
+    def _post_note(self, call, *key):
+        note = Note(ACCOUNT, self._run_quick_actions(call.body["body"]))
+        self._one(*key).notes.append(note)
+        return Reply(201, self._note(note))
+
+    def _create(self, call):
+        source, target, title = (call.body[key] for key in ("source_branch", "target_branch", "title"))
+        if any(
+            (r.source, r.target, r.state, r.fork) == (source, target, "open", False) for r in self.requests
+        ):
+            return Reply(
+                409, {"message": ["Another open merge request already exists for this source branch"]}
+            )
+        body = self._run_quick_actions(call.body.get("description", ""))
+        draft = title.startswith("Draft:")
+        item = self.add(title, body=body, author=ACCOUNT, source=source, target=target, draft=draft)
+        return Reply(201, self._single(item))

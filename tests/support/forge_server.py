@@ -1,0 +1,171 @@
+"""Local stand-ins for GitLab and GitHub, written from their API documentation."""
+
+import json
+import re
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+TOKEN = "forge-token-5f1c0de9a7b34e21"
+ACCOUNT = "covey-bot"
+_serial = count(1000)
+
+
+@dataclass
+class Note:
+    author: str
+    body: str
+    kind: str = "comment"  # comment, diff, review or system
+    id: int = field(default_factory=lambda: next(_serial))
+
+    @property
+    def time(self):
+        return f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=self.id):%Y-%m-%dT%H:%M:%SZ}"
+
+
+@dataclass
+class Item:
+    """An issue, or with `source` a merge or pull request."""
+
+    number: int
+    title: str
+    body: str | None = None
+    author: str = "maintainer"
+    labels: tuple = ()
+    state: str = "open"
+    notes: list = field(default_factory=list)
+    source: str | None = None
+    target: str = "main"
+    draft: bool = False
+    fork: bool = False
+    jobs: dict = field(default_factory=dict)  # name: success, failed or running
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    query: dict
+    headers: dict
+    body: dict | None
+
+
+@dataclass
+class Reply:
+    status: int
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+HANG_UP = Reply(0)
+
+
+@dataclass
+class Fault:
+    method: str
+    pattern: str
+    reply: Reply
+    times: int
+    after_work: bool
+
+
+class ForgeServer:
+    """The state and the HTTP side. A subclass has the routes of one forge."""
+
+    def __init__(self, path="team/shop", prefix=""):
+        self.path, self.prefix = path, prefix
+        self.origin = ""
+        self.link_origin = None
+        self.items, self.calls, self.faults, self.commands = [], [], [], []
+        self.can_push = True
+        self._lock = threading.Lock()
+
+    def add(self, title, **fields):
+        self.items.append(Item(self.next_number(fields.get("source")), title, **fields))
+        return self.items[-1]
+
+    @property
+    def requests(self):
+        return [item for item in self.items if item.source]
+
+    @property
+    def posts(self):
+        return [call for call in self.calls if call.method == "POST"]
+
+    def fail(self, method, pattern, reply, *, times=1, after_work=False):
+        """Answer the next matching calls with `reply`; with `after_work`, having done what they asked."""
+        self.faults.append(Fault(method, pattern, reply, times, after_work))
+
+    def answer(self, call):
+        with self._lock:
+            self.calls.append(call)
+            for fault in self.faults:
+                if fault.times and fault.method == call.method and re.search(fault.pattern, call.path):
+                    fault.times -= 1
+                    if fault.after_work:
+                        self._route(call)
+                    return fault.reply
+            return self._route(call)
+
+    def _route(self, call):
+        if call.headers.get("authorization") != f"Bearer {TOKEN}":
+            return Reply(401, {"message": self.unauthorized})
+        for method, pattern, handler in self.routes():
+            match = re.fullmatch(self.prefix + self.api_path + pattern, call.path)
+            if match and method == call.method:
+                try:
+                    return handler(call, *match.groups())
+                except StopIteration:
+                    break
+        return Reply(404, {"message": "Not Found"})
+
+    def page(self, call, rows, key=None):
+        size, number = min(100, int(call.query.get("per_page", 20))), int(call.query.get("page", 1))
+        headers = {}
+        if number * size < len(rows):
+            query = urlencode(call.query | {"page": number + 1})
+            headers["Link"] = f'<{self.link_origin or self.origin}{call.path}?{query}>; rel="next"'
+        chunk = rows[(number - 1) * size : number * size]
+        return Reply(200, {key: chunk, "total_count": len(rows)} if key else chunk, headers)
+
+    @contextmanager
+    def serving(self, tls=None):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        server.forge = self
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield self
+        finally:
+            server.shutdown()
+            server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def handle_call(self):
+        url = urlsplit(self.path)
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        call = Call(self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(raw or "null"))
+        reply = self.server.forge.answer(call)
+        if reply is HANG_UP:
+            return
+        is_html = isinstance(reply.body, bytes)
+        data = reply.body if is_html else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        kind = "text/html" if is_html else "application/json"
+        for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST = handle_call
+
+    def log_message(self, *args):
+        pass
