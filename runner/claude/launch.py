@@ -1,0 +1,190 @@
+"""How Claude Code is started, for both kinds of run. docs/claude-code.md has the facts behind each switch."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove_start_up_files, reset_config
+from runner.claude.instructions import Copy, Instructions, gather
+from runner.errors import UsageError
+from runner.policy.model import Harness
+from runner.sandbox.spec import FILES_DIR, HOME, Mount
+
+CONFIG_DIR = f"{HOME}/{CONFIG}"
+MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
+_FRAME = f"{FILES_DIR}/frame.md"
+
+# Only the run's own time limit should end a call. A week still fits JavaScript's 32-bit timers.
+_PATIENCE_SECONDS = 7 * 24 * 3600
+_PATIENCE_MS = _PATIENCE_SECONDS * 1000
+
+_WITHHELD_TOOLS = (
+    # These wait for a person.
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
+    # These go on after the result.
+    *("CronCreate", "CronDelete", "CronList", "Monitor", "ScheduleWakeup", "Workflow"),
+    # These move the work out of the tree that the change lists describe.
+    *("EnterWorktree", "ExitWorktree"),
+)
+_NO_BACKGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
+_NOTHING_EXECUTABLE = {
+    "allowManagedHooksOnly": True,
+    "disableSkillShellExecution": True,
+    "strictKnownMarketplaces": [],
+}
+
+
+@dataclass(frozen=True)
+class Conversation:
+    prompt: str
+    frame: str
+    """Added to the system prompt."""
+    max_turns: int
+    session: str
+    """A UUID that the runner picks."""
+    resume: bool = False
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    files: dict[str, bytes]
+    mounts: tuple[Mount, ...]
+    stdin: bytes
+    mount_points: tuple[str, ...]
+    """Children of the home that must be real directories."""
+
+
+def base_env() -> dict[str, str]:
+    """For any Claude Code in a sandbox, also one that a command starts."""
+    return {
+        **_NO_BACKGROUND,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "BASH_DEFAULT_TIMEOUT_MS": str(3600 * 1000),
+        "BASH_MAX_TIMEOUT_MS": str(_PATIENCE_MS),
+        "MCP_TOOL_TIMEOUT": str(_PATIENCE_MS),
+        "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(_PATIENCE_MS),
+    }
+
+
+def launch(
+    conversation: Conversation,
+    *,
+    work_dir: str,
+    home: Path,
+    checkout: Path | None,
+    harness: Harness,
+    action_url: str | None = None,
+    hook_url: str | None = None,
+) -> Launch:
+    """Ready the home and say what to run. It blocks. Without a checkout it is an outer run, with no harness."""
+    _check(conversation)
+    harness = harness if checkout else "none"
+    instructions = gather(checkout) if checkout and harness == "instructions" else Instructions()
+    reset_config(home, _trust(work_dir) if harness == "full" else instructions.copies)
+    if not checkout:
+        remove_dot_files(home)
+    elif harness != "full":
+        remove_start_up_files(home)
+    # A session that is not resumed has a new id, so it has no transcript.
+    resume = conversation.resume and keep_transcript(home, conversation.session)
+
+    frame = "\n\n".join(filter(None, [conversation.frame, instructions.text]))
+    files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: _managed_settings(harness, hook_url)}
+    env = {**base_env(), "CLAUDE_CONFIG_DIR": CONFIG_DIR, "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    if harness == "instructions":
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        # The copies load only with the user's settings, which are read again whenever they change.
+        files[f"{CONFIG_DIR}/settings.json"] = b"{}"
+    if hook_url:
+        # The host decides how often a stop is blocked.
+        env["CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"] = str(conversation.max_turns + 1)
+    argv = (*_argv(conversation, resume), *_harness_flags(harness, work_dir), *_action_flags(action_url))
+    return Launch(argv, env, files, (), _stdin(conversation.prompt), (CONFIG,))
+
+
+def _check(conversation: Conversation) -> None:
+    if not conversation.prompt.strip():
+        raise UsageError("The task is empty. Say what is to be done.")
+    if conversation.max_turns < 1:
+        raise UsageError(f"The turn limit is {conversation.max_turns}. Give one of at least 1.")
+    # It becomes a file name in the home.
+    uuid.UUID(conversation.session)
+
+
+def _argv(conversation: Conversation, resume: bool) -> list[str]:
+    """Each value is joined to its flag, so that none can be taken for a flag."""
+    return [
+        "claude",
+        "--print",
+        "--input-format=stream-json",
+        "--output-format=stream-json",
+        "--verbose",
+        "--dangerously-skip-permissions",
+        "--permission-prompts=none",
+        f"--disallowed-tools={','.join(_WITHHELD_TOOLS)}",
+        f"--append-system-prompt-file={_FRAME}",
+        "--system-prompt-snapshot=off",
+        f"--max-turns={conversation.max_turns}",
+        f"--{'resume' if resume else 'session-id'}={conversation.session}",
+        *([f"--model={conversation.model}"] if conversation.model else []),
+    ]
+
+
+def _harness_flags(harness: Harness, work_dir: str) -> list[str]:
+    if harness == "full":
+        return []
+    if harness == "instructions":
+        return ["--strict-mcp-config", "--setting-sources=user", f"--add-dir={work_dir}"]
+    return ["--strict-mcp-config", "--setting-sources="]
+
+
+def _action_flags(url: str | None) -> list[str]:
+    server = {"type": "http", "url": url, "timeout": _PATIENCE_MS, "alwaysLoad": True}
+    return [f"--mcp-config={json.dumps({'mcpServers': {'covey': server}})}"] if url else []
+
+
+def _trust(work_dir: str) -> dict[PurePosixPath, Copy]:
+    """Plugins, and an agent's own hooks and MCP servers, load only in a trusted workspace."""
+    state = {"projects": {work_dir: {"hasTrustDialogAccepted": True}}}
+    return {PurePosixPath(".claude.json"): Copy(json.dumps(state).encode())}
+
+
+def _managed_settings(harness: Harness, hook_url: str | None) -> bytes:
+    """These outrank all other settings, and nothing in the container can write them."""
+    settings: dict[str, Any] = {"env": _NO_BACKGROUND}
+    if harness != "full":
+        settings |= _NOTHING_EXECUTABLE
+    if hook_url:
+        settings["hooks"] = {"Stop": _hook(f"{hook_url}/stop"), "PostToolUse": _hook(f"{hook_url}/tool")}
+    return json.dumps(settings).encode()
+
+
+def _hook(url: str) -> list[dict[str, Any]]:
+    """With `args` no shell is involved, and `-q` keeps curl from reading a .curlrc."""
+    args = [
+        "-q",
+        "-fsS",
+        "--noproxy",
+        "*",
+        "-H",
+        "Content-Type: application/json",
+        "--data-binary",
+        "@-",
+        url,
+    ]
+    hook = {"type": "command", "command": "/usr/bin/curl", "args": args, "timeout": _PATIENCE_SECONDS}
+    return [{"hooks": [hook]}]
+
+
+def _stdin(prompt: str) -> bytes:
+    """Claude Code looks for a /command and for @paths in a message's last block alone."""
+    texts = [prompt.encode(errors="replace").decode()]
+    if prompt.lstrip("\ufeff").lstrip().startswith("/") or "@" in prompt:
+        texts.append("(End of the message.)")
+    message = {"role": "user", "content": [{"type": "text", "text": text} for text in texts]}
+    return json.dumps({"type": "user", "message": message}).encode() + b"\n"

@@ -1,0 +1,72 @@
+"""What a stream line says, for displays. All of it is untrusted text, which the display must escape."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from runner.claude.shapes import Line, as_list, as_object, as_text
+from runner.text import one_line
+
+# The inputs that say most about a call, in that order.
+_TELLING = (
+    "command",
+    "file_path",
+    "notebook_path",
+    "pattern",
+    "url",
+    "query",
+    "skill",
+    "description",
+    "task",
+)
+_SUMMARY_WIDTH = 200
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: Literal["text", "tool_call", "tool_result"]
+    text: str = ""
+    """What the model said, or what the tool returned."""
+    id: str = ""
+    """Pairs a call with its result."""
+    name: str = ""
+    summary: str = ""
+    input: dict[str, Any] = field(default_factory=dict)
+    is_error: bool = False
+
+
+def steps(line: Line) -> list[Step]:
+    content = as_object(line.get("message")).get("content")
+    blocks = [as_object(block) for block in as_list(content)]
+    if line.get("type") == "assistant":
+        return [step for block in blocks if (step := _said(block))]
+    if line.get("type") == "user":
+        return [_returned(block) for block in blocks if block.get("type") == "tool_result"]
+    return []
+
+
+def _said(block: dict[str, Any]) -> Step | None:
+    if block.get("type") == "tool_use":
+        name, params = as_text(block.get("name")), as_object(block.get("input"))
+        return Step(
+            "tool_call", id=as_text(block.get("id")), name=name, summary=_summary(params), input=params
+        )
+    text = as_text(block.get("text"))
+    return Step("text", text) if block.get("type") == "text" and text.strip() else None
+
+
+def _returned(block: dict[str, Any]) -> Step:
+    content = block.get("content")
+    parts = [as_object(part) for part in as_list(content)]
+    text = as_text(content) or "\n".join(
+        as_text(part.get("text")) or f"[{as_text(part.get('type'))}]" for part in parts
+    )
+    call = as_text(block.get("tool_use_id"))
+    return Step("tool_result", text, id=call, is_error=block.get("is_error") is True)
+
+
+def _summary(params: dict[str, Any]) -> str:
+    telling = next(filter(None, (as_text(params.get(name)) for name in _TELLING)), "")
+    text = telling or " ".join(
+        f"{name}={value}" for name, value in params.items() if isinstance(value, str | int)
+    )
+    return one_line(text[: 20 * _SUMMARY_WIDTH], _SUMMARY_WIDTH)
