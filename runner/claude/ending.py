@@ -15,7 +15,7 @@ _REASON_WIDTH = 600
 _CAUSES = {
     "stopped": "The run was stopped.",
     "timeout": "The run reached its time limit. Raise `limits.timeout` in the policy, or split the task.",
-    "out_of_memory": "The run was killed for exceeding its memory limit. Raise `limits.memory` in the policy.",
+    "out_of_memory": "The run went past its memory limit. Raise `limits.memory` in the policy.",
     "disk_full": "The run was stopped because the disk is nearly full. Free some space, as with `covey gc`.",
 }
 

@@ -81,7 +81,7 @@ def launch(
     action_url: str | None = None,
     hook_url: str | None = None,
 ) -> Launch:
-    """Ready the home and say what to run. It blocks. Without a checkout it is an outer run, with no harness."""
+    """Ready the home and say what to run. It blocks. A run without a checkout is an outer run."""
     _check(conversation)
     harness = harness if checkout else "none"
     instructions = gather(checkout) if checkout and harness == "instructions" else Instructions()

@@ -1,11 +1,11 @@
-"""Claude Code's stdout: bytes in, lines out. Anything in the container can write there, so trust none of it."""
+"""Claude Code's stdout: bytes in, lines out. Anything in the container can write there."""
 
 import json
 import math
 from typing import Any, Literal
 
 from runner.claude.shapes import Line, as_object, as_text
-from runner.claude.transcript import steps
+from runner.claude.transcript import Text, ToolCall, steps
 
 MAX_LINE_BYTES = 8 << 20
 MAX_DEPTH = 100
@@ -104,7 +104,7 @@ class Progress:
 
     def _observe_reply(self, line: Line) -> None:
         message, said = as_object(line.get("message")), steps(line)
-        self.tool_calls += sum(step.kind == "tool_call" for step in said)
+        self.tool_calls += sum(isinstance(step, ToolCall) for step in said)
         # Claude Code writes API errors as replies of a model that it calls "<synthetic>".
         if line.get("parent_tool_use_id") or message.get("model") == "<synthetic>":
             return
@@ -112,4 +112,4 @@ class Progress:
         if (identity := as_text(message.get("id"))) != self._message:
             self._message = identity
             self.turns += 1
-        self.last_text = "\n".join(step.text for step in said if step.kind == "text") or self.last_text
+        self.last_text = "\n".join(step.text for step in said if isinstance(step, Text)) or self.last_text

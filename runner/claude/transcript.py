@@ -1,6 +1,6 @@
 """What a stream line says, for displays. All of it is untrusted text, which the display must escape."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from runner.claude.shapes import Line, as_list, as_object, as_text
@@ -22,16 +22,30 @@ _SUMMARY_WIDTH = 200
 
 
 @dataclass(frozen=True)
-class Step:
-    kind: Literal["text", "tool_call", "tool_result"]
-    text: str = ""
-    """What the model said, or what the tool returned."""
-    id: str = ""
-    """Pairs a call with its result."""
-    name: str = ""
-    summary: str = ""
-    input: dict[str, Any] = field(default_factory=dict)
-    is_error: bool = False
+class Text:
+    text: str
+    kind: Literal["text"] = "text"
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    summary: str
+    input: dict[str, Any]
+    kind: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    id: str
+    """That of its call."""
+    text: str
+    is_error: bool
+    kind: Literal["tool_result"] = "tool_result"
+
+
+Step = Text | ToolCall | ToolResult
 
 
 def steps(line: Line) -> list[Step]:
@@ -46,12 +60,10 @@ def steps(line: Line) -> list[Step]:
 
 def _said(block: dict[str, Any]) -> Step | None:
     if block.get("type") == "tool_use":
-        name, params = as_text(block.get("name")), as_object(block.get("input"))
-        return Step(
-            "tool_call", id=as_text(block.get("id")), name=name, summary=_summary(params), input=params
-        )
+        params = as_object(block.get("input"))
+        return ToolCall(as_text(block.get("id")), as_text(block.get("name")), _summary(params), params)
     text = as_text(block.get("text"))
-    return Step("text", text) if block.get("type") == "text" and text.strip() else None
+    return Text(text) if block.get("type") == "text" and text.strip() else None
 
 
 def _returned(block: dict[str, Any]) -> Step:
@@ -60,8 +72,7 @@ def _returned(block: dict[str, Any]) -> Step:
     text = as_text(content) or "\n".join(
         as_text(part.get("text")) or f"[{as_text(part.get('type'))}]" for part in parts
     )
-    call = as_text(block.get("tool_use_id"))
-    return Step("tool_result", text, id=call, is_error=block.get("is_error") is True)
+    return ToolResult(as_text(block.get("tool_use_id")), text, block.get("is_error") is True)
 
 
 def _summary(params: dict[str, Any]) -> str:

@@ -72,7 +72,7 @@ class Tree:
             raise
 
     def walk(self) -> Iterator[Entry]:
-        """All but directories and `.git`, shallow ones first. Links to directories are entered in `.claude`."""
+        """All but directories and `.git`, shallow ones first. Linked directories count in `.claude`."""
         pending = [(PurePosixPath(), "")]
         count = linked = 0
         for path, real in pending:

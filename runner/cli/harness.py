@@ -2,4 +2,31 @@
 
 import typer
 
+from runner.cli.common import Json, Ref, RepoName, examples, note, print_json, say
+
 app = typer.Typer()
+
+
+@app.command(epilog=examples("covey harness .", "covey harness shop --ref v2.1 --json"))
+def harness(repo: RepoName, ref: Ref = None, as_json: Json = False) -> None:
+    """List the hooks, MCP servers and other executable configuration of a repository. Runs none of it."""
+    from dataclasses import asdict
+
+    from runner.claude.inventory import scan_harness
+    from runner.settings import load_settings
+    from runner.tasks.repos import peek
+    from runner.text import printable
+
+    with peek(load_settings(), repo, ref) as checkout:
+        found = scan_harness(checkout.path)
+    if as_json:
+        print_json([asdict(item) for item in found])
+        return
+    for item in found:
+        # Never cut, since a command's end matters as much as its start. No name can fake a row of its own.
+        say(f"{item.file}:{item.line}  {item.kind}".replace("\n", "\\n"), bold=True)
+        say("\n".join(f"    {line}" for line in printable(item.command).split("\n")))
+    if found:
+        note("With `--harness instructions` or `none`, Claude Code runs none of this.")
+    else:
+        say("No executable configuration.")
