@@ -1,5 +1,48 @@
 """`show` and `timeline`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from runner.cli.common import Json, TaskId, examples, open_task, print_json, say
+
 app = typer.Typer()
+
+
+@app.command(epilog=examples("covey show 3f9a1c", "covey show 3f9a1c --unfold", "covey show 3f9a1c --json"))
+def show(
+    task_id: TaskId,
+    unfold: Annotated[
+        bool, typer.Option("--unfold", help="Also show the steps of sub-runs, tool results and diffs.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a task's timeline: its runs, its policy, and every egress, guard and approval decision."""
+    from runner.cli.timeline_text import print_timeline
+    from runner.service.timeline.build import build_timeline
+    from runner.service.timeline.excerpt import DOCUMENT
+    from runner.service.timeline.summary import summary
+
+    record = open_task(task_id)
+    if as_json:
+        print_json(summary(build_timeline(record, None)))
+    else:
+        print_timeline(build_timeline(record, DOCUMENT), unfold=unfold)
+
+
+@app.command(epilog=examples("covey timeline 3f9a1c --html night.html"))
+def timeline(
+    task_id: TaskId,
+    html: Annotated[Path, typer.Option("--html", metavar="FILE", help="The file to write.")],
+    as_json: Json = False,
+) -> None:
+    """Write a task's timeline as one self-contained HTML file."""
+    from runner.service.timeline.export import write_timeline
+
+    record = open_task(task_id)
+    write_timeline(record, html)
+    if as_json:
+        print_json({"task": record.id, "html": html.absolute()})
+    else:
+        say(str(html.absolute()))

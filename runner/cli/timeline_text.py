@@ -1,0 +1,191 @@
+"""The timeline in a terminal.
+
+Every line of a run starts with its margin, so that nothing a run wrote can pass for one of the host's lines.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runner.cli.common import say
+from runner.record.model import Approval, ChangeLists
+from runner.service.timeline import words
+from runner.service.timeline.decisions import Egress
+from runner.service.timeline.diff import split_diff
+from runner.service.timeline.model import Block, Gap, Member, Step, Timeline
+from runner.text import one_line
+
+_COLORS = {"good": "green", "live": "cyan", "warn": "yellow", "bad": "red", "add": "green", "del": "red"}
+_LINES_OF_A_RESULT = 12
+
+
+class Line(NamedTuple):
+    text: str = ""
+    color: str | None = None
+    bold: bool = False
+    margin: str = ""
+
+
+def print_timeline(timeline: Timeline, *, unfold: bool) -> None:
+    for line in _task(timeline, unfold):
+        if line.margin:
+            print(line.margin, end="")
+        say(line.text, color=line.color, bold=line.bold)
+
+
+def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
+    task, outcome, decisions = timeline.task, timeline.task.outcome, timeline.decisions
+    yield Line(f"Task {task.id}: {words.label(task.status)}", _color(task.status), bold=True)
+    yield from _under("  ", _text(task.request.text))
+    yield Line()
+    yield Line(f"Agent   {one_line(task.request.agent)} ({task.request.kind}), {words.moment(task.created)}")
+    yield Line(f"Spend   {_spend(task.cost_usd, task.budget_usd)} in {words.duration(timeline.seconds)}")
+    for digest, name in ({task.policy_digest: task.policy} | timeline.other_policies).items():
+        if digest:
+            yield Line(f"Policy  {one_line(name)} {digest}")
+    yield from _section("Team", [_member(member) for member in timeline.members])
+    for block in timeline.top:
+        yield Line()
+        yield from _block(block, unfold)
+    yield from _section("Egress", [_egress(decision) for decision in timeline.egress])
+    refused = [Line(f"{one_line(host, 300)} ({count})", "red") for host, count in task.refused_hosts.items()]
+    yield from _section("Refused hosts", refused)
+    guards = [
+        _decision(guard.effect, f"{guard.action} {guard.project or ''}", guard.reason, guard.rule)
+        for guard in decisions.guards
+    ]
+    yield from _section("Guards", guards)
+    failed = [
+        _decision("error", one.action, one.detail, None) for one in decisions.actions if one.status == "error"
+    ]
+    yield from _section("Actions that failed", failed)
+    yield from _section("Approvals", [line for one in task.approvals.values() for line in _approval(one)])
+    yield from _section("Notices", [Line(one_line(notice, 1000)) for notice in task.notices])
+    if task.request.kind != "exec":
+        yield from _section("Result", list(_text(outcome.result)))
+    yield from _section("Question", list(_text(outcome.question or "", "yellow")))
+    yield from _section("Error", list(_text(outcome.error or "", "red")))
+
+
+def _block(block: Block, unfold: bool) -> Iterator[Line]:
+    run = block.run
+    name = " ".join(filter(None, (block.title, block.member, block.checkout)))
+    counts = [words.count(block.tool_calls, "tool call"), words.count(block.turns, "turn")]
+    facts = [*(counts if block.is_conversation else ()), words.duration(run.seconds), words.usd(run.cost_usd)]
+    heading = f"{one_line(name)}: {words.label(run.status)} · {' · '.join(facts)}"
+    yield Line(heading, _color(run.status), bold=True, margin="┌ ")
+    yield from _under("│ ", _inside(block, unfold))
+    yield Line("└")
+
+
+def _inside(block: Block, unfold: bool) -> Iterator[Line]:
+    run = block.run
+    if run.assignment and (run.kind != "outer" or run.member):
+        yield Line(f"Assignment: {one_line(run.assignment, 100_000 if unfold else 200)}")
+    if unfold or run.kind in {"outer", "exec"}:
+        for item in block.items:
+            if isinstance(item, Block):
+                yield from _block(item, unfold)
+            elif isinstance(item, Gap):
+                yield Line("… The recording is long, and a part is left out here. `covey logs` has it all.")
+            else:
+                yield from _under("  " if item.nested else "", _step(item, unfold))
+    if block.report:
+        yield Line("Report:" if run.kind == "sub" else "Last message:", bold=True)
+        yield from _under("  ", _text(block.report))
+    for reason in block.model_refusals:
+        yield Line(f"A model request was refused: {one_line(reason, 1000)}", "red")
+    if run.error:
+        yield Line("Error:", "red", bold=True)
+        yield from _under("  ", _text(run.error, "red"))
+    yield from _changes(run.changes or ChangeLists())
+    for file in split_diff(block.diff) if unfold else ():
+        yield Line(one_line(file.name), bold=True)
+        yield from (Line(text, _COLORS.get(kind), margin="  ") for kind, text in file.lines)
+    yield from map(_egress, block.refused)
+
+
+def _step(step: Step, unfold: bool) -> Iterator[Line]:
+    if step.kind == "call":
+        mark = " (error)" if step.failed else ""
+        yield Line(f"> {one_line(f'{step.tool} {step.text}', 140)}{mark}", "red" if step.failed else "cyan")
+        if unfold:
+            yield from _under("    ", _ends_of(step.result or ""))
+    else:
+        yield from _under("  ", _ends_of(step.text) if step.kind == "output" else _text(step.text))
+
+
+def _ends_of(text: str) -> Iterator[Line]:
+    lines = list(_text(words.clipped(text, 100_000)))
+    if len(lines) > _LINES_OF_A_RESULT + 1:
+        half = _LINES_OF_A_RESULT // 2
+        lines[half:-half] = [Line(f"[… {len(lines) - 2 * half:,} lines left out …]")]
+    for line in lines:
+        yield Line(words.headline(line.text, 400) if len(line.text) > 400 else line.text)
+
+
+def _changes(changes: ChangeLists) -> Iterator[Line]:
+    for word, names, color in (
+        ("changed", changes.changed_files, None),
+        ("deleted", changes.deleted, None),
+        ("hidden", changes.hidden, "yellow"),
+        ("problem", changes.problems, "red"),
+        ("note", changes.notes, None),
+    ):
+        yield from (Line(f"{word:8} " + name.replace("\n", "\\n"), color) for name in names)
+
+
+def _egress(decision: Egress) -> Line:
+    target = f"{decision.host}:{decision.port}" + (f" ({decision.count} times)" if decision.count > 1 else "")
+    return _decision("allowed" if decision.allowed else "refused", target, decision.reason, decision.rule)
+
+
+def _decision(verdict: str, subject: str, reason: str, rule: str | None) -> Line:
+    why = f"{reason} Rule: {rule}" if rule and rule not in reason else reason
+    return Line(f"{verdict:8} {one_line(subject, 300)}  {one_line(why, 1000)}".rstrip(), _color(verdict))
+
+
+def _approval(approval: Approval) -> Iterator[Line]:
+    status: str = approval.status
+    decision = status
+    if approval.decided_at is not None:
+        status = "approved" if approval.approved else "denied"
+        decision = f"{status} by {approval.decided_by}, {words.moment(approval.decided_at)}"
+    yield Line(one_line(f"{approval.id} {approval.action}: {decision}", 1000), _color(status))
+    yield Line(one_line(words.as_text(dict(approval.params)), 400), margin="  ")
+    yield from _under("  ", _text(approval.comment))
+
+
+def _member(member: Member) -> Line:
+    branch = "   " * (member.depth - 1) + "└─ " * bool(member.depth)
+    facts = (
+        words.label(member.status),
+        words.label(member.health),
+        _spend(member.cost_usd, member.budget_usd),
+    )
+    return Line(
+        f"{one_line(member.name)} ({member.role}): {' · '.join(facts)}", _color(member.status), margin=branch
+    )
+
+
+def _spend(spent: float, budget: float | None) -> str:
+    return words.usd(spent) + ("" if budget is None else f" of {words.usd(budget)}")
+
+
+def _section(title: str, lines: list[Line]) -> Iterator[Line]:
+    if lines:
+        yield Line()
+        yield Line(title, bold=True)
+        yield from _under("  ", iter(lines))
+
+
+def _text(text: str, color: str | None = None) -> Iterator[Line]:
+    if text.strip():
+        yield from (Line(line, color) for line in text.replace("\r\n", "\n").strip("\n").split("\n"))
+
+
+def _under(margin: str, lines: Iterator[Line]) -> Iterator[Line]:
+    return (line._replace(margin=margin + line.margin) for line in lines)
+
+
+def _color(status: str) -> str | None:
+    return _COLORS.get(words.tone(status))

@@ -1,0 +1,69 @@
+"""Numbers, times and statuses, as people read them."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+Tone = Literal["good", "live", "warn", "bad", "quiet"]
+
+_TONES: dict[Tone, tuple[str, ...]] = {
+    "good": ("done", "ok", "allow", "allowed", "approved", "used", "healthy"),
+    "live": ("running", "waiting", "working"),
+    "warn": ("blocked", "escalated", "pending", "pending_approval", "approve", "slow", "stalled"),
+    "quiet": ("queued", "expired", "idle", "ended"),
+}
+
+
+def tone(status: str) -> Tone:
+    """Anything unknown is bad, so a new kind of failure never looks green or running."""
+    return next((tone for tone, statuses in _TONES.items() if status in statuses), "bad")
+
+
+def label(status: str) -> str:
+    return status.replace("_", " ")
+
+
+def usd(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    # The clock can be set back while a run lasts.
+    if (seconds := max(0.0, seconds)) < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    return f"{minutes // 60} h {minutes % 60} min"
+
+
+def moment(at: float) -> str:
+    """In the host's time zone."""
+    return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def clock(at: float) -> str:
+    return f"{datetime.fromtimestamp(at):%H:%M:%S}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def headline(text: str, width: int = 140) -> str:
+    """The first line, with a mark where there is more."""
+    first, _, rest = text.strip().partition("\n")
+    first = first.rstrip()
+    return first[: width - 1] + "…" if len(first) > width else first + " …" * bool(rest)
+
+
+def clipped(text: str, most: int) -> str:
+    """The start and the end of a long text: errors tend to come last."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,61 @@
+"""Pages, errors, redirects and static files as HTTP responses, and forms as text."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from runner.errors import UsageError
+from runner.service.timeline.html import ICON, STYLESHEET, Templates
+from runner.text import printable
+
+_HERE = Path(__file__).parent
+_TEMPLATES = Templates(_HERE / "templates")
+_STATIC = {STYLESHEET: "text/css", ICON: "image/svg+xml", _HERE / "static" / "live.js": "text/javascript"}
+
+
+def for_programs(request: web.Request) -> bool:
+    return request.path.startswith("/api/") or request.path in {"/api", "/metrics", "/healthz"}
+
+
+def page(template: str, status: int = 200, /, **values: Any) -> web.Response:
+    text = _TEMPLATES.render(template, served=True, **values)
+    return web.Response(text=text, status=status, content_type="text/html")
+
+
+def error(request: web.Request, status: int, message: str) -> web.Response:
+    if for_programs(request):
+        return web.json_response({"error": printable(message)}, status=status)
+    return page("error.html", status, heading=HTTPStatus(status).phrase, message=message)
+
+
+def redirect(target: str) -> web.Response:
+    """To a page of this service, whatever `target` says."""
+    local = target.startswith("/") and not target.startswith("//") and "\\" not in target
+    plain = target.isascii() and target.isprintable() and " " not in target
+    return web.Response(status=303, headers={"Location": target if local and plain else "/"})
+
+
+async def form(request: web.Request) -> dict[str, str]:
+    if request.body_exists and request.content_type != "application/x-www-form-urlencoded":
+        raise web.HTTPUnsupportedMediaType(text="Send the form as application/x-www-form-urlencoded.")
+    try:
+        fields = await request.post()
+    except (ValueError, LookupError):
+        raise UsageError("The form cannot be read. Send it as UTF-8.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in fields.items() if isinstance(value, str)}
+
+
+def static_routes() -> Iterator[web.RouteDef]:
+    for path, content_type in _STATIC.items():
+        yield web.get(f"/static/{path.name}", _constant(path.read_text(encoding="utf-8"), content_type))
+
+
+def _constant(text: str, content_type: str) -> Handler:
+    async def serve(_request: web.Request) -> web.Response:
+        return web.Response(text=text, content_type=content_type)
+
+    return serve

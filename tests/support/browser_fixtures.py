@@ -1,0 +1,70 @@
+"""Headless Chromium, and the pages served on loopback."""
+
+import asyncio
+import shutil
+import threading
+
+import pytest
+
+TOKEN = "a-token-for-the-tests"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright's event loop holds this thread, no async test can run."""
+    from playwright.sync_api import expect, sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        pytest.fail("The browser tests need Chromium. Install the `chromium` package.", pytrace=False)
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=["--no-proxy-server"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, or on anything that the content security policy had to block."""
+    context = browser.new_context()
+    context.set_default_timeout(60_000)
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
+    )
+    yield page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def pages_url(state):
+    """The pages alone, with no queue behind them, so that a test's tasks stay as it wrote them."""
+    from aiohttp import web
+
+    from runner.service.web.app import create_app
+    from runner.settings import load_settings
+
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+
+    def on_loop(coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result(60)
+
+    async def start():
+        runner = web.AppRunner(create_app(load_settings(), TOKEN), access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return runner
+
+    try:
+        runner = on_loop(start())
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        on_loop(runner.cleanup())
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
