@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import IO, Any, TextIO, cast
 
@@ -41,6 +41,7 @@ class Connection:
         self._client: Client | None = None
         self._tools: list[types.Tool] = []
         self._failure: str | None = None
+        self._http_error = ""
         self._started = asyncio.Event()
         # Cancelling through anyio lets the library finish stopping the server; Task.cancel() would not.
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
@@ -90,7 +91,7 @@ class Connection:
                     with self._scope:
                         await self._serve(stderr)
                 finally:
-                    last_words = _last_line(stderr)
+                    last_words = self._http_error or _last_line(stderr)
         except Exception as error:
             reason = self._describe(error)
         finally:
@@ -103,7 +104,7 @@ class Connection:
         about = types.Implementation(name="covey-runner", version=VERSION)
         async with AsyncExitStack() as stack:
             if self._server.url:
-                opening = _over_http(self._settings, self.name, self._server)
+                opening = _over_http(self._settings, self.name, self._note_status)
             else:
                 opening = _over_stdio(self._settings, self._server, stderr)
             client = await stack.enter_async_context(Client(opening, client_info=about, cache=None))
@@ -112,6 +113,12 @@ class Connection:
             self._scope.deadline = float("inf")
             self._started.set()
             await anyio.sleep_forever()
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The library's errors leave it out."""
+        self._http_error = (
+            f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
+        )
 
     def _describe(self, problem: BaseException | str) -> str:
         while isinstance(problem, BaseExceptionGroup):
@@ -158,24 +165,21 @@ async def _over_stdio(settings: Settings, server: McpServer, stderr: IO[bytes]) 
 
 
 @asynccontextmanager
-async def _over_http(settings: Settings, name: str, server: McpServer) -> AsyncIterator[Any]:
+async def _over_http(
+    settings: Settings, name: str, on_response: Callable[[httpx2.Response], Awaitable[None]]
+) -> AsyncIterator[Any]:
+    server = settings.mcp[name]
     url, headers = server.url or "", {}
     if server.token_env:
         token = _variable(server.token_env).strip()
         _refuse_own_secret(settings, server.token_env, token)
         headers["Authorization"] = bearer(token, f"the MCP server {name}")
-
-    async def explain_refusal(response: httpx2.Response) -> None:
-        # The library's own error leaves the status out.
-        if response.status_code == 401 and response.request.method == "POST":
-            raise httpx2.ProtocolError("it answered 401, so its token_env is missing, wrong or expired")
-
     http = httpx2.AsyncClient(
         headers=headers,
         verify=await asyncio.to_thread(tls_context, settings.ca_file),
         proxy=proxy_for(settings, url),
         trust_env=False,
-        event_hooks={"response": [explain_refusal]},
+        event_hooks={"response": [on_response]},
         timeout=httpx2.Timeout(30, read=None),
     )
     transport = streamable_http_client(

@@ -8,6 +8,7 @@ import pytest
 
 from runner.actions.bridge import bridged_actions
 from runner.errors import TargetError
+from tests.support.covey_fixtures import wait_for
 from tests.support.forge_agent import perform, settings_with
 
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_tickets.py")
@@ -125,3 +126,48 @@ async def test_a_server_that_never_answers_is_given_up_and_stopped(bridge, notic
 async def test_only_the_agents_servers_are_started(bridge, notices):
     async with bridge(only=[], absent={"command": "/nonexistent/server"}) as actions:
         assert (actions, notices) == ([], [])
+
+
+OLDER_SERVER = """
+import json, sys
+print("A banner that is not JSON", flush=True)
+for line in sys.stdin:
+    message = json.loads(line)
+    tool = {"name": message.get("params", {}).get("cursor") or "first", "inputSchema": {"type": "object"}}
+    results = {
+        "initialize": {
+            "protocolVersion": "2024-11-05",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "older", "version": "1"},
+        },
+        "tools/list": {"tools": [tool], **({"nextCursor": "second"} if tool["name"] == "first" else {})},
+        "tools/call": {"content": [{"type": "text", "text": "Called"}]},
+    }
+    known = message["method"] in results
+    reply = {"result": results[message["method"]]} if known else {"error": {"code": -32601, "message": "No"}}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+"""
+
+
+async def test_a_server_of_an_older_protocol_with_a_banner_and_paged_tools_works(bridge, notices):
+    async with bridge(tickets=python(OLDER_SERVER)) as actions:
+        assert [action.name for action in actions] == ["tickets:first", "tickets:second"]
+        assert await call(actions, "second") == {"text": "Called"}
+    assert notices == []
+
+
+async def test_a_run_that_is_stopped_while_a_server_starts_leaves_no_process(bridge, tmp_path, monkeypatch):
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.1)
+    pid = tmp_path / "pid"
+
+    async def run():
+        async with bridge(silent={"command": "sh", "args": ["-c", f"echo $$ > {pid}; exec sleep 60"]}):
+            pytest.fail("The server never answers.")
+
+    running = asyncio.create_task(run())
+    await asyncio.to_thread(wait_for, lambda: pid.exists() and pid.read_text())
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert not os.path.exists(f"/proc/{int(pid.read_text())}")

@@ -37,9 +37,16 @@ async def test_guards_see_the_target_branch_that_the_call_left_out(forge, forge_
 
 
 async def test_a_merged_request_or_a_forks_does_not_stand_in_for_a_new_one(forge, forge_agent):
-    forge.add("Earlier", source="fix/cart", state="merged")
+    forge.add(FIX["title"], source="fix/cart", state="merged", updated="2020-01-01T00:00:00Z")
     forge.add("A stranger's", source="fix/cart", fork=True)
     assert (await forge_agent("create_request", **FIX))["number"] == 3
+
+
+async def test_a_repeat_does_not_replace_a_request_that_was_closed_at_once(forge, forge_agent):
+    await forge_agent("create_request", draft=True, **FIX)
+    forge.requests[0].state = "closed"
+    again = await forge_agent("create_request", draft=True, **FIX)
+    assert (again["state"], again["created"], len(forge.requests)) == ("closed", False, 1)
 
 
 async def test_bad_requests_are_refused_before_anything_is_sent(forge, forge_agent):

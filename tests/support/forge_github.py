@@ -68,7 +68,7 @@ class GitHubServer(ForgeServer):
             "user": {"login": item.author},
             "labels": [{"name": name} for name in item.labels],
             "html_url": f"{self.origin}/{self.path}/{'pull' if item.source else 'issues'}/{item.number}",
-            "updated_at": "2026-01-01T00:00:00Z",
+            "updated_at": item.updated,
         }
 
     def issue_json(self, item):

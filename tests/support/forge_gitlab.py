@@ -56,7 +56,7 @@ class GitLabServer(ForgeServer):
             "author": {"username": item.author},
             "labels": list(item.labels),
             "web_url": f"{self.origin}/{self.path}/-/{kind}/{item.number}",
-            "updated_at": "2026-01-01T00:00:00.000Z",
+            "updated_at": item.updated.replace("Z", ".000Z"),
         }
         if item.source:
             row |= {"source_branch": item.source, "target_branch": item.target, "draft": item.draft}

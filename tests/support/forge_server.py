@@ -42,6 +42,7 @@ class Item:
     target: str = "main"
     draft: bool = False
     fork: bool = False
+    updated: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
     jobs: dict = field(default_factory=dict)  # name: success, failed or running
 
 

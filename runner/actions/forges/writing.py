@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from runner.errors import RefusedError, TargetError, UsageError
 
 # A server may still be working on a write whose reply never came. GitLab stops after 60 s, GitHub after 10.
 SETTLE_SECONDS = 120
+REPEAT_SECONDS = 3600
 
 _COMMAND = re.compile(r"^([^\S\n]*)(?=/[\w-]+(?:\s|$))", re.MULTILINE)
 
@@ -36,8 +38,14 @@ def open_request(forge: Forge, directory: Path, new: NewRequest) -> dict[str, An
             f"{new.source_branch} is both source and target. Commit to a branch of its own first."
         )
 
+    def is_repeat(other: Request) -> bool:
+        # A bot can merge or close a request before its author has seen the reply.
+        age = time.time() - datetime.fromisoformat(other.updated_at).timestamp()
+        return other.title in (new.title, f"Draft: {new.title}") and age < REPEAT_SECONDS
+
     def find() -> Request | None:
-        return next((r for r in own_requests_from(forge, new.source_branch) if r.state == "open"), None)
+        found = sorted(own_requests_from(forge, new.source_branch), key=lambda other: other.state != "open")
+        return next((other for other in found if other.state == "open" or is_repeat(other)), None)
 
     safe = new.model_copy(update={"description": inert(new.description)})
     request, created = _once(
