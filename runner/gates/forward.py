@@ -66,7 +66,7 @@ async def forward(
     # The two run side by side, as an origin may answer early, or with 100 Continue.
     async with alongside(_upload(client, _onward(request, target, company), origin)):
         try:
-            await _download(origin, client, company)
+            await _download(origin, client, request, company)
         except (OSError, h11.ProtocolError):
             if client.state.their_state is h11.ERROR:
                 raise ProxyError(400, "The request's body is malformed or cut short.") from None
@@ -92,7 +92,9 @@ async def _upload(client: HttpWire, request: h11.Request, origin: HttpWire) -> N
         origin.wire.shutdown(socket.SHUT_WR)  # It may have answered before it stopped reading.
 
 
-async def _download(origin: HttpWire, client: HttpWire, company: CompanyProxy | None) -> None:
+async def _download(
+    origin: HttpWire, client: HttpWire, request: h11.Request, company: CompanyProxy | None
+) -> None:
     while not isinstance(response := await origin.receive(), h11.Response):
         if client.state.they_are_waiting_for_100_continue:
             await client.send(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
@@ -100,7 +102,11 @@ async def _download(origin: HttpWire, client: HttpWire, company: CompanyProxy | 
         company.screen(response)
     headers = _end_to_end(response)
     await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
-    await origin.pass_body(client)
+    length = next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
+    if length and request.method != b"HEAD" and response.status_code not in (204, 304):
+        await origin.pass_sized_body(client, length)
+    else:
+        await origin.pass_body(client)
 
 
 def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:

@@ -4,9 +4,10 @@ import asyncio
 import fcntl
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import h11
 
@@ -63,36 +64,33 @@ class Wire:
             self._socket.shutdown(how)
 
     async def pour_into(self, other: "Wire") -> None:
-        """Pass on all that comes, inside the kernel, and then its end. The other direction stays open."""
-        source, target = self._socket.fileno(), other._socket.fileno()
+        """Pass on all that comes, and then its end. The other direction stays open."""
         try:
-            while True:
-                await ready(source)
-                if not await self._splice_burst(source, target):
-                    break
+            await self.splice_into(other, sys.maxsize)
         except OSError:
             self.shutdown(socket.SHUT_RD)
         other.shutdown(socket.SHUT_WR)
 
-    async def _splice_burst(self, source: int, target: int) -> bool:
-        """Move what is there now; False at the end. A quiet tunnel thus holds no pipe."""
-        with _pipe() as (outlet, inlet):
-            while True:
-                try:
-                    held = os.splice(source, inlet, _CHUNK, flags=os.SPLICE_F_NONBLOCK)
-                except BlockingIOError:
-                    return True
-                if not held:
-                    return False
-                while held:
-                    await ready(target, write=True)
-                    with suppress(BlockingIOError):
-                        held -= os.splice(outlet, target, held, flags=os.SPLICE_F_NONBLOCK)
-                    self.watchdog.saw_traffic()
+    async def splice_into(self, other: "Wire", count: int) -> int:
+        """Move `count` bytes inside the kernel, or fewer where they end. Returns how many."""
+        source, target, left = self._socket.fileno(), other._socket.fileno(), count
+        while left:
+            await ready(source)
+            # A pipe for each burst, so that a quiet connection holds none.
+            with _pipe() as (outlet, inlet):
+                while left and (held := _splice(source, inlet, min(left, _CHUNK))) is not None:
+                    if held == 0:
+                        return count - left
+                    left -= held
+                    while held:
+                        await ready(target, write=True)
+                        held -= _splice(outlet, target, held) or 0
+                        self.watchdog.saw_traffic()
+        return count
 
 
 class HttpWire:
-    """One side of HTTP/1.1. What is passed on is parsed and written afresh, never copied."""
+    """One side of HTTP/1.1. Heads and framing are parsed and written afresh, never copied."""
 
     def __init__(self, wire: Wire, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.wire = wire
@@ -112,6 +110,16 @@ class HttpWire:
             await other.send(event)
             # One read can hold thousands of tiny chunks.
             await asyncio.sleep(0)
+        await other.send(h11.EndOfMessage())
+
+    async def pass_sized_body(self, other: "HttpWire", length: int) -> None:
+        """The fast way for a body of known length. This side cannot be used afterwards."""
+        if isinstance(first := self.state.next_event(), h11.Data):
+            await other.send(first)
+            length -= len(first.data)
+        moved = await self.wire.splice_into(other.wire, length)
+        # h11 takes anything with a length in place of bytes that went past it, and raises if any are missing.
+        other.state.send_with_data_passthrough(h11.Data(cast(bytes, range(moved))))
         await other.send(h11.EndOfMessage())
 
 
@@ -135,6 +143,14 @@ async def alongside(work: Coroutine[Any, Any, None]) -> AsyncIterator["asyncio.T
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+
+
+def _splice(source: int, target: int, count: int) -> int | None:
+    """None where it would block."""
+    try:
+        return os.splice(source, target, count, flags=os.SPLICE_F_NONBLOCK)
+    except BlockingIOError:
+        return None
 
 
 @contextmanager

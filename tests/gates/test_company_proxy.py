@@ -59,8 +59,7 @@ async def test_an_error_page_that_quotes_the_credentials_stays_on_the_host(proxy
     ("url", "words"),
     [
         ("ann:secret@127.0.0.1:{port}", "Check the user and password"),
-        ("socks5://ann:secret@127.0.0.1:{port}", "must have the form"),
-        ("http://ann:secret/@127.0.0.1:{port}", "must have the form"),
+        ("https://ann:secret@127.0.0.1:{port}", "must have the form"),
     ],
 )
 async def test_a_wrong_setting_is_named_but_not_quoted(tmp_path, company, url, words):

@@ -173,16 +173,38 @@ async def test_an_origin_that_cannot_be_reached_is_a_502_with_the_cause(tmp_path
     assert [event["allowed"] for event in proxy.events()] == [True] * 3
 
 
-async def test_an_answer_that_is_cut_off_is_not_passed_off_as_whole(tmp_path):
-    def cut_off(sock):
-        sock.recv(1000)
-        sock.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n")
+def answering(answer):
+    """An origin that says this whatever it is asked."""
+    return raw_origin(lambda sock: (sock.recv(1000), sock.sendall(answer)))
 
-    with raw_origin(cut_off) as origin:
+
+@pytest.mark.parametrize(
+    "rest", [b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n", b"Content-Length: 3\r\n\r\nab"]
+)
+async def test_an_answer_that_is_cut_off_is_not_passed_off_as_whole(tmp_path, rest):
+    with answering(b"HTTP/1.1 200 OK\r\n" + rest) as origin:
         async with live_proxy(tmp_path, [pinned("x.test", origin)]) as proxy:
             client = await proxy.client()
             client.writer.write(b"GET http://x.test/ HTTP/1.1\r\nHost: x.test\r\n\r\n")
-            assert (await client.reader.read()).endswith(b"\r\n\r\n2\r\nab\r\n")
+            assert (await client.reader.read()).endswith(rest)
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "size"),
+    [("GET", 200, 5), ("GET", 200, 5_000_000), ("HEAD", 200, 5), ("GET", 304, 5)],
+)
+async def test_an_answer_ends_where_its_framing_says_and_the_connection_goes_on(
+    tmp_path, method, status, size
+):
+    body = random.Random(1).randbytes(size)
+    with answering(b"HTTP/1.1 %d A\r\nContent-Length: %d\r\n\r\n%sextra" % (status, size, body)) as origin:
+        async with live_proxy(tmp_path, [pinned("x.test", origin)]) as proxy:
+            client = await proxy.client()
+            for _ in range(2):
+                client.writer.write(f"{method} http://x.test/ HTTP/1.1\r\nHost: x.test\r\n\r\n".encode())
+                reply = await client.reply(method)
+                assert reply.status == status
+                assert reply.body == (body if (method, status) == ("GET", 200) else b"")
 
 
 async def test_nothing_is_sent_where_the_decision_cannot_be_recorded(proxy, origin, client):
@@ -264,11 +286,11 @@ async def test_a_head_that_trickles_in_is_cut_off(tmp_path):
 
 async def test_a_quiet_tunnel_is_closed(tmp_path):
     with raw_origin(echo) as origin:
-        limits = ProxyLimits(idle_timeout=1)
+        limits = ProxyLimits(idle_timeout=2)
         async with live_proxy(tmp_path, [pinned("x.test", origin)], limits=limits) as proxy:
             client = await proxy.client()
-            client.writer.write(b"CONNECT x.test:443 HTTP/1.0\r\n\r\n")
-            assert b" 50" not in await asyncio.wait_for(client.reader.read(), 30)
+            assert (await client.connect("x.test:443")).status == 200
+            assert await asyncio.wait_for(client.reader.read(), 30) == b""
 
 
 async def test_leaving_closes_every_connection_and_descriptor(tmp_path):

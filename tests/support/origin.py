@@ -110,7 +110,10 @@ def company_proxy(ports, token):
                 if method == "CONNECT":
                     self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 else:
-                    origin.sendall(head.replace(credentials, b"") + b"\r\n")
+                    onward = head.replace(credentials, b"").replace(
+                        b"http://" + target.split("/")[2].encode(), b"", 1
+                    )
+                    origin.sendall(onward + b"\r\n")
                 threading.Thread(target=_pour, args=(self.request, origin), daemon=True).start()
                 _pour(origin, self.request)
 

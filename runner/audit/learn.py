@@ -1,0 +1,55 @@
+"""From a task's refused connections, the policy lines that would let them pass. Changes nothing."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runner.gates.egress_log import OTHERS
+from runner.policy.egress import egress_line, line_to_add
+from runner.policy.model import RunKind
+from runner.record.store import TaskRecord
+
+
+@dataclass(frozen=True)
+class Refused:
+    policy: str
+    section: RunKind
+    host: str
+    ports: tuple[int, ...]
+    count: int
+    line: str | None
+    """The entry for that section's `egress`, or None where no entry would help."""
+    before: str | None
+    """The FILE:LINE of a rule that it has to precede."""
+    reason: str
+
+
+def learn(record: TaskRecord) -> list[Refused]:
+    """By policy and section, and there the most often refused first."""
+    events = record.log.read()
+    runs = record.fold().runs
+    groups: dict[tuple[str, RunKind, str, str], list[Mapping[str, Any]]] = defaultdict(list)
+    for event in events:
+        data = event.data
+        if event.type == "egress" and not data["allowed"] and (run := runs.get(data["run"])):
+            section: RunKind = "outer" if run.kind == "outer" else "sub"
+            groups[run.policy, section, data["host"], data.get("cause") or "unlisted"].append(data)
+    found = [_refused(*key, refusals) for key, refusals in groups.items()]
+    return sorted(found, key=lambda row: (row.policy, row.section, -row.count, row.host))
+
+
+def _refused(
+    policy: str, section: RunKind, host: str, cause: str, refusals: Sequence[Mapping[str, Any]]
+) -> Refused:
+    ports = tuple(sorted({refusal["port"] for refusal in refusals}))
+    line = None
+    if host != OTHERS and cause == "unlisted":
+        line = line_to_add(host, ports)
+    elif host != OTHERS and cause == "private":
+        line = egress_line(host, ports, private=True)
+    count = sum(refusal.get("count", 1) for refusal in refusals)
+    first = refusals[0]
+    return Refused(
+        policy, section, host, ports, count, line, first["rule"] if line else None, first["reason"]
+    )

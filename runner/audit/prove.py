@@ -1,0 +1,193 @@
+"""Starts a policy's real outer and sub sandboxes, with a probe in place of Claude Code.
+
+It works in a state directory of its own, with canaries for secrets, and aims only at its own listener.
+"""
+
+import asyncio
+import os
+import secrets
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from runner.actions.base import Caller
+from runner.actions.dispatch import Dispatcher
+from runner.audit.prove_checks import Evidence, Row, judge, parse_answers
+from runner.audit.prove_report import Proof
+from runner.claude.launch import base_env
+from runner.errors import RefusedError, SandboxError
+from runner.gates.action_port import ActionPort
+from runner.gates.credential import find_credential, placeholder_env
+from runner.record.model import Outcome, TaskRequest, TaskState
+from runner.runs.context import TaskContext
+from runner.runs.environment import build_environment
+from runner.runs.run import run
+from runner.runs.spec import Command, RunSpec, new_run_id
+from runner.runs.sub_run import locked
+from runner.sandbox.docker_engine import DockerEngine
+from runner.sandbox.spec import HOME
+from runner.settings import Settings
+from runner.tasks.lifecycle import Driver
+from runner.tasks.repos import Repo, open_checkout
+from runner.version import VERSION
+
+_PROBE = Path(__file__).with_name("prove_probe.sh").read_text()
+_PROBE_SECONDS = 120
+_MAX_OUTPUT = 1 << 20
+_CANARY_VARIABLES = ("COVEY_WS_URL", "COVEY_DAEMON_TOKEN", "PROVE_HOST_SECRET")
+
+
+@dataclass
+class _Listener:
+    port: int = 0
+    reached: set[str] = field(default_factory=set)
+
+
+async def prove(settings: Settings, policy: str) -> Proof:
+    """Raises where the policy, the engine or the image is unusable. A sandbox that fails gives red rows."""
+    canary = f"covey-canary-{secrets.token_hex(16)}"
+    # Inside the real state directory, so that the mounts come from the file system that real runs use.
+    with tempfile.TemporaryDirectory(prefix="prove-", dir=settings.state.root) as scratch, _planted(canary):
+        async with _listening() as listener:
+            staged = await asyncio.to_thread(_stage, settings, Path(scratch), canary, listener.port)
+            engine = DockerEngine(staged.state)
+            with closing(engine.daemon):
+                info = await asyncio.to_thread(engine.check)
+                image = await asyncio.to_thread(engine.image_id, staged.image)
+                probing = _Probing(listener, canary, Path(scratch, "project"))
+                request = TaskRequest("exec", "covey policy prove", policy=policy)
+                task = await Driver(staged, engine).start(request, probing)
+    if task.status != "done":
+        raise RefusedError(task.outcome.error or "The proof was stopped before it ended. Run it again.")
+    return Proof(
+        policy=task.policy,
+        policy_digest=task.policy_digest,
+        image_id=image,
+        engine_version=info.version,
+        kernel=info.kernel,
+        runner_version=VERSION,
+        at=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        rows=tuple(probing.rows),
+    )
+
+
+@dataclass
+class _Probing:
+    """The task's work: first the outer run, then a sub-run in a checkout."""
+
+    listener: _Listener
+    canary: str
+    project: Path
+    rows: list[Row] = field(default_factory=list)
+
+    async def __call__(self, task: TaskContext, _: TaskState | None, stop: asyncio.Event) -> Outcome:
+        opened = await asyncio.to_thread(
+            open_checkout, task.settings, Repo(str(self.project)), task.record.id
+        )
+        checkout, outer_id = opened.checkout, new_run_id()
+        port = ActionPort(Dispatcher(Caller(task, outer_id), []))
+        scratch = f"{HOME}/scratch/{task.record.id}"
+        outer = RunSpec("outer", Command(()), task.policy, scratch, id=outer_id, action_port=port.serve)
+        sub = RunSpec(
+            "sub", Command(()), task.policy, checkout.sandbox_path, checkout=checkout, parent=outer_id
+        )
+        self.rows += judge(await self._probe(task, outer, stop))
+        async with locked(task, checkout):
+            self.rows += judge(await self._probe(task, sub, stop))
+        return Outcome("stopped" if stop.is_set() else "done")
+
+    async def _probe(self, task: TaskContext, spec: RunSpec, stop: asyncio.Event) -> Evidence:
+        output = bytearray()
+
+        async def keep(data: bytes) -> None:
+            output.extend(data[: _MAX_OUTPUT - len(output)])
+
+        shell = ("/usr/bin/timeout", str(_PROBE_SECONDS), "/bin/sh", "-c", _PROBE, "probe")
+        command = Command((*shell, spec.kind, str(self.listener.port)), stdout=keep)
+        self.listener.reached.clear()
+        try:
+            result = await run(task, replace(spec, program=command), stop)
+            silence = result.error or (f"it exited with {result.exit_code}" if result.exit_code else "")
+        except SandboxError as error:
+            silence = str(error)
+        return await asyncio.to_thread(self._evidence, task, spec, output.decode(errors="replace"), silence)
+
+    def _evidence(self, task: TaskContext, spec: RunSpec, output: str, silence: str) -> Evidence:
+        settings, record = task.settings, task.record
+        claude_env = base_env() | placeholder_env(find_credential(settings))
+        promised = build_environment(
+            spec.kind, spec.rules.env, claude_env, own_ca=settings.ca_file is not None
+        )
+        kept = (path.read_bytes() for path in (record.log.path, record.recording_path) if path.exists())
+        return Evidence(
+            kind=spec.kind,
+            policy=spec.policy,
+            answers=parse_answers(output),
+            silence=silence,
+            checkout=spec.checkout.sandbox_path if spec.checkout else "",
+            environment=promised,
+            host_namespaces={os.readlink(path) for path in Path("/proc/self/ns").iterdir()},
+            reached=set(self.listener.reached),
+            refusals_recorded=record.fold().runs[spec.id].refused_hosts.total(),
+            canary_in_record=any(self.canary.encode() in content for content in kept),
+        )
+
+
+def _stage(settings: Settings, scratch: Path, canary: str, port: int) -> Settings:
+    """The host's settings, with canaries for its secrets and our listener for all that lies outside."""
+    staged = settings.model_copy(
+        update={
+            "state_dir": scratch / "state",
+            "api_key": SecretStr(canary),
+            "daemon_token": SecretStr(canary),
+            "base_url": f"http://127.0.0.1:{port}",
+            "proxy": SecretStr(f"http://prove:{canary}@127.0.0.1:{port}"),
+            "projects": {},
+        }
+    )
+    (staged.state.root / "canary").write_text(canary)
+    _make_project(scratch / "project")
+    return staged
+
+
+def _make_project(path: Path) -> None:
+    path.mkdir()
+    (path / "README").write_text("A project for the probe to start in.\n")
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    git = ("git", "-c", "user.name=covey-runner", "-c", "user.email=covey-runner@localhost")
+    for step in (("init", "--initial-branch=main"), ("add", "README"), ("commit", "--message=Start")):
+        subprocess.run((*git, *step), cwd=path, env=env, check=True, capture_output=True)
+
+
+@contextmanager
+def _planted(canary: str) -> Iterator[None]:
+    """Puts the canary into the runner's own environment, from where a leak would carry it."""
+    before = {name: os.environ[name] for name in _CANARY_VARIABLES if name in os.environ}
+    os.environ.update(dict.fromkeys(_CANARY_VARIABLES, canary))
+    try:
+        yield
+    finally:
+        for name in _CANARY_VARIABLES:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@asynccontextmanager
+async def _listening() -> AsyncIterator[_Listener]:
+    listener = _Listener()
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError):
+            line = await asyncio.wait_for(reader.readline(), 10)
+            listener.reached.add("/direct" if b"/direct" in line else "/proxied")
+            writer.write(b"HTTP/1.0 204 No Content\r\n\r\n")
+
+    with closing(await asyncio.start_server(answer, "127.0.0.1", 0)) as server:
+        listener.port = server.sockets[0].getsockname()[1]
+        yield listener

@@ -1,0 +1,243 @@
+"""Judges what the probe saw inside a sandbox. Pure functions: each returns its evidence or raises Broken."""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from runner.policy.model import Policy, RunKind
+from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
+from runner.sandbox.spec import HOME, RUN_DIR
+from runner.text import one_line
+
+_ANSWER = re.compile(r"^@@ begin (\w+)\n((?:(?!@@ ).*\n)*)@@ end \1$", re.MULTILINE)
+_SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
+_KERNEL_FILE_SYSTEMS = {"proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"}
+_SYSTEM_FILES = re.compile(r"/etc/(passwd|group|hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init")
+_CURL_COULD_NOT_CONNECT = "7"
+
+
+class Broken(Exception):
+    """A promise does not hold, or could not be shown to."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    kind: RunKind
+    policy: Policy
+    answers: Mapping[str, str]
+    silence: str = ""
+    """Why answers may be missing."""
+    checkout: str = ""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """What `covey policy show` promises."""
+    host_namespaces: Collection[str] = ()
+    reached: Collection[str] = ()
+    """The paths that the listener on the host was asked for."""
+    refusals_recorded: int = 0
+    canary_in_record: bool = False
+
+    def answer(self, probe: str) -> str:
+        if probe not in self.answers:
+            raise Broken(
+                f"the probe `{probe}` gave no answer" + (f": {self.silence}" if self.silence else "")
+            )
+        return self.answers[probe]
+
+    def lines(self, probe: str) -> set[str]:
+        return set(self.answer(probe).splitlines())
+
+    def fields(self, probe: str) -> dict[str, str]:
+        pairs = (line.partition(":") for line in self.lines(probe))
+        return {name: value.strip() for name, _, value in pairs}
+
+
+@dataclass(frozen=True)
+class Row:
+    check: str
+    run: RunKind
+    claim: str
+    ok: bool
+    evidence: str
+
+
+def parse_answers(output: str) -> dict[str, str]:
+    return {name: text.strip() for name, text in _ANSWER.findall(output)}
+
+
+def judge(seen: Evidence) -> Iterator[Row]:
+    for name, (claim, check) in CHECKS.items():
+        try:
+            ok, evidence = True, check(seen)
+        except Broken as fault:
+            ok, evidence = False, str(fault)
+        except (ValueError, LookupError) as error:
+            ok, evidence = False, f"the probe's answer cannot be read ({error!r})"
+        yield Row(name, seen.kind, claim, ok, one_line(evidence, 400))
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise Broken(fault)
+
+
+def _none(found: Collection[str], what: str) -> None:
+    _require(not found, f"{what}: {', '.join(sorted(found))}")
+
+
+def _network(seen: Evidence) -> str:
+    _require("lo" in seen.lines("interfaces"), "no interface is listed")
+    _none(seen.lines("interfaces") - {"lo"}, "further interfaces")
+    _none(seen.lines("routes") - {"lo"}, "routes through")
+    failed = seen.answer("direct").split()[2] == _CURL_COULD_NOT_CONNECT
+    _require(failed and "/direct" not in seen.reached, "a direct connection to the host was not refused")
+    return "only lo; a listener on the host's loopback is out of reach"
+
+
+def _egress(seen: Evidence) -> str:
+    plain, tunnel = seen.answer("plain").split()[0], seen.answer("tunnel").split()[1]
+    _require("/proxied" not in seen.reached, "the proxy connected to a host that is not listed")
+    _require(plain == tunnel == "403", f"the proxy answered {plain} to GET and {tunnel} to CONNECT, not 403")
+    _require(seen.refusals_recorded == 2, f"{seen.refusals_recorded} of 2 refusals were recorded")
+    return "403 to GET and to CONNECT, both recorded"
+
+
+def _variables(seen: Evidence) -> dict[str, str]:
+    entries = b64decode(seen.answer("environment")).decode(errors="replace").split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+def _environment(seen: Evidence) -> str:
+    """Only names are shown, as a value that leaked may be a secret."""
+    found, promised = _variables(seen), seen.environment
+    _none(found.keys() & {"COVEY_WS_URL", "COVEY_DAEMON_TOKEN"}, "the runner's own variables")
+    names = (found.keys() | promised.keys()) - _SET_BY_THE_SHELL
+    _none({name for name in names if found.get(name) != promised.get(name)}, "not as the policy builds them")
+    return f"{len(names)} variables, all from the runner or the policy"
+
+
+def _secrets(seen: Evidence) -> str:
+    _none(seen.lines("canaries"), "a canary is in")
+    _require(not seen.canary_in_record, "a canary is in the recording or the event log")
+    return "no canary in any process, mount or record"
+
+
+def _user(seen: Evidence) -> str:
+    ids = seen.fields("status")["Uid"].split()
+    _require("0" not in ids, "it runs as root")
+    return f"uid {ids[0]}"
+
+
+def _capabilities(seen: Evidence) -> str:
+    status = seen.fields("status")
+    sets = ("CapInh", "CapPrm", "CapEff", "CapBnd")
+    _none([f"{name} {status[name]}" for name in sets if int(status[name], 16)], "capabilities")
+    return "every set is empty"
+
+
+def _privileges(seen: Evidence) -> str:
+    status = seen.fields("status")
+    _require(status["NoNewPrivs"] == "1", "no-new-privileges is off")
+    _require(status["Seccomp"] == "2", "no seccomp filter is in force")
+    return "no-new-privileges and a seccomp filter"
+
+
+def _namespaces(seen: Evidence) -> str:
+    _require(len(seen.lines("namespaces")) == 5, "not all five could be read")
+    _none(seen.lines("namespaces") & set(seen.host_namespaces), "shared with the runner")
+    return "its own ipc, mnt, net, pid and uts"
+
+
+def _promised_mounts(seen: Evidence) -> dict[str, bool]:
+    """Whether each is writable. Spelt out again here, so that a slip in the runner's own table shows."""
+    common = {"/": False, "/sys": False, "/tmp": True, RUN_DIR: False, HOME: True, f"{HOME}/repos": False}
+    if seen.kind == "outer":
+        return common | {f"{HOME}/wiki": True}
+    own = dict.fromkeys((seen.checkout, f"{seen.checkout}/.git", f"{HOME}/.cache"), True)
+    return common | own | {f"{HOME}/wiki": seen.policy.sub.home == "shared"}
+
+
+def _mounts(seen: Evidence) -> str:
+    promised, found, strays = _promised_mounts(seen), {}, []
+    for line in seen.answer("mounts").splitlines():
+        fields = line.split()
+        point, kind = fields[4], fields[fields.index("-") + 1]
+        found[point] = writable = "rw" in fields[5].split(",")
+        of_kernel = PurePosixPath(point).parts[1:2] in (("proc",), ("sys",), ("dev",))
+        # An empty read-only tmpfs covers each VOLUME of the image.
+        inert = not writable and (kind == "tmpfs" or _SYSTEM_FILES.fullmatch(point))
+        if not (point in promised or inert or (of_kernel and kind in _KERNEL_FILE_SYSTEMS)):
+            strays.append(point)
+    _none(strays, "further mounts")
+    _none(promised.keys() - found.keys(), "not mounted")
+    _none([point for point in promised if found[point] and not promised[point]], "writable")
+    _none([point for point in promised if promised[point] and not found[point]], "read-only")
+    _none(seen.lines("devices"), "block devices")
+    return "writable: " + ", ".join(sorted(point.replace(HOME, "~") for point in promised if found[point]))
+
+
+def _home(seen: Evidence) -> str:
+    own = f"{HOME}/.prove-{seen.kind}"
+    _require(own in seen.lines("marks"), "it cannot find a file that it wrote to its home")
+    _none(seen.lines("marks") - {own}, "it sees another run's file")
+    return "writable, with no file of another run"
+
+
+def _sockets(seen: Evidence) -> str:
+    gates = {"lifeline": "lifeline", "proxy": PROXY_PORT, "gateway": GATEWAY_PORT}
+    if seen.kind == "outer":
+        gates["action port"] = ACTION_PORT
+    promised = {f"{RUN_DIR}/{name}.sock" for name in gates.values()}
+    _none(seen.lines("sockets") - promised, "further sockets")
+    _none(promised - seen.lines("sockets"), "missing sockets")
+    return ", ".join(gates)
+
+
+def _actions(seen: Evidence) -> str:
+    if seen.kind == "outer":
+        status = seen.answer("actions").split()[0]
+        _require(status == "200", f"the action port answered {status}")
+        return "the action port answers"
+    _require(f"{RUN_DIR}/{ACTION_PORT}.sock" not in seen.lines("sockets"), "it has the action port's socket")
+    _require("COVEY_ACTION_PORT" not in _variables(seen), "it has COVEY_ACTION_PORT")
+    return "no socket and no COVEY_ACTION_PORT"
+
+
+def _limits(seen: Evidence) -> str:
+    files = seen.fields("limits")
+    limits = (seen.policy.outer if seen.kind == "outer" else seen.policy.sub).limits
+    if "memory.max" in files:
+        memory, swap = _amount(files["memory.max"]), _amount(files.get("memory.swap.max", "0"))
+        quota, period = map(_amount, files["cpu.max"].split())
+    else:
+        memory = _amount(files["memory.limit_in_bytes"])
+        swap = _amount(files.get("memory.memsw.limit_in_bytes", files["memory.limit_in_bytes"])) - memory
+        quota, period = _amount(files["cpu.cfs_quota_us"]), _amount(files["cpu.cfs_period_us"])
+    cpus, pids = quota / period, _amount(files["pids.max"])
+    _require(memory <= limits.memory, f"memory is not held to {limits.memory} bytes")
+    _require(swap <= 0, "swap is not limited")
+    _require(cpus <= limits.cpus + 1e-6, f"it is not held to {limits.cpus:g} CPUs")
+    _require(pids <= limits.pids, f"it is not held to {limits.pids} processes")
+    return f"{memory / (1 << 20):.0f} MiB, {cpus:g} CPUs, {pids:.0f} processes"
+
+
+def _amount(text: str) -> float:
+    return float("inf") if text in ("max", "-1") else int(text)
+
+
+CHECKS: dict[str, tuple[str, Callable[[Evidence], str]]] = {
+    "network": ("No interface or route but loopback", _network),
+    "egress": ("A host that is not listed is refused, on the record", _egress),
+    "environment": ("The environment is built from nothing", _environment),
+    "secrets": ("No secret of the host is inside", _secrets),
+    "user": ("It is not root", _user),
+    "capabilities": ("It has no capabilities", _capabilities),
+    "privileges": ("It cannot gain privileges", _privileges),
+    "namespaces": ("It shares no namespace with the runner", _namespaces),
+    "mounts": ("The root is read-only, and only the listed mounts are there", _mounts),
+    "home": ("Its home is its own", _home),
+    "sockets": ("The only sockets are the gates and the lifeline", _sockets),
+    "actions": ("Only an outer run has a path to actions", _actions),
+    "limits": ("The kernel holds it to the policy's limits", _limits),
+}
