@@ -46,6 +46,11 @@ class StateDir:
         """Per living container: its sockets and read-only files."""
         return self.root / "sandboxes"
 
+    @property
+    def demos(self) -> Path:
+        """Per `covey demo`: the sample's remote and the timeline."""
+        return self.root / "demos"
+
     def agent(self, name: str) -> Path:
         """An agent's wiki, package caches and daily ledger."""
         return self.root / "agents" / name

@@ -1,6 +1,7 @@
-"""Keeps untrusted text harmless on a terminal and in a log."""
+"""Text for terminals and logs: untrusted text made harmless, and times."""
 
 import re
+import time
 
 # Control characters but tab and newline, bidirectional overrides, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,3 +16,15 @@ def one_line(text: str, width: int = 200) -> str:
     """Printable text on a single line, with a mark where it was cut."""
     line = printable(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def duration(seconds: float) -> str:
+    """Such as `8s`, `3m 05s` or `2h 10m`."""
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def iso_time(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(timestamp))

@@ -1,0 +1,73 @@
+"""Asking for, deciding and using approvals. Each step is a claim, so an approval is used once."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from runner.errors import RefusedError, UsageError
+from runner.record.model import Approval, TaskState
+from runner.record.store import TaskRecord, TaskStore
+from runner.text import one_line
+
+MAX_PENDING = 20
+
+
+def take(record: TaskRecord, fingerprint: str) -> Approval | None:
+    """The approval that speaks for this call, if any. One that was granted is now used up."""
+    with record.log.claim():
+        for approval in record.fold().approvals.values():
+            if approval.fingerprint == fingerprint and approval.status not in {"used", "expired"}:
+                if approval.status != "pending" and not approval.used:
+                    record.log.append("approval_used", id=approval.id)
+                    record.fold()
+                return approval
+    return None
+
+
+def request(record: TaskRecord, fingerprint: str, diff: str, lifetime: float, **details: Any) -> Approval:
+    with record.log.claim():
+        task = record.fold()
+        for approval in task.pending_approvals:
+            if approval.fingerprint == fingerprint:
+                return approval
+        if len(task.pending_approvals) >= MAX_PENDING:
+            raise RefusedError(
+                f"{MAX_PENDING} approvals are already pending. End your turn and wait for them."
+            )
+        name = f"{record.id}-a{len(task.approvals) + 1}"
+        record.save_diff(name, diff)
+        expires = time.time() + lifetime
+        record.log.append("approval_requested", id=name, fingerprint=fingerprint, expires=expires, **details)
+        return record.fold().approvals[name]
+
+
+def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
+    task, _, number = name.removeprefix("approval:").rpartition("-a")
+    try:
+        record = store.open(task)
+        return record, record.fold().approvals[f"{record.id}-a{number}"]
+    except (UsageError, KeyError):
+        raise UsageError(
+            f"There is no approval {one_line(name, 60)!r}. `covey approvals` lists them."
+        ) from None
+
+
+def decide(record: TaskRecord, name: str, *, approved: bool, by: str, comment: str = "") -> Approval:
+    with record.log.claim():
+        approval = record.fold().approvals[name]
+        if approval.status == "expired":
+            raise RefusedError(
+                f"Approval {name} has expired. `covey resume {record.id}` lets the task ask again."
+            )
+        if approval.status != "pending":
+            verb = "approved" if approval.approved else "denied"
+            raise RefusedError(f"Approval {name} was already {verb} by {approval.decided_by}.")
+        record.log.append("approval_decided", id=name, approved=approved, by=by, comment=comment)
+        return record.fold().approvals[name]
+
+
+def pending(store: TaskStore) -> Iterator[tuple[TaskState, Approval]]:
+    """Those that wait for a person, newest task first."""
+    for task in store.states():
+        if task.status not in {"stopped", "done"}:
+            yield from ((task, approval) for approval in task.pending_approvals)

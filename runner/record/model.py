@@ -1,0 +1,173 @@
+"""What the folds of an event log know about a task, its runs and its approvals."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal[
+    "queued",
+    "running",
+    "waiting",
+    "done",
+    "failed",
+    "blocked",
+    "escalated",
+    "turns_exhausted",
+    "budget_exhausted",
+    "timeout",
+    "stopped",
+    "refused",
+    "lost",
+]
+LIVE: frozenset[Status] = frozenset({"running", "waiting"})
+
+
+@dataclass(frozen=True)
+class TaskRequest:
+    """What was asked for. It names the policy and does not copy it: a resumed task is under today's."""
+
+    kind: Literal["run", "code", "exec", "team"]
+    text: str
+    agent: str = "default"
+    policy: str | None = None
+    budget_usd: float | None = None
+    model: str | None = None
+    max_turns: int | None = None
+    harness: Literal["full", "instructions", "none"] | None = None
+    parent: str | None = None
+    """The task whose run created this one."""
+    key: str | None = None
+    depth: int = 0
+    heartbeat: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a task ended."""
+
+    status: Status
+    result: str = ""
+    error: str | None = None
+    question: str | None = None
+    correlation_key: str | None = None
+
+
+@dataclass(frozen=True)
+class ChangeLists:
+    changed_files: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class RunState:
+    id: str
+    kind: Literal["outer", "sub", "setup", "exec"]
+    started: float
+    assignment: str = ""
+    dir: str = ""
+    checkout: str | None = None
+    """The host path."""
+    parent: str | None = None
+    member: str | None = None
+    session: str | None = None
+    policy: str = ""
+    policy_digest: str = ""
+    status: Status = "running"
+    ended: float | None = None
+    result: str = ""
+    error: str | None = None
+    exit_code: int | None = None
+    turns: int = 0
+    tool_calls: int = 0
+    cost_usd: float = 0.0
+    """Its own requests, without those of its sub-runs."""
+    changes: ChangeLists | None = None
+    refused_hosts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or time.time()) - self.started
+
+
+@dataclass
+class Approval:
+    id: str
+    action: str
+    params: Mapping[str, Any]
+    fingerprint: str
+    """A digest of the one call that it covers."""
+    requested: float
+    expires: float
+    reason: str = ""
+    member: str | None = None
+    project: str | None = None
+    tree: str | None = None
+    harness: tuple[Mapping[str, Any], ...] = ()
+    """For `dev:agent`: the checkout's executable configuration (kind, file, line, command)."""
+    approved: bool | None = None
+    decided_by: str | None = None
+    decided_at: float | None = None
+    comment: str = ""
+    used: bool = False
+    """The call was made, or its caller was told of the denial."""
+
+    @property
+    def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
+        if self.approved is False:
+            return "denied"
+        if self.used:
+            return "used"
+        if time.time() >= self.expires:
+            return "expired"
+        return "approved" if self.approved else "pending"
+
+
+@dataclass
+class TaskState:
+    id: str
+    request: TaskRequest
+    created: float
+    outcome: Outcome
+    started: float | None = None
+    """When it was last started or resumed."""
+    ended: float | None = None
+    starts: int = 0
+    policy: str = ""
+    policy_digest: str = ""
+    budget_usd: float | None = None
+    daily_usd: float | None = None
+    cost_usd: float = 0.0
+    stop_requested: bool = False
+    answer: str | None = None
+    """A person's answer that the task has not been given yet."""
+    checkouts: list[str] = field(default_factory=list)
+    """Host paths."""
+    notices: list[str] = field(default_factory=list)
+    runs: dict[str, RunState] = field(default_factory=dict)
+    approvals: dict[str, Approval] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        return self.outcome.status
+
+    @property
+    def turns(self) -> int:
+        """Of the runs that the task itself started."""
+        return sum(run.turns for run in self.runs.values() if run.parent is None)
+
+    @property
+    def refused_hosts(self) -> Counter[str]:
+        return sum((run.refused_hosts for run in self.runs.values()), Counter())
+
+    @property
+    def pending_approvals(self) -> list[Approval]:
+        return [approval for approval in self.approvals.values() if approval.status == "pending"]
+
+    @property
+    def resumable(self) -> bool:
+        return self.request.kind != "exec" and self.status not in {*LIVE, "queued", "done", "refused"}

@@ -1,0 +1,179 @@
+"""The tasks in a state directory, and who is driving each."""
+
+import fcntl
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from runner.errors import RefusedError, UsageError
+from runner.record.budget import Budget, DailyLimit
+from runner.record.events import EventLog
+from runner.record.fold import TaskFold
+from runner.record.model import LIVE, Outcome, TaskRequest, TaskState
+from runner.state import StateDir
+from runner.text import one_line
+
+_TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+
+
+class TaskRecord:
+    """One task's files. Its driver holds `owner.lock`, which the kernel frees at its death."""
+
+    def __init__(self, state: StateDir, task: str) -> None:
+        self.id = task
+        self.dir = state.tasks / task
+        self.log = EventLog(self.dir / "events.jsonl")
+        self.recording_path = self.dir / "recording.jsonl"
+        self._state_dir = state
+        self._fold = TaskFold(task, self.log)
+        self._folding = threading.Lock()
+
+    def diff_path(self, name: str) -> Path:
+        """Where the diff of a sub-run or an approval is kept, by its id."""
+        return self.dir / "diffs" / f"{name}.diff"
+
+    def save_diff(self, name: str, diff: str) -> None:
+        self.diff_path(name).parent.mkdir(exist_ok=True)
+        self.diff_path(name).write_text(diff, encoding="utf-8", errors="backslashreplace")
+
+    def diff(self, name: str) -> str:
+        try:
+            return self.diff_path(name).read_bytes().decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def fold(self) -> TaskState:
+        """The state as logged. Later calls update the same object."""
+        with self._folding:
+            task = self._fold.state()
+        if task is None:
+            raise UsageError(f"There is no task {self.id}. `covey ls` lists the tasks.")
+        return task
+
+    def exists(self) -> bool:
+        """False until its first event is written."""
+        with self._folding:
+            return self._fold.state() is not None
+
+    def state(self) -> TaskState:
+        """The true state: a task whose runner died is recorded as lost first."""
+        if self.fold().status in LIVE:
+            with suppress(BlockingIOError), self.owned(wait=False):
+                if self.fold().status in LIVE:
+                    self.end(
+                        Outcome("lost", error="The runner died while this task ran. Its checkouts are kept.")
+                    )
+        return self.fold()
+
+    def budget(self) -> Budget:
+        """Under the daily limit that held when the task was last started."""
+        task = self.fold()
+        ledger = self._state_dir.agent(task.request.agent)
+        return Budget(
+            self.log, self.id, None if task.daily_usd is None else DailyLimit(ledger, task.daily_usd)
+        )
+
+    @contextmanager
+    def started(self, accept: Callable[[TaskState], None]) -> Iterator[None]:
+        """Become the task's only driver. `accept` sees its state first, and raises to decline."""
+        self.state()
+        with ExitStack() as stack:
+            with self.log.claim():
+                if self.fold().status in LIVE:
+                    raise RefusedError(
+                        f"Task {self.id} is running. Follow it with `covey logs -f {self.id}`."
+                    )
+                accept(self.fold())
+                stack.enter_context(self.owned())
+                self.log.append("task_started")
+            yield
+
+    def end(self, outcome: Outcome) -> None:
+        """For the holder of `owner.lock`. What was reserved and never settled counts as spent."""
+        self.budget().book_open_reservations()
+        self.log.append("task_ended", **asdict(outcome))
+
+    def request_stop(self, by: str) -> None:
+        """Ask its driver to stop. A task that is queued or waits for a person ends at once."""
+        self.state()
+        with self.log.claim():
+            status = self.fold().status
+            if status not in {*LIVE, "queued", "blocked", "escalated"}:
+                raise RefusedError(
+                    f"Task {self.id} has already ended ({status}), so there is nothing to stop."
+                )
+            self.log.append("stop_requested", by=by)
+            if status not in LIVE:
+                self.log.append("task_ended", **asdict(Outcome("stopped", error=f"Stopped by {by}.")))
+
+    @contextmanager
+    def owned(self, *, wait: bool = True) -> Iterator[None]:
+        """Hold `owner.lock`. Unless the task is live, any other holder is about to let go."""
+        with (self.dir / "owner.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+
+
+class TaskStore:
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+
+    def ids(self) -> list[str]:
+        """Newest first: an id begins with the time of its creation."""
+        try:
+            names = os.listdir(self._state.tasks)
+        except FileNotFoundError:
+            return []
+        return sorted(filter(_TASK_ID.fullmatch, names), reverse=True)
+
+    def states(self) -> Iterator[TaskState]:
+        """Newest first, each read only when it is asked for."""
+        for task in self.ids():
+            record = TaskRecord(self._state, task)
+            if record.exists():
+                yield record.state()
+
+    def open(self, name: str) -> TaskRecord:
+        """The task with this id, or the only one whose id begins or ends so."""
+        if _TASK_ID.fullmatch(name):
+            matches = [name]
+        else:
+            matches = [task for task in self.ids() if name and (task.startswith(name) or task.endswith(name))]
+        if len(matches) > 1:
+            raise UsageError(
+                f"{len(matches)} tasks match {name}. Give more of the id; `covey ls` lists them."
+            )
+        if not matches or not (record := TaskRecord(self._state, matches[0])).exists():
+            raise UsageError(f"There is no task {one_line(name, 60)!r}. `covey ls` lists the tasks.")
+        return record
+
+    def enqueue(self, request: TaskRequest) -> TaskRecord:
+        """A new task for `covey serve` to start."""
+        record = self._new_record()
+        record.log.append("task_created", **asdict(request), queued=True)
+        return record
+
+    @contextmanager
+    def begin(self, request: TaskRequest) -> Iterator[TaskRecord]:
+        """A new task that this process drives."""
+        record = self._new_record()
+        with record.owned():
+            record.log.append("task_created", **asdict(request), queued=False)
+            record.log.append("task_started")
+            yield record
+
+    def _new_record(self) -> TaskRecord:
+        now = datetime.now(UTC)
+        # The fraction of the second comes first, so that ids sort by age.
+        suffix = f"{now.microsecond * 4096 // 10**6:03x}{os.urandom(2).hex()[:3]}"
+        record = TaskRecord(self._state, f"{now:%Y%m%d-%H%M%S}-{suffix}")
+        try:
+            record.dir.mkdir(parents=True)
+        except FileExistsError:
+            return self._new_record()
+        return record
