@@ -1,0 +1,103 @@
+"""Turns a RunSpec into a SandboxSpec: its directories, environment and program."""
+
+import hashlib
+from pathlib import Path
+
+from runner.checkout.model import FORCE_ADDED
+from runner.checkout.workspace import Workspace
+from runner.claude.launch import Launch, base_env, launch
+from runner.gates.credential import find_credential, placeholder_env
+from runner.runs.clients import client_files
+from runner.runs.context import TaskContext
+from runner.runs.environment import ACTION_PORT, CA_BUNDLE, build_environment, ca_bundle
+from runner.runs.layout import CHECKOUT, Source, mount_table
+from runner.runs.spec import Command, RunSpec
+from runner.sandbox.mounts import own_directory
+from runner.sandbox.spec import HOME, Gate, Mount, SandboxSpec, sandbox_user
+
+# Only the sub-run's git knows which ignored files were force-added. The host reads this as an untrusted hint.
+_THEN_LIST_FORCE_ADDED = (
+    '"$@"; status=$?; '
+    "timeout -s KILL 10 sh -c "
+    f"'git -c core.fsmonitor=false ls-files -zci --exclude-standard >.git/{FORCE_ADDED}' "
+    "</dev/null >/dev/null 2>&1; exit $status"
+)
+
+
+def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, bytes]:
+    """The sandbox, and the prompt for its stdin. Prepares directories on the host, so it blocks."""
+    settings, checkout = task.settings, spec.checkout
+    project = settings.projects.get(checkout.project or "") if checkout else None
+    image = task.engine.image(project.image if project and project.image else settings.image)
+    workspace = (
+        Workspace(settings.state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
+    )
+    home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
+    program = _program(spec, home)
+    mounts = _mounts(task, spec, workspace, home)
+    children = {mount.target.removeprefix(f"{HOME}/").partition("/")[0] for mount in mounts[1:]}
+    own_directory(home, {*children, *program.mount_points, *(["scratch"] if spec.kind == "outer" else [])})
+    if spec.kind == "outer":
+        own_directory(home / "scratch", [task.record.id])
+    bundle = ca_bundle(settings.ca_file) if settings.ca_file else None
+    claude_env = {**program.env, **placeholder_env(find_credential(settings))}
+    sandbox = SandboxSpec(
+        name=checkout.id if checkout else spec.id,
+        image=image,
+        argv=("sh", "-c", _THEN_LIST_FORCE_ADDED, "covey", *program.argv)
+        if checkout
+        else tuple(program.argv),
+        work_dir=spec.work_dir,
+        env=build_environment(spec.kind, spec.rules.env, claude_env, own_ca=settings.ca_file is not None),
+        mounts=(*mounts, *program.mounts),
+        gates=gates,
+        files={**program.files, **client_files(bundle), **({CA_BUNDLE: bundle} if bundle else {})},
+        limits=spec.rules.limits,
+        runtime=spec.policy.runtime,
+        min_free_disk=settings.min_free_disk,
+    )
+    return sandbox, program.stdin
+
+
+def _program(spec: RunSpec, home: Path) -> Launch:
+    if isinstance(spec.program, Command):
+        return Launch(argv=spec.program.argv, env=base_env(), files={}, mounts=(), stdin=b"", mount_points=())
+    port = f"http://127.0.0.1:{ACTION_PORT}"
+    return launch(
+        spec.program,
+        work_dir=spec.work_dir,
+        home=home,
+        checkout=spec.checkout.path if spec.checkout else None,
+        harness=spec.policy.sub.harness if spec.kind == "sub" else "none",
+        action_url=f"{port}/mcp" if spec.action_port else None,
+        hook_url=f"{port}/hooks" if spec.hooks else None,
+    )
+
+
+def _mounts(task: TaskContext, spec: RunSpec, workspace: Workspace, home: Path) -> list[Mount]:
+    checkout = spec.checkout
+    sources: dict[Source, Path] = {
+        "home": home,
+        "repos": workspace.repos_dir,
+        "wiki": own_directory(task.wiki_dir),
+    }
+    if spec.kind == "sub":
+        sources["cache"] = own_directory(_cache_dir(task, spec))
+        sources["cache"].touch()  # `covey gc` goes by this time.
+    if checkout:
+        # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.
+        empty = own_directory(checkout.store / "mount-point", [checkout.name])
+        sources |= {"empty": empty, "checkout": checkout.path, "git": checkout.git_dir}
+    inside = checkout.sandbox_path if checkout else CHECKOUT
+    return [
+        Mount(sources[row.source], row.target.replace(CHECKOUT, inside), row.writable)
+        for row in mount_table(spec.kind, spec.policy)
+        if row.source in sources
+    ]
+
+
+def _cache_dir(task: TaskContext, spec: RunSpec) -> Path:
+    """A cache can be poisoned, so it is shared only among runs that are trusted alike."""
+    project = (spec.checkout.project or spec.checkout.url) if spec.checkout else ""
+    key = hashlib.sha256(f"{project}\0{spec.policy.digest}".encode(errors="surrogateescape")).hexdigest()[:16]
+    return task.settings.state.agent(task.agent.name) / "caches" / key

@@ -1,0 +1,81 @@
+"""Where a container's output goes: into the recording, and into what is known of the run's ending."""
+
+import asyncio
+import codecs
+from collections.abc import AsyncIterator
+from typing import Any
+
+from runner.claude.stream import LineReader, Progress
+from runner.runs.context import TaskContext
+from runner.runs.spec import Command, RunSpec
+from runner.sandbox.spec import Sink, Streams
+
+_TAIL_BYTES = 4096
+
+
+class Output:
+    def __init__(self, task: TaskContext, spec: RunSpec) -> None:
+        self.progress = Progress()
+        self.has_result = asyncio.Event()
+        self._task = task
+        self._spec = spec
+        self._reader = LineReader()
+        self._tail = b""
+        self._first = True
+
+    @property
+    def tail(self) -> str:
+        """The end of what Claude Code wrote to stderr, or of all that a command wrote."""
+        return self._tail.decode(errors="replace").strip()
+
+    def streams(self, prompt: bytes) -> Streams:
+        program = self._spec.program
+        if isinstance(program, Command):
+            return Streams(
+                self._text("stdout", program.stdout), self._text("stderr", program.stderr), program.stdin
+            )
+
+        async def stdin() -> AsyncIterator[bytes]:
+            yield prompt
+
+        return Streams(self._stream_lines, self._text("stderr", None), stdin())
+
+    def close(self) -> None:
+        self._observe(self._reader.close())
+
+    async def _stream_lines(self, chunk: bytes) -> None:
+        self._observe(self._reader.feed(chunk))
+
+    def _observe(self, lines: list[dict[str, Any]]) -> None:
+        for line in lines:
+            self.progress.observe(line)
+            self._record(line)
+        if self.progress.result:
+            self.has_result.set()
+
+    def _text(self, stream: str, forward: Sink | None) -> Sink:
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+        async def sink(chunk: bytes) -> None:
+            self._tail = (self._tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            if not self._task.recording.full:
+                self._record({"type": "covey", "subtype": stream, "text": decoder.decode(chunk)})
+            if forward:
+                await forward(chunk)
+
+        return sink
+
+    def _record(self, line: dict[str, Any]) -> None:
+        spec, recording = self._spec, self._task.recording
+        if recording.full:
+            return
+        label: dict[str, Any] = {"covey_run": spec.id}
+        if spec.kind == "sub":
+            assignment = {"task": spec.assignment} if self._first else {}
+            label = {"covey_sub_agent": {"dir": spec.work_dir, "run": spec.id, **assignment}}
+        self._first = False
+        recording.append(line, label)
+        if recording.full:
+            self._task.notify(
+                "The recording reached its cap (max_recording) and stops there. The task goes on."
+            )

@@ -1,0 +1,29 @@
+"""Which policy a sub-run is under."""
+
+from runner.checkout.model import Checkout
+from runner.policy.model import Policy
+from runner.policy.resolve import sub_policy, tighter_harness
+from runner.runs.context import TaskContext
+
+
+def checkout_policy(task: TaskContext, checkout: Checkout | None) -> Policy:
+    """Its project's policy if it names one, else the task's. `--harness` can only tighten either."""
+    policy = sub_policy(task.settings, task.policy, checkout.project if checkout else None)
+    asked = task.record.fold().request.harness
+    if asked is None or asked == policy.sub.harness:
+        return policy
+    if tighter_harness(asked, policy.sub.harness) != asked:
+        task.notify(
+            f"--harness {asked} cannot loosen policy {policy.name}: the harness stays {policy.sub.harness}."
+        )
+        return policy
+    return policy.model_copy(update={"sub": policy.sub.model_copy(update={"harness": asked})})
+
+
+def warn_without_egress(task: TaskContext, policy: Policy) -> None:
+    """Before money goes on a build that cannot fetch its dependencies."""
+    if not policy.sub.egress:
+        task.notify(
+            f"Policy {policy.name} allows no egress, so a sub-run cannot install packages. "
+            "`covey init` writes a policy under which it can."
+        )

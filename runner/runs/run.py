@@ -1,0 +1,110 @@
+"""One run in one sandbox. It is logged before its container exists, and always ends with a status."""
+
+import asyncio
+from dataclasses import replace
+
+from runner.claude.ending import ending, exit_error
+from runner.claude.launch import Conversation
+from runner.record.model import Status
+from runner.runs.assemble import assemble
+from runner.runs.context import TaskContext
+from runner.runs.gates import RunGates
+from runner.runs.output import Output
+from runner.runs.spec import RunResult, RunSpec
+from runner.runs.stopping import alongside, to_the_end
+from runner.sandbox.spec import Exit
+
+LINGER_SECONDS = 10.0
+"""How long Claude Code may live on after it printed its result."""
+
+
+async def run(task: TaskContext, spec: RunSpec, stop: asyncio.Event) -> RunResult:
+    """Raises where the sandbox failed; a program that failed is a result. Cancelling it stops the run."""
+    halt = asyncio.Event()
+    return await to_the_end(_recorded(task, spec, stop, halt), halt)
+
+
+async def _recorded(task: TaskContext, spec: RunSpec, stop: asyncio.Event, halt: asyncio.Event) -> RunResult:
+    log, output = task.record.log, Output(task, spec)
+    log.append(
+        "run_started",
+        run=spec.id,
+        kind=spec.label,
+        assignment=spec.assignment,
+        dir=spec.work_dir,
+        checkout=str(spec.checkout.path) if spec.checkout else None,
+        parent=spec.parent,
+        member=spec.member,
+        session=spec.program.session if isinstance(spec.program, Conversation) else None,
+        policy=spec.policy.name,
+        policy_digest=spec.policy.digest,
+    )
+    result = RunResult("stopped", error="Stopped before it started.")
+    try:
+        task.budget.open(spec.id, _parent_account(task, spec), None)
+        if not stop.is_set():
+            result = await _in_sandbox(task, spec, output, stop, halt)
+    except Exception as error:
+        result = RunResult("failed", error=str(error) or type(error).__name__)
+        raise
+    finally:
+        task.budget.close(spec.id)
+        log.append(
+            "run_ended",
+            run=spec.id,
+            status=result.status,
+            result=result.result,
+            error=result.error,
+            exit_code=result.exit_code,
+            turns=output.progress.turns,
+            tool_calls=output.progress.tool_calls,
+        )
+    return replace(result, cost_usd=task.budget.spent(spec.id))
+
+
+def _parent_account(task: TaskContext, spec: RunSpec) -> str:
+    """Where a project's policy has a budget of its own, all of that project's runs share it."""
+    limit = spec.policy.budget.usd
+    if limit is None or limit == task.policy.budget.usd or not spec.checkout:
+        return spec.account
+    account = f"project {spec.checkout.project} in {spec.account}"
+    task.budget.open(account, spec.account, limit)
+    return account
+
+
+async def _in_sandbox(
+    task: TaskContext, spec: RunSpec, output: Output, stop: asyncio.Event, halt: asyncio.Event
+) -> RunResult:
+    gates = RunGates(task, spec)
+    sandbox, prompt = await asyncio.to_thread(assemble, task, spec, gates.all())
+    lingered = False
+
+    async def pass_on_stop() -> None:
+        await stop.wait()
+        halt.set()
+
+    async def end_lingering() -> None:
+        nonlocal lingered
+        await output.has_result.wait()
+        await asyncio.sleep(LINGER_SECONDS)
+        lingered = not halt.is_set()
+        halt.set()
+
+    async with alongside(pass_on_stop(), end_lingering()):
+        exit = await task.engine.run(sandbox, output.streams(prompt), halt)
+    output.close()
+    result = _result(spec, output, Exit(0) if lingered else exit)
+    if gates.budget_refusal and result.status in {"done", "failed"}:
+        return replace(result, status="budget_exhausted", error=gates.budget_refusal)
+    return result
+
+
+def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:
+    code = exit.code if exit.cause in {"exited", "out_of_memory"} else None
+    if isinstance(spec.program, Conversation):
+        end = ending(output.progress, exit, output.tail)
+        return RunResult(end.status, end.result, end.error, code)
+    status: Status = "done" if exit == Exit(0) else "failed"
+    if exit.cause in {"stopped", "timeout"}:
+        status = "stopped" if exit.cause == "stopped" else "timeout"
+    return RunResult(status, output.tail, None if exit.cause == "exited" else exit_error(exit), code)
