@@ -1,0 +1,106 @@
+"""What an action is. It is prepared, then judged by the guards, and only then performed."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from runner.checkout.model import Checkout
+from runner.checkout.workspace import Workspace
+from runner.errors import UsageError
+from runner.runs.context import TaskContext
+from runner.settings import Project
+from runner.text import one_line
+
+
+class Params(BaseModel):
+    """An action's params. Field descriptions reach the model as the tool's schema."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is calling: known from the socket that the call came on, never from the call."""
+
+    task: TaskContext
+    run: str | None
+    """The outer run; None for `covey code`."""
+    member: str | None = None
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.task.workspace(self.member)
+
+    @property
+    def projects(self) -> dict[str, Project]:
+        return self.task.settings.projects_of(self.task.agent)
+
+    def project(self, name: str | None) -> Project:
+        """One of the agent's projects. Every action is confined to these."""
+        if name is None or name not in self.projects:
+            known = (
+                ", ".join(self.projects) or "none; the operator adds them under [projects] in the settings"
+            )
+            raise UsageError(f"{one_line(str(name), 80)!r} is not one of your projects. They are: {known}.")
+        return self.projects[name]
+
+    def checkout(self, sandbox_path: str) -> Checkout:
+        """One of the caller's own checkouts, of a project that is still the agent's."""
+        checkout = self.workspace.find(sandbox_path)
+        self.project(checkout.project)
+        return checkout
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A call as the host understands it: what the guards judge, and what an approval covers."""
+
+    perform: Callable[[], Awaitable[Any]]
+    """Returns the `data` of the reply, or raises CoveyError."""
+    params: Mapping[str, Any]
+    project: str | None = None
+    checkout: Checkout | None = None
+    tree: str | None = None
+    paths: tuple[str, ...] = ()
+    runs_harness: bool = False
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    summary: str
+    schema: Mapping[str, Any] = field(repr=False)
+    prepare: Callable[[Caller, Mapping[str, Any]], AbstractAsyncContextManager[Plan]]
+    """Changes nothing. It holds whatever must stay as it is until the plan has been performed."""
+    bridged: bool = False
+    listed: bool = True
+    """False for an alias, which can be called but is not offered."""
+
+
+def planned(
+    name: str, summary: str, model: type[P], prepare: Callable[[Caller, P], AbstractAsyncContextManager[Plan]]
+) -> Action:
+    return Action(
+        name,
+        summary,
+        model.model_json_schema(),
+        lambda caller, raw: prepare(caller, model.model_validate(raw)),
+    )
+
+
+def simple(name: str, summary: str, model: type[P], perform: Callable[[Caller, P], Awaitable[Any]]) -> Action:
+    """An action that its params describe in full. A `project` among them must be one of the agent's."""
+
+    @asynccontextmanager
+    async def prepare(caller: Caller, params: P) -> AsyncIterator[Plan]:
+        values = params.model_dump(mode="json", exclude_none=True)
+        project = caller.project(values["project"]).name if "project" in values else None
+        yield Plan(lambda: perform(caller, params), values, project)
+
+    return planned(name, summary, model, prepare)

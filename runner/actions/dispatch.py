@@ -1,0 +1,132 @@
+"""The one way from a call to an action, by HTTP and by MCP alike."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from runner.actions.base import Action, Caller, Plan
+from runner.actions.permission import Denied, Pending, judge, objection
+from runner.errors import CoveyError, UsageError
+from runner.logs import logger
+from runner.policy.guards import is_offered
+from runner.runs.stopping import in_thread
+from runner.text import one_line
+
+MAX_CALLS = 5000
+"""Per run, so that a flood cannot fill the event log."""
+
+Json = dict[str, Any]
+
+
+class Dispatcher:
+    def __init__(self, caller: Caller, actions: Iterable[Action]) -> None:
+        self._caller = caller
+        self._actions = {action.name: action for action in actions}
+        self._calls = 0
+
+    def all(self) -> Sequence[Action]:
+        return list(self._actions.values())
+
+    def offered(self) -> Sequence[Action]:
+        return [action for action in self._actions.values() if action.listed and self._can_pass(action)]
+
+    async def call(self, action: str, params: Json) -> Json:
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            return {"status": "error", "error": f"This run has made its {MAX_CALLS} calls. End your turn."}
+        outcome: Json = {"status": "error", "error": "The caller hung up."}
+        try:
+            outcome = _redact(await self._outcome(action, params), self._caller.task.settings.secrets())
+            return outcome
+        finally:
+            detail = outcome.get("error") or outcome.get("reason") or _brief(outcome.get("data"))
+            self._caller.task.record.log.append(
+                "action_ended",
+                run=self._caller.run,
+                action=one_line(action, 100),
+                status=outcome["status"],
+                detail=one_line(detail, 500),
+            )
+
+    async def _outcome(self, name: str, params: Json) -> Json:
+        try:
+            return await self._perform(self._find(name), params)
+        except ValidationError as error:
+            return {"status": "error", "error": _explain(self._actions[name], error)}
+        except (CoveyError, OSError) as error:
+            return {"status": "error", "error": str(error)}
+        except Exception as error:
+            logger.exception("Action {} failed", name)
+            return {
+                "status": "error",
+                "error": f"The runner failed on {name} ({type(error).__name__}). Report it.",
+            }
+
+    async def _perform(self, action: Action, params: Json) -> Json:
+        if not self._can_pass(action):
+            # No params could help, so say that and not what is wrong with them.
+            unprepared = Plan(_never, params)
+            reason = (
+                await in_thread(lambda: judge(self._caller, action.name, unprepared, bridged=action.bridged))
+            ).reason
+            return {"status": "denied", "reason": reason}
+        async with action.prepare(self._caller, params) as plan:
+            match await in_thread(lambda: objection(self._caller, action.name, plan, bridged=action.bridged)):
+                case Denied(reason):
+                    return {"status": "denied", "reason": reason}
+                case Pending(approval) as pending:
+                    key = pending.correlation_key
+                    return {"status": "pending_approval", "approval_id": approval, "correlation_key": key}
+                case None:
+                    return {"status": "ok", "data": await plan.perform()}
+
+    def _can_pass(self, action: Action) -> bool:
+        forges = {name: project.forge for name, project in self._caller.projects.items()}
+        return is_offered(self._caller.task.policy.guard, action.name, action.bridged, forges)
+
+    def _find(self, name: str) -> Action:
+        if name in self._actions:
+            return self._actions[name]
+        names = [action.name for action in self.offered()]
+        near = difflib.get_close_matches(name[:100], names, 1)
+        advice = f"Did you mean {near[0]}?" if near else f"You have: {', '.join(names)}."
+        raise UsageError(f"There is no action {one_line(name, 100)!r}. {advice}")
+
+
+async def _never() -> None:
+    raise AssertionError("A denied call is never performed.")
+
+
+def _explain(action: Action, error: ValidationError) -> str:
+    faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    required = action.schema.get("required", ())
+    takes = ", ".join(
+        name if name in required else f"{name}?" for name in action.schema.get("properties", ())
+    )
+    return f"Wrong params for {action.name} ({one_line(faults, 500)}). It takes: {takes or 'nothing'}."
+
+
+def _brief(data: Any) -> str:
+    """The short facts of a reply, such as a branch or a URL."""
+    if not isinstance(data, dict):
+        return ""
+    return ", ".join(
+        f"{key}: {value}" for key, value in data.items() if isinstance(value, str) and 0 < len(value) < 200
+    )
+
+
+def _redact(value: Any, secrets: Sequence[str]) -> Any:
+    """A target system may echo a credential, and this reply goes into a container."""
+    match value:
+        case str():
+            for secret in secrets:
+                value = value.replace(secret, "[secret]")
+            return value
+        case dict():
+            return {_redact(key, secrets): _redact(item, secrets) for key, item in value.items()}
+        case list() | tuple():
+            return [_redact(item, secrets) for item in value]
+        case _:
+            return value
