@@ -1,1 +1,33 @@
-"""covey-runner: a sandboxed task runner for Claude Code agents."""
+"""covey-runner: a sandboxed task runner for Claude Code agents.
+
+The names in `__all__` are the public API. Every module below is internal and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from runner.errors import CoveyError, UsageError
+from runner.version import VERSION as __version__
+
+__all__ = [
+    "CodeResult",
+    "CoveyError",
+    "ExecResult",
+    "TaskResult",
+    "UsageError",
+    "__version__",
+    "code",
+    "exec",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from runner.api import code, exec, run
+    from runner.results import CodeResult, ExecResult, TaskResult
+else:
+
+    def __getattr__(name: str) -> object:
+        """Loaded at first use, so that the command starts quickly."""
+        if name in __all__:
+            return getattr(import_module("runner.api"), name)
+        raise AttributeError(f"module 'runner' has no attribute {name!r}")

@@ -1,5 +1,110 @@
 """`approvals`, `approve` and `deny`."""
 
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from runner.cli.common import Json, examples, note, print_json, say, table, who
+from runner.text import iso_time, one_line
+
+if TYPE_CHECKING:
+    from runner.record.model import Approval
+    from runner.record.store import TaskRecord, TaskStore
+
 app = typer.Typer()
+
+ApprovalId = Annotated[str, typer.Argument(help="An id from `covey approvals`.")]
+Comment = Annotated[str, typer.Option(help="A remark for the record and for the run.")]
+
+
+@app.command(epilog=examples("covey approvals", "covey approvals 20261225-020000-4f1a2c-a1"))
+def approvals(
+    approval_id: Annotated[
+        str | None, typer.Argument(help="Show this one only, whatever its status.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the calls that wait for a person, with their params, diff and executable configuration."""
+    from runner.record.approvals import find, pending
+
+    store = _store()
+    if approval_id:
+        found = [find(store, approval_id)]
+    else:
+        found = [(store.open(task.id), approval) for task, approval in pending(store)]
+    if as_json:
+        print_json([_fields(*pair) for pair in found])
+        return
+    for record, approval in found:
+        _print(record, approval, None if approval_id else 60)
+    if not found:
+        note("No call waits for approval.")
+
+
+@app.command(epilog=examples("covey approve 4f1a2c-a1 && covey resume 4f1a2c"))
+def approve(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) -> None:
+    """Allow one call, once, with exactly those params and that tree."""
+    _decide(approval_id, True, comment, as_json)
+
+
+@app.command(epilog=examples('covey deny 4f1a2c-a1 --comment "Leave the CI file alone"'))
+def deny(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) -> None:
+    """Refuse a call that waits for approval."""
+    _decide(approval_id, False, comment, as_json)
+
+
+def _store() -> "TaskStore":
+    from runner.locate import find_state
+    from runner.record.store import TaskStore
+
+    return TaskStore(find_state())
+
+
+def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
+    from runner.record.approvals import decide, find
+
+    record, approval = find(_store(), name)
+    approval = decide(record, approval.id, approved=approved, by=who(), comment=comment)
+    if as_json:
+        print_json(_fields(record, approval))
+    else:
+        say(f"{approval.action} is {approval.status}. Without `covey serve`, run: covey resume {record.id}")
+
+
+def _fields(record: "TaskRecord", approval: "Approval") -> dict[str, Any]:
+    return {
+        "id": approval.id,
+        "task": record.id,
+        "action": approval.action,
+        "params": approval.params,
+        "status": approval.status,
+        "reason": approval.reason,
+        "project": approval.project,
+        "member": approval.member,
+        "tree": approval.tree,
+        "diff": record.diff(approval.id),
+        "harness": approval.harness,
+        "expires": iso_time(approval.expires),
+        "decided_by": approval.decided_by,
+        "decided_at": approval.decided_at and iso_time(approval.decided_at),
+    }
+
+
+def _print(record: "TaskRecord", approval: "Approval", most_diff_lines: int | None) -> None:
+    say(
+        f"{approval.id}  {approval.action}  {approval.status}, expires {iso_time(approval.expires)}",
+        bold=True,
+    )
+    say(one_line(approval.reason, 400))
+    if approval.decided_at:
+        say(f"Decided by {approval.decided_by} at {iso_time(approval.decided_at)}. {approval.comment}")
+    say(json.dumps(approval.params, indent=2, ensure_ascii=False))
+    if approval.harness:
+        rows = [(row["kind"], f"{row['file']}:{row['line']}", row["command"]) for row in approval.harness]
+        table(("EXECUTABLE", "WHERE", "COMMAND"), rows)
+    lines = record.diff(approval.id).split("\n")
+    for line in lines[:most_diff_lines]:
+        say(line, color={"+": "green", "-": "red"}.get(line[:1]))
+    if most_diff_lines and len(lines) > most_diff_lines:
+        say(f"… {len(lines) - most_diff_lines} more lines: covey approvals {approval.id}\n", bold=True)

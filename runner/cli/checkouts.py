@@ -1,5 +1,133 @@
 """`checkout`, `changes` and `apply`."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from runner.cli.common import (
+    Json,
+    Ref,
+    RepoName,
+    TaskId,
+    Uncommitted,
+    examples,
+    note,
+    open_task,
+    print_json,
+    say,
+)
+from runner.errors import RefusedError, UsageError
+
+if TYPE_CHECKING:
+    from runner.checkout.model import Checkout
+
 app = typer.Typer()
+
+
+@app.command(epilog=examples("covey checkout . --json", "covey checkout shop --ref v2.1"))
+def checkout(
+    repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
+) -> None:
+    """Make a checkout for `covey code` or `covey exec` to work in, and print its path."""
+    from runner.settings import load_settings
+    from runner.tasks.repos import Repo, open_checkout
+
+    opened = open_checkout(load_settings(), Repo(repo, ref, include_uncommitted))
+    for text in opened.notes:
+        note(text)
+    made = opened.checkout
+    if as_json:
+        print_json({"path": str(made.path), "sandbox_path": made.sandbox_path, "baseline": made.baseline})
+    else:
+        say(str(made.path))
+
+
+@app.command(epilog=examples("covey changes CHECKOUT --json", "covey changes CHECKOUT --patch | git apply"))
+def changes(
+    checkout: Annotated[str, typer.Argument(help="The host path of a checkout, or the id of its task.")],
+    patch: Annotated[bool, typer.Option("--patch", help="Print a binary-safe patch.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List what differs from a checkout's baseline."""
+    from dataclasses import asdict
+
+    from runner.checkout.changes import compute_changes, make_patch
+    from runner.cli.summary import print_changes
+    from runner.runs.lists import lists_of
+
+    if patch and as_json:
+        raise UsageError("A patch is not JSON. Give --patch or --json, not both.")
+    known = _find(checkout)
+    found = compute_changes(known)
+    if as_json:
+        print_json(asdict(lists_of(found)))
+    elif not patch:
+        print_changes(lists_of(found))
+    elif sys.stdout.isatty():
+        say(make_patch(known, found).decode(errors="surrogateescape"))
+    else:
+        sys.stdout.buffer.write(make_patch(known, found))
+
+
+@app.command(epilog=examples("covey apply 20261225-020000-4f1a2c", "covey apply 4f1a2c --to ~/src/shop"))
+def apply(
+    task_id: TaskId,
+    to: Annotated[
+        Path | None,
+        typer.Option(help="Your working copy; by default the one it came from, else the current one."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring a task's changes into your own working copy.
+
+    The merge is three-way and leaves them unstaged. On a conflict nothing is touched.
+    """
+    from dataclasses import asdict
+
+    from runner.checkout.apply import apply_changes
+    from runner.checkout.changes import compute_changes
+    from runner.checkout.lock import lock_checkout
+    from runner.cli.summary import print_changes
+    from runner.locate import find_state
+    from runner.runs.lists import lists_of
+    from runner.sandbox.docker_engine import DockerEngine
+
+    known = _find(task_id)
+    origin = Path(known.url)
+    target = to or (origin if origin.is_absolute() and (origin / ".git").exists() else Path.cwd())
+    with lock_checkout(known, DockerEngine(find_state()).reap):
+        found = compute_changes(known)
+        apply_changes(known, found, target)
+    if as_json:
+        print_json({"to": str(target.resolve()), **asdict(lists_of(found))})
+    else:
+        say(f"Applied to {target}, unstaged:", bold=True)
+        print_changes(lists_of(found))
+
+
+def _find(name: str) -> "Checkout":
+    """A checkout by its host path, or the only one of a task."""
+    from runner.checkout.workspace import find_checkout
+    from runner.locate import find_state
+
+    state = find_state()
+    if known := find_checkout(state, Path(name)):
+        return known
+    if "/" in name or Path(name).exists():
+        raise UsageError(f"{name} is not one of the runner's checkouts. `covey checkout REPO` makes one.")
+    task = open_task(name).fold()
+    if len(task.checkouts) > 1:
+        raise UsageError(
+            f"Task {task.id} has several checkouts. Name one by its path: {', '.join(task.checkouts)}"
+        )
+    if not task.checkouts:
+        raise UsageError(
+            f"Task {task.id} has no checkout, so it changed nothing. See `covey show {task.id}`."
+        )
+    if known := find_checkout(state, Path(task.checkouts[0])):
+        return known
+    raise RefusedError(
+        f"The checkout of task {task.id} was removed. `covey show {task.id}` still has its diff."
+    )

@@ -4,15 +4,38 @@ Command modules import the rest of the package inside their functions, so that `
 """
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from runner.errors import UsageError
 from runner.text import one_line, printable
 
+if TYPE_CHECKING:
+    from runner.record.store import TaskRecord
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Task = Annotated[str, typer.Argument(help="What to do, or - to read it from stdin.")]
+TaskId = Annotated[str, typer.Argument(help="A task's id, or enough of its beginning or end.")]
+RepoName = Annotated[
+    str,
+    typer.Argument(help="A git URL, a local repository, a project's name, or the host path of a checkout."),
+]
+Ref = Annotated[str | None, typer.Option(help="A branch, tag or commit; HEAD by default.")]
+Uncommitted = Annotated[
+    bool, typer.Option("--include-uncommitted", help="Start from a local repository's working tree.")
+]
+AgentName = Annotated[str | None, typer.Option("--agent", help="An agent in the settings.")]
+PolicyName = Annotated[str | None, typer.Option("--policy", help="A shipped policy's name, or a file.")]
+BudgetUsd = Annotated[
+    float | None,
+    typer.Option("--budget", metavar="USD", help="Spend at most this, within the policy's budget."),
+]
+ModelName = Annotated[str | None, typer.Option("--model", help="A model's id, or an alias such as sonnet.")]
+MaxTurns = Annotated[int | None, typer.Option(help="The turn limit, within the policy's.")]
 
 
 def print_json(value: Any) -> None:
@@ -41,3 +64,36 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def examples(*commands: str) -> str:
     """A help epilog. The backspace keeps the lines from being wrapped into one paragraph."""
     return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def read_task(text: str) -> str:
+    """The task as given, or from stdin where it is `-`."""
+    if text != "-":
+        return text
+    from runner.record.request import MAX_TASK_CHARACTERS
+
+    data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
+    try:
+        return data.decode("utf-16" if data[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig").replace(
+            "\r\n", "\n"
+        )
+    except UnicodeDecodeError:
+        raise UsageError("The task on stdin is not UTF-8 text, or is too long. Save it as UTF-8.") from None
+
+
+def open_task(name: str) -> "TaskRecord":
+    from runner.locate import find_state
+    from runner.record.store import TaskStore
+
+    return TaskStore(find_state()).open(name)
+
+
+def who() -> str:
+    """The person at this terminal, for the record."""
+    import pwd
+
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return f"{os.environ['SUDO_USER']} as {user}" if os.environ.get("SUDO_USER") else user

@@ -1,5 +1,71 @@
 """`gc`."""
 
+import sys
+from typing import Annotated
+
 import typer
 
+from runner.cli.common import Json, examples, note, print_json, say, table
+from runner.errors import CoveyError, UsageError
+
 app = typer.Typer()
+
+
+@app.command(epilog=examples("covey gc", "covey gc --older-than 1d --yes"))
+def gc(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="For checkouts, such as 12h or 0s; else retention.checkouts."),
+    ] = None,
+    abandon: Annotated[
+        bool, typer.Option("--abandon", help="Let tasks go that could still be resumed.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List old checkouts, caches and records, and remove them once you agree."""
+    from runner.sandbox.docker_engine import DockerEngine
+    from runner.settings import load_settings
+    from runner.tasks.garbage import Collector
+    from runner.units import parse_duration
+
+    settings = load_settings()
+    retention = settings.retention
+    if older_than is not None:
+        try:
+            seconds = parse_duration(older_than)
+        except ValueError as error:
+            raise UsageError(f"--older-than: {error}") from None
+        retention = retention.model_copy(update={"checkouts": seconds})
+    engine = DockerEngine(settings.state)
+    engine.reap_orphans()
+    found = Collector(settings.state, retention, engine.reap, abandon).find()
+    if not as_json:
+        if not found:
+            say(
+                "Nothing is old enough to go. A task that can be resumed keeps its checkouts (see --abandon)."
+            )
+            return
+        table(("WHAT", "WHERE"), [(garbage.kind, str(garbage.path)) for garbage in found])
+        yes = yes or (sys.stdin.isatty() and typer.confirm("Remove these?", err=True))
+    errors = {}
+    for garbage in found if yes else ():
+        try:
+            garbage.remove()
+        except (CoveyError, OSError) as error:
+            errors[garbage.path] = str(error)
+            note(f"covey: Kept {garbage.path}: {error}")
+    if as_json:
+        print_json(
+            [
+                {"kind": item.kind, "path": str(item.path), "removed": yes and item.path not in errors}
+                for item in found
+            ]
+        )
+    else:
+        say(
+            f"Removed {len(found) - len(errors)}."
+            if yes
+            else "Nothing was removed. `covey gc --yes` removes these."
+        )
+    raise typer.Exit(1 if errors else 0)

@@ -15,6 +15,7 @@ from runner.cli import (
     harness,
     host,
     policy,
+    prove,  # noqa: F401 - adds its commands to `policy`
     runs,
     service,
     tasks,
@@ -33,7 +34,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (demo, runs, checkouts, tasks, timeline, approvals, harness, policy, audit, service, team, host, gc):
+for module in (
+    demo,
+    runs,
+    checkouts,
+    tasks,
+    timeline,
+    approvals,
+    harness,
+    policy,
+    audit,
+    service,
+    team,
+    host,
+    gc,
+):
     app.add_typer(module.app)
 
 

@@ -1,0 +1,107 @@
+"""The Python API. Each call reads the settings, blocks until its task has ended, and is safe in threads."""
+
+import asyncio
+import os
+import shlex
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from runner.errors import UsageError
+from runner.record.model import TaskRequest, TaskState
+from runner.results import CodeResult, ExecResult, TaskResult, code_fields, exit_code, task_fields
+from runner.runs.spec import Command
+from runner.settings import Settings, load_settings
+from runner.tasks.code import Code
+from runner.tasks.command import Exec
+from runner.tasks.lifecycle import Driver, Work
+from runner.tasks.repos import Repo
+
+_MAX_CAPTURE_BYTES = 16 << 20
+
+
+def run(
+    task: str,
+    *,
+    agent: str | None = None,
+    policy: str | Path | None = None,
+    budget_usd: float | None = None,
+    model: str | None = None,
+    max_turns: int | None = None,
+) -> TaskResult:
+    """An outer run, as `covey run`. Any ending is a result; wrong usage or a failed sandbox raises."""
+    from runner.tasks.outer import work_alone
+
+    settings = load_settings()
+    request = TaskRequest(
+        "run", task, settings.agent(agent).name, _name(policy), budget_usd, model, max_turns
+    )
+    return TaskResult(**task_fields(_start(settings, request, work_alone)))
+
+
+def code(
+    repo: str | Path,
+    task: str,
+    *,
+    ref: str | None = None,
+    include_uncommitted: bool = False,
+    policy: str | Path | None = None,
+    budget_usd: float | None = None,
+    model: str | None = None,
+    max_turns: int | None = None,
+    harness: Literal["full", "instructions", "none"] | None = None,
+) -> CodeResult:
+    """One sub-run in a checkout of `repo`, as `covey code`."""
+    request = TaskRequest("code", task, "default", _name(policy), budget_usd, model, max_turns, harness)
+    work = Code(Repo(os.fspath(repo), ref, include_uncommitted))
+    return CodeResult(**code_fields(_start(load_settings(), request, work)))
+
+
+def exec(
+    command: Sequence[str],
+    *,
+    repo: str | Path | None = None,
+    ref: str | None = None,
+    policy: str | Path | None = None,
+    budget_usd: float | None = None,
+    stdin: bytes = b"",
+) -> ExecResult:
+    """Any command in a sub-run's sandbox, as `covey exec`."""
+    if isinstance(command, str):
+        raise UsageError('Give the command as a list of words, such as ["sh", "-c", "make test"].')
+
+    async def feed() -> AsyncIterator[bytes]:
+        yield stdin
+
+    out, err = _Capture(), _Capture()
+    request = TaskRequest("exec", shlex.join(command), "default", _name(policy), budget_usd)
+    program = Command(tuple(command), feed() if stdin else None, out.write, err.write)
+    state = _start(
+        load_settings(), request, Exec(program, None if repo is None else Repo(os.fspath(repo), ref))
+    )
+    return ExecResult(
+        **code_fields(state),
+        exit_code=exit_code(state),
+        stdout=bytes(out.data),
+        stderr=bytes(err.data),
+        truncated=out.truncated or err.truncated,
+    )
+
+
+def _name(policy: str | Path | None) -> str | None:
+    return os.path.abspath(policy) if isinstance(policy, Path) else policy
+
+
+def _start(settings: Settings, request: TaskRequest, work: Work) -> TaskState:
+    return asyncio.run(Driver.on_docker(settings).start(request, work))
+
+
+class _Capture:
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.truncated = False
+
+    async def write(self, chunk: bytes) -> None:
+        room = _MAX_CAPTURE_BYTES - len(self.data)
+        self.data += chunk[:room]
+        self.truncated |= len(chunk) > room

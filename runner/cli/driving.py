@@ -1,0 +1,58 @@
+"""Driving a task in the foreground. Ctrl-C stops it cleanly, and a second one ends the process at once."""
+
+import asyncio
+import resource
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from runner.cli.common import note
+from runner.record.model import TaskState
+from runner.runs.stopping import alongside
+from runner.settings import Settings
+from runner.tasks.lifecycle import Driver
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def drive(
+    settings: Settings, begin: Callable[[Driver], Awaitable[TaskState]], *, live: bool = True
+) -> TaskState:
+    """`begin` starts or resumes the task. With `live`, its progress shows on stderr."""
+
+    async def main() -> TaskState:
+        driver = replace(Driver.on_docker(settings), on_notice=lambda text: note(f"covey: {text}"))
+        _stop_on_signals(driver.stop)
+        if not live:
+            return await begin(driver)
+        from runner.cli.progress import LiveView
+
+        with ExitStack() as stack:
+            view = LiveView(stack)
+            stack.callback(view.catch_up)
+            async with alongside(view.follow()):
+                return await begin(replace(driver, on_start=view.attach, on_notice=view.write))
+
+    allow_many_files()
+    return asyncio.run(main())
+
+
+def allow_many_files() -> None:
+    """A run's gates can hold more connections than the usual soft limit of 1024 descriptors."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _stop_on_signals(stop: asyncio.Event) -> None:
+    loop = asyncio.get_running_loop()
+
+    def on_signal() -> None:
+        stop.set()
+        loop.remove_signal_handler(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    for number in _SIGNALS:
+        # `nohup` asks for SIGHUP to be ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            loop.add_signal_handler(number, on_signal)

@@ -1,0 +1,81 @@
+"""A task as it runs, on stderr: a line for each tool call, and on a terminal a status line under them."""
+
+import asyncio
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from runner.claude.stream import Progress
+from runner.claude.transcript import ToolCall, steps
+from runner.cli.common import note
+from runner.record.recording import Line, RecordingCursor, run_of
+from runner.record.store import TaskRecord
+from runner.text import duration, one_line, printable
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_POLL_SECONDS = 0.15
+
+
+class LiveView:
+    """It reads the recording, like `covey logs -f`, so the runs know nothing of terminals."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._record: TaskRecord | None = None
+        self._cursor: RecordingCursor | None = None
+        self._runs: defaultdict[str, Progress] = defaultdict(Progress)
+        self._began = time.monotonic()
+        self._status: Status | None = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._status = stack.enter_context(Console(stderr=True).status("Starting"))
+
+    def attach(self, record: TaskRecord) -> None:
+        path = record.recording_path
+        self._record, self._cursor = (
+            record,
+            RecordingCursor(path, path.stat().st_size if path.exists() else 0),
+        )
+        self.write(f"Task {record.id}")
+
+    def write(self, text: str) -> None:
+        if self._status:
+            self._status.console.print(
+                printable(text), style="dim", markup=False, highlight=False, emoji=False
+            )
+        else:
+            note(text)
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if not (self._record and self._cursor):
+            return
+        for line in self._cursor.new():
+            self._show(self._record, line)
+        if self._status:
+            turns = sum(run.turns for run in self._runs.values())
+            calls = sum(run.tool_calls for run in self._runs.values())
+            elapsed = duration(time.monotonic() - self._began)
+            self._status.update(
+                f"{turns} turns · {calls} tool calls · {elapsed} · ${self._record.fold().cost_usd:.2f}"
+            )
+
+    def _show(self, record: TaskRecord, line: Line) -> None:
+        run = record.fold().runs.get(run_of(line))
+        who = f"[{run.member}] " if run and run.member else ""
+        indent = "    " if run and run.parent else "  "
+        if "task" in (sub_agent := line.get("covey_sub_agent", {})):
+            label = "setup" if run and run.kind == "setup" else "sub-run"
+            self.write(f"{indent[2:]}{who}{label} in {sub_agent['dir']}: {one_line(sub_agent['task'], 70)}")
+        self._runs[run_of(line)].observe(line)
+        for step in steps(line):
+            if isinstance(step, ToolCall):
+                self.write(f"{indent}{who}{one_line(f'{step.name} {step.summary}', 100)}")

@@ -1,0 +1,82 @@
+"""How a task ended: the report, the files, and what to do next."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from runner.cli.common import print_json, say
+from runner.record.model import ChangeLists, TaskState
+from runner.results import code_fields, task_fields
+from runner.text import duration, one_line
+
+_MOST_FILES = 50
+_COLORS = {"done": "green", "blocked": "yellow", "escalated": "yellow", "stopped": "yellow"}
+
+
+def finish(state: TaskState, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(code_fields(state) if state.request.kind == "code" else task_fields(state))
+    else:
+        print_summary(state)
+    raise typer.Exit(0 if state.status == "done" else 1)
+
+
+def print_summary(state: TaskState) -> None:
+    outcome = state.outcome
+    if outcome.result:
+        say(f"\n{outcome.result.strip()}")
+    latest = {run.checkout: run.changes for run in state.runs.values() if run.checkout and run.changes}
+    for checkout, changes in latest.items():
+        say(f"\nChanges in {checkout.rpartition('/')[2]}", bold=True)
+        print_changes(changes)
+    if refused := state.refused_hosts:
+        say("\nRefused connections", bold=True)
+        _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
+    seconds = (state.ended or state.created) - (state.started or state.created)
+    facts = f"{state.turns} turns, {duration(seconds)}, ${state.cost_usd:.4f}"
+    say(f"\n{state.status}: {facts}", color=_COLORS.get(state.status, "red"), bold=True)
+    for text in filter(None, (outcome.error, outcome.question)):
+        say(text)
+    for approval in state.pending_approvals:
+        say(one_line(approval.reason, 400))
+    say()
+    for label, command in _next_steps(state, latest):
+        say(f"  {label:<22}{command}")
+
+
+def print_changes(changes: ChangeLists) -> None:
+    if not (changes.changed_files or changes.deleted):
+        say("  none")
+    _print_rows("changed  ", changes.changed_files)
+    _print_rows("deleted  ", changes.deleted)
+    _print_rows("hidden   ", changes.hidden)
+    _print_rows("problem  ", changes.problems, "red")
+    _print_rows("note     ", changes.notes)
+
+
+def _print_rows(label: str, rows: Sequence[str], color: str | None = None) -> None:
+    for row in rows[:_MOST_FILES]:
+        say(f"  {label}" + row.replace("\n", "\\n"), color=color)
+    if len(rows) > _MOST_FILES:
+        say(f"  {label}… and {len(rows) - _MOST_FILES} more (see --json)")
+
+
+def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[str, str]]:
+    steps = [("See what happened:", f"covey show {state.id}")]
+    for approval in state.pending_approvals:
+        steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
+    if state.resumable:
+        steps.append(
+            ("Resume:", f"covey resume {state.id}" + (' --answer "..."' if state.outcome.question else ""))
+        )
+    if state.refused_hosts:
+        steps.append(("Allow those hosts:", f"covey policy learn {state.id}"))
+    if state.request.kind == "code":
+        for checkout, changes in latest.items():
+            if changes.changed_files or changes.deleted:
+                steps.append(("Read the change:", f"covey changes {shlex.quote(checkout)} --patch"))
+                steps.append(("Apply it:", f"covey apply {state.id}"))
+            steps.append(("Go on there:", f'covey code {shlex.quote(checkout)} "..."'))
+    return steps

@@ -1,0 +1,36 @@
+"""The work of `covey exec`: any command in a sub-run's place."""
+
+import asyncio
+from dataclasses import dataclass
+
+from runner.record.model import Outcome, TaskState
+from runner.runs.context import TaskContext
+from runner.runs.policy import checkout_policy
+from runner.runs.run import run
+from runner.runs.spec import Command, RunSpec
+from runner.runs.sub_run import locked, run_in_checkout
+from runner.sandbox.spec import HOME
+from runner.tasks.repos import Repo, checkout_for
+
+
+@dataclass(frozen=True)
+class Exec:
+    command: Command
+    repo: Repo | None = None
+
+    async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+        checkout = await checkout_for(task, self.repo) if self.repo else None
+        spec = RunSpec(
+            "sub",
+            self.command,
+            checkout_policy(task, checkout),
+            checkout.sandbox_path if checkout else HOME,
+            assignment=task.record.fold().request.text,
+            checkout=checkout,
+        )
+        if checkout:
+            async with locked(task, checkout):
+                result = await run_in_checkout(task, spec, stop)
+        else:
+            result = await run(task, spec, stop)
+        return Outcome(result.status, error=result.error)

@@ -1,0 +1,95 @@
+"""What in the state directory is old enough to go."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from runner.checkout.lock import Reap
+from runner.checkout.removal import remove_tree
+from runner.checkout.workspace import Workspace, remove_mirror, unused_mirrors
+from runner.errors import RefusedError
+from runner.record.model import LIVE, TaskState
+from runner.record.store import TaskRecord, TaskStore
+from runner.sandbox.spec import sandbox_user
+from runner.settings import Retention
+from runner.state import StateDir
+
+
+@dataclass(frozen=True)
+class Garbage:
+    kind: Literal["checkouts", "record", "cache", "mirror", "demo"]
+    path: Path
+    remove: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Collector:
+    state: StateDir
+    retention: Retention
+    reap: Reap
+    abandon: bool = False
+    """Whether a task that could be resumed ages like any other."""
+
+    def find(self) -> list[Garbage]:
+        tasks = list(TaskStore(self.state).states())
+        found = [*self._workspaces(tasks)]
+        going = {garbage.path for garbage in found}
+        for task in tasks:
+            has_work = any(path not in going for path in self.state.work.glob(f"{task.id}*"))
+            if not (self.keeps(task) or has_work) and _is_old(task.ended or 0, self.retention.records):
+                record = TaskRecord(self.state, task.id)
+                found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
+        # Nothing says which run has a cache or a demo open, so these wait until none runs.
+        if not any(task.status in LIVE for task in tasks):
+            found += self._aged("cache", self.state.root.glob("agents/*/caches/*"))
+            found += self._aged("demo", self.state.demos.glob("*"))
+        mirrors = [path for path in unused_mirrors(self.state) if self._has_aged(path)]
+        return found + [Garbage("mirror", path, partial(remove_mirror, self.state, path)) for path in mirrors]
+
+    def keeps(self, task: TaskState) -> bool:
+        return task.status in {*LIVE, "queued"} or (task.resumable and not self.abandon)
+
+    def _workspaces(self, tasks: list[TaskState]) -> Iterator[Garbage]:
+        """A workspace is used by its owner, and by each task that went on in one of its checkouts."""
+        users: dict[str, list[TaskState]] = {}
+        for task in tasks:
+            for owner in {task.id, *(_task_of(Path(path).parent.parent) for path in task.checkouts)}:
+                users.setdefault(owner, []).append(task)
+        for root in sorted(self.state.work.glob("*")):
+            its = users.get(_task_of(root), [])
+            last_used = max((task.ended or 0 for task in its), default=root.stat().st_mtime)
+            if not any(map(self.keeps, its)) and _is_old(last_used, self.retention.checkouts):
+                yield Garbage("checkouts", root, partial(self._remove_workspace, root.name, its))
+
+    def _remove_workspace(self, owner: str, users: list[TaskState]) -> None:
+        for task in users:
+            self._check_unchanged(TaskRecord(self.state, task.id))
+        Workspace(self.state, owner, sandbox_user()).remove(self.reap)
+
+    def _remove_record(self, record: TaskRecord) -> None:
+        self._check_unchanged(record)
+        remove_tree(record.dir)
+
+    def _check_unchanged(self, record: TaskRecord) -> None:
+        """A person may take a while to say yes."""
+        if self.keeps(record.state()):
+            raise RefusedError(f"Task {record.id} is in use again.")
+
+    def _aged(self, kind: Literal["cache", "demo"], paths: Iterator[Path]) -> list[Garbage]:
+        return [
+            Garbage(kind, path, partial(remove_tree, path)) for path in sorted(paths) if self._has_aged(path)
+        ]
+
+    def _has_aged(self, path: Path) -> bool:
+        return _is_old(path.stat().st_mtime, self.retention.checkouts)
+
+
+def _task_of(workspace: Path) -> str:
+    return workspace.name.partition(".")[0]
+
+
+def _is_old(timestamp: float, seconds: float) -> bool:
+    return time.time() - timestamp >= seconds

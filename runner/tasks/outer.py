@@ -1,0 +1,108 @@
+"""An outer run: a conversation in a scratch directory, with the action port."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from runner.actions.base import Action, Caller
+from runner.actions.bridge import bridged_actions
+from runner.actions.dev import DEV_AGENT
+from runner.actions.dispatch import Dispatcher
+from runner.actions.forges.actions import forge_actions
+from runner.actions.git import git_actions
+from runner.actions.wiki import wiki_actions
+from runner.claude.launch import Conversation
+from runner.gates.action_port import ActionPort, Hooks
+from runner.record.model import Outcome, TaskState
+from runner.record.store import TaskRecord
+from runner.runs.context import TaskContext
+from runner.runs.policy import warn_without_egress
+from runner.runs.run import run
+from runner.runs.spec import RunResult, RunSpec, new_run_id
+from runner.sandbox.spec import HOME
+from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
+from runner.tasks.status_line import read_status
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Whose conversation it is: the task's own, or that of a member of its team."""
+
+    member: str | None = None
+    account: str = "task"
+    model: str | None = None
+    briefing: str = ""
+    actions: Sequence[Action] = ()
+    hooks: Hooks | None = None
+
+
+async def work_alone(task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+    """The work of `covey run`. `before` is the state that a resumed task was left in."""
+    state = task.record.fold()
+    warn_without_egress(task, task.policy)
+    prompt = state.request.text
+    if before and state.runs:
+        # A conversation that never got its first answer has no memory of the task.
+        prompt = resume_prompt(before) if state.turns else f"{prompt}\n\n{resume_prompt(before)}"
+    result = await run_outer(task, Seat(), prompt, stop)
+    return outcome_of(result, task.record)
+
+
+async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: asyncio.Event) -> RunResult:
+    """Start the seat's conversation, or go on with it where it has had a run before."""
+    state = task.record.fold()
+    earlier = next(
+        (run for run in state.runs.values() if run.kind == "outer" and run.member == seat.member), None
+    )
+    caller = Caller(task, new_run_id(), seat.member)
+    assert caller.run
+    async with _dispatcher(caller, seat) as dispatcher:
+        conversation = Conversation(
+            prompt=prompt,
+            frame=await asyncio.to_thread(outer_frame, caller, dispatcher.offered(), seat.briefing),
+            max_turns=task.policy.outer.turns(state.request.max_turns),
+            session=earlier.session if earlier and earlier.session else str(uuid.uuid4()),
+            resume=earlier is not None,
+            model=seat.model or state.request.model or task.agent.model,
+        )
+        spec = RunSpec(
+            "outer",
+            conversation,
+            task.policy,
+            f"{HOME}/scratch/{task.record.id}",
+            assignment=prompt,
+            id=caller.run,
+            member=seat.member,
+            account=seat.account,
+            action_port=ActionPort(dispatcher, seat.hooks).serve,
+            hooks=seat.hooks is not None,
+        )
+        return await run(task, spec, stop)
+
+
+@asynccontextmanager
+async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
+    task = caller.task
+    own = [*git_actions(), DEV_AGENT, *forge_actions(caller.projects), *wiki_actions(), *seat.actions]
+    async with bridged_actions(task.settings, task.agent, task.notify) as bridged:
+        yield Dispatcher(caller, [*own, *bridged])
+
+
+def outcome_of(result: RunResult, record: TaskRecord, member: str | None = None) -> Outcome:
+    """An approval that is still open blocks the task, whatever the model said."""
+    state = record.fold()
+    outcome = Outcome(result.status, result.result, result.error)
+    if result.status == "done":
+        outcome = read_status(result.result)
+    elif result.status == "turns_exhausted":
+        outcome = replace(outcome, result=hand_over(record, member, result.result))
+    if result.status in {"done", "turns_exhausted"}:
+        for approval in state.approvals.values():
+            is_new = approval.requested >= (state.started or 0) and not approval.used
+            if approval.member == member and (is_new or approval.status == "pending"):
+                return replace(
+                    outcome, status="blocked", error=None, correlation_key=f"approval:{approval.id}"
+                )
+    return outcome

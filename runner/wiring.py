@@ -1,0 +1,19 @@
+"""Which work belongs to a task that is resumed or taken from the queue."""
+
+from runner.errors import RefusedError
+from runner.record.model import TaskRequest
+from runner.tasks.lifecycle import Work
+
+
+def work_for(request: TaskRequest) -> Work:
+    match request.kind:
+        case "run":
+            from runner.tasks.outer import work_alone
+
+            return work_alone
+        case "code":
+            from runner.tasks.code import Code
+
+            return Code()
+        case _:
+            raise RefusedError("A command cannot be resumed. Run it again with `covey exec`.")

@@ -1,0 +1,96 @@
+"""The `covey` fixture: the real command, in its own process, against the scripted model."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+COMMAND = str(Path(sys.executable).with_name("covey"))
+API_KEY = "sk-ant-test-5c1d0e7a9b3f4d62"
+
+
+def wait_for(condition, seconds=90):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "what the test waits for never happened"
+        time.sleep(0.1)
+    return value
+
+
+class Covey:
+    def __init__(self, home, state, monkeypatch):
+        self.home = home
+        self.state = state
+        self._monkeypatch = monkeypatch
+        self._started = []
+
+    def configure(self, toml):
+        """Write the settings file."""
+        path = self.home / "covey.toml"
+        path.write_text(toml)
+        self._monkeypatch.setenv("COVEY_CONFIG", str(path))
+
+    def policy(self, toml, name="policy"):
+        """Write a policy, and return its path."""
+        path = self.home / f"{name}.toml"
+        path.write_text(f"version = 1\n{toml}")
+        return str(path)
+
+    def __call__(self, *args, input="", env=None, cwd=None):
+        return subprocess.run(
+            [COMMAND, *map(str, args)],
+            input=input,
+            capture_output=True,
+            text=isinstance(input, str),
+            env={**os.environ, **(env or {})},
+            cwd=cwd or self.home,
+            timeout=200,
+        )
+
+    def json(self, *args, **options):
+        done = self(*args, "--json", **options)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def start(self, *args):
+        """In the background. It is killed when the test ends."""
+        process = subprocess.Popen(
+            [COMMAND, *map(str, args)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=self.home,
+        )
+        self._started.append(process)
+        return process
+
+    def recording(self, task):
+        return [json.loads(line) for line in self("logs", task, "--json").stdout.splitlines()]
+
+    def events(self, task, kind):
+        """The data of each event of that type."""
+        from runner.record.store import TaskStore
+
+        return [event.data for event in TaskStore(self.state).open(task).log.read() if event.type == kind]
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.communicate()
+
+
+@pytest.fixture
+def covey(tmp_path, state, image, model, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", API_KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    home = tmp_path / "operator"
+    home.mkdir()
+    command = Covey(home, state, monkeypatch)
+    yield command
+    command.close()
