@@ -79,8 +79,8 @@ def _block(block: Block, unfold: bool) -> Iterator[Line]:
 
 def _inside(block: Block, unfold: bool) -> Iterator[Line]:
     run = block.run
-    if run.assignment and (run.kind != "outer" or run.member):
-        yield Line(f"Assignment: {one_line(run.assignment, 100_000 if unfold else 200)}")
+    if block.assignment:
+        yield Line(f"Assignment: {one_line(block.assignment, 100_000 if unfold else 200)}")
     if unfold or run.kind in {"outer", "exec"}:
         for item in block.items:
             if isinstance(item, Block):

@@ -23,7 +23,10 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
     names = {member.id: member.name for member in members}
     blocks = {run.id: _block(record, run, decisions) for run in task.runs.values()}
     for block in blocks.values():
-        member = block.run.member
+        run, member = block.run, block.run.member
+        block.assignment = (
+            "" if (run.kind, run.assignment) == ("outer", task.request.text) else run.assignment
+        )
         block.member = names.get(member, member) if member else None
     _fill(blocks, both_ends(record.recording_path, window) if window else Excerpt([], [], None))
     bars, seconds = _bars(list(blocks.values()))
@@ -45,7 +48,13 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
     state = record.state().runs.get(run)
     if not state:
         raise UsageError(f"There is no such run in task {record.id}. The task's page lists its runs.")
-    block = Block(state, turns=state.turns, tool_calls=state.tool_calls, member=state.member)
+    block = Block(
+        state,
+        turns=state.turns,
+        tool_calls=state.tool_calls,
+        member=state.member,
+        assignment=state.assignment,
+    )
     excerpt = of_run(record.recording_path, run, start, window)
     reader = StepReader(block)
     for placed in excerpt.head:

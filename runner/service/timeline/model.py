@@ -45,6 +45,8 @@ class Block:
     refused: list[Egress] = field(default_factory=list)
     model_refusals: list[str] = field(default_factory=list)
     member: str | None = None
+    assignment: str = ""
+    """Empty for an outer run that was given just the task."""
 
     @property
     def title(self) -> str:

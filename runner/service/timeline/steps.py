@@ -1,7 +1,7 @@
 """Turns one run's recorded lines into steps: each call with its result, and output joined up."""
 
-from runner.claude import transcript
 from runner.claude.stream import Progress
+from runner.claude.transcript import ToolCall, ToolResult, steps
 from runner.service.timeline.excerpt import Placed
 from runner.service.timeline.model import Block, Step
 from runner.service.timeline.words import as_text
@@ -23,20 +23,20 @@ class StepReader:
             self._read_own(str(placed.offset), as_text(line.get("subtype")), as_text(line.get("text", "")))
             return
         nested = bool(line.get("parent_tool_use_id"))
-        for number, found in enumerate(transcript.steps(line)):
+        for number, found in enumerate(steps(line)):
             key = f"{placed.offset}-{number}"
-            if found.kind == "tool_call":
+            if isinstance(found, ToolCall):
                 params = {name: as_text(value) for name, value in found.input.items()}
                 step = self._unanswered[found.id] = Step(
-                    key, "call", found.summary, found.name, params, nested=nested
+                    key, "call", found.summary, _tool(found.name), params, nested=nested
                 )
                 self._items.append(step)
-            elif found.kind == "tool_result":
+            elif isinstance(found, ToolResult):
                 self._answer(key, found, nested)
             else:
                 self._items.append(Step(key, "text", found.text, nested=nested))
 
-    def _answer(self, key: str, result: transcript.Step, nested: bool) -> None:
+    def _answer(self, key: str, result: ToolResult, nested: bool) -> None:
         if not (call := self._unanswered.pop(result.id, None)):
             call = Step(key, "call", "of an earlier call", "Result", nested=nested)
             self._items.append(call)
@@ -54,6 +54,12 @@ class StepReader:
             last.text += text
         elif text:
             self._items.append(Step(key, "output", text, subtype))
+
+
+def _tool(name: str) -> str:
+    """An action goes by the name that guards and approvals use: `dev:agent`."""
+    action = name.removeprefix("mcp__covey__")
+    return name if action == name else action.replace("_", ":", 1)
 
 
 def _has_room(step: Step, text: str) -> bool:

@@ -82,6 +82,8 @@ class Pages:
 
     def _approvals(self, _request: web.Request) -> web.Response:
         waiting = [(row, approval) for row in self._index.awaiting_approval() for approval in row.pending]
+        # Oldest first, so that a new one does not move the buttons under the pointer.
+        waiting.sort(key=lambda pair: pair[1].requested)
         shown = [
             (row, approval, self._store.open(row.id).diff(approval.id))
             for row, approval in islice(waiting, PAGE_SIZE)

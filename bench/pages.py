@@ -1,0 +1,106 @@
+"""Ten times the data may cost a page at most three times as long: python -m bench.pages
+
+Each sample is the first request to a new application over HTTP, so nothing is cached but by the kernel.
+"""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from aiohttp.test_utils import TestClient, TestServer
+
+from runner.record import jsonl
+from runner.record.model import Outcome, TaskRequest
+from runner.record.store import TaskStore
+from runner.service.web.app import create_app
+from runner.settings import Settings
+
+TARGET = 3.0
+SAMPLES = 9
+SUB_RUNS = 10
+CALLS_PER_TURN = 50
+"""Each turn adds its spending to the event log. The largest recording has 100 turns in each sub-run."""
+
+Fill = Callable[[TaskStore, int], tuple[str, str]]
+"""Writes that much data. Returns the page's path, and a text that the page must hold."""
+
+
+def tasks(store: TaskStore, count: int) -> tuple[str, str]:
+    for number in range(count):
+        with store.begin(TaskRequest("run", f"Work on ticket {number}.")) as record:
+            record.log.append("spend_settled", account="task", usd=0.01)
+            record.log.append("task_ended", **asdict(Outcome("done", "Done.")))
+    return "/", f"Work on ticket {count - 1}."
+
+
+def recording(store: TaskStore, lines: int) -> tuple[str, str]:
+    calls = lines // 2 // SUB_RUNS
+    ending = {"status": "done", "result": "Fixed.", "error": None, "turns": 1, "tool_calls": calls}
+    with store.begin(TaskRequest("run", "A long night.")) as record, record.recording_path.open("wb") as file:
+        record.log.append("run_started", run="outer", kind="outer")
+        for run in (f"sub-{number}" for number in range(SUB_RUNS)):
+            record.log.append("run_started", run=run, kind="sub", parent="outer", assignment="Fix it.")
+            for call in range(calls):
+                label = {"covey_sub_agent": {"dir": "/home/agent/repos/shop-main", "run": run}}
+                file.writelines(jsonl.encode(line | label) for line in _call(f"{run}-{call}"))
+                if call % CALLS_PER_TURN == 0:
+                    record.log.append("spend_reserved", id=f"{run}-{call}", account=run, usd=0.1)
+                    record.log.append("spend_settled", id=f"{run}-{call}", account=run, usd=0.01)
+            record.log.append("run_ended", run=run, **ending)
+        record.log.append("run_ended", run="outer", **ending)
+        record.log.append("task_ended", **asdict(Outcome("done", "Done.")))
+    return f"/tasks/{record.id}", f"make test-sub-{SUB_RUNS - 1}-{calls - 1}"
+
+
+def _call(name: str) -> list[dict[str, Any]]:
+    use = {"type": "tool_use", "id": name, "name": "Bash", "input": {"command": f"make test-{name}"}}
+    result = {"type": "tool_result", "tool_use_id": name, "content": "a line of output\n" * 20}
+    return [
+        {"type": "assistant", "message": {"id": name, "content": [use]}},
+        {"type": "user", "message": {"content": [result]}},
+    ]
+
+
+async def _first_request(settings: Settings, path: str, expected: str) -> float:
+    server = TestServer(create_app(settings, "token"))
+    async with TestClient(server, headers={"Authorization": "Bearer token"}) as client:
+        start = time.perf_counter()
+        page = await (await client.get(path)).text()
+        seconds = time.perf_counter() - start
+    if expected not in page:
+        raise RuntimeError(f"{path} does not show {expected!r}.")
+    return seconds
+
+
+def _compare(fill: Fill, size: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = []
+        for amount in (size, size // 10):
+            settings = Settings(state_dir=Path(scratch) / str(amount))
+            cases.append((settings, *fill(TaskStore(settings.state), amount)))
+        # In turns, so that other load on the machine weighs on both alike.
+        samples = [[asyncio.run(_first_request(*case)) for case in cases] for _ in range(SAMPLES)]
+    large, small = map(statistics.median, zip(*samples, strict=True))
+    return large, small
+
+
+def measure() -> list[tuple[str, float, float, float]]:
+    """The work, its seconds with all the data and with a tenth, and the highest ratio that passes."""
+    return [
+        ("list of 10,000 tasks", *_compare(tasks, 10_000), TARGET),
+        ("first screen of a 100,000-line recording", *_compare(recording, 100_000), TARGET),
+    ]
+
+
+if __name__ == "__main__":
+    rows = measure()
+    for work, large, small, target in rows:
+        print(
+            f"{work}: {large * 1000:.1f} ms, a tenth {small * 1000:.1f} ms, {large / small:.2f}x (at most {target}x)"
+        )
+    raise SystemExit(any(large / small > target for _, large, small, target in rows))
