@@ -6,9 +6,8 @@ import socket
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from runner.policy.egress import decide_address, embedded_ipv4
+from runner.policy.egress import classify, embedded_ipv4
 from runner.policy.hosts import Address, join_authority
-from runner.policy.model import EgressRule
 from runner.settings import Settings
 
 # The engine's API without and with TLS, and a swarm's.
@@ -38,7 +37,7 @@ class OwnPorts:
         if self._engine.scheme not in ("tcp", "http", "https") or port != (self._engine.port or 2375):
             return False
         # DOCKER_HOST may hold a name. The engine shares our kernel, so any address nearby may be it.
-        nearby = decide_address(EgressRule(host=""), address).reach != "public"
+        nearby = classify(address)[0] != "public"
         return nearby or str(address) == self._engine.hostname or _is_this_host(address)
 
 

@@ -89,18 +89,23 @@ def destination(rule: EgressRule, host: str, port: int) -> tuple[str, int]:
 
 def decide_address(rule: EgressRule, ip: Address | str) -> AddressDecision:
     """A private address needs `private` or `to`. Link-local and metadata addresses never pass."""
-    address = ip_address(ip)
-    judged = embedded_ipv4(address) or address
-    reach, name, network = next(row for row in _NETWORKS if judged in row[2])
-    if reach == "public":
-        return AddressDecision(True, reach, f"{address} is public.")
-    fact = f"{address} is in the {name} range {network}"
-    if reach == "never":
-        return AddressDecision(False, reach, f"{fact}, which never passes, even with private = true.")
+    reach, fact = classify(ip_address(ip))
+    if reach != "private":
+        return AddressDecision(reach == "public", reach, f"{fact}.")
     if rule.private or rule.to:
         return AddressDecision(True, reach, f"{fact}, which the rule permits.")
     line = egress_line(rule.host, rule.ports, private=True)
     return AddressDecision(False, reach, f"{fact}. If that is meant, write the rule as: {line}")
+
+
+def classify(address: Address) -> tuple[Reach, str]:
+    """Which rules can reach the address, and a clause that says why."""
+    judged = embedded_ipv4(address) or address
+    reach, name, network = next(row for row in _NETWORKS if judged in row[2])
+    if reach == "public":
+        return reach, f"{address} is public"
+    fact = f"{address} is in the {name} range {network}"
+    return reach, f"{fact}, which never passes, even with private = true" if reach == "never" else fact
 
 
 def embedded_ipv4(address: Address) -> IPv4Address | None:
@@ -125,7 +130,7 @@ def egress_line(host: str, ports: Collection[int], *, private: bool = False) -> 
 def line_to_add(host: str, ports: Collection[int]) -> str | None:
     """The entry that would let a refused host pass, or None where no entry can."""
     address = as_address(host)
-    reach = decide_address(EgressRule(host=host), address).reach if address else "public"
+    reach = classify(address)[0] if address else "public"
     return None if reach == "never" else egress_line(host, ports, private=reach == "private")
 
 
@@ -140,7 +145,7 @@ def _refusal(host: str, port: int, near: EgressRule | None) -> str:
     if line := line_to_add(host, [port]):
         parts.append(f"To allow it, add to egress in the policy: {line}")
     else:
-        parts.append(decide_address(EgressRule(host=host), host).reason)
+        parts.append(f"{classify(ip_address(host))[1]}.")
     return " ".join(parts)
 
 

@@ -59,11 +59,13 @@ def alter(monkeypatch, module, name, change):
     [
         ({"CapAdd": ["CHOWN"], "ReadonlyRootfs": False}, ("capabilities", "mounts")),
         ({"SecurityOpt": [], "PidsLimit": 0, "UTSMode": "host"}, ("privileges", "limits", "namespaces")),
+        ({"NetworkMode": "host"}, ("network", "namespaces")),
     ],
 )
 async def test_weaker_container_settings_turn_their_rows_red(red_rows, monkeypatch, settings, checks):
     def weaken(config):
-        return config | {"Hostname": "", "HostConfig": config["HostConfig"] | settings}
+        changed = {"Hostname": "", "NetworkDisabled": "NetworkMode" not in settings}
+        return config | changed | {"HostConfig": config["HostConfig"] | settings}
 
     alter(monkeypatch, container, "container_config", weaken)
     assert set(await red_rows()) == in_both(*checks)

@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from runner.policy.egress import decide_address, decide_egress
+from runner.policy.egress import covers, decide_address, decide_egress
 from runner.policy.model import EgressRule
 
 RULES = [EgressRule(host="x.test"), EgressRule(host="*.y.test"), EgressRule(host="xn--bcher-kva.test")]
@@ -100,4 +100,4 @@ def test_link_local_and_its_like_never_pass(ip):
 def test_a_listed_address_is_judged_like_a_resolved_one():
     assert not decide_egress([EgressRule(host="10.0.0.1")], "10.1", 80).allowed
     assert decide_egress([EgressRule(host="10.0.0.1", private=True)], "10.1", 80).allowed
-    assert not decide_egress([EgressRule(host="*.8.8")], "8.8.8.8", 80).allowed
+    assert not covers("*.8.8", "8.8.8.8")
