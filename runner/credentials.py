@@ -26,6 +26,11 @@ def without_userinfo(text: str) -> str:
     return _URL_USER.sub("", text)
 
 
+def masked(name: str, value: str) -> str:
+    """A variable's value, fit for a report."""
+    return "[looks like a secret]" if looks_secret(name, value) else value
+
+
 def looks_secret(name: str, value: str) -> bool:
     """A guess, from the variable's name or from the shape of its value."""
     if _TOKEN.search(value) or url_password(value):

@@ -80,7 +80,7 @@ Value = Annotated[
 Words = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], *, list_all: bool = True) -> str:
     """A sentence that offers the nearest known word, or else all of them."""
     import difflib
 
@@ -89,6 +89,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     near = difflib.get_close_matches(plain, names, 1) or [name for name in names if plain in name.split("_")]
     if near:
         return f"Did you mean {names[near[0]]}?"
+    if not list_all:
+        return ""
     return f"Choose from: {', '.join(names.values())}." if names else "There are none."
 
 

@@ -1,5 +1,197 @@
 """`policy show`, `explain`, `check` and `diff`."""
 
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from runner.cli.common import AgentName, Json, examples, note, print_json, say
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.policy.guards import Call
+    from runner.policy.model import Policy
+    from runner.settings import Settings
+
 app = typer.Typer()
+policy_app = typer.Typer(
+    help="Review a policy: what it allows, why, and whether it holds.", no_args_is_help=True
+)
+app.add_typer(policy_app, name="policy")
+
+_POLICY_HELP = "A shipped policy's name, or a file."
+PolicyArgument = Annotated[str, typer.Argument(metavar="POLICY", help=_POLICY_HELP)]
+ProjectName = Annotated[
+    str | None, typer.Option("--project", help="A project, whose own policy then applies.")
+]
+
+
+def _holding(settings: "Settings", name: str | None, agent: str | None, project: str | None) -> "Policy":
+    """A policy on its own, or what holds for an agent and a project, under the ceiling."""
+    from runner.policy.load import load_policy
+    from runner.policy.resolve import sub_policy, task_policy
+
+    if name is not None and not (agent or project):
+        return load_policy(name)
+    chosen = settings.agent(agent) if agent or name is None else None
+    return sub_policy(settings, task_policy(settings, chosen, name), project)
+
+
+@policy_app.command(
+    epilog=examples(
+        "covey policy show foreign",
+        "covey policy show --agent night --project shop",
+        "covey policy show --schema > policy.schema.json",
+    )
+)
+def show(
+    policy: Annotated[
+        str | None, typer.Argument(metavar="[POLICY]", help=f"{_POLICY_HELP} The agent's by default.")
+    ] = None,
+    agent: AgentName = None,
+    project: ProjectName = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of policy files.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the effective policy, each value's source, and what a hostile repository can still do."""
+    if schema:
+        from runner.policy.schema import policy_schema
+
+        return print_json(policy_schema())
+    from runner.audit.show import effective
+    from runner.cli.policy_text import print_policy
+    from runner.settings import load_settings
+
+    settings = load_settings()
+    servers = settings.agent(agent).mcp if agent else None
+    shown = effective(
+        _holding(settings, policy, agent, project),
+        project=project,
+        forge=settings.project(project).forge if project else None,
+        servers=settings.mcp if servers is None else servers,
+        own_ca=settings.ca_file is not None,
+    )
+    return print_json(shown) if as_json else print_policy(shown)
+
+
+@policy_app.command(
+    epilog=examples(
+        "covey policy explain team.toml https://docs.example.com/guide",
+        "covey policy explain default git:commit --as outer --path .gitlab-ci.yml",
+    )
+)
+def explain(
+    policy: PolicyArgument,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="HOST:PORT, a URL or SYSTEM:ACTION.")],
+    kind: Annotated[Literal["outer", "sub"], typer.Option("--as", help="The run that asks.")] = "sub",
+    project: ProjectName = None,
+    params: Annotated[
+        list[str] | None,
+        typer.Option("--param", metavar="KEY=VALUE", help="A param of the call. Repeatable."),
+    ] = None,
+    paths: Annotated[
+        list[str] | None, typer.Option("--path", help="A path of the commit. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the decision on a connection or an action, with its rule. Connects to nothing."""
+    from runner.audit.explain import explain_call, explain_connection, is_action
+    from runner.cli.policy_text import print_explanation
+    from runner.gates.own_ports import OwnPorts
+    from runner.settings import load_settings
+
+    settings, target = load_settings(), target.strip()
+    if is_action(target):
+        # Guards match any project's name, so one that the settings lack can be asked about too.
+        holding = _holding(settings, policy, None, project if project in settings.projects else None)
+        answer = explain_call(holding, kind, _call(settings, target, project, params or [], paths or []))
+    elif params or paths:
+        raise UsageError(f"--param and --path describe an action, and {target} is none. Leave them out.")
+    else:
+        holding = _holding(settings, policy, None, project)
+        answer = explain_connection(
+            holding, kind, target, lambda ip, port: OwnPorts(settings).refusal(ip, port)
+        )
+    return print_json(answer.as_json()) if as_json else print_explanation(answer)
+
+
+def _call(
+    settings: "Settings", action: str, project: str | None, pairs: list[str], paths: list[str]
+) -> "Call":
+    from runner.policy.catalog import FORGES, is_bridged
+    from runner.policy.guards import Call
+
+    params: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--param {pair} has no value. Write it as KEY=VALUE.")
+        params.setdefault(key, []).append(value)
+    system = action.partition(":")[0]
+    listed = settings.projects.get(project or "")
+    forge = listed.forge if listed else system if system in FORGES else None
+    return Call(action, params, project, forge, tuple(paths), is_bridged(action))
+
+
+@policy_app.command(
+    epilog=examples(
+        "covey policy check policies/*.toml", "covey policy check team.toml --sarif > policy.sarif"
+    )
+)
+def check(
+    policies: Annotated[
+        list[str], typer.Argument(metavar="POLICY...", help="Shipped policies' names, or files.")
+    ],
+    fail_on: Annotated[
+        Literal["low", "medium", "high"],
+        typer.Option(help="Exit with 1 on a finding of this severity or above."),
+    ] = "medium",
+    as_sarif: Annotated[bool, typer.Option("--sarif", help="Print SARIF, for code scanning.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find errors, risks and rules without effect. Exits with 2 if a policy cannot be loaded."""
+    from runner.audit.check import check_file
+    from runner.audit.sarif import sarif
+    from runner.cli.policy_text import print_findings
+    from runner.settings import load_settings
+
+    if as_json and as_sarif:
+        raise UsageError("--json and --sarif exclude each other. Give one of them.")
+    servers = load_settings().mcp
+    findings = list(dict.fromkeys(finding for name in policies for finding in check_file(name, servers)))
+    failed = any(finding.reaches(fail_on) for finding in findings)
+    invalid = [finding for finding in findings if finding.id == "invalid-policy"]
+    if as_sarif:
+        print_json(sarif(findings, Path.cwd()))
+    elif as_json:
+        print_json({"ok": not failed, "findings": [finding.as_json() for finding in findings]})
+    elif rest := [finding.as_json() for finding in findings if finding not in invalid]:
+        print_findings(rest)
+    elif not invalid:
+        say("No findings.", color="green")
+    for finding in invalid:
+        note(f"covey: {finding.origin}: {finding.message}")
+    raise typer.Exit(2 if invalid else int(failed))
+
+
+@policy_app.command(
+    epilog=examples("covey policy diff default trusted", "covey policy diff old.toml new.toml")
+)
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help=_POLICY_HELP)],
+    new: Annotated[str, typer.Argument(metavar="NEW", help=_POLICY_HELP)],
+    as_json: Json = False,
+) -> None:
+    """Compare two policies by meaning. Exits with 1 if NEW is wider in anything."""
+    from runner.cli.policy_text import print_changes
+    from runner.policy import diff as comparing
+    from runner.policy.load import load_policy
+
+    changes = comparing.diff(load_policy(old), load_policy(new))
+    wider = any(change.direction == "wider" for change in changes)
+    if as_json:
+        print_json({"wider": wider, "changes": [asdict(change) for change in changes]})
+    else:
+        print_changes(changes)
+    raise typer.Exit(int(wider))

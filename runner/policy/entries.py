@@ -8,7 +8,7 @@ from runner.policy.hosts import as_address, join_authority, normalise_host, spli
 
 _ENTRY = re.compile(r"(?:([a-z][a-z0-9+.-]*)://)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _RESERVED = re.compile(
-    r"HOME|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
+    r"HOME|USER|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
     r"|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_\w*"
 )
 

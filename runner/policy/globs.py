@@ -49,7 +49,7 @@ def covers(wide: str, narrow: str) -> bool:
 
 def all_covered(wide: Iterable[str], narrow: Iterable[str]) -> bool:
     wide = tuple(wide)
-    return all(any(covers(outer, inner) for outer in wide) for inner in narrow)
+    return all(inner in wide or any(covers(outer, inner) for outer in wide) for inner in narrow)
 
 
 def common(first: str, second: str) -> tuple[str, ...]:
@@ -66,6 +66,17 @@ def common(first: str, second: str) -> tuple[str, ...]:
         if symbol == "*"
     )
     return tuple(dict.fromkeys(glob for glob in mixed if covers(first, glob) and covers(second, glob)))
+
+
+def may_overlap(first: str, second: str) -> bool:
+    """False only if no text matches both, in any letter case."""
+    one, other = (re.split(r"[*?]", glob.lower()) for glob in (first, second))
+    if not (first + second).isascii():
+        return True
+    if len(one) == 1 or len(other) == 1:
+        return matches([first], second, any_case=True) or matches([second], first, any_case=True)
+    starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
+    return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
 
 
 def sample(glob: str, filler: str = "x") -> str:

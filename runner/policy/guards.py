@@ -1,13 +1,13 @@
 """The guard decision: may this call go ahead?
 
-A rule that holds a call back (deny, approve) is read broadly: any value, any spelling, any letter
-case. A rule that allows is read narrowly: every value, as it is written.
+Where a rule holds a call back, it is read broadly: any value, any spelling, any letter case.
+Where it lets one through, it is read narrowly: every value, as it is written.
 """
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from runner.policy.catalog import FORGES, names_of
 from runner.policy.globs import matches
@@ -36,10 +36,14 @@ class GuardDecision:
 _VERDICTS: dict[Effect, str] = {"deny": "is denied", "approve": "needs approval", "allow": "is allowed"}
 
 
+def strictness(effect: Effect) -> int:
+    return get_args(Effect).index(effect)
+
+
 def decide_guard(guards: Iterable[Guard], call: Call) -> GuardDecision:
     """Deny beats approve beats allow. No match allows, except for a bridged tool."""
-    hits = [guard for guard in guards if applies(guard, call)]
-    granted = not call.bridged or any(guard.grants for guard in hits)
+    hits = [guard for guard in guards if applies(guard, call, broad=guard.effect != "allow")]
+    granted = not call.bridged or any(guard.grants and applies(guard, call, broad=False) for guard in hits)
     for effect, verdict in _VERDICTS.items():
         for rule in hits:
             if rule.effect == effect and (granted or effect == "deny"):
@@ -62,37 +66,42 @@ def is_offered(
     cases = projects.items() if projects and not bridged else [(None, forge) for forge in FORGES]
     for project, forge in cases:
         call = Call(action, {}, project, forge, bridged=bridged)
-        granted = not bridged or any(guard.grants and names_action(guard, call) for guard in guards)
-        if granted and not any(guard.effect == "deny" and applies(guard, call) for guard in guards):
+        granted = not bridged or any(
+            guard.grants and names_action(guard, call, broad=False) for guard in guards
+        )
+        denied = any(guard.effect == "deny" and applies(guard, call, broad=True) for guard in guards)
+        if granted and not denied:
             return True
     return False
 
 
-def applies(guard: Guard, call: Call) -> bool:
-    return names_action(guard, call) and all(holds(guard, key, call) for key in guard.when)
+def applies(guard: Guard, call: Call, *, broad: bool) -> bool:
+    return names_action(guard, call, broad=broad) and all(
+        holds(guard, key, call, broad=broad) for key in guard.when
+    )
 
 
-def names_action(guard: Guard, call: Call) -> bool:
+def names_action(guard: Guard, call: Call, *, broad: bool) -> bool:
     names = (call.action,) if call.bridged else names_of(call.action, call.forge)
-    return any(matches([guard.action], name, any_case=guard.effect != "allow") for name in names)
+    return any(matches([guard.action], name, any_case=broad) for name in names)
 
 
-def holds(guard: Guard, key: str, call: Call) -> bool:
+def holds(guard: Guard, key: str, call: Call, *, broad: bool) -> bool:
     """Whether one condition of `when` holds. A param that the call leaves out matches nothing."""
-    globs, values = condition_globs(guard, key), list(_values(call, key))
-    if guard.effect == "allow":
-        values += [posixpath.normpath(value) for value in values if ".." in value.split("/")]
-        return bool(values) and all(matches(globs, value) for value in values)
-    return any(matches(globs, text, any_case=True) for value in values for text in _spellings(value))
+    globs, values = condition_globs(guard, key, broad=broad), list(_values(call, key))
+    if broad:
+        return any(matches(globs, text, any_case=True) for value in values for text in _spellings(value))
+    values += [posixpath.normpath(value) for value in values if ".." in value.split("/")]
+    return bool(values) and all(matches(globs, value) for value in values)
 
 
-def condition_globs(guard: Guard, key: str) -> tuple[str, ...]:
+def condition_globs(guard: Guard, key: str, *, broad: bool) -> tuple[str, ...]:
     """A condition as plain globs. In `paths`, `**/` may be no folder, and a folder stands for all in it."""
     globs = guard.when[key]
     if key != "paths":
         return globs
     plain = [text for glob in globs for text in _any_depth(glob)]
-    return (*plain, *(f"{glob}/*" for glob in plain if guard.effect != "allow"))
+    return (*plain, *(f"{glob}/*" for glob in plain if broad))
 
 
 def _any_depth(glob: str) -> list[str]:

@@ -119,6 +119,15 @@ class Price(Model):
     cache_write_1h: Amount | None = Field(None, description="Writes to the one-hour cache")
     cache_read: Amount | None = Field(None, description="Reads from the cache")
 
+    def rates(self) -> dict[str, float]:
+        """Every rate. Those of the cache follow from `input` unless they are given."""
+        usual = {
+            "cache_write_5m": self.input * 1.25,
+            "cache_write_1h": self.input * 2,
+            "cache_read": self.input / 10,
+        }
+        return usual | self.model_dump(exclude_none=True)
+
 
 class Models(Model):
     """What the model gateway passes on."""
@@ -189,6 +198,13 @@ class Policy(Model):
 
     def run(self, kind: RunKind) -> RunPolicy:
         return self.outer if kind == "outer" else self.sub
+
+    def value(self, key: str) -> Any:
+        """The value at a dotted key, or None."""
+        node: Any = self
+        for name in key.split("."):
+            node = node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+        return node
 
     @property
     def digest(self) -> str:

@@ -98,8 +98,7 @@ def _common_models(task: Models, project: Models) -> Models:
 
 
 def _dearer(one: Price, other: Price) -> Price:
-    pairs = {kind: (rate, getattr(other, kind)) for kind, rate in one}
-    return Price.model_validate({kind: max(pair) for kind, pair in pairs.items() if None not in pair})
+    return Price(**{kind: max(rate, other.rates()[kind]) for kind, rate in one.rates().items()})
 
 
 def _tightened(sub: SubPolicy, flag: Policy) -> SubPolicy:
@@ -141,16 +140,10 @@ def _origins(result: Policy, task: Policy, project: Policy) -> dict[str, str]:
         (project, ("outer.", "team.")),
     ):
         for key, origin in policy.origins.items():
-            if not key.startswith(foreign) and _value(policy, key) == _value(result, key):
+            if not key.startswith(foreign) and policy.value(key) == result.value(key):
                 origins[key] = origin
     if "models.allow" in task.origins and "models.allow" in project.origins:
         origins.setdefault(
             "models.allow", f"{task.origins['models.allow']} and {project.origins['models.allow']}"
         )
     return origins
-
-
-def _value(node: Any, key: str) -> Any:
-    for name in key.split("."):
-        node = node.get(name) if isinstance(node, dict) else getattr(node, name, None)
-    return node

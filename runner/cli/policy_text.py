@@ -1,0 +1,167 @@
+"""The policy commands' reports, for a terminal."""
+
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from runner.cli.common import say
+from runner.text import one_line
+from runner.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from runner.audit.explain import Explanation
+    from runner.policy.diff import Change
+
+Row = tuple[str, str, str]
+"""A label, a value, and the value's source."""
+
+_COLORS = {
+    **dict.fromkeys(("allow", "narrower"), "green"),
+    **dict.fromkeys(("approve", "medium"), "yellow"),
+    **dict.fromkeys(("deny", "wider", "high"), "red"),
+}
+_VALUE_WIDTH = 72
+
+
+def short(origin: str) -> str:
+    """A place, without the working directory."""
+    return origin.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def section(title: str, rows: Iterable[Row]) -> None:
+    """A label that repeats is printed once, and a long value is wrapped."""
+    say(f"\n{title}", bold=True)
+    previous = None
+    for label, value, source in rows:
+        first, *rest = textwrap.wrap(value, _VALUE_WIDTH, break_on_hyphens=False, break_long_words=False) or [
+            ""
+        ]
+        say(f"  {'' if label == previous else label:<14} {first:<{_VALUE_WIDTH}}  {short(source)}".rstrip())
+        for line in rest:
+            say(f"{'':<19}{line}")
+        previous = label
+
+
+def print_policy(shown: Mapping[str, Any]) -> None:
+    chosen = f", named by {shown['chosen_by']}" if shown["chosen_by"] else ""
+    say(f"Policy {short(shown['name'])}{chosen}", bold=True)
+    say(shown["digest"])
+    section("Task", _task_rows(shown))
+    section("Outer run", _run_rows(shown, "outer"))
+    section("Sub-run", _run_rows(shown, "sub"))
+    section("Guards", [row for guard in shown["guard"] for row in _guard_rows(guard)] or [("none", "", "")])
+    say("\nA hostile repository can still", bold=True)
+    for line in shown["in_reach"]:
+        say(f"  - {line}")
+
+
+def _row(shown: Mapping[str, Any], label: str, key: str, value: object) -> Row:
+    return label, str(value), shown["sources"].get(key, "default")
+
+
+def _task_rows(shown: Mapping[str, Any]) -> Iterator[Row]:
+    usd, models = shown["budget"]["usd"], shown["models"]
+    yield _row(shown, "budget", "budget.usd", "none" if usd is None else f"${usd:g}")
+    yield _row(shown, "runtime", "runtime", shown["runtime"])
+    yield _row(shown, "models", "models.allow", ", ".join(models["allow"]) or "none")
+    yield _row(
+        shown, "provider tools", "models.provider_tools", ", ".join(models["provider_tools"]) or "none"
+    )
+    for model, price in models["prices"].items():
+        rates = ", ".join(f"{kind} ${rate:g}" for kind, rate in price.items() if rate is not None)
+        yield _row(shown, "prices", f"models.prices.{model}.input", f"{model}: {rates}")
+    for key, value in shown["team"].items():
+        yield _row(
+            shown,
+            "team",
+            f"team.{key}",
+            f"{key} {format_duration(value) if key.endswith('_after') else value}",
+        )
+
+
+def _run_rows(shown: Mapping[str, Any], kind: str) -> Iterator[Row]:
+    run = shown[kind]
+    for key in ("harness", "home", "continuations"):
+        if key in run:
+            yield _row(shown, key, f"{kind}.{key}", run[key])
+    yield _row(
+        shown, "turns", f"{kind}.max_turns", "{default} by default, {most} at most".format(**run["turns"])
+    )
+    for key, value in run["limits"].items():
+        text = (
+            format_size(value)
+            if key == "memory"
+            else format_duration(value)
+            if key == "timeout"
+            else f"{value:g}"
+        )
+        yield _row(shown, "limits", f"{kind}.limits.{key}", f"{key} {text}")
+    yield from [("egress", _rule_text(rule), rule["origin"]) for rule in run["egress"]] or [
+        _row(shown, "egress", f"{kind}.egress", "none")
+    ]
+    yield from _action_rows(run["actions"])
+    for mount in run["mounts"]:
+        yield "mounts", f"{'rw' if mount['writable'] else 'ro'} {mount['target']}: {mount['what']}", "runner"
+    for name, value in run["environment"].items():
+        yield "environment", f"{name}={value}", shown["sources"].get(f"{kind}.env.{name}", "runner")
+
+
+def _action_rows(actions: Sequence[Mapping[str, Any]]) -> Iterator[Row]:
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for row in actions:
+        others = " or ".join(dict.fromkeys(other["decision"] for other in row["unless"]))
+        key = (
+            row["decision"],
+            f", or {others} where a guard matches" if others else "",
+            row["rule"] or "default",
+        )
+        groups.setdefault(key, []).append(row["action"])
+    for (decision, unless, source), names in groups.items():
+        yield "actions", f"{decision}{unless}: {', '.join(names)}", source
+    if not actions:
+        yield "actions", "none: it has no action port", "runner"
+
+
+def _guard_rows(guard: Mapping[str, Any]) -> Iterator[Row]:
+    yield guard["effect"], _rule_text(guard), guard["origin"]
+    if guard["why"]:
+        yield "", f"why: {guard['why']}", ""
+
+
+def _rule_text(rule: Mapping[str, Any]) -> str:
+    if "action" in rule:
+        when = " and ".join(f"{key} is {' | '.join(globs)}" for key, globs in rule["when"].items())
+        return f"{rule['action']} when {when}" if when else str(rule["action"])
+    route = f", to {rule['to']}" if rule["to"] else ", private addresses too" if rule["private"] else ""
+    why = f" ({rule['why']})" if rule["why"] else ""
+    return f"{rule['host']} on {', '.join(map(str, rule['ports']))}{route}{why}"
+
+
+def print_explanation(answer: "Explanation") -> None:
+    run = "a sub-run" if answer.run == "sub" else "an outer run"
+    say(f"{answer.decision}: {answer.target} for {run}", color=_COLORS[answer.decision], bold=True)
+    say(answer.reason)
+    for label, rule in (("Rule", answer.rule), ("Nearest miss", answer.nearest_miss)):
+        if rule:
+            say(f"{label}: {short(rule.origin)}: {one_line(_rule_text(rule.model_dump()), 120)}")
+
+
+def print_findings(findings: Iterable[Mapping[str, Any]], indent: str = "") -> None:
+    for finding in findings:
+        where = short(finding["file"] or "") + (f":{finding['line']}" if finding["line"] else "")
+        say(
+            f"{indent}{where}: {finding['severity']}: {finding['id']}", color=_COLORS.get(finding["severity"])
+        )
+        say(f"{indent}  {finding['message']}\n{indent}  {finding['remedy']}")
+
+
+def print_changes(changes: Sequence["Change"]) -> None:
+    for change in changes:
+        origin = f"  ({short(change.origin)})" if change.origin else ""
+        say(f"{change.direction:<9} {change.key}{origin}", color=_COLORS[change.direction])
+        say(
+            f"{'':<9} only {'NEW' if change.direction == 'wider' else 'OLD'}: {one_line(change.example, 400)}"
+        )
+    wider = sum(change.direction == "wider" for change in changes)
+    say(f"\n{wider} wider, {len(changes) - wider} narrower." if changes else "The two allow the same.")

@@ -1,0 +1,251 @@
+"""How two policies differ in meaning. What cannot be proven to be no wider counts as wider."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Literal, get_args
+
+from runner.credentials import masked
+from runner.policy import globs
+from runner.policy.cover import Calls, is_covered, matched_by
+from runner.policy.egress import decide_address, destination, winning_rule
+from runner.policy.guards import Call, decide_guard, strictness
+from runner.policy.hosts import as_address, join_authority
+from runner.policy.model import MAX_TURNS, EgressRule, Guard, Policy, RunKind
+from runner.units import format_duration, format_size
+
+
+@dataclass(frozen=True)
+class Change:
+    direction: Literal["wider", "narrower"]
+    key: str
+    example: str
+    """Something that one policy allows and the other does not."""
+    origin: str
+    """FILE:LINE of the cause, where it has one."""
+
+
+Gain = tuple[str, str, str]
+"""A change's key, example and origin."""
+
+
+def diff(old: Policy, new: Policy) -> list[Change]:
+    """The wider changes, then the narrower ones."""
+    wider = [*_gains(old, new), *_unordered(old, new)]
+    narrower = [*_gains(new, old), *_dropped_variables(old, new)]
+    return [Change("wider", *gain) for gain in wider] + [Change("narrower", *gain) for gain in narrower]
+
+
+def excess(ceiling: Policy, policy: Policy) -> list[Change]:
+    """Where a policy is wider than a ceiling. Variables open no gate, so a ceiling does not bound them."""
+    gains = [*_gains(ceiling, policy), *_unpriced(ceiling, policy)]
+    return [Change("wider", *gain) for gain in gains]
+
+
+def _gains(base: Policy, other: Policy) -> Iterator[Gain]:
+    """What `other` allows and `base` does not."""
+    yield from _scalars(base, other)
+    yield from _models(base, other)
+    for kind in get_args(RunKind):
+        yield from _egress(kind, base.run(kind).egress, other.run(kind).egress)
+    yield from _guards(base.guard, other.guard)
+
+
+def _order(*values: str) -> Callable[[Any], float]:
+    return values.index
+
+
+def _amount(none: float) -> Callable[[Any], float]:
+    return lambda value: none if value is None else value
+
+
+# For each key: a rank that grows as it gets wider, and the words for a value.
+_RUN_SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
+    "max_turns": (_amount(MAX_TURNS), lambda turns: f"a run of {turns or MAX_TURNS} turns"),
+    "limits.memory": (float, lambda size: f"{format_size(size)} of memory"),
+    "limits.cpus": (float, "{:.15g} cores".format),
+    "limits.pids": (float, "{} processes".format),
+    "limits.timeout": (float, lambda seconds: f"a run of {format_duration(seconds)}"),
+}
+_HARNESS = {
+    "none": "none of the repository's set-up",
+    "instructions": "the repository's instructions",
+    "full": "the repository's hooks and MCP servers",
+}
+_SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
+    "runtime": (
+        _order("runsc", "runc"),
+        {"runsc": "gVisor", "runc": "calls to the host's kernel"}.__getitem__,
+    ),
+    "budget.usd": (_amount(inf), lambda usd: "any spending" if usd is None else f"a task of ${usd:.15g}"),
+    **{f"{kind}.{key}": row for kind in get_args(RunKind) for key, row in _RUN_SCALARS.items()},
+    "outer.continuations": (float, "{} continuations".format),
+    "sub.harness": (_order(*_HARNESS), _HARNESS.__getitem__),
+    "sub.home": (
+        _order("private", "shared"),
+        {"private": "its own checkout", "shared": "reading other checkouts and writing the wiki"}.__getitem__,
+    ),
+    "team.max_members": (float, "{} members".format),
+    "team.max_depth": (float, "{} levels".format),
+    "team.max_running": (float, "{} members at work".format),
+    "team.reserve": (lambda share: -share, lambda share: f"handing on {100 - share * 100:g}% of a grant"),
+    "team.quiet_after": (float, lambda seconds: f"{format_duration(seconds)} of silence"),
+    "team.stalled_after": (float, lambda seconds: f"{format_duration(seconds)} of silence"),
+}
+
+
+def _scalars(base: Policy, other: Policy) -> Iterator[Gain]:
+    for key, (rank, words) in _SCALARS.items():
+        less, more = base.value(key), other.value(key)
+        if rank(more) > rank(less):
+            yield (
+                key,
+                f"{words(more)} (the other stops at {words(less)})",
+                other.origins.get(key) or base.origins.get(key, ""),
+            )
+
+
+def _models(base: Policy, other: Policy) -> Iterator[Gain]:
+    for glob in other.models.allow:
+        if not globs.all_covered(base.models.allow, [glob]):
+            ids = (globs.sample(glob, filler) for filler in ("x", "", "example"))
+            model = next((id for id in ids if id and not globs.matches(base.models.allow, id)), None)
+            example = f"the model {model}" if model else f"perhaps a model that matches {glob}"
+            yield "models.allow", example, other.origins.get("models.allow", "")
+    for tool in sorted(set(other.models.provider_tools) - set(base.models.provider_tools)):
+        yield (
+            "models.provider_tools",
+            f"a request with {tool}",
+            other.origins.get("models.provider_tools", ""),
+        )
+    for model in sorted(base.models.prices.keys() & other.models.prices.keys()):
+        before, after = base.models.prices[model].rates(), other.models.prices[model].rates()
+        if kind := next((kind for kind in ("input", "output", *after) if after[kind] < before[kind]), None):
+            example = (
+                f"more {kind} tokens for a budget: ${after[kind]:g} a million, against ${before[kind]:g}"
+            )
+            yield f"models.prices.{model}", example, other.origins.get(f"models.prices.{model}.{kind}", "")
+
+
+def _unordered(old: Policy, new: Policy) -> Iterator[Gain]:
+    """Changes whose effect a policy alone does not show."""
+    yield from _unpriced(old, new)
+    for kind in get_args(RunKind):
+        for name, value in new.run(kind).env.items():
+            if old.run(kind).env.get(name) != value:
+                key = f"{kind}.env.{name}"
+                yield key, f"a run that sees {name}={masked(name, value)}", new.origins.get(key, "")
+
+
+def _unpriced(old: Policy, new: Policy) -> Iterator[Gain]:
+    for model in sorted(old.models.prices.keys() ^ new.models.prices.keys()):
+        key = f"models.prices.{model}"
+        origin = (old.origins | new.origins).get(f"{key}.input", "")
+        yield key, f"perhaps more of {model} for a budget, as only one of the two prices it", origin
+
+
+def _dropped_variables(old: Policy, new: Policy) -> Iterator[Gain]:
+    for kind in get_args(RunKind):
+        for name in sorted(old.run(kind).env.keys() - new.run(kind).env.keys()):
+            yield f"{kind}.env.{name}", f"a run that sees {name}", old.origins.get(f"{kind}.env.{name}", "")
+
+
+class RuleIndex:
+    """The rules that can cover a host, found without a pass over all of them."""
+
+    def __init__(self, rules: Iterable[EgressRule]) -> None:
+        self.by_host: dict[str, list[EgressRule]] = defaultdict(list)
+        for rule in rules:
+            self.by_host[rule.host].append(rule)
+
+    def around(self, host: str) -> list[EgressRule]:
+        labels = host.split(".")
+        patterns = dict.fromkeys([host, *("*." + ".".join(labels[at:]) for at in range(1, len(labels)))])
+        return [rule for pattern in patterns for rule in self.by_host.get(pattern, ())]
+
+
+def route(rule: EgressRule | None, host: str, port: int) -> str | None:
+    """Where a request can end up: `public`, `private` (which includes public), a fixed place, or nowhere."""
+    if rule is None:
+        return None
+    place = destination(rule, host, port)
+    if address := as_address(place[0]):
+        return join_authority(*place) if decide_address(rule, address).allowed else None
+    return join_authority(*place) if rule.to else "private" if rule.private else "public"
+
+
+def _egress(kind: str, base: Sequence[EgressRule], other: Sequence[EgressRule]) -> Iterator[Gain]:
+    """Exact: all names below a wildcard that no other rule covers fare alike, so it stands for them."""
+    before, after = RuleIndex(base), RuleIndex(other)
+    hosts = {**after.by_host, **before.by_host}
+    for host in hosts:
+        gained: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for port in dict.fromkeys(port for rule in after.around(host) for port in rule.ports):
+            rule = winning_rule(after.around(host), host, port)
+            had, has = (
+                route(winning_rule(before.around(host), host, port), host, port),
+                route(rule, host, port),
+            )
+            if rule and has not in (None, had) and (had, has) != ("private", "public"):
+                how = f" by way of {rule.to}" if rule.to else " at a private address" * (has == "private")
+                gained[how or " at a public address" * bool(had), rule.origin].append(port)
+        name = host
+        while name.startswith("*") or (name != host and name in hosts):
+            name = name.replace("*", "x") if name == host else f"x{name}"
+        for (how, origin), ports in gained.items():
+            yield f"{kind}.egress", ", ".join(join_authority(name, port) for port in ports) + how, origin
+
+
+def _guards(base: Sequence[Guard], other: Sequence[Guard]) -> Iterator[Gain]:
+    """Nothing is gained if `other` holds back all that `base` does, and grants no further bridged tool."""
+    denying = [guard for guard in other if guard.effect == "deny"]
+    holding = [guard for guard in other if guard.effect != "allow"]
+    granting = [guard for guard in other if guard.grants]
+    granted = [guard for guard in base if guard.grants]
+    suspects: list[tuple[Guard, list[Calls]]] = []
+    for guard in (guard for guard in base if guard.effect != "allow"):
+        as_strict = denying if guard.effect == "deny" else holding
+        live = (
+            calls
+            for calls in matched_by(guard, broad=True)
+            if not calls.bridged or any(globs.may_overlap(calls.action, rule.action) for rule in granting)
+        )
+        if not any(_same(guard, rule) for rule in as_strict):
+            suspects.append(
+                (guard, [calls for calls in live if not is_covered(calls, as_strict, broad=True)])
+            )
+    for guard in granting:
+        for calls in (calls for calls in matched_by(guard, broad=False) if calls.bridged):
+            if not (is_covered(calls, granted, broad=False) or is_covered(calls, denying, broad=True)):
+                suspects.append((guard, [calls]))
+    for guard, uncovered in suspects:
+        if uncovered:
+            example = (
+                _witness(base, other, uncovered) or f"perhaps a call that the guard on {guard.action} matches"
+            )
+            yield "guard", example, guard.origin
+
+
+def _same(one: Guard, other: Guard) -> bool:
+    return (one.action, one.when) == (other.action, other.when)
+
+
+def _witness(base: Sequence[Guard], other: Sequence[Guard], uncovered: Iterable[Calls]) -> str | None:
+    """A call that the real decision treats more leniently under `other`."""
+    for call in (call for calls in uncovered for call in calls.examples()):
+        before, after = decide_guard(base, call).effect, decide_guard(other, call).effect
+        if strictness(after) < strictness(before):
+            return f"{_describe(call)} gets {after} (the other says {before})"
+    return None
+
+
+def _describe(call: Call) -> str:
+    facts = {**call.params, "project": call.project, "forge": call.forge, "paths": list(call.paths) or None}
+    shown = ", ".join(
+        f"{key} = {json.dumps(value)}"
+        for key, value in ({**facts, **call.params}).items()
+        if value is not None
+    )
+    return f"{call.action} with {shown}" if shown else call.action
