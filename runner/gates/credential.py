@@ -40,14 +40,9 @@ class Credential:
 
 
 def find_credential(settings: "Settings") -> Credential | None:
-    """The first one that is set and not blank."""
-    for kind, variable in _VARIABLES.items():
-        value = getattr(settings, kind)
-        # A key read from a file often ends in a line break.
-        if secret := value.get_secret_value().strip() if value else "":
-            if not (secret.isascii() and secret.isprintable()):
-                raise UsageError(f"{variable} holds a character that no credential has. Copy it again.")
-            return Credential(kind, secret)
+    for kind in _VARIABLES:
+        if (value := getattr(settings, kind)) and value.get_secret_value():
+            return Credential(kind, value.get_secret_value())
     return None
 
 

@@ -85,7 +85,9 @@ class Meter:
     @property
     def usage(self) -> Usage | None:
         """The latest report. Before `complete`, its output is only a part."""
-        return read_usage(self._report)
+        usage = read_usage(self._report)
+        # A proxy that does not count reports zeros.
+        return usage if usage and usage.prompt + usage.output else None
 
     @property
     def complete(self) -> bool:
@@ -114,10 +116,10 @@ class Meter:
                     continue
                 case {"type": "message_start", "message": {"usage": usage}}:
                     self._update(usage, final=False)
-                case {"type": "message_delta"}:
-                    delta = event.get("delta")
+                case {"type": "message_delta", **rest}:
+                    delta = rest.get("delta")
                     self.stop_reason = delta.get("stop_reason") if isinstance(delta, dict) else None
-                    self._update(event.get("usage"), final=True)
+                    self._update(rest.get("usage"), final=True)
                 case {"type": "message_stop"}:
                     self.ended = True
                 case {"type": "content_block_start", "content_block": {"type": "text" | "tool_use"}}:
@@ -131,5 +133,5 @@ class Meter:
         report = report if isinstance(report, dict) else {}
         self._final = final and report.get("output_tokens") is not None
         for key, value in report.items():
-            if value or self._report.get(key) is None:
+            if value or self._report.get(key) is None or (key, value) == ("output_tokens", 0):
                 self._report[key] = value

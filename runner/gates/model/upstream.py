@@ -12,13 +12,13 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from runner.errors import UsageError
+from runner.gates.company_proxy import is_exempt
 from runner.gates.credential import Credential
 from runner.gates.model.refusal import Refusal
 from runner.gates.model.screening import Call, join
@@ -79,12 +79,13 @@ def _url(text: str, name: str) -> URL:
 
 
 def _is_direct(url: URL, no_proxy: str) -> bool:
-    host = url.host or ""
+    host = url.raw_host or ""
     try:
-        local = ipaddress.ip_address(host).is_loopback
+        addresses = [ipaddress.ip_address(host)]
     except ValueError:
-        local = host == "localhost"
-    return local or bool(proxy_bypass_environment(f"{host}:{url.port}", {"no": no_proxy}))
+        addresses = []
+    local = host == "localhost" or any(address.is_loopback for address in addresses)
+    return local or is_exempt(no_proxy, host, url.port or 443, addresses)
 
 
 @cache

@@ -1,0 +1,162 @@
+"""What the model gateway adds to the first byte of a 200 KB request, beside what tinyproxy adds."""
+
+import asyncio
+import json
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from runner.gates.gateway import ModelGateway
+from runner.policy.model import Models
+from runner.record.budget import Budget, DailyLimit
+from runner.record.events import EventLog
+from runner.settings import Settings
+
+ROUNDS = 200
+GATEWAYS = 50
+TARGET_RATIO = 1.5
+TARGET_SECONDS = 0.005
+
+_REPLY = (
+    b'data: {"type":"message_start","message":{"usage":{"input_tokens":1,"output_tokens":1}}}\n\n'
+    b'data: {"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":1}}\n\n'
+    b'data: {"type":"message_stop"}\n\n'
+)
+
+
+def _conversation() -> bytes:
+    """About 200 KB in the shape of a coding run: many small blocks, which cost more to screen than one."""
+    messages = []
+    for turn in range(100):
+        use = {"type": "tool_use", "id": f"t{turn}", "name": "Read", "input": {"file_path": f"src/{turn}.py"}}
+        result = {"type": "tool_result", "tool_use_id": f"t{turn}", "content": '12→    say("hi")\n' * 80}
+        messages += [
+            {"role": "assistant", "content": [{"type": "text", "text": "Reading on."}, use]},
+            {"role": "user", "content": [result]},
+        ]
+    body = {"model": "claude-opus-5-6", "max_tokens": 128_000, "stream": True, "messages": messages}
+    return json.dumps(body, ensure_ascii=False).encode()
+
+
+class _Model(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
+        self.wfile.write(head % len(_REPLY) + _REPLY)
+
+
+@contextmanager
+def _upstream() -> Iterator[int]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _tinyproxy(directory: Path) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = directory / "tinyproxy.conf"
+    config.write_text(f"Port {port}\nListen 127.0.0.1\nTimeout 60\nMaxClients 20\nLogLevel Critical\n")
+    with subprocess.Popen(["tinyproxy", "-d", "-c", config], stdout=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(200):
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.05)
+            yield port
+        finally:
+            process.kill()
+
+
+def _first_byte(port: int, target: str, body: bytes) -> float:
+    """Seconds to the first byte of the reply's body, on a new connection."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        began = time.perf_counter()
+        connection.request("POST", target, body)
+        reply = connection.getresponse()
+        first = reply.read(1)
+        took = time.perf_counter() - began
+        if first + reply.read() != _REPLY:
+            raise RuntimeError(f"Port {port} answered {reply.status}, and not with the model's reply.")
+    return took
+
+
+async def _gateway(stack: AsyncExitStack, directory: Path, upstream: int, name: str) -> int:
+    """With a cap and a daily limit, which is the most bookkeeping that a request can need."""
+    log = EventLog(directory / f"{name}.jsonl")
+    budget = Budget(log, name, DailyLimit(directory, 1000))
+    budget.open("task", None, 10)
+    settings = Settings.model_validate(
+        {"api_key": "for-the-benchmark", "base_url": f"http://127.0.0.1:{upstream}"}
+    )
+    listener = socket.create_server(("127.0.0.1", 0))
+    await stack.enter_async_context(
+        ModelGateway(settings, Models(), budget, "task", log, name).serve(listener)
+    )
+    return int(listener.getsockname()[1])
+
+
+def _added(upstream: int, proxy: int, gateway: int) -> tuple[float, float]:
+    body, path = _conversation(), "/v1/messages"
+    ways = [(upstream, path), (proxy, f"http://127.0.0.1:{upstream}{path}"), (gateway, path)]
+    rounds = [[_first_byte(port, target, body) for port, target in ways] for _ in range(ROUNDS)]
+    direct, proxied, gated = map(statistics.median, zip(*rounds, strict=True))
+    return gated - direct, proxied - direct
+
+
+async def _latency(directory: Path, upstream: int, proxy: int) -> tuple[float, float]:
+    async with AsyncExitStack() as stack:
+        return await asyncio.to_thread(
+            _added, upstream, proxy, await _gateway(stack, directory, upstream, "t")
+        )
+
+
+def _resident() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+async def _growth(directory: Path, upstream: int) -> float:
+    body, before = _conversation(), _resident()
+    async with AsyncExitStack() as stack:
+        ports = [await _gateway(stack, directory, upstream, f"t{number}") for number in range(GATEWAYS)]
+        await asyncio.gather(*(asyncio.to_thread(_first_byte, port, "/v1/messages", body) for port in ports))
+        return (_resident() - before) / GATEWAYS
+
+
+def measure() -> list[tuple[str, float, float, float]]:
+    """The work, our seconds, the reference's seconds, and the most that their ratio may be."""
+    with tempfile.TemporaryDirectory() as name, _upstream() as upstream, _tinyproxy(Path(name)) as proxy:
+        ours, reference = asyncio.run(_latency(Path(name), upstream, proxy))
+    # Either target will do, so the ratio is that of the wider one.
+    target = max(TARGET_RATIO, TARGET_SECONDS / reference)
+    return [("gateway, added time to the first byte of a 200 KB request", ours, reference, target)]
+
+
+def bytes_per_gateway() -> float:
+    """How much the process grows for each open gateway that has served a request."""
+    with tempfile.TemporaryDirectory() as name, _upstream() as upstream:
+        return asyncio.run(_growth(Path(name), upstream))
+
+
+if __name__ == "__main__":
+    print(f"memory for each of {GATEWAYS} gateways: {bytes_per_gateway() / 1e6:.2f} MB")
+    for work, ours, reference, target in measure():
+        verdict = "met" if ours / reference <= target else "MISSED"
+        print(f"{work}: {ours * 1e3:.2f} ms; tinyproxy adds {reference * 1e3:.2f} ms; target {verdict}")
