@@ -6,6 +6,7 @@ from tests.support.forge_agent import caller_of, perform, settings_with
 from tests.support.forge_github import GitHubServer
 from tests.support.forge_gitlab import GitLabServer
 from tests.support.forge_server import TOKEN
+from tests.support.git import make_repo
 
 
 class ForgeAgent:
@@ -14,7 +15,7 @@ class ForgeAgent:
         self.configure()
 
     def configure(self, settings=None, **project):
-        url = f"{self.server.origin}{self.server.prefix}/{self.server.path}.git"
+        url = self.server.clone_url
         shop = {"name": "shop", "url": url, "forge": self.server.name, "token_env": "SHOP_TOKEN", **project}
         self.settings = settings_with(
             self.tmp_path,
@@ -42,6 +43,14 @@ def forge_agent(forge, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", TOKEN)
     monkeypatch.setattr("runner.actions.forges.session.FIRST_PAUSE", 0)
     return ForgeAgent(forge, tmp_path)
+
+
+@pytest.fixture
+def forge_project(forge, tmp_path, monkeypatch):
+    """Gives the forge a repository, and returns the settings that name it."""
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    forge.repo = make_repo(tmp_path / "shop.git", {"cart.py": "TOTAL = 1\n"}, bare=True)
+    return f'[projects.shop]\nurl = "{forge.clone_url}"\nforge = "{forge.name}"\ntoken_env = "SHOP_TOKEN"\n'
 
 
 only_gitlab = pytest.mark.parametrize("forge", [GitLabServer], indirect=True)

@@ -1,8 +1,11 @@
 """Local stand-ins for GitLab and GitHub, written from their API documentation."""
 
 import json
+import os
 import re
+import subprocess
 import threading
+from base64 import b64decode
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -83,11 +86,16 @@ class ForgeServer:
         self.link_origin = None
         self.items, self.calls, self.faults, self.commands = [], [], [], []
         self.can_push = True
+        self.repo = None  # A bare repository to serve at `clone_url`.
         self._lock = threading.Lock()
 
     def add(self, title, **fields):
         self.items.append(Item(self.next_number(fields.get("source")), title, **fields))
         return self.items[-1]
+
+    @property
+    def clone_url(self):
+        return f"{self.origin}{self.prefix}/{self.path}.git"
 
     @property
     def requests(self):
@@ -153,14 +161,32 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if ".git/" in url.path:
+            return self.serve_git(url, headers, raw)
         call = Call(self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(raw or "null"))
         reply = self.server.forge.answer(call)
-        if reply is HANG_UP:
-            return
-        is_html = isinstance(reply.body, bytes)
-        data = reply.body if is_html else json.dumps(reply.body).encode()
+        return None if reply is HANG_UP else self.send(reply)
+
+    def serve_git(self, url, headers, body):
+        login = b64decode(headers.get("authorization", "").removeprefix("Basic ")).decode()
+        if login.partition(":")[2] != TOKEN:
+            return self.send(Reply(401, b"", {"WWW-Authenticate": 'Basic realm="git"'}))
+        env = {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in headers.items()}
+        env |= {"PATH": os.environ["PATH"], "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": ACCOUNT}
+        env |= {"GIT_PROJECT_ROOT": str(self.server.forge.repo), "PATH_INFO": url.path.partition(".git")[2]}
+        env |= {"REQUEST_METHOD": self.command, "QUERY_STRING": url.query}
+        env |= {"CONTENT_TYPE": headers.get("content-type", "")}
+        output = subprocess.check_output(["git", "http-backend"], env=env, input=body)
+        head, _, content = output.partition(b"\r\n\r\n")
+        return self.send(
+            Reply(200, content, dict(line.split(": ", 1) for line in head.decode().splitlines()))
+        )
+
+    def send(self, reply):
+        is_raw = isinstance(reply.body, bytes)
+        data = reply.body if is_raw else json.dumps(reply.body).encode()
         self.send_response(reply.status)
-        kind = "text/html" if is_html else "application/json"
+        kind = "text/html" if is_raw else "application/json"
         for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
