@@ -54,7 +54,10 @@ class _Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["content-length"]))
         head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
-        self.wfile.write(head % len(_REPLY) + _REPLY)
+        start, blank, rest = _REPLY.partition(b"\n\n")
+        self.wfile.write(head % len(_REPLY) + start + blank)
+        time.sleep(0.01)  # The model writes its answer.
+        self.wfile.write(rest)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class ModelGateway:
         self._models = models
         self._log = log
         self._run = run
-        self._admission = Admission(budget, account)
+        self._admission = Admission(budget, account, models)
         self._large = asyncio.Semaphore(MAX_LARGE_REQUESTS)
         self._exchanges: set[asyncio.Task[web.StreamResponse]] = set()
         self._refusals = 0

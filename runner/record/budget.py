@@ -36,6 +36,7 @@ class Shortfall:
     available: float
     limit: str
     """The limit that stands in the way, in words."""
+    limit_usd: float
     worth_waiting: bool
     """Live requests hold reservations against that limit, so some of it may come back."""
 
@@ -166,17 +167,18 @@ class Budget:
 
     def _tightest(self, account: Account, day: Day | None) -> Shortfall | None:
         if account.closed:
-            return Shortfall(0.0, f"the closed budget of {account.name}", worth_waiting=False)
+            return Shortfall(0.0, f"the closed budget of {account.name}", 0.0, worth_waiting=False)
         limits = []
         if room := account.room():
             amount, owner = room
             name = "the task" if owner.name == ROOT else owner.name
             waiting = any(self._accounts.reserved_against(above) for above in _up_to(account, owner))
-            words = f"the {dollars(to_usd(owner.limit or 0))} budget of {name}"
-            limits.append(Shortfall(to_usd(amount), words, waiting))
+            usd = to_usd(owner.limit or 0)
+            limits.append(Shortfall(to_usd(amount), f"the {dollars(usd)} budget of {name}", usd, waiting))
         if day and self.daily:
-            left = to_usd(max(0, to_nano(self.daily.usd) - day.used))
-            limits.append(Shortfall(left, f"the agent's {dollars(self.daily.usd)} a day", bool(day.open)))
+            usd = self.daily.usd
+            left = to_usd(max(0, to_nano(usd) - day.used))
+            limits.append(Shortfall(left, f"the agent's {dollars(usd)} a day", usd, bool(day.open)))
         return min(limits, key=lambda limit: limit.available, default=None)
 
     def _book_abandoned(self) -> None:

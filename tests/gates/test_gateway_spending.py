@@ -226,6 +226,25 @@ async def test_a_reply_cut_short_by_the_budget_is_not_a_quiet_success(tmp_path, 
         assert rig.gateway.exhausted == exhausted
 
 
+@pytest.mark.parametrize(
+    ("usd", "spent", "sent"),
+    [
+        (1, 0, {"type": "ephemeral", "ttl": "1h"}),
+        (0.7, 0, {"type": "ephemeral"}),
+        (0.5, 0, None),
+        (10, 9.5, "nothing"),
+        (0.4, 0, "nothing"),
+    ],
+)
+async def test_near_the_limit_caching_is_cut_back_until_the_worst_case_fits(tmp_path, usd, spent, sent):
+    text = {"type": "text", "text": "x" * 400_000, "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    async with gateway(tmp_path, count=counting(100_000), usd=usd) as rig:
+        rig.budget.settle(rig.budget.reserve("task", spent), spent)
+        await rig.post(ask(system=[text]))
+    asked = [seen.body["system"][0].get("cache_control") for seen in rig.messages]
+    assert (asked, rig.gateway.exhausted) == (([], True) if sent == "nothing" else ([sent], False))
+
+
 async def test_a_request_that_cannot_be_recorded_does_not_go_out(tmp_path):
     async with gateway(tmp_path) as rig:
         (tmp_path / "events.held").mkdir()
@@ -240,10 +259,11 @@ async def test_a_request_that_cannot_be_recorded_does_not_go_out(tmp_path):
         ({}, "input_tokens", {}),
         ({"cache_control": {"type": "ephemeral"}}, "cache_creation_input_tokens", {}),
         ({"cache_control": {"type": "ephemeral", "ttl": "1h"}}, "1h", {}),
+        ({}, "1h", {}),
         ({"speed": "fast"}, "input_tokens", {"speed": "fast"}),
         ({"model": "claude-haiku-5-5", "system": "x" * 101_000}, "input_tokens", {}),
     ],
-    ids=["plain", "cached", "cached for an hour", "fast", "long prompt"],
+    ids=["plain", "cached", "cached for an hour", "cached by a proxy", "fast", "long prompt"],
 )
 async def test_parallel_callers_stay_within_the_cap_whatever_the_upstream_bills(
     tmp_path, fields, kind, extras
@@ -252,7 +272,10 @@ async def test_parallel_callers_stay_within_the_cap_whatever_the_upstream_bills(
     tokens = len(body["system"])
 
     async def answer(request):
-        prompt = {"cache_creation": {"ephemeral_1h_input_tokens": tokens}} if kind == "1h" else {kind: tokens}
+        prompt = {kind: tokens}
+        if kind == "1h":
+            lifetime = "5m" if "cache_control" in body and b"1h" not in await request.read() else "1h"
+            prompt = {"cache_creation": {f"ephemeral_{lifetime}_input_tokens": tokens}}
         opening = start(**{"input_tokens": 0, **prompt}, inference_geo="us", **extras)
         return sse(opening + finish((await request.json())["max_tokens"]))
 

@@ -57,7 +57,9 @@ def test_a_run_spends_from_every_account_above_it(tmp_path):
     spend(budget, "sub", 3)
     spend(budget, "outer", 6.5)
     assert [budget.spent(name) for name in ("sub", "outer", "task")] == [3, 9.5, 9.5]
-    assert budget.reserve("sub", 1) == Shortfall(0.5, "the $10.00 budget of the task", worth_waiting=False)
+    assert budget.reserve("sub", 1) == Shortfall(
+        0.5, "the $10.00 budget of the task", 10, worth_waiting=False
+    )
     assert budget.reserve("sub", 1, least=0.1).usd == 0.5
 
 

@@ -1,7 +1,7 @@
 """Fits a request into the budget before it goes out, and books it afterwards."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ from functools import partial
 from typing import TypeVar
 
 from runner.gates.model.metering import Meter
-from runner.gates.model.prices import Tariff, Usage
+from runner.gates.model.prices import PROMPT_KINDS, Tariff, Usage
 from runner.gates.model.refusal import Refusal
-from runner.gates.model.screening import Call, encode, join
+from runner.gates.model.screening import Caching, Call, encode, join, screen
+from runner.policy.model import Models
 from runner.record.budget import Budget, Reservation, Shortfall
 from runner.record.ledger import dollars
 
@@ -22,6 +23,8 @@ ROOMY_OUTPUT = 32_000
 LEAST_OUTPUT = 1024
 """Less is not worth a request. It is also the smallest thinking budget that the API takes."""
 PROVIDER_TOOL_TOKENS = 100_000
+UNUSED_SHARE = 0.2
+"""With more of its limit left than this, a run gets a last request without the cache before it is stopped."""
 _POLL_SECONDS = 0.1
 
 # The loop's own pool may be busy with git or the engine for minutes.
@@ -41,12 +44,24 @@ async def _to_the_end(future: asyncio.Future[T]) -> T:
             await asyncio.wait([future])
 
 
-def dearest_prompt(call: Call, tariff: Tariff, tokens: int) -> Usage:
-    """The most that a prompt of this many tokens can be billed as."""
-    kind = max(call.input_kinds, key=tariff.rates().__getitem__)
-    tokens += PROVIDER_TOOL_TOKENS if call.open_ended else 0
-    # A workspace can make US-only inference its default, which no request shows.
-    return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+@dataclass(frozen=True)
+class Quote:
+    """A request, with what is known of its prompt's size."""
+
+    call: Call
+    tariff: Tariff
+    tokens: int
+
+    def dearest_prompt(self, further_kinds: Set[str]) -> Usage:
+        call = self.call
+        kind = max(call.input_kinds | further_kinds, key=self.tariff.rates().__getitem__)
+        tokens = self.tokens + (PROVIDER_TOOL_TOKENS if call.open_ended else 0)
+        # A workspace can make US-only inference its default, which no request shows.
+        return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+
+    @property
+    def least_output(self) -> int:
+        return min(self.call.max_tokens, LEAST_OUTPUT * (2 if self.call.thinking_budget else 1))
 
 
 @dataclass(frozen=True)
@@ -85,41 +100,44 @@ class Ticket:
 
 
 class Admission:
-    def __init__(self, budget: Budget, account: str) -> None:
+    def __init__(self, budget: Budget, account: str, models: Models) -> None:
         self._budget = budget
         self._account = account
+        self._models = models
         self._queue = asyncio.Lock()
         self._settled = asyncio.Event()
+        self._unasked_kinds: set[str] = set()
+        """Billed although no request asked for them: a proxy on the way can add caching of its own."""
 
     async def admit(self, call: Call, tariff: Tariff, count: Callable[[], Awaitable[int | None]]) -> Ticket:
         """Raises Refusal. `count` asks the upstream for the prompt's size; None if it never tells."""
-        outcome = await self._reserve(call, tariff, call.input_bound, ROOMY_OUTPUT)
+        quote, outage = Quote(call, tariff, call.input_bound), None
+        outcome = await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT)
         if isinstance(outcome, Ticket):
             return outcome
-        tokens, outage = call.input_bound, None
         try:
             if (counted := await count()) is not None:
                 # The provider calls its count an estimate.
-                tokens = max(counted, min(tokens, counted + counted // 50 + 64))
+                quote = replace(quote, tokens=max(counted, min(quote.tokens, counted + counted // 50 + 64)))
         except Refusal as refusal:
             outage = refusal
-        least = LEAST_OUTPUT * (2 if call.thinking_budget else 1)
-        outcome = await self._wait_for_room(call, tariff, tokens, least)
+        outcome = await self._wait_for_room(quote)
         if isinstance(outcome, Ticket):
             return outcome
-        if outage and outcome.available >= tariff.cost(Usage(output=least)):
+        if outage and outcome.available >= tariff.cost(Usage(output=quote.least_output)):
             raise outage  # With a count it might have fitted.
-        need = tariff.cost(replace(dearest_prompt(call, tariff, tokens), output=min(least, call.max_tokens)))
+        need = tariff.cost(replace(quote.dearest_prompt(self._unasked_kinds), output=quote.least_output))
         raise Refusal(
             402,
             f"The budget is used up: {dollars(outcome.available)} is left of {outcome.limit}, and the next "
-            f"request to {call.model} needs {dollars(need)}. Raise that limit to go on.",
+            f"request to {call.model} can cost {dollars(need)} or more. Raise that limit to go on.",
         )
 
     async def settle(self, ticket: Ticket, meter: Meter | None) -> None:
         """`meter` is None where the upstream never took the request on."""
         usd, estimated = ticket.cost(meter) if meter else (0.0, False)
         tokens = meter.usage.counts() if meter and meter.usage else {}
+        self._unasked_kinds |= {kind for kind in PROMPT_KINDS - ticket.call.input_kinds if tokens.get(kind)}
         try:
             await _to_the_end(
                 off_loop(partial(self._budget.settle, ticket.reservation, usd, tokens, estimated))
@@ -127,13 +145,13 @@ class Admission:
         finally:
             self._settled.set()
 
-    async def _wait_for_room(self, call: Call, tariff: Tariff, tokens: int, least: int) -> Ticket | Shortfall:
+    async def _wait_for_room(self, quote: Quote) -> Ticket | Shortfall:
         async with self._queue:
             while True:
                 self._settled.clear()
-                outcome = await self._reserve(call, tariff, tokens, ROOMY_OUTPUT)
+                outcome = await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT)
                 if isinstance(outcome, Shortfall) and not outcome.worth_waiting:
-                    outcome = await self._reserve(call, tariff, tokens, least)
+                    outcome = await self._squeeze(quote)
                 if isinstance(outcome, Ticket) or not outcome.worth_waiting:
                     return outcome
                 # Other runs and processes settle without telling us.
@@ -141,8 +159,28 @@ class Admission:
                     async with asyncio.timeout(_POLL_SECONDS):
                         await self._settled.wait()
 
-    async def _reserve(self, call: Call, tariff: Tariff, tokens: int, output: int) -> Ticket | Shortfall:
-        prompt = dearest_prompt(call, tariff, tokens)
+    async def _squeeze(self, quote: Quote) -> Ticket | Shortfall:
+        """Near the limit. A cache can always miss, so only asking for less of it lowers the worst case."""
+        outcome = await self._reserve(quote, self._unasked_kinds, quote.least_output)
+        steps: tuple[tuple[str, Caching], ...] = (
+            ("cache_write_1h", "five minutes"),
+            ("cache_write_5m", "none"),
+        )
+        for kind, caching in steps:
+            if isinstance(outcome, Ticket) or outcome.worth_waiting:
+                break
+            # Without the cache a request is dear, so that is kept for where much would go unused.
+            if caching == "none" and outcome.available <= UNUSED_SHARE * outcome.limit_usd:
+                break
+            if kind in quote.call.input_kinds:
+                call = await off_loop(partial(screen, join(quote.call.fields), self._models, caching=caching))
+                outcome = await self._reserve(
+                    replace(quote, call=call), self._unasked_kinds, quote.least_output
+                )
+        return outcome
+
+    async def _reserve(self, quote: Quote, further_kinds: Set[str], output: int) -> Ticket | Shortfall:
+        call, tariff, prompt = quote.call, quote.tariff, quote.dearest_prompt(further_kinds)
         most = tariff.cost(replace(prompt, output=call.max_tokens))
         least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
         future = off_loop(partial(self._budget.reserve, self._account, most, least, call.model))

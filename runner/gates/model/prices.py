@@ -16,6 +16,8 @@ from runner.errors import UsageError
 from runner.policy.model import Price
 from runner.record.ledger import NANO, to_usd
 
+PROMPT_KINDS = frozenset({"input", "cache_write_5m", "cache_write_1h", "cache_read"})
+
 _US_ONLY = Decimal("1.1")
 _WEB_SEARCH_USD = Decimal("0.01")
 _DATE = re.compile(r"-\d{8}$")

@@ -5,12 +5,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from runner.gates.model.prices import undated
 from runner.gates.model.refusal import Refusal
 from runner.policy.model import Models
 from runner.text import one_line
+
+Caching = Literal["as asked", "five minutes", "none"]
 
 MAX_VALUES = 1_000_000
 """Parsed JSON takes many times its size in memory, so the values are counted first."""
@@ -67,26 +71,31 @@ class Call:
 
 
 def encode(value: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    # Half a surrogate pair goes out as the JSON escape that it came in as.
-    return text.encode(errors="backslashreplace")
+    try:
+        return to_json(value, inf_nan_mode="null")  # Three times as fast as the json module.
+    except PydanticSerializationError:
+        return json.dumps(value, allow_nan=False).encode()  # Half a surrogate pair, or deep nesting.
 
 
 def join(fields: Mapping[str, bytes]) -> bytes:
     return b"{%b}" % b",".join(b'"%b":%b' % (name.encode(), value) for name, value in fields.items())
 
 
-def screen(raw: bytes, models: Models, *, counting: bool = False) -> Call:
+def screen(raw: bytes, models: Models, *, counting: bool = False, caching: Caching = "as asked") -> Call:
     """Raises Refusal. A request to count tokens has no `max_tokens`."""
     if len(raw) > MAX_VALUES and sum(map(raw.count, b",[{")) > MAX_VALUES:
         raise Refusal(413, f"The request has more than {MAX_VALUES:,} commas and brackets. Send less.")
     try:
-        body = json.loads(raw.decode("utf-8-sig"))
+        body = json.loads(raw.decode("utf-8-sig"), parse_constant=_not_json)
         if not isinstance(body, dict):
             raise Refusal(400, "The request is not a JSON object. Send a Messages API request.")
-        return _Screening(models).call(body, counting)
+        return _Screening(models, caching).call(body, counting)
     except (ValueError, RecursionError):
         raise Refusal(400, "The request is not valid JSON. Send a Messages API request in UTF-8.") from None
+
+
+def _not_json(constant: str) -> None:
+    raise ValueError(constant)
 
 
 def _unknown(what: str, value: Any) -> Refusal:
@@ -108,8 +117,9 @@ def _whole(value: Any, name: str) -> int:
 
 
 class _Screening:
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, caching: Caching) -> None:
         self._models = models
+        self._caching = caching
         self._added_tokens = _PREAMBLE_TOKENS
         self._kinds = {"input"}
         self._tools: list[dict[str, Any]] = []
@@ -181,10 +191,16 @@ class _Screening:
         keys = "".join(node)
         if not keys.isascii() or keys != keys.lower():
             raise _unknown("key", next(key for key in node if not key.isascii() or key != key.lower()))
-        if (control := node.get("cache_control")) is not None:
-            self._kinds |= {"cache_read", "cache_write_5m"}
-            if control not in ({"type": "ephemeral"}, {"type": "ephemeral", "ttl": "5m"}):
-                self._kinds.add("cache_write_1h")
+        if node.get("cache_control") is None:
+            return
+        if self._caching == "none":
+            del node["cache_control"]
+            return
+        if self._caching == "five minutes":
+            node["cache_control"] = {"type": "ephemeral"}
+        self._kinds |= {"cache_read", "cache_write_5m"}
+        if node["cache_control"] not in ({"type": "ephemeral"}, {"type": "ephemeral", "ttl": "5m"}):
+            self._kinds.add("cache_write_1h")
 
     def _tool(self, tool: dict[str, Any]) -> None:
         self._common(tool)
@@ -214,7 +230,7 @@ class _Screening:
             if isinstance(source := value.get("source"), dict):
                 self._source(source, value.get("type"))
             for key, child in value.items():
-                if key != data and isinstance(child, dict | list):
+                if key != data and isinstance(child, (dict, list)):
                     self._walk(child, blocks=key in ("content", "tool"))
 
     def _block(self, block: dict[str, Any]) -> str | None:
