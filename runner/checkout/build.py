@@ -1,0 +1,136 @@
+"""Builds a checkout in a draft directory, where no run can see it and a failure harms nothing."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.checkout.access import copy_git_dir, share_top
+from runner.checkout.git import Git, init_bare, object_format
+from runner.checkout.history import seal_submodules, write_history
+from runner.checkout.manifest import list_tree, write_manifest
+from runner.checkout.mirror import Mirror, open_mirror, unpin
+from runner.checkout.model import Checkout, pin_ref
+from runner.checkout.revision import Revision, no_such_ref
+from runner.checkout.source import Source
+from runner.checkout.submodules import Submodules, gitlinks
+from runner.checkout.trees import commit_tree, some, tree_of
+from runner.checkout.working_copy import borrowed_git, snapshot, uncommitted_paths
+from runner.errors import UsageError
+from runner.state import StateDir
+
+if TYPE_CHECKING:
+    from runner.settings import Settings
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to check out, and for whom."""
+
+    state: StateDir
+    owner: str
+    user: tuple[int, int]
+    name: str
+    source: Source
+    revision: Revision
+    from_head: bool
+    include_uncommitted: bool
+
+
+def build(order: Order, settings: Settings, draft: Path) -> tuple[Checkout, list[str]]:
+    """Write `draft/tree` and `draft/store`. Return the checkout that they will be, and notes for the user."""
+    uncommitted = _uncommitted(order)
+    checkout = _pin_baseline(order, uncommitted if order.include_uncommitted else [], draft / "index")
+    try:
+        checkout, notes = _populate(checkout, order, settings, draft)
+    except BaseException:
+        unpin(checkout)
+        raise
+    if uncommitted and not order.include_uncommitted:
+        notes.append(
+            f"Uncommitted changes in {order.source.url} were left out ({some(uncommitted)}). "
+            "Commit them, or use --include-uncommitted."
+        )
+    return checkout, notes
+
+
+def _uncommitted(order: Order) -> list[str]:
+    if order.source.is_local and order.revision.is_head:
+        return uncommitted_paths(Path(order.source.url))
+    if order.include_uncommitted:
+        raise UsageError(
+            "Only the current branch of a local working copy has uncommitted changes. "
+            "Name that working copy without a ref, or leave out --include-uncommitted."
+        )
+    return []
+
+
+def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout:
+    source, revision = order.source, order.revision
+    generation = secrets.token_hex(12)
+    with open_mirror(order.state, source, revision.object_format) as mirror:
+        upstream = mirror.update(source, revision.object_id) if revision.object_id else None
+        if revision.object_id and not upstream:
+            raise no_such_ref(source, revision.ref)
+        baseline = _baseline(mirror, source, upstream, uncommitted, index)
+        mirror.git.run("update-ref", pin_ref(generation), baseline)
+    return Checkout(
+        state=order.state,
+        owner=order.owner,
+        name=order.name,
+        project=source.project,
+        url=source.url,
+        ref=revision.ref,
+        baseline=baseline,
+        upstream=upstream,
+        from_head=order.from_head,
+        generation=generation,
+        mirrors=(mirror.path.name,),
+        user=order.user,
+    )
+
+
+def _baseline(
+    mirror: Mirror, source: Source, upstream: str | None, uncommitted: list[str], index: Path
+) -> str:
+    if uncommitted:
+        tree = snapshot(borrowed_git(Path(source.url), mirror.path / "objects", index), upstream, uncommitted)
+        return commit_tree(mirror.git, tree, upstream, "Uncommitted changes")
+    return upstream or commit_tree(mirror.git, mirror.git.text("mktree"), None, "Empty repository")
+
+
+def _populate(
+    checkout: Checkout, order: Order, settings: Settings, draft: Path
+) -> tuple[Checkout, list[str]]:
+    tree, store = draft / "tree", draft / "store"
+    tree.mkdir()
+    store.mkdir()
+    private = _write_private(checkout, store / checkout.private_dir.name)
+    listing = list_tree(private, checkout.baseline)
+    branch = order.revision.ref if order.revision.is_branch else None
+    seal_submodules(write_history(checkout, tree, branch, settings.history_depth), gitlinks(listing))
+    submodules = Submodules(order.state, settings, tree, draft / "index")
+    submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
+    copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
+    share_top(tree, order.user)
+    write_manifest(store, tree, tree_of(private, checkout.baseline), listing | submodules.listing, order.user)
+    checkout = replace(checkout, mirrors=(*checkout.mirrors, *submodules.mirrors))
+    checkout.save(store)
+    return checkout, submodules.notes
+
+
+def _write_private(checkout: Checkout, git_dir: Path) -> Git:
+    mirror = checkout.state.mirrors / checkout.mirrors[0]
+    git = init_bare(git_dir, object_format(checkout.baseline))
+    # Relative to work/<owner>/checkouts/<name>/private/objects, so that the state directory can move.
+    # The draft lies at the same depth.
+    (git_dir / "objects/info/alternates").write_text(
+        f"{'../' * 6}{mirror.relative_to(checkout.state.root)}/objects\n"
+    )
+    if (mirror / "shallow").exists():
+        shutil.copyfile(mirror / "shallow", git_dir / "shallow")
+    git.run("read-tree", checkout.baseline)
+    return git
