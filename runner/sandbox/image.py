@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING
 
 from runner.errors import SandboxError, UsageError
 from runner.sandbox import debian, recipe
-from runner.sandbox.daemon import Daemon, explained
+from runner.sandbox.daemon import CALL_TIMEOUT, Daemon, explained
 from runner.state import shipped, xdg_dir
 from runner.text import one_line
 
@@ -53,8 +53,8 @@ def build_image(engine: "DockerEngine", base: str | None, progress: Progress) ->
     with _build_directory(progress) as scratch, explained("build the image"):
         if daemon.inspect_image(tag):
             return tag
-        wheel = _claude_wheel(progress)
         start = _own_base(daemon, base, scratch, progress) if base else _debian(daemon, scratch, progress)
+        wheel = _claude_wheel(progress)
         progress(f"Building {tag} on {start.image}")
         with (scratch / "context.tar").open("w+b") as context:
             _write_context(context, wheel, start.debs)
@@ -150,25 +150,29 @@ def _own_base(daemon: Daemon, name: str, scratch: Path, progress: Progress) -> B
 
 
 def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[str], bytes]:
-    from docker.errors import APIError, ContainerError
+    from docker.errors import APIError
     from docker.types import LogConfig
 
+    container = daemon.client.containers.create(
+        name,
+        ["-ec", _SURVEY, "sh", *needs],
+        entrypoint=["/bin/sh"],
+        network_disabled=True,
+        network_mode="none",
+        cap_drop=["ALL"],
+        log_config=LogConfig(type="json-file"),
+    )
     try:
-        output = daemon.client.containers.run(
-            name,
-            ["-c", _SURVEY, "sh", *needs],
-            entrypoint=["/bin/sh"],
-            network_disabled=True,
-            network_mode="none",
-            cap_drop=["ALL"],
-            log_config=LogConfig(type="json-file"),
-            remove=True,
-        )
-        release, absent, dpkg_status = output.split(b"\n", 2)
-    except (APIError, ContainerError, ValueError) as error:
-        raise UsageError(
-            f"{name} is not a Debian or Ubuntu image that runs on this host. Use one that is."
-        ) from error
+        container.start()
+        failed = container.wait(timeout=CALL_TIMEOUT)["StatusCode"]
+        output = container.logs(stderr=False)
+    except APIError:
+        failed = 1
+    finally:
+        container.remove(v=True, force=True)
+    if failed:
+        raise UsageError(f"{name} is not a Debian or Ubuntu image that runs on this host. Use one that is.")
+    release, absent, dpkg_status = output.split(b"\n", 2)
     return release.decode(errors="replace"), absent.decode(errors="replace").split(), dpkg_status
 
 

@@ -22,6 +22,9 @@ def own_directory(path: Path, mount_points: Iterable[str] = ()) -> Path:
 def prepare_mount_points(mounts: Sequence[Mount], work_dir: str) -> None:
     """Make the places for mounts that nest. The engine would make them as root, and follow links."""
     for mount in mounts:
+        if mount.target == HOME and mount.writable:
+            own_directory(mount.source)
+    for mount in mounts:
         outer = _enclosing(mount.target, [other for other in mounts if other is not mount])
         if outer is None:
             continue

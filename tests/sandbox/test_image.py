@@ -1,0 +1,92 @@
+import asyncio
+import shutil
+import tarfile
+import uuid
+import zipfile
+
+import pytest
+
+from runner.errors import SandboxError, UsageError
+from runner.sandbox import debian, recipe
+from runner.sandbox import image as building
+from runner.sandbox.image import build_image
+from runner.state import shipped
+from tests.support.sandboxes import run
+
+
+async def test_the_image_has_the_tools_that_agents_expect(engine):
+    script = """
+        set -e; for tool in git curl rg make node npm pip ps claude; do command -v $tool; done
+        echo 'int main(void) { return 0; }' | cc -xc - -o c && ./c; python -c 'import ensurepip, venv'
+    """
+    result = await run(engine, script)
+    assert (result.code, result.err) == (0, "")
+
+
+def test_an_unchanged_image_is_reused(engine, image):
+    said = []
+    assert build_image(engine, None, said.append) == image == engine.image(None)
+    assert said == []
+
+
+def test_the_tag_follows_every_input(tmp_path, monkeypatch):
+    tags = [recipe.image_tag(), recipe.image_tag("another base")]
+    copy = shutil.copytree(shipped("images"), tmp_path / "images")
+    monkeypatch.setattr(recipe, "shipped", lambda _: copy)
+    assert recipe.image_tag() == tags[0]
+    for path in copy.iterdir():
+        path.write_text(path.read_text() + "\n")
+        tags.append(recipe.image_tag())
+    assert len(set(tags)) == len(tags)
+
+
+def test_only_debians_own_archives_are_taken_from_the_host():
+    targets = "Vendor|Vendor|http://v.test/\nDebian|Debian|http://m.test/d/\nDebian|Debian-Security|http://m.test/s/"
+    assert debian.archive_sources(targets) == [
+        "deb http://m.test/d/ bookworm main",
+        "deb http://m.test/s/ bookworm-security main",
+    ]
+    assert debian.archive_sources("Ubuntu|Ubuntu|http://u.test/") == []
+
+
+@pytest.fixture
+def small_binary(tmp_path, monkeypatch):
+    """Stands in for Claude Code's 300 MB, which would make each build slow."""
+    with zipfile.ZipFile(tmp_path / "small.whl", "w") as wheel:
+        wheel.writestr("claude_agent_sdk/_bundled/claude", "#!/bin/sh\necho added\n")
+    monkeypatch.setattr(building, "_claude_wheel", lambda _: tmp_path / "small.whl")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+async def test_a_users_image_gains_claude_code_and_keeps_its_tools(engine, small_image, small_binary):
+    base = await small_image("curl git ps socat expr", "USER 1234")
+    said = []
+    builds = [asyncio.to_thread(build_image, engine, base, said.append) for _ in range(2)]
+    (built,) = set(await asyncio.gather(*builds))
+    try:
+        assert (await run(engine, "expr 1 + 2; claude", image=built)).out.split() == ["3", "added"]
+        assert sum(line.startswith("Building") for line in said) == 1
+    finally:
+        engine.daemon.api.remove_image(built)
+
+
+async def test_a_package_that_cannot_be_installed_is_named(engine, small_image, small_binary, monkeypatch):
+    base = await small_image("curl git ps")
+    monkeypatch.setattr(debian, "host_release", lambda: "another release")
+    with pytest.raises(SandboxError, match="`apt-get install socat`"):
+        build_image(engine, base, print)
+    unprepared = await run(engine, "true", image=base)
+    assert unprepared.code == 125
+    assert "covey image build --from" in unprepared.err
+
+
+def test_an_image_that_is_not_debian_is_refused(engine, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    tarfile.open(tmp_path / "empty.tar", "w").close()
+    tag = uuid.uuid4().hex
+    engine.daemon.api.import_image(str(tmp_path / "empty.tar"), "covey-test", tag)
+    try:
+        with pytest.raises(UsageError, match="not a Debian or Ubuntu image"):
+            build_image(engine, f"covey-test:{tag}", print)
+    finally:
+        engine.daemon.api.remove_image(f"covey-test:{tag}")

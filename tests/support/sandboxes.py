@@ -1,0 +1,90 @@
+"""Runs shell scripts in real sandboxes, below the level of policies and runs."""
+
+import asyncio
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+
+from runner.sandbox.container import STATE_LABEL
+from runner.sandbox.spec import Gate, SandboxSpec, Streams
+
+PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def spec_of(image, script, **changes):
+    fields = {"name": "box", "argv": ("sh", "-c", script), "work_dir": "/tmp", "env": {"PATH": PATH}}
+    return SandboxSpec(image=image, **{**fields, **changes})
+
+
+class Capture:
+    def __init__(self):
+        self.data = bytearray()
+        self.spoke = asyncio.Event()
+
+    async def __call__(self, data):
+        self.data += data
+        self.spoke.set()
+
+
+@dataclass
+class Result:
+    code: int
+    cause: str
+    out: str
+    err: str
+
+
+class Running:
+    def __init__(self, engine, script, *, image=None, stdin=None, stdout=None, **changes):
+        self.out, self.err, self.stop = Capture(), Capture(), asyncio.Event()
+        spec = spec_of(image or engine.image(None), script, **changes)
+        self.task = asyncio.create_task(
+            engine.run(spec, Streams(stdout or self.out, self.err, stdin), self.stop)
+        )
+
+    async def until_it_speaks(self):
+        await asyncio.wait_for(self.out.spoke.wait(), 120)
+        return self
+
+    async def result(self):
+        ending = await self.task
+        return Result(ending.code, ending.cause, self.out.data.decode(), self.err.data.decode())
+
+
+async def run(engine, script, **options):
+    return await Running(engine, script, **options).result()
+
+
+def containers(engine):
+    return engine.daemon.api.containers(all=True, filters={"label": f"{STATE_LABEL}={engine.state.root}"})
+
+
+def leftovers(engine):
+    return [*containers(engine), *engine.state.sandboxes.glob("*")]
+
+
+async def eventually(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
+def greeting_gate(port, word, log=None):
+    """A gate that sends `word` to each caller, and notes in `log` when it is entered and left."""
+    log = [] if log is None else log
+
+    def greet(_, writer):
+        writer.write(word.encode())
+        writer.close()
+
+    @asynccontextmanager
+    async def serve(listener):
+        log.append(f"enter {word}")
+        with closing(await asyncio.start_unix_server(greet, sock=listener)):
+            yield
+        log.append(f"leave {word}")
+
+    return Gate(word, port, serve)
+
+
+def call(port):
+    return f"socat -u TCP4:localhost:{port} -"
