@@ -25,7 +25,7 @@ CALL_TIMEOUT = 120
 
 
 def engine_address() -> str:
-    """DOCKER_HOST, else the active context, else the default socket, else this source tree's private engine."""
+    """DOCKER_HOST, else the active context, else the default socket or this clone's private engine."""
     if address := os.environ.get("DOCKER_HOST"):
         return address
     from docker.context import ContextAPI

@@ -18,7 +18,7 @@ tar -ch --hard-dereference /bin/sh $programs $libraries \\
 
 @pytest.fixture
 def small_image(engine):
-    """`await small_image("git socat", "ENV A=1")`: an image with a shell, these programs and these settings."""
+    """`await small_image("git socat", "ENV A=1")`: an image of a shell, these programs and settings."""
     made = []
 
     async def make(programs, *changes):
