@@ -21,6 +21,12 @@ def url_password(url: str) -> str | None:
     return (unquote(found[1].partition(":")[2]) or None) if found else None
 
 
+def url_holds_secret(url: str) -> bool:
+    """A password, or a token in the place of the user's name."""
+    found = _URL_USER.search(url)
+    return bool(found and (url_password(url) or _TOKEN.search(found[1])))
+
+
 def without_userinfo(text: str) -> str:
     """The text with the user name and password taken out of each URL in it."""
     return _URL_USER.sub("", text)

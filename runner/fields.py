@@ -65,10 +65,11 @@ def _no_nul(value: str) -> str:
     return value
 
 
-Whole = Annotated[int, Field(ge=0, lt=1 << 31), BeforeValidator(_number)]
-Count = Annotated[int, Field(ge=1, lt=1 << 31), BeforeValidator(_number)]
-Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_number)]
-Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+NUMBER = BeforeValidator(_number)
+Whole = Annotated[int, Field(ge=0, lt=1 << 31), NUMBER]
+Count = Annotated[int, Field(ge=1, lt=1 << 31), NUMBER]
+Port = Annotated[int, Field(ge=1, le=65535), NUMBER]
+Amount = Annotated[float, Field(ge=0), NUMBER]
 Size = Annotated[int, Field(ge=0, lt=1 << 62), _with_unit(parse_size)]
 Duration = Annotated[float, Field(ge=0, le=100 * 365 * 86400), _with_unit(parse_duration)]
 Timeout = Annotated[float, Field(gt=0, le=100 * 365 * 86400), _with_unit(parse_duration)]

@@ -161,7 +161,13 @@ class Service(Section):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        **STRICT, env_prefix="COVEY_", env_nested_delimiter="__", env_ignore_empty=True, populate_by_name=True
+        env_prefix="COVEY_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        populate_by_name=True,
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
     )
 
     config: Path | None = Field(None, description="Set by the loader: the file that was read")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr
 
-from runner.credentials import url_password
+from runner.credentials import url_holds_secret
 from runner.fields import Text
 from runner.locate import anchored
 from runner.state import shipped
@@ -30,8 +30,8 @@ def _name(name: str) -> str:
 
 
 def _git_url(url: str) -> str:
-    if url_password(url):
-        raise ValueError("The URL holds a password. Take it out, and name it with token_env or token_file.")
+    if url_holds_secret(url):
+        raise ValueError("The URL holds a secret. Take it out, and name it with token_env or token_file.")
     if url.startswith("-") or re.match(r"[\w+.-]+::", url) or not url.isprintable():
         raise ValueError("Write an https or ssh URL, or a local path.")
     return url

@@ -33,7 +33,8 @@ def audit(settings: Settings) -> Json:
     problems: list[str] = []
     agents = [_agent(settings, agent, problems) for agent in settings.agents.values()]
     named = [settings.policy, settings.ceiling]
-    named += [owner.policy for owner in (*settings.agents.values(), *settings.projects.values())]
+    named += [agent.policy for agent in settings.agents.values()]
+    named += [project.policy for project in settings.projects.values()]
     policies = [_attempt(partial(load_policy, name), problems) for name in dict.fromkeys(named) if name]
     report = {
         "settings": str(settings.config) if settings.config else None,
@@ -174,7 +175,7 @@ def _file_problems(settings: Settings) -> Iterator[str]:
         if os.path.exists(path) and path.stat().st_mode & 0o077:
             yield f"Other users can open {path}. Run `chmod 600` on it."
     if settings.config and settings.config.stat().st_mode & 0o002:
-        yield f"Any user can change {settings.config}, and so run commands as the runner. Run `chmod o-w` on it."
+        yield f"Any user can change {settings.config}, and so what the host runs. Run `chmod o-w` on it."
 
 
 def _redacted(value: Any, secrets: list[str]) -> Any:

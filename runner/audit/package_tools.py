@@ -9,7 +9,6 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,14 @@ def ask_tools() -> Iterator[tuple[str, Setup]]:
         program = next(filter(None, map(shutil.which, commands)), None)
         try:
             yield tool, ask(program) if program else Setup(notes=["Not installed on this host."])
-        except (OSError, subprocess.SubprocessError, ValueError, SyntaxError, UsageError) as error:
+        except (
+            OSError,
+            subprocess.SubprocessError,
+            ValueError,
+            LookupError,
+            SyntaxError,
+            UsageError,
+        ) as error:
             cause = (
                 str(error)
                 if isinstance(error, UsageError)
@@ -84,10 +90,12 @@ def _pip(program: str) -> Setup:
 
 
 def _npm(program: str) -> Setup:
-    config = json.loads(
-        _output(program, "config", "list", "--json", env={"npm_config_update_notifier": "false"})
-    )
-    registry = str(config.get("registry") or _output(program, "config", "get", "registry").strip())
+    quiet = {"npm_config_update_notifier": "false"}
+    config = json.loads(_output(program, "config", "list", "--json", env=quiet))
+    # The JSON leaves out a URL that holds a password. The text has it, with the password starred.
+    text = _output(program, "config", "list", env=quiet)
+    config |= re.findall(r'(?m)^((?:@\S+:)?registry) = "(\S+)"', text)
+    registry = str(config["registry"])
     scopes = {key: str(url) for key, url in config.items() if re.fullmatch(r"@.+:registry", key)}
     notes = [
         f"A project that uses {key.partition(':')[0]} must name its registry in .npmrc." for key in scopes
@@ -139,7 +147,7 @@ def _replacement(sources: Mapping[str, Any], registries: Mapping[str, str]) -> s
 
 
 def _cargo_default(program: str) -> str:
-    """No command prints it. But cargo names a cache folder after its host before it first connects."""
+    """No command prints it. But cargo names it when it cannot get there, so it is sent to a closed port."""
     with tempfile.TemporaryDirectory() as folder, socket.socket() as dead_end:
         dead_end.bind(("127.0.0.1", 0))
         manifest = Path(folder, "Cargo.toml")
@@ -156,10 +164,12 @@ def _cargo_default(program: str) -> str:
             "no_proxy": "",
             "NO_PROXY": "",
         }
-        with suppress(subprocess.CalledProcessError):
+        try:
             _output(program, "generate-lockfile", "--manifest-path", str(manifest), env=env)
-        cache, *_ = Path(folder).glob("registry/index/*-*")
-        return f"https://{cache.name.rpartition('-')[0]}/"
+        except subprocess.CalledProcessError as error:
+            if named := re.search(r"(https://\S+/)config\.json", error.stderr):
+                return named[1]
+    raise UsageError("It does not say which index it uses.")
 
 
 _TOOLS: dict[str, tuple[tuple[str, ...], Callable[[str], Setup]]] = {

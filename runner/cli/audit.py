@@ -95,11 +95,8 @@ def _project_rows(project: Mapping[str, Any]) -> Iterator[Row]:
 
 
 def _credential_row(credential: Mapping[str, Any]) -> Row:
-    return (
-        "present" if credential["present"] else "missing",
-        f"{credential['for']}: {credential['source']}",
-        "",
-    )
+    missing = "" if credential["present"] else ", which is missing"
+    return "from", f"{credential['source']}{missing}, for {credential['for']}", ""
 
 
 def _server_rows(server: Mapping[str, Any]) -> Iterator[Row]:

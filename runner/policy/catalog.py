@@ -1,5 +1,7 @@
 """The built-in actions and their params, for checking rules without loading the actions."""
 
+from functools import lru_cache
+
 FORGES = ("gitlab", "github")
 
 _SHARED = {
@@ -7,24 +9,25 @@ _SHARED = {
     "commit": ("checkout_path", "branch", "message", "changed_files", "deleted"),
 }
 _ISSUES = {
-    "list_issues": ("project",),
-    "read_issue": ("project", "number"),
-    "comment": ("project", "number", "body"),
+    "list_issues": ("project", "state", "label", "offset"),
+    "read_issue": ("project", "number", "skip_comments"),
+    "comment": ("project", "on", "number", "body"),
 }
-_REQUEST = ("project", "branch", "target", "title", "description")
+_CREATE = ("project", "source_branch", "title", "description", "target_branch", "draft")
+_READ = ("project", "number", "source_branch", "skip_comments")
 
 ACTIONS: dict[str, tuple[str, ...]] = {
     **{f"{system}:{name}": params for system in ("git", *FORGES) for name, params in _SHARED.items()},
     **{f"{forge}:{name}": params for forge in FORGES for name, params in _ISSUES.items()},
-    "gitlab:create_merge_request": _REQUEST,
-    "gitlab:read_merge_request": ("project", "number"),
-    "github:create_pull_request": _REQUEST,
-    "github:read_pull_request": ("project", "number"),
+    "gitlab:create_merge_request": _CREATE,
+    "gitlab:read_merge_request": _READ,
+    "github:create_pull_request": _CREATE,
+    "github:read_pull_request": _READ,
     "dev:agent": ("cwd", "task", "max_turns", "model"),
     "covey:wiki_search": ("query",),
     "covey:wiki_read": ("page",),
-    "covey:wiki_write": ("page", "text"),
-    "covey:wiki_append": ("page", "text"),
+    "covey:wiki_write": ("page", "content"),
+    "covey:wiki_append": ("page", "content"),
     "covey:create_task": ("task", "key"),
     "team:hire": ("name", "task", "budget_usd", "model"),
     "team:report": (),
@@ -46,6 +49,7 @@ def is_bridged(action: str) -> bool:
     return action.partition(":")[0] not in SYSTEMS
 
 
+@lru_cache(maxsize=512)
 def names_of(action: str, forge: str | None) -> tuple[str, ...]:
     """Every name under which rules apply to a call, so that an alias is no way round one."""
     system, _, verb = action.partition(":")

@@ -6,11 +6,18 @@ from itertools import product
 from math import prod
 
 from runner.policy import globs
-from runner.policy.catalog import ACTIONS, FORGES, is_bridged
+from runner.policy.catalog import ACTIONS, FORGES, is_bridged, names_of
 from runner.policy.guards import Call, condition_globs, names_action
 from runner.policy.model import Guard
 
 _MAX_PIECES = 512
+# The project's forge matters only to the actions that have aliases.
+_BUILT_IN = [
+    Call(action, {}, forge=forge)
+    for forge in (None, *FORGES)
+    for action in ACTIONS
+    if forge is None or names_of(action, forge) != names_of(action, None)
+]
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,7 @@ def may_be_bridged(guard: Guard) -> bool:
 
 def built_in_targets(guard: Guard, *, broad: bool) -> list[Call]:
     """Each built-in action that the guard names, on each kind of project."""
-    calls = (Call(action, {}, forge=forge) for forge in (None, *FORGES) for action in ACTIONS)
-    return [call for call in calls if names_action(guard, call, broad=broad)]
+    return [call for call in _BUILT_IN if names_action(guard, call, broad=broad)]
 
 
 def matched_by(guard: Guard, *, broad: bool) -> Iterator[Calls]:

@@ -83,7 +83,7 @@ def applies(guard: Guard, call: Call, *, broad: bool) -> bool:
 
 def names_action(guard: Guard, call: Call, *, broad: bool) -> bool:
     names = (call.action,) if call.bridged else names_of(call.action, call.forge)
-    return any(matches([guard.action], name, any_case=broad) for name in names)
+    return any(matches((guard.action,), name, any_case=broad) for name in names)
 
 
 def holds(guard: Guard, key: str, call: Call, *, broad: bool) -> bool:

@@ -6,7 +6,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from runner.fields import STRICT, Amount, Count, Port, Size, Text, Timeout, Value, Variable, Whole, listed
+from runner.fields import (
+    NUMBER,
+    STRICT,
+    Amount,
+    Count,
+    Port,
+    Size,
+    Text,
+    Timeout,
+    Value,
+    Variable,
+    Whole,
+    listed,
+)
 from runner.policy import entries, globs
 
 Harness = Literal["full", "instructions", "none"]
@@ -48,7 +61,7 @@ class Limits(Model):
     """What one container may use."""
 
     memory: Size = Field(4 << 30, description='Bytes, or a size such as "4g"')
-    cpus: Amount = Field(2.0, ge=0.01, description="Processor cores")
+    cpus: Annotated[float, Field(ge=0.01), NUMBER] = Field(2.0, description="Processor cores")
     pids: Count = Field(1024, description="Processes and threads")
     timeout: Timeout = Field(7200.0, description='Seconds, or a duration such as "2h"')
 
@@ -61,7 +74,9 @@ class Limits(Model):
 
 
 class RunPolicy(Model):
-    max_turns: Count | None = Field(None, le=MAX_TURNS, description="Both the default and the most")
+    max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS), NUMBER] | None = Field(
+        None, description="Both the default and the most"
+    )
     env: Annotated[dict[Variable, Value], AfterValidator(entries.own_variables)] = Field(
         {}, description="Variables for the container, as plain text: never a secret"
     )
@@ -172,7 +187,9 @@ class Team(Model):
     max_members: Count = Field(8, description="Members in all")
     max_depth: Count = Field(3, description="Levels of supervision")
     max_running: Count = Field(4, description="Members at work at one time")
-    reserve: Amount = Field(0.2, lt=1, description="The share of its grant that a supervisor cannot hand on")
+    reserve: Annotated[float, Field(ge=0, lt=1), NUMBER] = Field(
+        0.2, description="The share of its grant that a supervisor cannot hand on"
+    )
     quiet_after: Timeout = Field(600.0, description="The silence after which a member counts as quiet")
     stalled_after: Timeout = Field(1200.0, description="The silence after which it counts as stalled")
 
