@@ -100,7 +100,6 @@ def measure() -> list[tuple[str, float, float, float]]:
 if __name__ == "__main__":
     rows = measure()
     for work, large, small, target in rows:
-        print(
-            f"{work}: {large * 1000:.1f} ms, a tenth {small * 1000:.1f} ms, {large / small:.2f}x (at most {target}x)"
-        )
+        times = f"{large * 1000:.1f} ms, with a tenth {small * 1000:.1f} ms"
+        print(f"{work}: {times}, {large / small:.2f}x (at most {target}x)")
     raise SystemExit(any(large / small > target for _, large, small, target in rows))

@@ -46,7 +46,9 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     for block in timeline.top:
         yield Line()
         yield from _block(block, unfold)
-    yield from _section("Egress", [_egress(decision) for decision in timeline.egress])
+    yield from _section(
+        "Egress", [_egress(one) for one in timeline.egress] or [Line("No connection was asked for.")]
+    )
     refused = [Line(f"{one_line(host, 300)} ({count})", "red") for host, count in task.refused_hosts.items()]
     yield from _section("Refused hosts", refused)
     guards = [

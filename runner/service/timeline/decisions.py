@@ -1,12 +1,15 @@
 """What the gates decided during a task, read from its event log."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from runner.record import jsonl
 from runner.record.events import Event, EventLog
 
 T = TypeVar("T")
+_SPENDING = re.compile(rb'\{"v":\d+,"type":"spend_')
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Decisions:
 
 def read_decisions(log: EventLog) -> Decisions:
     found = Decisions()
-    for event in log.read():
+    for event in _events(log):
         match event.type:
             case "egress":
                 found.egress.append(_build(Egress, event))
@@ -80,6 +83,15 @@ def merged(decisions: Iterable[Egress]) -> list[Egress]:
         first = same.get(key)
         same[key] = replace(first, count=first.count + decision.count) if first else decision
     return sorted(same.values(), key=lambda decision: decision.allowed)
+
+
+def _events(log: EventLog) -> Iterator[Event]:
+    """Most of a long log is spending, which the task's fold has just parsed."""
+    with log.path.open("rb") as file:
+        for raw in file:
+            match None if _SPENDING.match(raw) else jsonl.parse(raw):
+                case {"type": str(kind), "at": int(at) | float(at), "data": dict(data)}:
+                    yield Event(kind, at, data)
 
 
 def _build(kind: type[T], event: Event) -> T:

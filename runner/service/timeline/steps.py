@@ -14,6 +14,7 @@ class StepReader:
     def __init__(self, block: Block) -> None:
         self.progress = Progress()
         self._items = block.items
+        self._work_dir = f"{block.run.dir}/"
         self._unanswered: dict[str, Step] = {}
 
     def read(self, placed: Placed) -> None:
@@ -26,9 +27,10 @@ class StepReader:
         for number, found in enumerate(steps(line)):
             key = f"{placed.offset}-{number}"
             if isinstance(found, ToolCall):
+                summary = found.summary.removeprefix(self._work_dir)
                 params = {name: as_text(value) for name, value in found.input.items()}
                 step = self._unanswered[found.id] = Step(
-                    key, "call", found.summary, _tool(found.name), params, nested=nested
+                    key, "call", summary, _tool(found.name), params, nested=nested
                 )
                 self._items.append(step)
             elif isinstance(found, ToolResult):

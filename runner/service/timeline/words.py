@@ -50,7 +50,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def headline(text: str, width: int = 140) -> str:
+def headline(text: str, width: int = 200) -> str:
     """The first line, with a mark where there is more."""
     first, _, rest = text.strip().partition("\n")
     first = first.rstrip()

@@ -25,6 +25,7 @@ class Row:
     cost_usd: float
     undecided: tuple[Approval, ...]
     log_size: int
+    ready: bool
 
     @property
     def pending(self) -> list[Approval]:
@@ -83,8 +84,12 @@ class TaskIndex:
         older = rows[PAGE_SIZE - 1].id if len(rows) > PAGE_SIZE else None
         return Listing(rows[:PAGE_SIZE], older, len(ids), unreadable)
 
+    def rows(self) -> list[Row]:
+        """Every task that can be read, newest first."""
+        return list(self._each(iter(self._ids()), []))
+
     def awaiting_approval(self) -> list[Row]:
-        return [row for row in self._each(iter(self._ids()), []) if row.pending]
+        return [row for row in self.rows() if row.pending]
 
     def _ids(self) -> list[str]:
         ids = self._store.ids()
@@ -117,6 +122,6 @@ class TaskIndex:
         undecided = () if state.status in {"stopped", "done"} else tuple(state.pending_approvals)
         times = state.created, state.started, state.ended
         row = self._rows[task] = Row(
-            task, state.request, state.status, *times, state.cost_usd, undecided, log_size
+            task, state.request, state.status, *times, state.cost_usd, undecided, log_size, state.ready
         )
         return row

@@ -39,6 +39,7 @@ class Pages:
             web.get("/tasks/{task}/diffs/{name}", _view(self._diff)),
             web.get("/approvals", _view(self._approvals)),
             web.post("/tasks/{task}/stop", _change(self._stop)),
+            web.post("/tasks/{task}/resume", _change(self._resume)),
             web.post("/tasks/{task}/answer", _change(self._answer)),
             web.post("/approvals/{approval}/approve", _change(partial(self._decide, approved=True))),
             web.post("/approvals/{approval}/deny", _change(partial(self._decide, approved=False))),
@@ -93,6 +94,11 @@ class Pages:
     def _stop(self, request: web.Request, _form: Form) -> str:
         record = self._open(request)
         record.request_stop(_person(request))
+        return f"/tasks/{record.id}"
+
+    def _resume(self, request: web.Request, _form: Form) -> str:
+        record = self._open(request)
+        record.request_resume(_person(request))
         return f"/tasks/{record.id}"
 
     def _answer(self, request: web.Request, form: Form) -> str:

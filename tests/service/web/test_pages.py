@@ -107,6 +107,15 @@ async def test_a_question_is_answered_through_its_form(client, state):
     assert task.record.state().answer == "main,\nplease"
 
 
+async def test_only_an_unfinished_task_can_be_handed_back_to_the_service(client, state):
+    failed, done = timelines.ended(state, status="failed"), timelines.ended(state)
+    assert ">Resume<" in await text(client, f"/tasks/{failed.id}")
+    assert "Resuming…" in await (await client.post(f"/tasks/{failed.id}/resume")).text()
+    assert failed.record.state().ready
+    assert ">Resume<" not in await text(client, f"/tasks/{done.id}")
+    assert (await client.post(f"/tasks/{done.id}/resume")).status == 409
+
+
 async def test_every_step_of_a_long_recording_can_be_reached(client, state):
     with timelines.running(state) as task:
         outer = task.run()
