@@ -45,7 +45,7 @@ def run_checks(project_name: str | None) -> Iterator[Check]:
         from runner.actions.forges.probe import probe_project
 
         for name, passed, detail in probe_project(settings, project):
-            yield Check(name, "ok" if passed else "failed", detail)
+            yield Check(f"project {name}", "ok" if passed else "failed", detail)
 
 
 def _project(settings: Settings, name: str) -> Project:

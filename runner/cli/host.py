@@ -31,7 +31,7 @@ def doctor(
     for check in run_checks(project):
         checks.append(check)
         if not as_json:
-            line = f"{check.status:<8} {one_line(check.name):<11} {one_line(check.detail, 600)}"
+            line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 600)}"
             say(line, color=_COLORS[check.status])
     healthy = all(check.status != "failed" for check in checks)
     if as_json:
