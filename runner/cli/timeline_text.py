@@ -11,7 +11,8 @@ from runner.record.model import Approval, ChangeLists
 from runner.service.timeline import words
 from runner.service.timeline.decisions import Egress
 from runner.service.timeline.diff import split_diff
-from runner.service.timeline.model import Block, Gap, Member, Step, Timeline
+from runner.service.timeline.model import Block, Gap, Step, Timeline
+from runner.team.chart import Row
 from runner.text import one_line
 
 _COLORS = {"good": "green", "live": "cyan", "warn": "yellow", "bad": "red", "add": "green", "del": "red"}
@@ -38,7 +39,8 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     yield from _under("  ", _text(task.request.text))
     yield Line()
     yield Line(f"Agent   {one_line(task.request.agent)} ({task.request.kind}), {words.moment(task.created)}")
-    yield Line(f"Spend   {_spend(task.cost_usd, task.budget_usd)} in {words.duration(timeline.seconds)}")
+    budget = "" if task.budget_usd is None else f" of {words.usd(task.budget_usd)}"
+    yield Line(f"Spend   {words.usd(task.cost_usd)}{budget} in {words.duration(timeline.seconds)}")
     for digest, name in ({task.policy_digest: task.policy} | timeline.other_policies).items():
         if digest:
             yield Line(f"Policy  {one_line(name)} {digest}")
@@ -157,20 +159,15 @@ def _approval(approval: Approval) -> Iterator[Line]:
     yield from _under("  ", _text(approval.comment))
 
 
-def _member(member: Member) -> Line:
-    branch = "   " * (member.depth - 1) + "└─ " * bool(member.depth)
-    facts = (
-        words.label(member.status),
-        words.label(member.health),
-        _spend(member.cost_usd, member.budget_usd),
-    )
-    return Line(
-        f"{one_line(member.name)} ({member.role}): {' · '.join(facts)}", _color(member.status), margin=branch
-    )
-
-
-def _spend(spent: float, budget: float | None) -> str:
-    return words.usd(spent) + ("" if budget is None else f" of {words.usd(budget)}")
+def _member(member: Row) -> Line:
+    branch = "   " * (member.level - 2) + "└─ " * (member.level > 1)
+    facts = [words.label(member.status), f"health {member.health}", words.usd(member.cost_usd)]
+    if member.budget_usd is not None:
+        facts.append(f"grant {words.usd(member.budget_usd)}")
+    if member.looping:
+        facts.append("looping")
+    text = f"{one_line(member.name)} ({member.role}): {' · '.join(facts)}"
+    return Line(text, _color(member.status), margin=branch)
 
 
 def _section(title: str, lines: list[Line]) -> Iterator[Line]:

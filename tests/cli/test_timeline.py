@@ -85,3 +85,19 @@ def test_an_unknown_task_and_an_unwritable_file_get_one_line(state, tmp_path):
     assert "There is no task" in covey("show", "nothing", status=2)
     error = covey("timeline", timelines.ended(state).id, "--html", tmp_path / "no" / "t.html", status=2)
     assert error.startswith("covey: Cannot write the timeline") and error.count("\n") == 1
+
+
+def test_a_teams_chart_is_in_the_terminal_the_json_and_the_file(state, tmp_path):
+    task = timelines.team(state)
+    shown = covey("show", task.id)
+    assert "\n  └─ backend (manager): lost · health lost · $0.40 · grant $4.00\n     └─ <img" in shown
+    assert "Outer run backend: lost" in shown and shown == printable(shown)
+    members = json.loads(covey("show", task.id, "--json"))["members"]
+    assert [(member["role"], member["cost_usd"]) for member in members] == [
+        ("executive", 1),
+        ("manager", 0.4),
+        ("staff", 0.1),
+    ]
+    covey("timeline", task.id, "--html", tmp_path / "t.html")
+    chart = (tmp_path / "t.html").read_text().partition('id="team"')[2].partition("</section>")[0]
+    assert chart.count('class="branch"') == 2 and "grant $4.00" in chart and "<img" not in chart

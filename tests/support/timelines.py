@@ -153,6 +153,24 @@ def night(state):
     return task
 
 
+def team(state):
+    """Three levels, of which the lowest member's name is HOSTILE."""
+    with running(state, "Ship the release", "team") as task:
+        chain = [("m1", "executive", None, 10), ("m2", "backend", "m1", 4), ("m3", HOSTILE, "m2", 1)]
+        for member, name, supervisor, grant in chain:
+            hire = {
+                "name": name,
+                "supervisor": supervisor,
+                "task": "Work",
+                "budget_usd": grant,
+                "model": None,
+            }
+            task.record.log.append("member_hired", member=member, **hire)
+            task.record.log.append("member_woken", member=member)
+            task.run(member=member).spend(grant / 10)
+    return task
+
+
 MARKUP = '<img src=x onerror="document.title=1"></pre></details><script>document.title=1</script>'
 HOSTILE = MARKUP + "\x1b[2J\x1b]0;title\x07\u202e\udcff\x9b"
 

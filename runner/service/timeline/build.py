@@ -8,9 +8,9 @@ from runner.record.model import RunState
 from runner.record.store import TaskRecord
 from runner.service.timeline.decisions import Decisions, merged, read_decisions
 from runner.service.timeline.excerpt import Excerpt, Placed, Window, both_ends, of_run
-from runner.service.timeline.members import read_members
 from runner.service.timeline.model import Bar, Block, Gap, Step, Timeline
 from runner.service.timeline.steps import StepReader
+from runner.team.chart import chart
 
 _THINNEST_BAR = 0.6
 
@@ -19,7 +19,7 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
     """Without a window the recording is not read, and the blocks have no steps."""
     task = record.state()
     decisions = read_decisions(record.log)
-    members = read_members(record)
+    members = chart(record).members
     names = {member.id: member.name for member in members}
     blocks = {run.id: _block(record, run, decisions) for run in task.runs.values()}
     for block in blocks.values():
@@ -48,11 +48,12 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
     state = record.state().runs.get(run)
     if not state:
         raise UsageError(f"There is no such run in task {record.id}. The task's page lists its runs.")
+    name = next((member.name for member in chart(record).members if member.id == state.member), state.member)
     block = Block(
         state,
         turns=state.turns,
         tool_calls=state.tool_calls,
-        member=state.member,
+        member=name,
         assignment=state.assignment,
     )
     excerpt = of_run(record.recording_path, run, start, window)

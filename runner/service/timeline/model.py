@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from runner.record.model import LIVE, RunState, TaskState
 from runner.service.timeline.decisions import Decisions, Egress
+from runner.team.chart import Row
 
 _KINDS = {"outer": "Outer run", "sub": "Sub-run", "setup": "Setup", "exec": "Command"}
 
@@ -81,20 +82,6 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Member:
-    """A row of the team's chart, which lists each supervisor before those who report to it."""
-
-    id: str
-    name: str
-    role: str
-    status: str
-    health: str
-    cost_usd: float
-    budget_usd: float | None
-    depth: int
-
-
-@dataclass(frozen=True)
 class Timeline:
     task: TaskState
     blocks: dict[str, Block]
@@ -107,7 +94,8 @@ class Timeline:
     egress: list[Egress]
     """The decisions merged: one for each host, port and rule."""
     approval_diffs: dict[str, str]
-    members: list[Member]
+    members: tuple[Row, ...]
+    """The chart, where the task is a team."""
 
     @property
     def can_stop(self) -> bool:

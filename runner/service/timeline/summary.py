@@ -6,6 +6,8 @@ from typing import Any
 from runner.record.model import Approval, ChangeLists
 from runner.service.timeline.model import Block, Timeline
 
+_OF_A_MEMBER = ("id", "name", "supervisor", "role", "status", "health", "cost_usd", "budget_usd")
+
 
 def summary(timeline: Timeline) -> dict[str, Any]:
     task, decisions = timeline.task, timeline.decisions
@@ -28,6 +30,7 @@ def summary(timeline: Timeline) -> dict[str, Any]:
         "checkouts": task.checkouts,
         "notices": task.notices,
         "runs": [_run(block) for block in timeline.blocks.values()],
+        "members": [{name: getattr(member, name) for name in _OF_A_MEMBER} for member in timeline.members],
         "egress": [asdict(decision) for decision in decisions.egress],
         "refused_hosts": dict(sorted(task.refused_hosts.items())),
         "guards": [asdict(decision) for decision in decisions.guards],

@@ -7,10 +7,10 @@ from typing import Any, Literal
 Tone = Literal["good", "live", "warn", "bad", "quiet"]
 
 _TONES: dict[Tone, tuple[str, ...]] = {
-    "good": ("done", "ok", "allow", "allowed", "approved", "used", "healthy"),
-    "live": ("running", "waiting", "working"),
-    "warn": ("blocked", "escalated", "pending", "pending_approval", "approve", "slow", "stalled"),
-    "quiet": ("queued", "expired", "idle", "ended"),
+    "good": ("done", "ok", "allow", "allowed", "approved", "used"),
+    "live": ("running", "waiting"),
+    "warn": ("blocked", "escalated", "pending", "approve", "quiet", "stalled"),
+    "quiet": ("queued", "expired", "closed"),
 }
 
 
