@@ -14,6 +14,7 @@ from contextlib import AsyncExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 from runner.gates.gateway import ModelGateway
 from runner.policy.model import Models
@@ -35,7 +36,7 @@ _REPLY = (
 
 def _conversation() -> bytes:
     """About 200 KB in the shape of a coding run: many small blocks, which cost more to screen than one."""
-    messages = []
+    messages: list[dict[str, Any]] = []
     for turn in range(100):
         use = {"type": "tool_use", "id": f"t{turn}", "name": "Read", "input": {"file_path": f"src/{turn}.py"}}
         result = {"type": "tool_result", "tool_use_id": f"t{turn}", "content": '12→    say("hi")\n' * 80}
@@ -43,6 +44,10 @@ def _conversation() -> bytes:
             {"role": "assistant", "content": [{"type": "text", "text": "Reading on."}, use]},
             {"role": "user", "content": [result]},
         ]
+    return _request(messages)
+
+
+def _request(messages: list[dict[str, Any]]) -> bytes:
     body = {"model": "claude-opus-5-6", "max_tokens": 128_000, "stream": True, "messages": messages}
     return json.dumps(body, ensure_ascii=False).encode()
 
@@ -116,19 +121,18 @@ async def _gateway(stack: AsyncExitStack, directory: Path, upstream: int, name: 
     return int(listener.getsockname()[1])
 
 
-def _added(upstream: int, proxy: int, gateway: int) -> tuple[float, float]:
-    body, path = _conversation(), "/v1/messages"
+def _added(upstream: int, proxy: int, gateway: int, body: bytes) -> tuple[float, float]:
+    path = "/v1/messages"
     ways = [(upstream, path), (proxy, f"http://127.0.0.1:{upstream}{path}"), (gateway, path)]
     rounds = [[_first_byte(port, target, body) for port, target in ways] for _ in range(ROUNDS)]
     direct, proxied, gated = map(statistics.median, zip(*rounds, strict=True))
     return gated - direct, proxied - direct
 
 
-async def _latency(directory: Path, upstream: int, proxy: int) -> tuple[float, float]:
+async def _latency(directory: Path, upstream: int, proxy: int, body: bytes) -> tuple[float, float]:
     async with AsyncExitStack() as stack:
-        return await asyncio.to_thread(
-            _added, upstream, proxy, await _gateway(stack, directory, upstream, "t")
-        )
+        gateway = await _gateway(stack, directory, upstream, "t")
+        return await asyncio.to_thread(_added, upstream, proxy, gateway, body)
 
 
 def _resident() -> int:
@@ -145,11 +149,21 @@ async def _growth(directory: Path, upstream: int) -> float:
 
 def measure() -> list[tuple[str, float, float, float]]:
     """The work, our seconds, the reference's seconds, and the most that their ratio may be."""
+    bodies = {
+        "one message": _request([{"role": "user", "content": "Some words to read.\n" * 9600}]),
+        "200 messages": _conversation(),
+    }
+    rows = []
     with tempfile.TemporaryDirectory() as name, _upstream() as upstream, _tinyproxy(Path(name)) as proxy:
-        ours, reference = asyncio.run(_latency(Path(name), upstream, proxy))
-    # Either target will do, so the ratio is that of the wider one.
-    target = max(TARGET_RATIO, TARGET_SECONDS / reference)
-    return [("gateway, added time to the first byte of a 200 KB request", ours, reference, target)]
+        for shape, body in bodies.items():
+            ours, reference = asyncio.run(_latency(Path(name), upstream, proxy, body))
+            reference = max(reference, 1e-6)  # A difference of two medians can come out below zero.
+            # Either target will do, so the ratio is that of the wider one.
+            target = max(TARGET_RATIO, TARGET_SECONDS / reference)
+            rows.append(
+                (f"gateway, added time to the first byte, 200 KB in {shape}", ours, reference, target)
+            )
+    return rows
 
 
 def bytes_per_gateway() -> float:

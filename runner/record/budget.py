@@ -127,7 +127,7 @@ class Budget:
                 if day:
                     holds.enter_context(hold(day.log, id))
                     day.log.append("spend_reserved", id=id, task=self._task, usd=usd)
-                self._append("spend_reserved", id=id, account=account, usd=usd, model=model, day=date)
+                self._log.append("spend_reserved", id=id, account=account, usd=usd, model=model, day=date)
                 return Reservation(id, account, usd, model, date, holds.pop_all())
 
     def settle(

@@ -245,6 +245,21 @@ async def test_near_the_limit_caching_is_cut_back_until_the_worst_case_fits(tmp_
     assert (asked, rig.gateway.exhausted) == (([], True) if sent == "nothing" else ([sent], False))
 
 
+async def test_a_reply_that_cannot_be_booked_is_delivered_and_later_costs_its_reservation(tmp_path):
+    lock = tmp_path / "events.lock"
+
+    async def answer(_):
+        lock.unlink()
+        lock.mkdir()
+        return sse()
+
+    async with gateway(tmp_path, answer) as rig:
+        assert (await rig.post()).body == STREAM
+    lock.rmdir()
+    rig.budget.close("r1")
+    assert rig.budget.spent() == reserved(rig)
+
+
 async def test_a_request_that_cannot_be_recorded_does_not_go_out(tmp_path):
     async with gateway(tmp_path) as rig:
         (tmp_path / "events.held").mkdir()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
@@ -101,4 +102,6 @@ class Exchange:
         self._settled = True
         if self._ticket.lowered and self._meter.stop_reason == "max_tokens":
             self._on_cut_short()
-        await self._admission.settle(self._ticket, self._meter if self._billable else None)
+        # On a full disk the reply still goes out. Its reservation stays open, to be booked in full.
+        with suppress(OSError):
+            await self._admission.settle(self._ticket, self._meter if self._billable else None)

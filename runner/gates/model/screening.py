@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from runner.gates.model.prices import undated
 from runner.gates.model.refusal import Refusal
@@ -70,9 +70,17 @@ class Call:
         return budget if isinstance(budget, int) else None
 
 
+def _decode(raw: bytes) -> Any:
+    try:
+        return from_json(raw, allow_inf_nan=False, cache_strings="keys")
+    except ValueError:
+        # JavaScript leaves half a surrogate pair where it cuts a string. Only the slower parser takes that.
+        return json.loads(raw.decode("utf-8-sig"), parse_constant=_not_json)
+
+
 def encode(value: Any) -> bytes:
     try:
-        return to_json(value, inf_nan_mode="null")  # Three times as fast as the json module.
+        return to_json(value, inf_nan_mode="null")
     except PydanticSerializationError:
         return json.dumps(value, allow_nan=False).encode()  # Half a surrogate pair, or deep nesting.
 
@@ -86,7 +94,7 @@ def screen(raw: bytes, models: Models, *, counting: bool = False, caching: Cachi
     if len(raw) > MAX_VALUES and sum(map(raw.count, b",[{")) > MAX_VALUES:
         raise Refusal(413, f"The request has more than {MAX_VALUES:,} commas and brackets. Send less.")
     try:
-        body = json.loads(raw.decode("utf-8-sig"), parse_constant=_not_json)
+        body = _decode(raw)
         if not isinstance(body, dict):
             raise Refusal(400, "The request is not a JSON object. Send a Messages API request.")
         return _Screening(models, caching).call(body, counting)
@@ -221,17 +229,17 @@ class _Screening:
 
     def _walk(self, value: Any, *, blocks: bool) -> None:
         """Visit every object at any depth. `blocks` says that content blocks stand in this place."""
-        if isinstance(value, list):
-            for item in value:
-                self._walk(item, blocks=blocks)
-        elif isinstance(value, dict):
-            self._common(value)
-            data = self._block(value) if blocks else None
-            if isinstance(source := value.get("source"), dict):
-                self._source(source, value.get("type"))
-            for key, child in value.items():
-                if key != data and isinstance(child, (dict, list)):
-                    self._walk(child, blocks=key in ("content", "tool"))
+        for node in value if type(value) is list else (value,):
+            if type(node) is list:
+                self._walk(node, blocks=blocks)
+            elif type(node) is dict:
+                self._common(node)
+                data = self._block(node) if blocks else None
+                if type(node.get("source")) is dict:
+                    self._source(node["source"], node.get("type"))
+                for key, child in node.items():
+                    if type(child) is not str and key != data:
+                        self._walk(child, blocks=key in ("content", "tool"))
 
     def _block(self, block: dict[str, Any]) -> str | None:
         """Check a content block, and name the key, if any, under which it holds free-form data."""
