@@ -85,6 +85,8 @@ def _syntax_error(label: str, text: str, message: str) -> UsageError:
     line = lines[number - 1]
     if "\0" in line:
         advice = "Save the file as UTF-8."
+    elif line.startswith("```"):
+        advice = "Remove the Markdown fence."
     elif re.search("[\u2018\u2019\u201c\u201d]", line):
         advice = 'Replace the curly quotes with straight ones (").'
     elif odd := re.search("[\u00a0\u200b\u202f\u3000\ufeff]", line):

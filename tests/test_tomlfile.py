@@ -67,6 +67,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         ("\na\u00a0= 1".encode(), r"a.toml:2: .*U\+00A0"),
         ("\n# café".encode("cp1252"), r"a.toml:2: .*Save the file as UTF-8"),
         ("a = 1".encode("utf-16-le"), r"a.toml:1: .*Save the file as UTF-8"),
+        (b"```toml\na = 1\n```", r"a.toml:1: .*Markdown fence"),
         (b"a = 1\na = 2\n", r"a.toml:2: .*overwrite"),
         (b"a = 1\nb = [\n", r"a.toml:2: Not valid TOML"),
         pytest.param(b"a = " + b"[" * 5000, "deeply nested", id="deep"),

@@ -15,7 +15,7 @@ from runner.credentials import looks_secret
 from runner.errors import UsageError
 from runner.fields import suggestion
 from runner.policy import globs
-from runner.policy.catalog import ACTIONS
+from runner.policy.catalog import ACTIONS, has_project
 from runner.policy.cover import built_in_targets, is_covered, matched_by, may_be_bridged
 from runner.policy.diff import RuleIndex, route
 from runner.policy.egress import covers, decide_address, destination, winning_rule
@@ -188,10 +188,8 @@ def _unmatched(guard: Guard, actions: Collection[str]) -> str | None:
 
 
 def _condition_keys(action: str) -> set[str]:
-    keys = set(ACTIONS[action])
-    if action.endswith(":commit"):
-        keys |= {"project", "paths", "files"}
-    return keys | {"project"} if action == "dev:agent" else keys
+    keys = {*ACTIONS[action], *(("paths", "files") if action.endswith(":commit") else ())}
+    return keys | {"project"} if has_project(action) else keys
 
 
 def _overriding(guard: Guard, guards: Sequence[Guard], index: int) -> Guard | None:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from runner.claude.launch import base_env
 from runner.credentials import masked
 from runner.gates.credential import placeholder_env
-from runner.policy.catalog import ACTIONS, FORGES
+from runner.policy.catalog import ACTIONS, FORGES, has_project
 from runner.policy.globs import may_overlap
 from runner.policy.guards import Call, decide_guard, names_action
 from runner.policy.model import MAX_TURNS, Guard, Policy, RunKind
@@ -57,9 +57,11 @@ def _actions(
         system = action.partition(":")[0]
         if project and system in FORGES and system != forge:
             continue
-        on_project = system in ("dev", "git", *FORGES)
         call = Call(
-            action, {}, project if on_project else None, forge or (system if system in FORGES else None)
+            action,
+            {},
+            project if has_project(action) else None,
+            forge or (system if system in FORGES else None),
         )
         guards = [guard for guard in policy.guard if guard.when and names_action(guard, call, broad=True)]
         rows.append(_row(policy, call, [guard for guard in guards if guard.effect != "allow"]))

@@ -30,18 +30,22 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "covey:wiki_append": ("page", "content"),
     "covey:create_task": ("task", "key"),
     "team:hire": ("name", "task", "budget_usd", "model"),
-    "team:report": (),
+    "team:report": ("status", "text"),
     "team:status": (),
     "team:inbox": (),
-    "team:message": (),
-    "team:escalate": (),
-    "team:nudge": (),
-    "team:transcript": (),
-    "team:reassign": (),
-    "team:dismiss": (),
+    "team:message": ("member", "text", "wait"),
+    "team:escalate": ("question",),
+    "team:nudge": ("member", "text"),
+    "team:transcript": ("member", "steps"),
+    "team:reassign": ("member", "reason", "text", "budget_usd"),
+    "team:dismiss": ("member",),
 }
 
 SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS)
+
+
+def has_project(action: str) -> bool:
+    return action.partition(":")[0] in ("dev", "git", *FORGES)
 
 
 def is_bridged(action: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from runner.policy.catalog import FORGES, names_of
+from runner.policy.catalog import FORGES, has_project, names_of
 from runner.policy.globs import matches
 from runner.policy.model import Effect, Guard
 
@@ -63,7 +63,7 @@ def is_offered(
 ) -> bool:
     """False when every call would be denied. `projects` maps those it may be called on to their forges."""
     cases: Iterable[tuple[str | None, str | None]]
-    cases = projects.items() if projects and not bridged else [(None, forge) for forge in FORGES]
+    cases = projects.items() if projects and has_project(action) else [(None, forge) for forge in FORGES]
     for project, forge in cases:
         call = Call(action, {}, project, forge, bridged=bridged)
         granted = not bridged or any(

@@ -62,7 +62,8 @@ def configure_pip(tools, home, url, monkeypatch):
     (home / "pip.conf").write_text(f"[global]\nindex-url = {url}/simple\n")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(home / "pip.conf"))
     # Ours is the one that Python bundles, since a virtual environment may have no pip.
-    tools("pip", f'PYTHONPATH={bundled_pip(home.parent)} exec {sys.executable} -m pip "$@"')
+    variables = f"PYTHONDONTWRITEBYTECODE= PYTHONPATH={bundled_pip(home.parent)}"
+    tools("pip", f'{variables} exec {sys.executable} -m pip "$@"')
 
 
 def bundled_pip(folder):
@@ -104,6 +105,15 @@ def test_init_allows_the_index_and_its_download_host_and_writes_no_credential(
         path.read_text() for path in settings.config.parent.iterdir()
     )
     assert not any("Authorization" in headers for _, headers in mirror.requests)
+
+
+def test_under_the_written_policy_a_sandboxs_pip_reaches_the_mirror(
+    covey, tools, mirror, tmp_path, monkeypatch
+):
+    configure_pip(tools, tmp_path, mirror.url, monkeypatch)
+    assert covey("init", "--offline").returncode == 0
+    done = covey("exec", "--", "python3", "-m", "pip", "index", "versions", "pip", env={"PATH": os.defpath})
+    assert "Available versions: 1" in done.stdout, done.stderr
 
 
 def test_offline_asks_no_index(tools, mirror, tmp_path, offline_covey):

@@ -137,6 +137,7 @@ def test_an_action_is_offered_unless_every_call_is_denied():
     assert is_offered([rule("approve", "*")], "dev:agent")
     assert is_offered(vendor, "dev:agent", projects={"vendor": None, "shop": None})
     assert not is_offered(vendor, "dev:agent", projects={"vendor": None})
+    assert is_offered([rule("deny", "*", project="vendor")], "covey:wiki_read", projects={"vendor": None})
     assert is_offered([rule("deny", "gitlab:*")], "git:commit")
     assert not is_offered([rule("deny", "gitlab:*")], "git:commit", projects={"shop": "gitlab"})
     assert not is_offered([], "jira:get", bridged=True)
