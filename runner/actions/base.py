@@ -80,7 +80,7 @@ class Action:
     """Changes nothing. It holds whatever must stay as it is until the plan has been performed."""
     bridged: bool = False
     listed: bool = True
-    """False for an alias, which can be called but is not offered."""
+    """False for one that can be called but is not offered."""
 
 
 def planned(

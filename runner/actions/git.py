@@ -1,6 +1,6 @@
 """`git:checkout` and `git:commit`. Git runs on the host, with credentials that no container sees."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from runner.actions.base import Action, Caller, Params, Plan, planned, simple
-from runner.checkout.commit import plan_commit, push_commit
+from runner.checkout.commit import branch_name, plan_commit, push_commit
 from runner.checkout.source import source_of
+from runner.policy.catalog import FORGES
 from runner.runs.stopping import in_thread
 from runner.runs.sub_run import locked
+from runner.settings import Project
 
 
 class CheckoutParams(Params):
@@ -50,7 +52,7 @@ async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
 async def _prepare_commit(caller: Caller, params: CommitParams) -> AsyncIterator[Plan]:
     checkout = await in_thread(caller.checkout, params.checkout_path)
     project = caller.project(checkout.project)
-    branch = params.branch.removeprefix("refs/heads/")
+    branch = branch_name(params.branch)
     async with locked(caller.task, checkout):
         commit = await in_thread(plan_commit, checkout, params.changed_files, params.deleted)
 
@@ -70,7 +72,9 @@ async def _prepare_commit(caller: Caller, params: CommitParams) -> AsyncIterator
         yield Plan(perform, values, project.name, checkout, commit.tree, tuple(commit.paths))
 
 
-def git_actions() -> list[Action]:
+def git_actions(projects: Mapping[str, Project]) -> list[Action]:
+    """Each also goes by its forges' names, which are offered where a project uses that forge."""
+    used = {project.forge for project in projects.values()}
     actions = [
         simple(
             "git:checkout",
@@ -88,8 +92,8 @@ def git_actions() -> list[Action]:
         ),
     ]
     aliases = [
-        replace(action, name=action.name.replace("git:", f"{forge}:"), listed=False)
-        for forge in ("gitlab", "github")
+        replace(action, name=action.name.replace("git:", f"{forge}:"), listed=forge in used)
+        for forge in FORGES
         for action in actions
     ]
     return [*actions, *aliases]

@@ -47,5 +47,6 @@ def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[None]:
 
 
 def _require_current(checkout: Checkout) -> None:
-    if load_checkout(checkout.state, checkout.owner, checkout.name) != checkout:
+    stored = load_checkout(checkout.state, checkout.owner, checkout.name)
+    if stored is None or stored.generation != checkout.generation:
         raise RefusedError(f"The checkout {checkout.name} has been replaced or removed. Check it out again.")

@@ -1,6 +1,8 @@
 """The action port: one set of actions, by plain HTTP and as MCP tools. Only an outer run has it."""
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from socket import socket
@@ -14,6 +16,7 @@ from runner.version import VERSION
 
 MAX_BODY_BYTES = 8 << 20
 _MAX_NESTING = 32
+_MAX_TOOL_NAME = 64 - len("mcp__covey__")
 _MCP_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 
 Json = dict[str, Any]
@@ -43,8 +46,12 @@ class Hooks(Protocol):
 
 
 def tool_name(action: str) -> str:
-    """Model tool names allow neither a colon nor a dot."""
-    return action.replace(":", "_").replace(".", "_")
+    """`dev:agent` is `dev_agent`. A name that the model API would refuse is cut down and kept unique."""
+    plain = action.replace(":", "_", 1)
+    if len(plain) <= _MAX_TOOL_NAME and re.fullmatch(r"[\w-]+", plain, re.ASCII):
+        return plain
+    digest = hashlib.sha256(action.encode(errors="replace")).hexdigest()[:8]
+    return re.sub(r"[^\w-]", "_", plain, flags=re.ASCII)[: _MAX_TOOL_NAME - 9] + f"_{digest}"
 
 
 class ActionPort:

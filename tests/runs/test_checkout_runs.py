@@ -1,0 +1,87 @@
+"""What surrounds a run in a checkout: setup, caches, the project's policy and the lists."""
+
+from pathlib import Path
+
+from runner.demo.script import bash, say
+from tests.support.git import git
+
+
+def test_setup_runs_once_per_checkout_with_a_warm_cache(covey, shop):
+    covey.configure(f'[projects.shop]\nurl = "{shop}"\nsetup = "echo run | tee -a ~/.cache/n >> .git/n"\n')
+    count = ("--", "sh", "-c", "wc -l < .git/n; wc -l < ~/.cache/n")
+    checkout = covey.json("checkout", "shop")["path"]
+
+    seen = [covey("exec", "--repo", repo, *count).stdout.split() for repo in (checkout, checkout, "shop")]
+
+    assert seen == [["1", "1"], ["1", "1"], ["1", "2"]]
+
+
+def test_a_failed_setup_spends_nothing_and_says_why(covey, model, shop):
+    covey.configure(f'[projects.shop]\nurl = "{shop}"\nsetup = "echo no such package >&2; exit 3"\n')
+
+    done = covey.json("code", "shop", "Anything")
+
+    assert done["status"] == "failed" and "exited with 3: no such package" in done["error"]
+    assert not model.requests
+
+
+def test_a_force_added_file_shows_in_hidden(covey, shop):
+    checkout = covey.json("checkout", "shop")["path"]
+    covey(
+        "exec", "--repo", checkout, "--", "sh", "-c", "mkdir __pycache__; touch __pycache__/x; git add -f ."
+    )
+
+    lists = covey.json("changes", checkout)
+
+    assert (lists["changed_files"], lists["hidden"]) == ([], ["__pycache__/x"])
+
+
+def test_a_projects_policy_holds_however_the_repository_is_spelt(covey, shop, tmp_path):
+    git(tmp_path, "clone", "-q", shop, "clone")
+    covey.configure("")
+    made_before = covey.json("checkout", shop)["path"]
+    own = covey.policy('[sub]\nenv = { WHOSE = "project" }', "own")
+    flag = covey.policy('[sub]\nenv = { WHOSE = "flag" }', "flag")
+    covey.configure(f'[projects.shop]\nurl = "{shop}"\npolicy = "{own}"\n')
+
+    for repo in ("shop", f"file://{shop}", tmp_path / "clone", made_before):
+        done = covey("exec", "--repo", repo, "--policy", flag, "--", "printenv", "WHOSE")
+        assert done.stdout == "project\n", done.stderr
+
+
+def test_flags_only_tighten_a_projects_policy(covey, model, shop):
+    own = covey.policy('[budget]\nusd = 3\n[sub]\nharness = "none"\nmax_turns = 2')
+    covey.configure(f'[projects.shop]\nurl = "{shop}"\npolicy = "{own}"\n')
+    model.on("WORK", bash("true"))
+
+    done = covey.json("code", "shop", "WORK", "--harness", "full", "--max-turns", 50, "--budget", 8)
+
+    assert (done["status"], len(model.requests)) == ("turns_exhausted", 2)
+    assert "Money is whole cents" not in model.requests[0].text
+    assert [account["usd"] for account in covey.events(done["task"], "account_opened")] == [8, 3, None]
+
+
+def test_instructions_only_and_git_add_leave_empty_lists(covey, model, shop):
+    model.on("ADD", bash("git add . && echo added"), say("Done"))
+
+    done = covey.json("code", "shop", "ADD", "--harness", "instructions")
+
+    assert model.requests[-1].last_result == "added"
+    assert (done["status"], done["changed_files"], done["deleted"], done["hidden"]) == ("done", [], [], [])
+
+
+def test_links_that_a_run_leaves_lead_nowhere_for_the_next_run_or_for_gc(covey, shop, tmp_path, state):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "file").write_text("mine")
+    checkout = covey.json("checkout", "shop")["path"]
+    leave = f"for d in . ~ ~/.cache; do ln -s {outside} $d/out; done; ln -s {outside} ~/.claude;"
+    leave += " mkdir d; touch d/a; chmod 000 d"
+
+    assert covey("exec", "--repo", checkout, "--", "sh", "-c", leave).returncode == 0
+    again = covey("exec", "--repo", checkout, "--", "sh", "-c", "cat out/file ~/out/file ~/.claude/file 2>&1")
+    assert "mine" not in again.stdout and "No such file" in again.stdout
+    assert covey("gc", "--older-than", "0", "--yes").returncode == 0
+
+    assert not Path(checkout).exists() and not list(state.root.glob("agents/*/caches/*"))
+    assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("file", "mine")]
