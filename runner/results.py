@@ -1,9 +1,11 @@
-"""What `run`, `code` and `exec` return. The command line's JSON has the same fields."""
+"""What is reported of a task: the Python API's results, and the same fields as JSON."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from runner.record.model import ChangeLists, Status, TaskState
+from runner.record.model import Approval, ChangeLists, Status, TaskState
+from runner.record.store import TaskRecord
+from runner.text import iso_time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,3 +71,35 @@ def code_fields(state: TaskState) -> dict[str, Any]:
 
 def exit_code(state: TaskState) -> int | None:
     return next((run.exit_code for run in state.runs.values() if run.kind == "exec"), None)
+
+
+def task_row(task: TaskState) -> dict[str, Any]:
+    request = task.request
+    return {
+        **task_fields(task),
+        "kind": request.kind,
+        "agent": request.agent,
+        "text": request.text,
+        "parent": request.parent,
+        "created": iso_time(task.created),
+        "checkouts": task.checkouts,
+    }
+
+
+def approval_fields(record: TaskRecord, approval: Approval) -> dict[str, Any]:
+    return {
+        "id": approval.id,
+        "task": record.id,
+        "action": approval.action,
+        "params": approval.params,
+        "status": approval.status,
+        "reason": approval.reason,
+        "project": approval.project,
+        "member": approval.member,
+        "tree": approval.tree,
+        "diff": record.diff(approval.id),
+        "harness": approval.harness,
+        "expires": iso_time(approval.expires),
+        "decided_by": approval.decided_by,
+        "decided_at": approval.decided_at and iso_time(approval.decided_at),
+    }

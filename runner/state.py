@@ -51,6 +51,16 @@ class StateDir:
         """Per `covey demo`: the sample's remote and the timeline."""
         return self.root / "demos"
 
+    @property
+    def service(self) -> Path:
+        """The lock and the token of `covey serve`."""
+        return self.root / "service"
+
+    @property
+    def listeners(self) -> Path:
+        """An empty file for each port that `covey serve` listens on."""
+        return self.root / "listeners"
+
     def agent(self, name: str) -> Path:
         """An agent's wiki, package caches and daily ledger."""
         return self.root / "agents" / name

@@ -1,7 +1,7 @@
 """`approvals`, `approve` and `deny`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,6 +27,7 @@ def approvals(
 ) -> None:
     """Show the calls that wait for a person, with their params, diff and executable configuration."""
     from runner.record.approvals import find, pending
+    from runner.results import approval_fields
 
     store = _store()
     if approval_id:
@@ -34,7 +35,7 @@ def approvals(
     else:
         found = [(store.open(task.id), approval) for task, approval in pending(store)]
     if as_json:
-        print_json([_fields(*pair) for pair in found])
+        print_json([approval_fields(*pair) for pair in found])
         return
     for record, approval in found:
         _print(record, approval, None if approval_id else 60)
@@ -63,32 +64,14 @@ def _store() -> "TaskStore":
 
 def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
     from runner.record.approvals import decide, find
+    from runner.results import approval_fields
 
     record, approval = find(_store(), name)
     approval = decide(record, approval.id, approved=approved, by=who(), comment=comment)
     if as_json:
-        print_json(_fields(record, approval))
+        print_json(approval_fields(record, approval))
     else:
         say(f"{approval.action} is {approval.status}. Without `covey serve`, run: covey resume {record.id}")
-
-
-def _fields(record: "TaskRecord", approval: "Approval") -> dict[str, Any]:
-    return {
-        "id": approval.id,
-        "task": record.id,
-        "action": approval.action,
-        "params": approval.params,
-        "status": approval.status,
-        "reason": approval.reason,
-        "project": approval.project,
-        "member": approval.member,
-        "tree": approval.tree,
-        "diff": record.diff(approval.id),
-        "harness": approval.harness,
-        "expires": iso_time(approval.expires),
-        "decided_by": approval.decided_by,
-        "decided_at": approval.decided_at and iso_time(approval.decided_at),
-    }
 
 
 def _print(record: "TaskRecord", approval: "Approval", most_diff_lines: int | None) -> None:

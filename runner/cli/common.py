@@ -37,6 +37,9 @@ BudgetUsd = Annotated[
 ModelName = Annotated[str | None, typer.Option("--model", help="A model's id, or an alias such as sonnet.")]
 MaxTurns = Annotated[int | None, typer.Option(help="The turn limit, within the policy's.")]
 
+# So that a task may start with a dash.
+DASHES_ARE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))

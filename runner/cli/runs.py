@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from runner.cli.common import (
+    DASHES_ARE_TEXT,
     AgentName,
     BudgetUsd,
     Json,
@@ -25,12 +26,9 @@ from runner.cli.common import (
 
 app = typer.Typer()
 
-# So that a task may start with a dash.
-_DASHES_ARE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-
 
 @app.command(
-    context_settings=_DASHES_ARE_TEXT,
+    context_settings=DASHES_ARE_TEXT,
     epilog=examples(
         'covey run "Fix issue 12 of shop and open a merge request"', "covey run - --budget 2 < task.md"
     ),
@@ -59,7 +57,7 @@ def run(
 
 
 @app.command(
-    context_settings=_DASHES_ARE_TEXT,
+    context_settings=DASHES_ARE_TEXT,
     epilog=examples(
         'covey code . "Fix the failing test in tests/test_cart.py"',
         'covey code https://git.example.com/x/y.git "Explain the build" --harness instructions',

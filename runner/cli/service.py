@@ -1,5 +1,121 @@
 """`serve`, `submit` and `heartbeat run`."""
 
+import sys
+from typing import Annotated
+
 import typer
 
+from runner.cli.common import (
+    DASHES_ARE_TEXT,
+    AgentName,
+    BudgetUsd,
+    Json,
+    MaxTurns,
+    ModelName,
+    PolicyName,
+    Task,
+    examples,
+    note,
+    print_json,
+    read_task,
+    say,
+)
+from runner.errors import RefusedError
+
 app = typer.Typer()
+heartbeat_app = typer.Typer(help="Try an agent's heartbeats.", no_args_is_help=True)
+app.add_typer(heartbeat_app, name="heartbeat")
+
+
+@app.command(epilog=examples("covey serve", "COVEY_DAEMON_TOKEN=... covey serve --port 9000"))
+def serve(
+    context: typer.Context,
+    host: Annotated[str | None, typer.Option(help="The address to listen on; loopback by default.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="8642 by default; 0 takes a free one.")
+    ] = None,
+) -> None:
+    """Run queued tasks and heartbeats, and serve the timeline and the API."""
+    import asyncio
+
+    from runner.cli.driving import allow_many_files
+    from runner.logs import enable_logging
+    from runner.service import server
+    from runner.settings import load_settings
+
+    settings = load_settings()
+
+    def announce(url: str, token: str) -> None:
+        note(f"Listening on {url}")
+        if sys.stderr.isatty():
+            note(f"Sign in with {url}/?token={token}")
+        elif not settings.daemon_token:
+            note(f"The token is in {server.token_path(settings)}")
+
+    enable_logging("DEBUG" if context.obj["verbose"] else "INFO")
+    allow_many_files()
+    address = host or settings.service.host, settings.service.port if port is None else port
+    asyncio.run(server.serve(settings, *address, announce))
+
+
+@app.command(
+    context_settings=DASHES_ARE_TEXT, epilog=examples('covey submit "Update the dependencies" --agent night')
+)
+def submit(
+    task: Task,
+    agent: AgentName = None,
+    policy: PolicyName = None,
+    budget: BudgetUsd = None,
+    model: ModelName = None,
+    max_turns: MaxTurns = None,
+    as_json: Json = False,
+) -> None:
+    """Queue an outer run for `covey serve`, and print its id."""
+    from runner.record.model import TaskRequest
+    from runner.results import task_row
+    from runner.service.submit import submit
+    from runner.settings import load_settings
+
+    settings = load_settings()
+    request = TaskRequest(
+        "run", read_task(task), settings.agent(agent).name, policy, budget, model, max_turns
+    )
+    record = submit(settings, request)
+    if as_json:
+        print_json(task_row(record.fold()))
+    else:
+        say(record.id)
+
+
+@heartbeat_app.command("run", epilog=examples("covey heartbeat run", "covey heartbeat run night/1"))
+def heartbeat_run(
+    name: Annotated[str | None, typer.Argument(help="AGENT or AGENT/NAME, where there are several.")] = None,
+    agent: AgentName = None,
+    as_json: Json = False,
+) -> None:
+    """Fire a heartbeat now, and run its task here."""
+    import time
+
+    from runner.cli.driving import drive
+    from runner.cli.summary import finish
+    from runner.gates.credential import require_credential
+    from runner.record.model import LIVE
+    from runner.service.heartbeats import Skipped, find_beat
+    from runner.settings import load_settings
+    from runner.tasks.outer import work_alone
+
+    settings = load_settings()
+    beat = find_beat(settings, "/".join(filter(None, (agent, name))) or None)
+    require_credential(settings)
+    record = beat.fire(by_hand=True)
+    if isinstance(record, Skipped):
+        raise RefusedError(f"Heartbeat {beat.name} does not fire: {record.reason}. Wait for it, or stop it.")
+    try:
+        state = drive(settings, lambda driver: driver.resume(record, work_alone, if_ready=True))
+    except RefusedError:
+        if record.state().ready:
+            raise
+        note(f"`covey serve` has taken task {record.id}. Waiting for it.")
+        while (state := record.state()).status in LIVE:
+            time.sleep(0.5)
+    finish(state, as_json)

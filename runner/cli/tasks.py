@@ -3,16 +3,16 @@
 import json
 import time
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runner.cli.common import Json, TaskId, examples, note, open_task, print_json, say, table, who
-from runner.text import duration, iso_time, one_line
+from runner.text import duration, one_line
 
 if TYPE_CHECKING:
-    from runner.record.model import TaskState
     from runner.record.recording import Line
+    from runner.record.store import TaskRecord
     from runner.state import StateDir
 
 app = typer.Typer()
@@ -32,6 +32,7 @@ def ls(
     """List tasks, newest first. JSON has them all."""
     from runner.locate import find_state
     from runner.record.store import TaskStore
+    from runner.results import task_row
 
     state = find_state()
     _clear_orphans(state)
@@ -70,21 +71,6 @@ def _clear_orphans(state: "StateDir") -> None:
         DockerEngine(state).reap_orphans()
     except CoveyError as error:
         note(f"covey: Containers of a dead runner may be left. {error}")
-
-
-def task_row(task: "TaskState") -> dict[str, Any]:
-    from runner.results import task_fields
-
-    request = task.request
-    return {
-        **task_fields(task),
-        "kind": request.kind,
-        "agent": request.agent,
-        "text": request.text,
-        "parent": request.parent,
-        "created": iso_time(task.created),
-        "checkouts": task.checkouts,
-    }
 
 
 @app.command(epilog=examples("covey logs -f 4f1a2c", "covey logs 4f1a2c --json | jq .type"))
@@ -130,13 +116,39 @@ def _print_line(line: "Line") -> None:
             say("\n".join(indent + text for text in step.text.rstrip().split("\n")))
 
 
-@app.command(epilog=examples("covey stop 4f1a2c"))
-def stop(task_id: TaskId, as_json: Json = False) -> None:
-    """Stop a task with all its runs, and wait for its status. Its checkouts are kept."""
+@app.command(
+    epilog=examples("covey stop 4f1a2c", "covey stop 4f1a2c --member tester", "covey stop m-3e8f0a61c2")
+)
+def stop(
+    id: Annotated[str, typer.Argument(help="A task's id, enough of its beginning or end, or a member's id.")],
+    member: Annotated[
+        str | None, typer.Option(help="End only this member of the team, with all below it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Stop a task with all its runs, or a branch of a team, and wait for its status. Checkouts are kept."""
+    if member is None and not id.startswith("m-"):
+        _stop_task(open_task(id), as_json)
+        return
+    from runner.cli.team import print_status
+    from runner.locate import find_state
+    from runner.record.store import TaskStore
+    from runner.team.stopping import find_member, stop_branch, task_of
+
+    record = task_of(TaskStore(find_state()), id) if id.startswith("m-") else open_task(id)
+    target = find_member(record, id if member is None else member)
+    if target.supervisor is None:
+        _stop_task(record, as_json)
+    else:
+        stop_branch(record, target.id, who(), _STOP_WAIT_SECONDS)
+        print_status(record.state(), as_json)
+
+
+def _stop_task(record: "TaskRecord", as_json: bool) -> None:
     from runner.errors import RefusedError
     from runner.record.model import LIVE
+    from runner.results import task_row
 
-    record = open_task(task_id)
     record.request_stop(who())
     deadline = time.monotonic() + _STOP_WAIT_SECONDS
     while record.state().status in LIVE:

@@ -17,7 +17,7 @@ _ENGINE_PORTS = (2375, 2376, 2377)
 class OwnPorts:
     def __init__(self, settings: Settings) -> None:
         self._service_port = settings.service.port
-        self._listeners = settings.state.root / "listeners"
+        self._listeners = settings.state.listeners
         self._engine = urlsplit(os.environ.get("DOCKER_HOST", ""))
 
     def refusal(self, ip: Address | str, port: int) -> str | None:

@@ -43,7 +43,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case "task_started":
             task.outcome, task.started, task.ended = Outcome("running"), event.at, None
             task.starts += 1
-            task.stop_requested, task.answer = False, None
+            task.stop_requested, task.resume_requested, task.answer = False, False, None
         case "policy_applied":
             task.policy, task.policy_digest = data["policy"], data["digest"]
             task.budget_usd, task.daily_usd = data["budget_usd"], data["daily_usd"]
@@ -53,7 +53,9 @@ def _apply(task: TaskState, event: Event) -> None:
                 if run.ended is None:
                     run.status, run.ended, run.error = "lost", event.at, task.outcome.error
         case "stop_requested":
-            task.stop_requested = True
+            task.stop_requested, task.resume_requested = True, False
+        case "resume_requested":
+            task.resume_requested = True
         case "question_answered":
             task.answer = data["answer"]
         case "notice":

@@ -143,6 +143,7 @@ class TaskState:
     daily_usd: float | None = None
     cost_usd: float = 0.0
     stop_requested: bool = False
+    resume_requested: bool = False
     answer: str | None = None
     """A person's answer that the task has not been given yet."""
     checkouts: list[str] = field(default_factory=list)
@@ -167,6 +168,18 @@ class TaskState:
     @property
     def pending_approvals(self) -> list[Approval]:
         return [approval for approval in self.approvals.values() if approval.status == "pending"]
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a person has decided or answered something since it was last started."""
+        decided = (one.decided_at or 0 for one in self.approvals.values() if not one.used)
+        return bool(self.answer) or any(at >= (self.started or self.created) for at in decided)
+
+    @property
+    def ready(self) -> bool:
+        """Whether `covey serve` should start it."""
+        woken = self.status in {"blocked", "escalated"} and self.has_news
+        return self.status == "queued" or woken or (self.resumable and self.resume_requested)
 
     @property
     def resumable(self) -> bool:

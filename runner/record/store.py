@@ -103,13 +103,25 @@ class TaskRecord:
         self.state()
         with self.log.claim():
             status = self.fold().status
-            if status not in {*LIVE, "queued", "blocked", "escalated"}:
+            if status not in {*LIVE, "blocked", "escalated"} and not self.fold().ready:
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
             self.log.append("stop_requested", by=by)
             if status not in LIVE:
                 self.log.append("task_ended", **asdict(Outcome("stopped", error=f"Stopped by {by}.")))
+
+    def request_resume(self, by: str, answer: str | None = None) -> None:
+        """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
+        if answer is not None and not answer.strip():
+            raise UsageError("The answer is empty. Say what the task should do.")
+        self.state()
+        with self.log.claim():
+            if not self.fold().resumable:
+                raise RefusedError(f"Task {self.id} is {self.fold().status} and cannot be resumed.")
+            if answer:
+                self.log.append("question_answered", answer=answer, by=by)
+            self.log.append("resume_requested", by=by)
 
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:

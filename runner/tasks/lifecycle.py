@@ -53,22 +53,23 @@ class Driver:
             return await self._drive(record, agent, policy, work, None)
 
     async def resume(
-        self, record: TaskRecord, work: Work, answer: tuple[str, str] | None = None
+        self, record: TaskRecord, work: Work, answer: tuple[str, str] | None = None, *, if_ready: bool = False
     ) -> TaskState:
         """Go on with a task that has ended, or start a queued one. `answer` is a text and who gave it."""
         agent, policy = await asyncio.to_thread(self._preflight, record.fold().request)
-        before: list[TaskState] = []
+        before = None
 
         def accept(state: TaskState) -> None:
+            nonlocal before
+            if if_ready and not state.ready:
+                raise RefusedError(f"Task {state.id} is no longer waiting to be started.")
             if answer and state.resumable:
                 record.log.append("question_answered", answer=answer[0], by=answer[1])
             _check_resumable(record.fold())
-            before.append(copy.deepcopy(state))
+            before = copy.deepcopy(state) if state.starts else None
 
         with record.started(accept):
-            return await self._drive(
-                record, agent, policy, work, None if before[0].status == "queued" else before[0]
-            )
+            return await self._drive(record, agent, policy, work, before)
 
     def _preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
         settings = self.settings
@@ -136,11 +137,7 @@ async def _watch_for_stop(record: TaskRecord, halt: asyncio.Event) -> None:
 def _check_resumable(state: TaskState) -> None:
     if state.status != "queued" and not state.resumable:
         raise RefusedError(f"Task {state.id} is {state.status} and cannot be resumed. Start a new one.")
-    decided = any(
-        approval.status in {"approved", "denied"} and not approval.used
-        for approval in state.approvals.values()
-    )
-    if state.status == "blocked" and state.pending_approvals and not (decided or state.answer):
+    if state.status == "blocked" and state.pending_approvals and not state.has_news:
         name = state.pending_approvals[0].id
         raise RefusedError(
             f"Task {state.id} waits for approval. Run `covey approve {name}` or `covey deny {name}` first."

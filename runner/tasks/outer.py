@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from runner.actions.base import Action, Caller
 from runner.actions.bridge import bridged_actions
+from runner.actions.create_task import CREATE_TASK
 from runner.actions.dev import DEV_AGENT
 from runner.actions.dispatch import Dispatcher
 from runner.actions.forges.actions import forge_actions
@@ -85,7 +86,14 @@ async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: asyncio.Ev
 @asynccontextmanager
 async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
     task = caller.task
-    own = [*git_actions(), DEV_AGENT, *forge_actions(caller.projects), *wiki_actions(), *seat.actions]
+    own = [
+        *git_actions(caller.projects),
+        DEV_AGENT,
+        *forge_actions(caller.projects),
+        *wiki_actions(),
+        CREATE_TASK,
+        *seat.actions,
+    ]
     async with bridged_actions(task.settings, task.agent, task.notify) as bridged:
         yield Dispatcher(caller, [*own, *bridged])
 

@@ -56,7 +56,7 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
     news = [
         _approval_news(approval)
         for approval in before.approvals.values()
-        if approval.member == member and not approval.used and approval.requested >= (before.started or 0)
+        if approval.member == member and not approval.used
     ]
     if before.answer:
         news.append(f"A person answers: {before.answer}")

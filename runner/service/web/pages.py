@@ -18,7 +18,6 @@ from runner.service.timeline.excerpt import SCREEN
 from runner.service.web.listing import GROUPS, PAGE_SIZE, Filter, TaskIndex
 from runner.service.web.responses import form, page, redirect
 from runner.state import StateDir
-from runner.tasks.answers import answer
 
 _REDRAW_SECONDS = 10
 """Durations grow, approvals expire and runners die without a line in any file."""
@@ -103,7 +102,7 @@ class Pages:
 
     def _answer(self, request: web.Request, form: Form) -> str:
         record = self._open(request)
-        answer(record, form.get("answer", ""), _person(request))
+        record.request_resume(_person(request), form.get("answer", ""))
         return f"/tasks/{record.id}"
 
     def _decide(self, request: web.Request, form: Form, *, approved: bool) -> str:

@@ -1,0 +1,91 @@
+"""`covey:create_task`: a triaging run queues one task for each piece of work."""
+
+from typing import Any
+
+from pydantic import Field
+
+from runner.actions.base import Caller, Params, simple
+from runner.errors import RefusedError
+from runner.record.events import EventLog
+from runner.record.model import TaskRequest
+from runner.record.request import MAX_TASK_CHARACTERS
+from runner.record.store import TaskStore
+from runner.runs.context import TaskContext
+from runner.runs.stopping import in_thread
+
+
+class CreateTaskParams(Params):
+    task: str = Field(
+        pattern=r"\S", max_length=MAX_TASK_CHARACTERS, description="All that the new task needs to know"
+    )
+    key: str | None = Field(
+        None, pattern=r"\S", max_length=200, description="Such as shop#12. A key gets one task, ever"
+    )
+
+
+def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
+    store = TaskStore(task.settings.state)
+    # The agent's own log, which outlives the tasks' records.
+    log = EventLog(task.settings.state.agent(task.agent.name) / "created.jsonl")
+    log.path.parent.mkdir(parents=True, exist_ok=True)
+    key = params.key.strip() if params.key else None
+    with log.claim():
+        if key and (known := _task_with_key(log, store, task.agent.name, key)):
+            return {"task": known, "created": False}
+        parent = task.record.fold().request
+        _check_limits(task, parent, log)
+        request = TaskRequest(
+            "run",
+            params.task,
+            parent.agent,
+            parent.policy,
+            parent.budget_usd,
+            parent.model,
+            parent.max_turns,
+            parent=task.record.id,
+            key=key,
+            depth=parent.depth + 1,
+        )
+        log.append("task_creating", parent=task.record.id, key=key)
+        created = store.enqueue(request).id
+        log.append("task_created", parent=task.record.id, key=key, task=created)
+    return {"task": created, "created": True}
+
+
+def _task_with_key(log: EventLog, store: TaskStore, agent: str, key: str) -> str | None:
+    events = [event for event in log.read() if event.data["key"] == key]
+    if not events or events[-1].type == "task_created":
+        return events[-1].data["task"] if events else None
+    # A runner died between the two events, so only the tasks themselves can tell.
+    found = (task.id for task in store.states() if (task.request.agent, task.request.key) == (agent, key))
+    return next(found, None)
+
+
+def _check_limits(task: TaskContext, parent: TaskRequest, log: EventLog) -> None:
+    limits = task.settings.service
+    if parent.depth >= limits.max_task_depth:
+        raise RefusedError(
+            f"A chain of created tasks may be {limits.max_task_depth} long (service.max_task_depth). "
+            "Do this work yourself."
+        )
+    made = sum(
+        event.type == "task_creating" and event.data["parent"] == task.record.id for event in log.read()
+    )
+    if made >= limits.max_created_tasks:
+        raise RefusedError(
+            f"A task may create {limits.max_created_tasks} tasks (service.max_created_tasks). "
+            "Leave the rest for the next run."
+        )
+
+
+async def _perform(caller: Caller, params: CreateTaskParams) -> dict[str, Any]:
+    return await in_thread(_create, caller.task, params)
+
+
+CREATE_TASK = simple(
+    "covey:create_task",
+    "Queue a separate task for this agent, with its own checkouts and budget. It runs later, and you do not "
+    "hear its result. With a key that was used before, nothing is queued and `created` is false.",
+    CreateTaskParams,
+    _perform,
+)

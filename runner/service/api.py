@@ -1,0 +1,162 @@
+"""The JSON API, the health endpoint and the metrics. The web application's middleware guards them."""
+
+import asyncio
+from typing import TypeVar
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from runner.errors import UsageError
+from runner.policy.load import shipped_names
+from runner.record import approvals
+from runner.record.model import TaskRequest
+from runner.record.store import TaskRecord, TaskStore
+from runner.results import approval_fields, task_row
+from runner.service.heartbeats import beats
+from runner.service.loop import Loop
+from runner.service.submit import submit
+from runner.service.web.listing import Filter, TaskIndex
+from runner.text import one_line
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    by: str = "the API"
+
+
+class _NewTask(_Body):
+    task: str
+    agent: str | None = None
+    policy: str | None = None
+    budget_usd: float | None = None
+    model: str | None = None
+    max_turns: int | None = None
+
+
+class _Resume(_Body):
+    answer: str | None = None
+
+
+class _Decision(_Body):
+    comment: str = ""
+
+
+B = TypeVar("B", bound=_Body)
+
+
+class Api:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._store = TaskStore(loop.settings.state)
+        self._index = TaskIndex(loop.settings.state)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/healthz", self._health),
+            web.get("/metrics", self._metrics),
+            web.get("/api/tasks", self._list),
+            web.post("/api/tasks", self._submit),
+            web.get("/api/tasks/{task}", self._show),
+            web.post("/api/tasks/{task}/stop", self._stop),
+            web.post("/api/tasks/{task}/resume", self._resume),
+            web.get("/api/approvals", self._approvals),
+            web.post("/api/approvals/{approval}/{verdict:approve|deny}", self._decide),
+        ]
+
+    async def _health(self, _request: web.Request) -> web.Response:
+        """Open to anyone, so the cause of a problem is in the log and not here."""
+        status = "draining" if self._loop.draining.is_set() else "paused" if self._loop.problem else "ok"
+        return web.json_response({"status": status}, status=200 if status == "ok" else 503)
+
+    async def _metrics(self, _request: web.Request) -> web.Response:
+        body = await asyncio.to_thread(_metrics, self._loop)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _list(self, request: web.Request) -> web.Response:
+        wanted = Filter(request.query.get("status", ""), request.query.get("agent", ""))
+
+        def page() -> dict[str, object]:
+            found = self._index.page(wanted, request.query.get("before", ""))
+            return {
+                "tasks": [task_row(self._store.open(row.id).fold()) for row in found.rows],
+                "before": found.older,
+            }
+
+        return web.json_response(await asyncio.to_thread(page))
+
+    async def _submit(self, request: web.Request) -> web.Response:
+        new, settings = await _parse(request, _NewTask), self._loop.settings
+        if new.policy is not None and new.policy not in shipped_names():
+            # A path would let a caller pick any file that a run has written on this host.
+            raise UsageError(
+                f"Name a shipped policy ({', '.join(shipped_names())}), or an agent that has yours."
+            )
+        agent = settings.agent(new.agent).name
+        asked = TaskRequest("run", new.task, agent, new.policy, new.budget_usd, new.model, new.max_turns)
+        return await _task_reply(await asyncio.to_thread(submit, settings, asked), 201)
+
+    async def _show(self, request: web.Request) -> web.Response:
+        return await _task_reply(self._store.open(request.match_info["task"]), 200)
+
+    async def _stop(self, request: web.Request) -> web.Response:
+        record, body = self._store.open(request.match_info["task"]), await _parse(request, _Body)
+        await asyncio.to_thread(record.request_stop, body.by)
+        return await _task_reply(record, 202)
+
+    async def _resume(self, request: web.Request) -> web.Response:
+        record, body = self._store.open(request.match_info["task"]), await _parse(request, _Resume)
+        await asyncio.to_thread(record.request_resume, body.by, body.answer)
+        return await _task_reply(record, 202)
+
+    async def _approvals(self, _request: web.Request) -> web.Response:
+        def pending() -> list[object]:
+            rows = self._index.awaiting_approval()
+            return [approval_fields(self._store.open(row.id), one) for row in rows for one in row.pending]
+
+        return web.json_response(await asyncio.to_thread(pending))
+
+    async def _decide(self, request: web.Request) -> web.Response:
+        body, approved = await _parse(request, _Decision), request.match_info["verdict"] == "approve"
+
+        def decide() -> object:
+            record, found = approvals.find(self._store, request.match_info["approval"])
+            decided = approvals.decide(record, found.id, approved=approved, by=body.by, comment=body.comment)
+            return approval_fields(record, decided)
+
+        return web.json_response(await asyncio.to_thread(decide))
+
+
+async def _task_reply(record: TaskRecord, status: int) -> web.Response:
+    return web.json_response(task_row(await asyncio.to_thread(record.state)), status=status)
+
+
+async def _parse(request: web.Request, model: type[B]) -> B:
+    try:
+        return model.model_validate_json(await request.read() or b"{}")
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = one_line(": ".join([*map(str, fault["loc"]), fault["msg"]]))
+        raise UsageError(f"{cause}. Send a JSON object with: {', '.join(model.model_fields)}.") from None
+
+
+def _metrics(loop: Loop) -> bytes:
+    """Gauges over the tasks on record, so they survive a restart and fall after `covey gc`."""
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace="covey", registry=registry)
+
+    tasks = gauge("tasks", "Tasks on record", "agent", "status")
+    spend = gauge("spend_usd", "What the tasks on record have cost", "agent")
+    pending = gauge("approvals_pending", "Calls that wait for a person")
+    for row in loop.rows:
+        tasks.labels(row.request.agent, row.status).inc()
+        spend.labels(row.request.agent).inc(row.cost_usd)
+        pending.inc(len(row.pending))
+    gauge("running", "Tasks that this service is driving").set(loop.queue.running)
+    gauge("paused", "1 while a problem keeps tasks from starting").set(loop.problem is not None)
+    due = gauge("heartbeat_next_timestamp_seconds", "When a heartbeat is next due", "heartbeat")
+    for beat in beats(loop.settings):
+        due.labels(beat.name).set(loop.next_firing(beat))
+    return generate_latest(registry)

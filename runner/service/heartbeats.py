@@ -1,0 +1,107 @@
+"""What a heartbeat does when it fires. Its history is a log in its agent's directory."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from runner.errors import UsageError
+from runner.policy.resolve import chosen_policy
+from runner.record.events import Event, EventLog
+from runner.record.model import LIVE, TaskRequest, TaskState
+from runner.record.store import TaskRecord, TaskStore
+from runner.settings import Agent, Heartbeat, Settings
+
+MAX_SKIPPED = 16
+_FAILURES = frozenset({"failed", "lost", "timeout", "refused", "budget_exhausted", "turns_exhausted"})
+_REMEMBERED_TASKS = 10
+
+
+@dataclass(frozen=True)
+class Skipped:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Beat:
+    settings: Settings
+    agent: Agent
+    heartbeat: Heartbeat
+
+    @property
+    def name(self) -> str:
+        return f"{self.agent.name}/{self.heartbeat.name}"
+
+    @property
+    def _log(self) -> EventLog:
+        directory = self.settings.state.agent(self.agent.name) / "heartbeats"
+        directory.mkdir(parents=True, exist_ok=True)
+        return EventLog(directory / f"{self.heartbeat.name}.jsonl")
+
+    def last_scheduled(self) -> float | None:
+        return next((event.at for event in reversed(self._log.read()) if event.type == "due"), None)
+
+    def fire(self, *, by_hand: bool = False) -> TaskRecord | Skipped:
+        """Queue its task, or ask for the last one to go on. A person is not held to the back-off."""
+        log = self._log
+        with log.claim():
+            history = log.read()
+            if not by_hand:
+                log.append("due")
+            tasks = self._recent_tasks(history)
+            if busy := next((task for task in tasks if task.status in LIVE or task.ready), None):
+                return Skipped(f"its task {busy.id} has not ended")
+            if tasks and self._may_continue(tasks[0]):
+                record = TaskRecord(self.settings.state, tasks[0].id)
+                record.request_resume(f"heartbeat {self.name}")
+                return record
+            failures = len(list(takewhile(lambda task: task.status in _FAILURES, tasks)))
+            rested = sum(event.type == "backed_off" for event in takewhile(_is_not_start, reversed(history)))
+            if not by_hand and rested < firings_to_skip(failures):
+                log.append("backed_off")
+                return Skipped(f"its last {failures} tasks failed")
+            record = TaskStore(self.settings.state).enqueue(self._request(tasks))
+            log.append("started", task=record.id)
+            return record
+
+    def _recent_tasks(self, history: list[Event]) -> list[TaskState]:
+        """Newest first, without those that `covey gc` has removed."""
+        ids = [event.data["task"] for event in reversed(history) if event.type == "started"]
+        records = (TaskRecord(self.settings.state, task) for task in ids[:_REMEMBERED_TASKS])
+        return [record.state() for record in records if record.exists()]
+
+    def _may_continue(self, task: TaskState) -> bool:
+        if task.status != "turns_exhausted":
+            return False
+        return task.starts <= chosen_policy(self.settings, self.agent, None).outer.continuations
+
+    def _request(self, earlier: list[TaskState]) -> TaskRequest:
+        text = self.heartbeat.task
+        if earlier and earlier[0].status == "turns_exhausted":
+            text += (
+                "\n\nThe last task of this heartbeat kept running out of turns and was given up. "
+                f"Do not start the same work in the same way.\n{earlier[0].outcome.result}"
+            )
+        return TaskRequest("run", text, self.agent.name, heartbeat=self.heartbeat.name)
+
+
+def firings_to_skip(failures: int) -> int:
+    """None after one failure, then 1, 2, 4 and so on."""
+    return min(1 << (failures - 2), MAX_SKIPPED) if failures >= 2 else 0
+
+
+def _is_not_start(event: Event) -> bool:
+    return event.type != "started"
+
+
+def beats(settings: Settings) -> list[Beat]:
+    return [Beat(settings, agent, beat) for agent in settings.agents.values() for beat in agent.heartbeats]
+
+
+def find_beat(settings: Settings, name: str | None) -> Beat:
+    """By `agent/heartbeat`, or by as little as leaves one."""
+    every = beats(settings)
+    if not every:
+        raise UsageError("No agent has a heartbeat. Add `heartbeats` to an agent in the settings.")
+    found = [beat for beat in every if name in {None, beat.name, beat.agent.name, beat.heartbeat.name}]
+    if len(found) != 1:
+        raise UsageError(f"Name one of these heartbeats: {', '.join(beat.name for beat in found or every)}.")
+    return found[0]

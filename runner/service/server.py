@@ -1,0 +1,120 @@
+"""`covey serve` as a process: its lock, its token, its listener and its signals."""
+
+import asyncio
+import fcntl
+import os
+import secrets
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from runner.errors import RefusedError, UsageError
+from runner.gates.credential import require_credential
+from runner.logs import logger
+from runner.policy.hosts import join_authority
+from runner.runs.stopping import alongside
+from runner.sandbox.docker_engine import DockerEngine
+from runner.service.api import Api
+from runner.service.loop import Loop
+from runner.service.web.app import create_app
+from runner.settings import Settings
+
+_FLUSH_SECONDS = 5
+
+
+async def serve(settings: Settings, host: str, port: int, announce: Callable[[str, str], None]) -> None:
+    """Until SIGTERM or SIGINT has drained it. `announce` gets the URL and the token once it listens."""
+    require_credential(settings)
+    engine = DockerEngine(settings.state)
+    await asyncio.to_thread(engine.image, settings.image)
+    with _only_service(settings):
+        loop, token = Loop(settings, engine), _token(settings)
+        listening = settings.service.model_copy(update={"host": host})
+        app = create_app(settings.model_copy(update={"service": listening}), token)
+        app.add_routes(Api(loop).routes())
+        _drain_on_signals(loop)
+        async with _listening(app, settings, host, port) as url, alongside(loop.webhook.deliver()):
+            announce(url, token)
+            try:
+                await loop.run()
+            finally:
+                logger.info("Draining: {} running", loop.queue.running)
+                await loop.queue.drain(loop.settings.service.drain)
+            await loop.round()
+            await loop.webhook.flush(_FLUSH_SECONDS)
+
+
+def token_path(settings: Settings) -> Path:
+    return settings.state.service / "token"
+
+
+def _token(settings: Settings) -> str:
+    if settings.daemon_token:
+        return settings.daemon_token.get_secret_value()
+    path = token_path(settings)
+    path.touch(0o600)
+    if not path.read_text().strip():
+        path.write_text(secrets.token_urlsafe(32) + "\n")
+    return path.read_text().strip()
+
+
+@contextmanager
+def _only_service(settings: Settings) -> Iterator[None]:
+    settings.state.service.mkdir(exist_ok=True)
+    with (settings.state.service / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RefusedError(
+                f"`covey serve` already runs on {settings.state.root}. Use that one."
+            ) from None
+        yield
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, settings: Settings, host: str, port: int) -> AsyncIterator[str]:
+    # No access log: the sign-in link has the token in its query.
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise UsageError(
+                f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
+            ) from None
+        ports = {address[1] for address in runner.addresses}
+        with _closed_to_sandboxes(settings, ports):
+            yield f"http://{join_authority(host, min(ports))}"
+    finally:
+        await runner.cleanup()
+
+
+@contextmanager
+def _closed_to_sandboxes(settings: Settings, ports: set[int]) -> Iterator[None]:
+    """Every egress proxy on this state directory refuses the ports that are named here."""
+    directory = settings.state.listeners
+    directory.mkdir(exist_ok=True)
+    for stale in directory.iterdir():
+        stale.unlink()
+    with ExitStack() as stack:
+        for port in ports:
+            (directory / str(port)).touch()
+            stack.callback((directory / str(port)).unlink, missing_ok=True)
+        yield
+
+
+def _drain_on_signals(loop: Loop) -> None:
+    """The second signal ends the grace that running tasks have."""
+
+    def on_signal() -> None:
+        if loop.draining.is_set():
+            loop.queue.stop_all()
+        loop.draining.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)

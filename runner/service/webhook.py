@@ -1,0 +1,96 @@
+"""Tells a URL when a task ends or needs a person, at least once."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from runner.actions.outbound import proxy_for, tls_context
+from runner.errors import CoveyError
+from runner.logs import logger
+from runner.record.model import LIVE
+from runner.record.store import TaskRecord
+from runner.results import task_fields
+from runner.service.web.listing import Row
+from runner.settings import Settings
+
+_ATTEMPTS = 5
+_FAULTS = (aiohttp.ClientError, TimeoutError, CoveyError)
+
+
+class Webhook:
+    def __init__(self, mark: Path) -> None:
+        """`mark` holds the time up to which all was told, so that a restart tells what ended meanwhile."""
+        self._mark = mark
+        try:
+            self._since = float(mark.read_text())
+        except (FileNotFoundError, ValueError):
+            self._since = time.time()
+            mark.write_text(str(self._since))
+        self._told: set[str] = set()
+        self._outbox: asyncio.Queue[tuple[Settings, str, str, float]] = asyncio.Queue()
+
+    def notice(self, settings: Settings, rows: Sequence[Row]) -> None:
+        for at, delivery, task in sorted(self._news(rows)):
+            self._told.add(delivery)
+            self._outbox.put_nowait((settings, delivery, task, at))
+
+    async def deliver(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            settings, delivery, task, at = await self._outbox.get()
+            try:
+                if url := settings.service.webhook_url:
+                    await _post(settings, url.get_secret_value(), _payload(settings, delivery, task))
+            except _FAULTS as error:
+                # The error's own text would name the URL, which is a secret.
+                logger.warning("The webhook was not told of task {} ({})", task, type(error).__name__)
+            self._mark.write_text(str(at))
+            self._outbox.task_done()
+
+    async def flush(self, seconds: float) -> None:
+        await asyncio.wait([asyncio.create_task(self._outbox.join())], timeout=seconds)
+
+    def _news(self, rows: Sequence[Row]) -> Iterator[tuple[float, str, str]]:
+        for row in rows:
+            moments = [row.ended] if row.ended and row.request.kind != "exec" else []
+            if row.request.kind == "team" and row.status in LIVE:
+                # A team works on while one member waits for approval.
+                moments = [approval.requested for approval in row.pending]
+            for at in moments:
+                if at > self._since and (delivery := f"{row.id}@{at}") not in self._told:
+                    yield at, delivery, row.id
+
+
+def _payload(settings: Settings, delivery: str, task: str) -> dict[str, Any]:
+    state = TaskRecord(settings.state, task).fold()
+    needs_person = state.status in {"blocked", "escalated", *LIVE}
+    return {
+        "id": delivery,
+        "event": "needs_person" if needs_person else "ended",
+        "agent": state.request.agent,
+        # Chat services render this field as markup, so it holds nothing that a run wrote.
+        "text": f"covey: task {task} of {state.request.agent} "
+        + ("needs you" if needs_person else f"is {state.status}"),
+        **task_fields(state),
+    }
+
+
+async def _post(settings: Settings, url: str, payload: dict[str, Any]) -> None:
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(_FAULTS),
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=wait_exponential(),
+        reraise=True,
+    )
+    tls = await asyncio.to_thread(tls_context, settings.ca_file)
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10), raise_for_status=True) as session:
+        async for attempt in retrying:
+            with attempt:
+                proxy = proxy_for(settings, url)
+                async with session.post(url, json=payload, ssl=tls, proxy=proxy, allow_redirects=False):
+                    pass

@@ -1,0 +1,225 @@
+"""The real `covey serve`, with real runs."""
+
+import json
+import signal
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+
+from runner.demo import job
+from runner.demo.script import action, bash, hold, say
+from runner.record.store import TaskStore
+from tests.support.covey_fixtures import wait_for
+from tests.support.git import git
+from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes
+
+
+class Service:
+    def __init__(self, covey):
+        self.process = covey.start("serve", "--port", 0)
+        line = self.process.stderr.readline()
+        assert line.startswith("Listening on http://127.0.0.1:"), line
+        self.url = line.split()[-1]
+        self.token = (covey.state.service / "token").read_text().strip()
+
+    def __call__(self, method, path, **body):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        return requests.request(method, self.url + path, json=body or None, headers=headers, timeout=30)
+
+    def status(self, task):
+        return self("GET", f"/api/tasks/{task}").json()["status"]
+
+    def ended(self, count):
+        tasks = self("GET", "/api/tasks").json()["tasks"][::-1]
+        ended = [task for task in tasks if task["status"] not in {"queued", "running"}]
+        return ended if len(ended) >= count else None
+
+
+@pytest.fixture
+def receiver():
+    """A webhook's URL, and what it was told. It fails the first delivery."""
+    told = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            told.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(500 if len(told) == 1 else 204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", told
+        server.shutdown()
+
+
+def test_a_heartbeat_runs_the_main_job_twice_and_the_second_run_sees_the_firsts_memory(covey, model, shop):
+    covey.configure(
+        f'[projects.shop]\nurl = "{shop}"\n'
+        '[agents.night]\nheartbeats = [{ cron = "*/2 * * * * *", task = "NIGHT" }]'
+    )
+
+    def commit(request):
+        return commit_lists("second" if "Pushed the first fix" in request.text else "first")(request)
+
+    remember = action("covey:wiki_write", page="log", content="Pushed the first fix\n")
+    model.on("NIGHT", CHECK_OUT, delegate(job.ASSIGNMENT), commit, remember, say("Done"))
+    job.script_fix(model)
+    service = Service(covey)
+
+    tasks = wait_for(lambda: service.ended(2), 150)
+
+    assert [task["status"] for task in tasks[:2]] == ["done", "done"]
+    assert git(shop, "branch", "--format=%(refname:short)").split() == ["first", "main", "second"]
+
+
+def test_created_tasks_run_one_at_a_time_and_a_key_is_not_done_twice(covey, model):
+    covey.configure(
+        "[service]\nmax_running = 1\nmax_created_tasks = 2\nmax_task_depth = 1\n"
+        '[agents.night]\nheartbeats = [{ cron = "0 2 29 2 *", task = "TRIAGE" }]'
+    )
+    issues = [
+        action("covey:create_task", task=f"ISSUE {number}", key=f"shop#{number}") for number in (1, 2, 3)
+    ]
+    model.on("TRIAGE", issues[0] + issues[1] + issues[2], say("Queued"))
+    model.on(
+        "ISSUE", action("covey:create_task", task="DEEPER"), lambda request: say(request.outcome["error"])
+    )
+
+    nights = []
+    for _ in range(2):
+        assert covey.json("heartbeat", "run")["status"] == "done"
+        nights.append([reply.get("data", {}).get("created") for reply in outcomes(model, "TRIAGE")])
+    service = Service(covey)
+    created = [task for task in wait_for(lambda: service.ended(5)) if task["parent"]]
+
+    assert nights == [[True, True, None], [False, False, True]]
+    assert [task["text"] for task in created] == ["ISSUE 1", "ISSUE 2", "ISSUE 3"]
+    assert all("max_task_depth" in task["result"] for task in created)
+    states = [TaskStore(covey.state).open(task["task"]).fold() for task in created]
+    times = [at for state in states for at in (state.started, state.ended)]
+    assert times == sorted(times)
+
+
+def test_an_answer_and_an_approval_each_resume_a_task_and_the_webhook_is_told(covey, model, shop, receiver):
+    url, told = receiver
+    policy = covey.policy('[[guard]]\naction = "git:checkout"\neffect = "approve"')
+    covey.configure(f'policy = "{policy}"\n[projects.shop]\nurl = "{shop}"\n[service]\nwebhook_url = "{url}"')
+    ask = say('COVEY_STATUS: {"status": "blocked", "question": "Go?"}')
+    model.on("ASK", ask, CHECK_OUT, say("Waiting"), CHECK_OUT, lambda request: say(request.outcome["status"]))
+    service = Service(covey)
+
+    task = service("POST", "/api/tasks", task="ASK").json()["task"]
+    wait_for(lambda: len(told) == 2)
+    assert service("POST", f"/api/tasks/{task}/resume", answer="Yes").status_code == 202
+    wait_for(lambda: len(told) == 3)
+    (approval,) = service("GET", "/api/approvals").json()
+    service("POST", f"/api/approvals/{approval['id']}/approve", by="on call")
+    wait_for(lambda: len(told) == 4)
+
+    assert told[0] == told[1] and told[1]["question"] == "Go?"
+    assert [(one["event"], one["result"]) for one in told[2:]] == [
+        ("needs_person", "Waiting"),
+        ("ended", "ok"),
+    ]
+    metrics = {
+        family.name: family.samples
+        for family in text_string_to_metric_families(service("GET", "/metrics").text)
+    }
+    assert [(one.labels["status"], one.value) for one in metrics["covey_tasks"]] == [("done", 1)]
+    assert metrics["covey_spend_usd"][0].value == told[3]["cost_usd"] > 0
+
+
+def test_after_a_sigkill_no_task_is_lost_or_run_twice(covey, model):
+    covey.configure("[service]\nmax_running = 1")
+    model.on(
+        "FIRST",
+        bash("echo begun"),
+        lambda request: say("Done") if "You are resumed." in request.text else hold(),
+    )
+    model.on("SECOND", say("Done"))
+    first, second = (covey.json("submit", text)["task"] for text in ("FIRST", "SECOND"))
+    killed = Service(covey)
+    wait_for(lambda: len(model.seen("FIRST")) == 2)
+    assert "already runs" in covey("serve", "--port", 0).stderr
+    killed.process.kill()
+    killed.process.wait()
+
+    service = Service(covey)
+
+    assert [task["status"] for task in wait_for(lambda: service.ended(2))] == ["lost", "done"]
+    assert (len(model.seen("FIRST")), len(model.seen("SECOND"))) == (2, 1)
+    service("POST", f"/api/tasks/{first}/resume")
+    wait_for(lambda: service.status(first) == "done")
+    assert service("POST", f"/api/tasks/{second}/resume").status_code == 409
+
+
+def test_sigterm_lets_the_running_task_end_and_leaves_the_rest_queued(covey, model):
+    covey.configure("[service]\nmax_running = 1")
+    release = threading.Event()
+    model.on("SLOW", lambda request: release.wait(90) and say("Done"))
+    covey("submit", "SLOW 1")
+    covey("submit", "SLOW 2")
+    service = Service(covey)
+    wait_for(lambda: model.requests)
+
+    service.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: requests.get(f"{service.url}/healthz", timeout=30).json() == {"status": "draining"})
+    release.set()
+
+    assert service.process.wait(60) == 0
+    assert [task["status"] for task in covey.json("ls")] == ["queued", "done"]
+
+
+def test_broken_settings_pause_the_queue_and_a_missing_policy_fails_only_its_task(covey, model):
+    covey.configure("")
+    model.on("WORK", say("Done"))
+    service = Service(covey)
+    covey.configure("[servce]")
+    wait_for(lambda: service("GET", "/healthz").status_code == 503)
+    task = service("POST", "/api/tasks", task="WORK").json()["task"]
+    policy = covey.policy("")
+    doomed = covey.json("submit", "WORK", "--policy", policy, env={"COVEY_CONFIG": ""})["task"]
+    (covey.home / "policy.toml").unlink()
+    assert service.status(task) == "queued"
+
+    covey.configure("")
+
+    assert {one["task"]: one["status"] for one in wait_for(lambda: service.ended(2))} == {
+        task: "done",
+        doomed: "failed",
+    }
+
+
+def test_a_task_waits_while_its_agents_day_is_spent(covey, model):
+    covey.configure("[agents.poor]\ndaily_usd = 1\n[agents.other]")
+    model.on("WORK", say("Done").using(output_tokens=48_000))
+    covey("run", "WORK", "--agent", "poor")
+    waits, runs = (covey.json("submit", "WORK", "--agent", agent)["task"] for agent in ("poor", "other"))
+    service = Service(covey)
+
+    wait_for(lambda: service.status(runs) == "done")
+
+    assert service.status(waits) == "queued"
+
+
+def test_the_api_wants_its_token_explains_bad_input_and_is_out_of_a_sandboxs_reach(covey):
+    service = Service(covey)
+    pinned = f'[sub]\negress = [{{ host = "service.test", ports = [80], to = "{service.url[7:]}" }}]'
+
+    inside = covey(
+        "exec", "--policy", covey.policy(pinned), "--", "curl", "-s", "http://service.test/healthz"
+    )
+
+    assert "belongs to covey serve" in inside.stdout
+    for path in ("/api/tasks", "/metrics"):
+        assert requests.get(service.url + path, timeout=30).status_code == 401
+    for body, cause in [
+        ({"task": "x", "budget": 1}, "budget: Extra"),
+        ({"task": " "}, "empty"),
+        ({"task": "x", "policy": "/etc/x"}, "shipped"),
+    ]:
+        reply = service("POST", "/api/tasks", **body)
+        assert reply.status_code == 400 and cause in reply.json()["error"]
