@@ -52,7 +52,7 @@ async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
 async def _prepare_commit(caller: Caller, params: CommitParams) -> AsyncIterator[Plan]:
     checkout = await in_thread(caller.checkout, params.checkout_path)
     project = caller.project(checkout.project)
-    branch = branch_name(params.branch)
+    branch = await in_thread(branch_name, params.branch)
     async with locked(caller.task, checkout):
         commit = await in_thread(plan_commit, checkout, params.changed_files, params.deleted)
 
