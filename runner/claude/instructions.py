@@ -41,7 +41,7 @@ def gather(checkout: Path) -> Instructions:
     inline: list[str] = []
     pointers: list[PurePosixPath] = []
     for path in (entry.path for entry in tree.walk() if _is_wanted(entry.path) and not entry.problem):
-        # What cannot be read safely stays out. `covey harness` lists it.
+        # What cannot be read safely stays out.
         with suppress(OSError):
             if _is_root_folder(path) and len(copies) < MAX_COPIES:
                 copies |= _copy(tree, path)

@@ -38,7 +38,7 @@ _INERT_KEYS = {
     *("enableAllProjectMcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers"),
     *("name", "version", "description", "author", "owner", "homepage", "repository", "license", "keywords"),
 }
-_SHELL = re.compile(r"```!\s*+(?P<fenced>.*?)(?:```|\Z)|(?<!`)!`(?P<inline>[^`]++)`", re.DOTALL)
+_SHELL = re.compile(r"```!\s*+(?P<fenced>.*?)(?:```|\Z)|(?<![\w`])!`(?P<inline>[^`]++)`", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _setting(node: Node) -> _Found:
     kind = _KINDS.get(node.key, "setting")
     if node.key in _INERT_KEYS:
         return
-    if kind == "env":
+    if kind == "env" and node.children:
         yield from ((kind, child.line, f"{child.key}={_flat(child)}") for child in node.children)
     elif kind == "hook" and node.children:
         yield from (found for event in node.children for found in _hooks(event))

@@ -96,6 +96,12 @@ def launch(
     frame = "\n\n".join(filter(None, [conversation.frame, instructions.text]))
     files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: _managed_settings(harness, hook_url)}
     env = {**base_env(), "CLAUDE_CONFIG_DIR": CONFIG_DIR, "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    if harness == "full":
+        # Otherwise a marketplace's plugins are installed in the background, too late for this run.
+        env |= {
+            "CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1",
+            "CLAUDE_CODE_SYNC_PLUGIN_INSTALL_TIMEOUT_MS": "120000",
+        }
     if harness == "instructions":
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         # The copies load only with the user's settings, which are read again whenever they change.

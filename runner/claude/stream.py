@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any, Literal
 
 from runner.claude.shapes import Line, as_object, as_text
@@ -13,6 +14,8 @@ MAX_BRACKETS = 250_000
 """Parsed, `[],[],...` takes over twenty times its size."""
 KEPT_BYTES = 64 << 10
 """How much of a line a stand-in keeps."""
+
+_TO_NEXT_BRACKET = re.compile(r'(?:[^"\[{]++|"(?:[^"\\]++|\\.)*+")*+[\[{]')
 
 
 class LineReader:
@@ -51,7 +54,7 @@ class LineReader:
 def _parse(raw: bytearray) -> Line:
     text = raw.decode(errors="replace")
     brackets = text.count("[") + text.count("{")
-    if text.lstrip().startswith("{") and brackets <= MAX_BRACKETS:
+    if text.lstrip().startswith("{") and (brackets <= MAX_BRACKETS or _has_few_containers(text)):
         try:
             line: Line = _DECODER.decode(text)
         except (ValueError, RecursionError):
@@ -60,6 +63,16 @@ def _parse(raw: bytearray) -> Line:
             if line.get("type") != "covey" and (brackets <= MAX_DEPTH or _is_shallow(line)):
                 return line
     return _stand_in("cut" if len(raw) > KEPT_BYTES else "text", raw)
+
+
+def _has_few_containers(text: str) -> bool:
+    """Brackets inside strings cost nothing, and a large file that the model read may hold many."""
+    position = 0
+    for _ in range(MAX_BRACKETS):
+        if not (match := _TO_NEXT_BRACKET.match(text, position)):
+            return True
+        position = match.end()
+    return False
 
 
 def _stand_in(subtype: Literal["cut", "text"], raw: bytearray) -> Line:

@@ -1,6 +1,7 @@
 """A checkout as Claude Code sees it, read on the host: a link counts only while it stays inside."""
 
 import errno
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from pathlib import Path, PurePosixPath
 from runner.checkout.untrusted import open_directory, read_file, read_link
 
 MAX_ENTRIES = 1_000_000
-MAX_LINKED_ENTRIES = 20_000
+MAX_LINKED_ENTRIES = 10_000
 """Links to directories can multiply a small tree."""
 MAX_DEPTH = 64
 MAX_FILE_BYTES = 2 << 20
 MAX_TOTAL_BYTES = 64 << 20
 _MAX_LINKS = 16
+_MAX_STEPS = 500_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._bytes_left = MAX_TOTAL_BYTES
+        self._steps_left = _MAX_STEPS
+        self._link_target = functools.cache(self._read_link)
 
     def read(self, path: PurePosixPath) -> bytes:
         """Raises OSError, with a reason for the user, for all but a regular file within the limits."""
@@ -51,6 +55,9 @@ class Tree:
         pending, links = list(path.parts), 0
         while pending:
             part = pending.pop(0)
+            self._steps_left -= 1
+            if self._steps_left < 0 or len(done) > MAX_DEPTH:
+                raise OSError(errno.ELOOP, "Too many files or links to follow")
             if part.startswith("/") or part == ".git" or (part == ".." and not done):
                 raise OSError(errno.EXDEV, "A link that leads out of the working tree")
             if part == "..":
@@ -63,7 +70,7 @@ class Tree:
                 pending[:0] = PurePosixPath(target).parts
         return "/".join(done)
 
-    def _link_target(self, path: str) -> str | None:
+    def _read_link(self, path: str) -> str | None:
         try:
             return os.fsdecode(read_link(self._root, path))
         except OSError as error:
@@ -90,7 +97,7 @@ class Tree:
                 child = path / name
                 if is_directory:
                     pending.append((child, f"{real}/{name}".lstrip("/")))
-                elif is_link and ".claude" in child.parts and (target := self._directory(child)) is not None:
+                elif is_link and ".claude" in child.parts and (target := self._directory(real, name)):
                     pending.append((child, target))
                 else:
                     yield Entry(child)
@@ -105,11 +112,11 @@ class Tree:
                 if entry.name != ".git"
             )
 
-    def _directory(self, link: PurePosixPath) -> str | None:
+    def _directory(self, parent: str, link: str) -> str | None:
         """Where the link leads, if that is a directory inside and not one above the link."""
         try:
-            target = self.resolve(link)
+            target = self.resolve(PurePosixPath(parent, link))
             with open_directory(self._root, target):
-                return None if PurePosixPath(self.resolve(link.parent)).is_relative_to(target) else target
+                return None if PurePosixPath(parent).is_relative_to(target) else target
         except OSError:
             return None
