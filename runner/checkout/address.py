@@ -86,6 +86,9 @@ def _parse_url(text: str) -> Address:
         raise _unusable(text, "its host is not valid")
     if parts.query or parts.fragment:
         raise _unusable(text, "it has a query or a fragment")
+    if "@" in parts.path:
+        # Most likely a password with a slash in it, which must not be taken for a part of the path.
+        raise _unusable(text, "write @ in a path as %40, and / in a password as %2F")
     port = None if port == _DEFAULT_PORTS[scheme] else port
     login = f"{parts.username}@" if scheme == "ssh" and parts.username else ""
     origin = f"{scheme}://{login}{host}" + (f":{port}" if port else "")

@@ -102,7 +102,7 @@ def branch_name(branch: str) -> str:
 def _own_tip(checkout: Checkout, source: Source, record: BranchRecord) -> str | None:
     """The fetched tip of a branch that the runner made, or None where there is no such branch yet."""
     refs = list_refs(source)
-    defaults = [refs.default_branch or ""] if refs.ids else [refs.default_branch or "", "master"]
+    defaults = [refs.head] if refs.head else [refs.unborn_head or "", "main", "master"]
     if record.branch.lower() in map(str.lower, defaults):
         raise RefusedError(f"{record.branch} is the default branch of {source.url}. Commit to a new branch.")
     if HEADS + record.branch not in refs.ids:

@@ -43,6 +43,8 @@ class Refs:
     head: str | None
     """The branch that HEAD names, where the source tells."""
     object_format: str
+    unborn_head: str | None = None
+    """The branch that a local source's HEAD names, where that has no commit yet."""
 
     @property
     def default_branch(self) -> str | None:
@@ -51,7 +53,7 @@ class Refs:
             return self.head
         branches = [name.removeprefix(HEADS) for name in self.ids if name.startswith(HEADS)]
         if len(branches) <= 1:
-            return branches[0] if branches else "main"
+            return branches[0] if branches else self.unborn_head or "main"
         return next((name for name in ("main", "master") if name in branches), None)
 
 
@@ -65,10 +67,10 @@ def list_refs(source: Source, *patterns: str) -> Refs:
             ids[name] = value
         elif name == "HEAD":
             head = value.removeprefix(f"ref: {HEADS}")
-    if not ids and source.is_local:
+    if "HEAD" not in ids and source.is_local:
         local = Git.of_user(Path(source.url))
-        head = local.text("symbolic-ref", "HEAD").removeprefix(HEADS)
-        return Refs(ids, head, local.text("rev-parse", "--show-object-format"))
+        unborn = local.text("symbolic-ref", "HEAD").removeprefix(HEADS)
+        return Refs(ids, None, local.text("rev-parse", "--show-object-format"), unborn)
     return Refs(ids, head, object_format(next(iter(ids.values()), "")))
 
 

@@ -69,7 +69,7 @@ def copy_out(
 
 def add_to_index(git: Git, paths: list[str]) -> dict[str, str]:
     """Add the staged files, and return the problems of those that git refuses."""
-    problems = {}
+    problems: dict[str, str] = {}
     pending = [paths] if paths else []
     refusals = 0
     while pending:
