@@ -4,7 +4,6 @@ Each sample is the first request to a new application over HTTP, so nothing is c
 """
 
 import asyncio
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -83,9 +82,9 @@ def _compare(fill: Fill, size: int) -> tuple[float, float]:
         for amount in (size, size // 10):
             settings = Settings(state_dir=Path(scratch) / str(amount))
             cases.append((settings, *fill(TaskStore(settings.state), amount)))
-        # In turns, so that other load on the machine weighs on both alike.
+        # In turns, so that other load on the machine weighs on both alike. It can only add time.
         samples = [[asyncio.run(_first_request(*case)) for case in cases] for _ in range(SAMPLES)]
-    large, small = map(statistics.median, zip(*samples, strict=True))
+    large, small = map(min, zip(*samples, strict=True))
     return large, small
 
 
