@@ -15,5 +15,9 @@ def work_for(request: TaskRequest) -> Work:
             from runner.tasks.code import Code
 
             return Code()
+        case "team":
+            from runner.team.work import work_as_team
+
+            return work_as_team
         case _:
             raise RefusedError("A command cannot be resumed. Run it again with `covey exec`.")

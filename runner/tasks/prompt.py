@@ -54,7 +54,7 @@ def outer_frame(caller: Caller, offered: Sequence[Action], briefing: str = "") -
 def resume_prompt(before: TaskState, member: str | None = None) -> str:
     """Why the conversation goes on, from the task's state as it was before it was resumed."""
     news = [
-        _approval_news(approval)
+        approval_news(approval)
         for approval in before.approvals.values()
         if approval.member == member and not approval.used
     ]
@@ -64,7 +64,7 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
     return "\n".join([opening, *news, "Go on with your task. Your checkouts are as you left them."])
 
 
-def _approval_news(approval: Approval) -> str:
+def approval_news(approval: Approval) -> str:
     call = f"{approval.action} with {json.dumps(approval.params)}"
     match approval.status:
         case "approved":

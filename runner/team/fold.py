@@ -110,6 +110,8 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
                     target.stopped_by = target.stopped_by or data["by"]
         case "transcript_read":
             member.transcript_read = True
+        case "approval_used":
+            member.approvals.discard(data["id"])
         case _ if not member.open:
             pass
         case "member_woken":
@@ -126,6 +128,7 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
             member.loops += data["call"] is not None
         case "member_claimed":
             member.claim, member.asking, member.awaits = _report(data), None, None
+            member.sent += 1
         case "member_reported":
             _report_to_supervisor(roster, member, _report(data))
         case "message_sent":
@@ -189,7 +192,7 @@ def _send(roster: Roster, recipient: Member, data: Data) -> None:
 
 def _deliver(recipient: Member, message: Message) -> None:
     recipient.inbox[message.id] = message
-    if message.sender == (recipient.supervisor or USER):
+    if message.sender == (recipient.supervisor or USER) or message.kind == "no_answer":
         recipient.asking = None
     if message.sender == recipient.awaits or message.kind == "no_reply":
         recipient.awaits = None

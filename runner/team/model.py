@@ -33,7 +33,7 @@ class Message:
     """Random, so that finding it in a conversation shows that the message got there."""
     sender: str
     """A member's id, RUNNER or USER."""
-    kind: Literal["message", "nudge", "report", "answer", "notice", "no_reply"]
+    kind: Literal["message", "nudge", "report", "answer", "notice", "no_reply", "no_answer"]
     text: str = ""
     report: Report | None = None
 

@@ -1,0 +1,102 @@
+"""The team's events, written. Each change is one line, so a crash never leaves half of one."""
+
+import os
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any, Literal
+
+from runner.errors import RefusedError
+from runner.record import approvals
+from runner.record.model import Status
+from runner.record.store import TaskRecord
+from runner.team.fold import TeamFold
+from runner.team.model import RUNNER, Member, Report
+from runner.team.words import cut, label
+from runner.text import one_line
+
+_NOTE_WIDTH = 1500
+
+
+def new_id(kind: Literal["m", "n"]) -> str:
+    """For a member, or for a message or report."""
+    return f"{kind}-{os.urandom(5).hex()}"
+
+
+def by_runner(status: Status, note: str, last_words: str = "") -> Report:
+    return Report(new_id("n"), status, last_words, "runner", "run_end", note)
+
+
+class Journal:
+    """For one thread. `roster` is current after each write."""
+
+    def __init__(self, record: TaskRecord) -> None:
+        self.record = record
+        self._fold = TeamFold(record.log)
+        self.roster = self._fold.roster()
+
+    def catch_up(self) -> None:
+        self._fold.roster()
+
+    def write(self, type: str, member: Member, /, **data: Any) -> None:
+        self.record.log.append(type, member=member.id, **data)
+        self.catch_up()
+
+    def hire(self, id: str, **data: Any) -> Member:
+        self.record.log.append("member_hired", member=id, **data)
+        self.catch_up()
+        return self.roster.members[id]
+
+    def send(self, sender: str, recipient: Member, kind: str, text: str, **more: Any) -> None:
+        self.write("message_sent", recipient, id=new_id("n"), sender=sender, kind=kind, text=text, **more)
+
+    def tell(self, recipient: Member, key: str, text: str) -> None:
+        """A notice from the runner, once for each key."""
+        if recipient.open and key not in self.roster.notices:
+            self.send(RUNNER, recipient, "notice", text, key=key)
+
+    def report(self, member: Member, report: Report) -> None:
+        # The executive's report is the task's result, which no other member has to read.
+        text = cut(report.text) if member.supervisor else report.text
+        bounded = replace(report, text=text, note=one_line(report.note, _NOTE_WIDTH))
+        self.write("member_reported", member, **asdict(bounded))
+
+    def end(self, member: Member, report: Report) -> None:
+        """The only place that writes a final report."""
+        if member.open:
+            notes = " ".join(filter(None, [report.note, self._loose_ends(member)]))
+            self.report(member, replace(report, note=notes, final=True))
+
+    def end_stopped(self, member: Member) -> None:
+        who = self.roster.members.get(member.stopped_by or "")
+        note = f"Stopped by {label(who) if who else member.stopped_by}."
+        self.end(member, by_runner("stopped", note, member.last_words))
+
+    def release_ended(self) -> None:
+        """Return what ended members did not spend, and withdraw what they asked a person for."""
+        ended = [member for member in self.roster.members.values() if not member.open and member.supervisor]
+        for member in ended:
+            if member.id in self.roster.accounts:
+                self.record.budget().close(member.id)
+            for name in list(member.approvals):
+                with suppress(RefusedError):
+                    comment = f"{member.name} has ended."
+                    approvals.decide(self.record, name, approved=False, by="the runner", comment=comment)
+                self.write("approval_used", member, id=name)
+        self.catch_up()
+
+    def _loose_ends(self, member: Member) -> str:
+        """What a report that says "all done" must not hide."""
+        below = self.roster.branch(member)[1:]
+        failed = [
+            f"{other.name} ({other.report.status})"
+            for other in below
+            if not other.open and other.report and other.report.status != "done" and not other.replaced_by
+        ]
+        heirs = [
+            other.name for other in self.roster.subordinates(member) if other.open and not other.stopped_by
+        ]
+        notes = [
+            f"Below it, these did not finish: {', '.join(failed)}." if failed else "",
+            f"These now answer to its supervisor: {', '.join(heirs)}." if heirs else "",
+        ]
+        return " ".join(filter(None, notes))

@@ -1,0 +1,72 @@
+"""Who runs next, and what is done when nobody can."""
+
+from runner.record.model import Outcome
+from runner.team import words
+from runner.team.health import silence
+from runner.team.journal import Journal, by_runner
+from runner.team.model import RUNNER, Member, Roster
+
+
+def to_wake(roster: Roster, max_running: int, now: float) -> list[Member]:
+    """Supervisors come first. They may also take a silent member's slot: nobody else can free it."""
+    running = [member for member in roster.members.values() if member.phase == "running"]
+    free = max_running - len(running)
+    silent = sum(silence(member, now) >= min(roster.quiet_after, roster.stalled_after) for member in running)
+    chosen: list[Member] = []
+    for member in sorted(roster.members.values(), key=lambda member: not member.has_hired):
+        if _has_work(roster, member) and len(chosen) < free + (silent if member.has_hired else 0):
+            chosen.append(member)
+    return chosen
+
+
+def _has_work(roster: Roster, member: Member) -> bool:
+    if member.stopped_by:
+        return False
+    if member.phase == "waiting":
+        return bool(member.inbox) or not roster.has_cause_to_wait(member)
+    return member.phase == "queued"
+
+
+def break_standstill(journal: Journal) -> Outcome | None:
+    """For when everyone waits. Gives someone a reason to go on, or says what the user must do."""
+    roster = journal.roster
+    if _chase_a_question(journal):
+        return None
+    if outcome := _for_the_user(roster):
+        return outcome
+    # A member waits for nothing else, and one that awaits a reply is the only kind left.
+    member = next(member for member in reversed(roster.open_members()) if member.awaits)
+    journal.send(RUNNER, member, "no_reply", "No reply is coming, since everyone waits. Go on without it.")
+    return None
+
+
+def _chase_a_question(journal: Journal) -> bool:
+    """A supervisor that leaves a question open is reminded once. Then the question goes up a level."""
+    roster = journal.roster
+    for member in reversed(roster.open_members()):
+        supervisor = roster.supervisor(member)
+        if not (member.asking and supervisor) or supervisor.asking or supervisor.approvals:
+            continue
+        key = f"reminder:{member.asking.id}:{supervisor.id}"
+        if key in roster.notices:
+            note = f"{supervisor.name} left a question of {words.label(member)} unanswered."
+            text = (
+                member.asking.text
+                if member.asking.by == "runner"
+                else f"{member.name} asks: {member.asking.text}"
+            )
+            journal.report(supervisor, by_runner("escalated", note, text))
+        else:
+            advice = "Answer with team:message, or use team:escalate, team:reassign or team:dismiss."
+            journal.tell(supervisor, key, f"Nothing moves: {words.label(member)} waits for you. {advice}")
+        return True
+    return False
+
+
+def _for_the_user(roster: Roster) -> Outcome | None:
+    asking = roster.executive.asking
+    question = words.paragraphs(asking.note, asking.text) if asking else None
+    result = roster.executive.last_words.partition("COVEY_STATUS")[0].strip()
+    if approvals := sorted(name for member in roster.open_members() for name in member.approvals):
+        return Outcome("blocked", result, question=question, correlation_key=f"approval:{approvals[0]}")
+    return Outcome(asking.status, result, question=question) if asking else None

@@ -1,0 +1,126 @@
+"""The work of `covey team start`: wakes members until the executive is done or a person is needed."""
+
+import asyncio
+import time
+
+from runner.record.model import Outcome, TaskState
+from runner.runs.context import TaskContext
+from runner.runs.policy import warn_without_egress
+from runner.team import words
+from runner.team.actions import Desk
+from runner.team.journal import Journal, by_runner, new_id
+from runner.team.limits import MAX_WAKINGS
+from runner.team.model import RUNNER, Member
+from runner.team.schedule import break_standstill, to_wake
+from runner.team.shift import Shift
+from runner.team.watch import Watch
+
+_TICK_SECONDS = 0.2
+
+
+async def work_as_team(task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+    """All that a resumed team needs is in the event log."""
+    warn_without_egress(task, task.policy)
+    return await _Team(task).run(before, stop)
+
+
+class _Team:
+    """Each tick decides from the fold alone, on one thread, so there is no signal that could be missed."""
+
+    def __init__(self, task: TaskContext) -> None:
+        self._task = task
+        self._journal = Journal(task.record)
+        self._roster = self._journal.roster
+        self._watch = Watch(task, self._journal)
+        self._shifts: dict[asyncio.Task[Outcome | None], tuple[Member, Shift]] = {}
+
+    async def run(self, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+        self._open(before)
+        try:
+            while not stop.is_set():
+                if outcome := self._tick() or await self._wait():
+                    return outcome
+        finally:
+            for _, shift in self._shifts.values():
+                shift.stop.set()
+            await asyncio.gather(*self._shifts, return_exceptions=True)
+            self._end_the_stopped()
+        return self._done() or Outcome("stopped", error="The team was stopped. Its members' work is kept.")
+
+    def _open(self, before: TaskState | None) -> None:
+        task, roster, bounds = self._task, self._roster, self._task.policy.team
+        task.record.log.append(
+            "team_started", quiet_after=bounds.quiet_after, stalled_after=bounds.stalled_after
+        )
+        state = task.record.fold()
+        if not roster.members:
+            self._journal.hire(
+                new_id("m"),
+                name="executive",
+                supervisor=None,
+                task=state.request.text,
+                budget_usd=state.budget_usd,
+                model=state.request.model or task.agent.model,
+            )
+        elif (
+            roster.executive.asking
+            and before
+            and before.outcome.question
+            and not before.outcome.correlation_key
+        ):
+            self._journal.send(RUNNER, roster.executive, "no_answer", "You are resumed without an answer.")
+        # A crash can come between a grant and its hire.
+        for account in roster.accounts - roster.members.keys():
+            if account.startswith("m-"):
+                task.budget.close(account)
+
+    def _tick(self) -> Outcome | None:
+        self._watch.look()
+        self._end_the_stopped()
+        if outcome := self._done():
+            return outcome
+        chosen = to_wake(self._roster, self._task.policy.team.max_running, time.time())
+        for member in chosen:
+            if member.wakings < MAX_WAKINGS:
+                self._wake(member)
+                continue
+            note = f"It was woken {MAX_WAKINGS} times without finishing."
+            if member.supervisor is None:
+                return Outcome("turns_exhausted", member.last_words, note)
+            self._journal.end(member, by_runner("turns_exhausted", note, member.last_words))
+        return None if chosen or self._shifts else break_standstill(self._journal)
+
+    def _end_the_stopped(self) -> None:
+        for member, shift in self._shifts.values():
+            if member.stopped_by:
+                shift.stop.set()
+        # From the leaves up, so that whoever hears of a branch's end finds all its money returned.
+        for member in reversed(self._roster.open_members()):
+            if member.stopped_by and member.phase != "running":
+                if not any(other.open for other in self._roster.subordinates(member) if other.stopped_by):
+                    self._journal.end_stopped(member)
+        self._journal.release_ended()
+
+    def _done(self) -> Outcome | None:
+        report = self._roster.executive.report
+        if not (report and report.final):
+            return None
+        note = f"The runner notes: {report.note}" if report.note else ""
+        return Outcome(report.status, words.paragraphs(report.text, note))
+
+    def _wake(self, member: Member) -> None:
+        self._journal.write("member_woken", member)
+        shift = Shift(self._task, self._journal, member, self._watch.look)
+        actions = Desk(self._task, self._journal, member, shift).actions()
+        self._shifts[asyncio.create_task(shift.work(actions))] = (member, shift)
+
+    async def _wait(self) -> Outcome | None:
+        if not self._shifts:
+            await asyncio.sleep(0)
+            return None
+        ended, _ = await asyncio.wait(
+            self._shifts, timeout=_TICK_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+        for future in ended:
+            del self._shifts[future]
+        return next(filter(None, [future.result() for future in ended]), None)
