@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import statistics
-import subprocess
 import tempfile
 import threading
 import time
@@ -16,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from bench.proxy import _tinyproxy
 from runner.gates.gateway import ModelGateway
 from runner.policy.model import Models
 from runner.record.budget import Budget, DailyLimit
@@ -73,24 +73,6 @@ def _upstream() -> Iterator[int]:
             yield server.server_address[1]
         finally:
             server.shutdown()
-
-
-@contextmanager
-def _tinyproxy(directory: Path) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    config = directory / "tinyproxy.conf"
-    config.write_text(f"Port {port}\nListen 127.0.0.1\nTimeout 60\nMaxClients 20\nLogLevel Critical\n")
-    with subprocess.Popen(["tinyproxy", "-d", "-c", config], stdout=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(200):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            yield port
-        finally:
-            process.kill()
 
 
 def _first_byte(port: int, target: str, body: bytes) -> float:
