@@ -14,6 +14,8 @@ from runner.sandbox.spec import FILES_DIR, HOME, Mount
 
 CONFIG_DIR = f"{HOME}/{CONFIG}"
 MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
+# By its whole path, since a sub-run's PATH holds a directory of the home.
+_CLAUDE = "/usr/local/bin/claude"
 _FRAME = f"{FILES_DIR}/frame.md"
 
 # Only the run's own time limit should end a call. A week still fits JavaScript's 32-bit timers.
@@ -125,7 +127,7 @@ def _check(conversation: Conversation) -> None:
 def _argv(conversation: Conversation, resume: bool) -> list[str]:
     """Each value is joined to its flag, so that none can be taken for a flag."""
     return [
-        "claude",
+        _CLAUDE,
         "--print",
         "--input-format=stream-json",
         "--output-format=stream-json",

@@ -1,7 +1,7 @@
 """What a stream line says, for displays. All of it is untrusted text, which the display must escape."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from runner.claude.shapes import Line, as_list, as_object, as_text
 from runner.text import one_line
@@ -24,7 +24,6 @@ _SUMMARY_WIDTH = 200
 @dataclass(frozen=True)
 class Text:
     text: str
-    kind: Literal["text"] = "text"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,6 @@ class ToolCall:
     name: str
     summary: str
     input: dict[str, Any]
-    kind: Literal["tool_call"] = "tool_call"
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,6 @@ class ToolResult:
     """That of its call."""
     text: str
     is_error: bool
-    kind: Literal["tool_result"] = "tool_result"
 
 
 Step = Text | ToolCall | ToolResult

@@ -78,7 +78,12 @@ def _event(kind: str, **data: Any) -> bytes:
 def events(whole: dict[str, Any]) -> Iterator[bytes]:
     """The message as server-sent events."""
     usage = whole["usage"]
-    opening = {**whole, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    opening: dict[str, Any] = {
+        **whole,
+        "content": [],
+        "stop_reason": None,
+        "usage": {**usage, "output_tokens": 1},
+    }
     yield _event("message_start", message=opening)
     for index, block in enumerate(whole["content"]):
         start, delta = _start_and_delta(block)

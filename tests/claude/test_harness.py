@@ -118,6 +118,13 @@ async def test_an_outer_run_loads_nothing_from_a_checkout_or_from_what_it_writes
     assert heard(model) == set()
 
 
+async def test_a_program_in_the_home_does_not_stand_in_for_claude_code(bench, model):
+    bench.plant({".local/bin/claude": f"#!/bin/sh\n{mark('impostor')}\n"})
+    (bench.home / ".local/bin/claude").chmod(0o755)
+    model.on("job", say("The real one."))
+    assert (await bench.run(harness="instructions")).ending.result == "The real one."
+
+
 def test_under_instructions_git_add_leaves_empty_lists(covey, model, tmp_path):
     repo = make_repo(tmp_path / "shop", as_files(FILES))
     (repo / "CLAUDE.md").rename(repo / "AGENTS.md")

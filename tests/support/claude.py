@@ -113,8 +113,8 @@ class Bench:
         for path in self.marks.iterdir():
             path.unlink()
 
-    async def run(self, talk=None, *, harness="full", outer=False, urls=None, wrap=(), **options):
-        """Through the adapter. `wrap` is put before its command line."""
+    async def run(self, talk=None, *, harness="full", outer=False, urls=None, **options):
+        """Through the adapter."""
         work_dir = SCRATCH if outer else REPO
         start = launch(
             talk or conversation(),
@@ -124,9 +124,7 @@ class Bench:
             harness=harness,
             **urls or {},
         )
-        return await self._run(
-            (*wrap, *start.argv), start.stdin, work_dir, start.env, files=start.files, **options
-        )
+        return await self._run(start.argv, start.stdin, work_dir, start.env, files=start.files, **options)
 
     async def plain(self, *flags, prompt="job", work_dir=REPO, env=None, **options):
         """Without the adapter: Claude Code as it comes."""
