@@ -32,6 +32,13 @@ def test_a_link_on_another_site_signs_in_despite_the_strict_cookie(page, pages_u
     expect(page.get_by_role("heading", level=1)).to_contain_text("Approvals")
 
 
+def test_a_bar_of_the_chart_unfolds_its_run(page, pages_url, state):
+    visit(page, f"{pages_url}/tasks/{timelines.night(state).id}")
+    page.locator(".run.outer > summary").click()
+    page.locator("#chart").get_by_role("link", name="Sub-run").click()
+    expect(page.get_by_text("The slice dropped the first price.")).to_be_visible()
+
+
 def test_a_live_update_keeps_open_folds_focus_typed_text_and_scroll(page, pages_url, state):
     with timelines.running(state) as task:
         outer = task.run()

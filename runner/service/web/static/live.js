@@ -85,8 +85,8 @@ async function follow() {
 }
 
 function reveal() {
-  const target = document.getElementById(location.hash.slice(1));
-  if (target instanceof HTMLDetailsElement) target.open = true;
+  let fold = document.getElementById(location.hash.slice(1));
+  for (; fold instanceof HTMLDetailsElement; fold = fold.parentElement.closest("details")) fold.open = true;
 }
 
 addEventListener("hashchange", reveal);
