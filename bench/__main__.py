@@ -1,0 +1,38 @@
+"""python -m bench [NAME...] prints the figures as Markdown tables."""
+
+import sys
+from importlib import import_module
+
+# Memory comes first, while this process is still small.
+REFERENCES = {
+    "memory": "the limit, or the smaller run",
+    "startup": "`docker run --rm IMAGE true`",
+    "proxy": "tinyproxy",
+    "gateway": "what tinyproxy adds",
+    "checkouts": "git, or a tenth of the files",
+    "growth": "a tenth of the data",
+    "pages": "a tenth of the data",
+}
+
+
+def _figure(value: float, name: str) -> str:
+    if name == "memory":
+        return f"{value / 1e6:.1f} MB"
+    return f"{value:.2f} s" if value >= 1 else f"{value * 1e3:.3g} ms"
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(REFERENCES):
+        raise SystemExit(f"There is no benchmark {unknown.pop()}. Choose from: {', '.join(REFERENCES)}.")
+    for name in names or REFERENCES:
+        print(f"\n| {name} | ours | {REFERENCES[name]} | ratio | target |\n|---|---|---|---|---|", flush=True)
+        for work, ours, reference, target in import_module(f"bench.{name}").measure():
+            ratio = ours / reference
+            verdict = f"≤ {target:.2g}" + ("" if ratio <= target else ", **missed**")
+            print(
+                f"| {work} | {_figure(ours, name)} | {_figure(reference, name)} | {ratio:.2f} | {verdict} |"
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
