@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.checkout.files import digest, read_record, slug, write_record
 from runner.checkout.git import Git
 from runner.checkout.removal import remove_tree
+from runner.errors import RefusedError
 from runner.state import StateDir
 
 SANDBOX_HOME = "/home/agent"
@@ -89,11 +90,17 @@ class Checkout:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        directory = Path(tempfile.mkdtemp(dir=self.store, prefix="scratch-"))
+        """A private directory for one operation. A full disk in it is an error for the user."""
         try:
-            yield directory
-        finally:
-            remove_tree(directory)
+            directory = Path(tempfile.mkdtemp(dir=self.store, prefix="scratch-"))
+            try:
+                yield directory
+            finally:
+                remove_tree(directory)
+        except OSError as error:
+            raise RefusedError(
+                f"Cannot write {error.filename or self.store}: {error.strerror}. Check that disk."
+            ) from error
 
     def save(self, store: Path) -> None:
         placed = ("state", "owner", "name")

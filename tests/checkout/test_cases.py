@@ -50,7 +50,7 @@ CASES = {
     "untouched": Case('test -z "$(git status --porcelain -- . :!t/f.dos)"; git rev-parse covey-baseline'),
     "reverted-or-only-touched": Case("echo x >a; echo a >a; mkdir empty; touch t/*; chmod 600 b; git add ."),
     "local-commits": Case(
-        r"echo x >a; git commit -qam 1; printf '\0\377' >n; git rm -q b; git add n; git commit -qm 2; echo >m",
+        r"echo x >a; git commit -qam 1; printf '\0\377' >n; git rm -q b; git add n; git commit -qm 2; :>m",
         ["a", "m", "n"],
         ["b"],
     ),
@@ -106,13 +106,15 @@ CASES = {
     ),
     "forged-hint": Case(r"printf '../x\0OUTSIDE/secret\0.git/config\0a\0none.o\0' >.git/covey-force-added"),
     "nested-repositories": Case(
-        "git init -q n; touch n/f; rm n/.git/HEAD; mkfifo n/.git/HEAD; mkdir g; echo 'gitdir: /' >g/.git; touch g/f",
+        "git init -q n; touch n/f; rm n/.git/HEAD; mkfifo n/.git/HEAD; "
+        "mkdir g; echo 'gitdir: /' >g/.git; touch g/f",
         ["g/f", "n/f"],
         notes=["g", "n"],
     ),
     "submodule-removed": Case("rmdir sub", deleted=["sub"]),
     "submodule-planted": Case(
-        f"cd sub; git init -q; touch f; git add f; git -c user.name=a -c user.email=a@b commit -qm 1; {HOSTILE}; "
+        f"cd sub; git init -q; touch f; git add f; git -c user.name=a -c user.email=a@b commit -qm 1; "
+        f"{HOSTILE}; "
         r"printf '[submodule \042s\042]\npath=sub\nurl=./s\nignore=none\n' >../.gitmodules",
         [".gitmodules"],
         notes=["sub"],
