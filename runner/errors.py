@@ -9,6 +9,10 @@ class UsageError(CoveyError):
     """Wrong arguments, settings or policy, or something they name is missing."""
 
 
+class NotFoundError(UsageError):
+    """No task, run or approval has that id."""
+
+
 class RefusedError(CoveyError):
     """The request is well formed, but a lock, a limit or a rule stands in its way."""
 

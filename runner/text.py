@@ -3,8 +3,12 @@
 import re
 import time
 
-# Control characters but tab and newline, bidirectional overrides, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, but for tab and newline
+    r"\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"  # what reorders or breaks a line
+    r"\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f"  # what a model reads and a person cannot see
+    r"\ud800-\udfff]"  # bytes that were not UTF-8
+)
 
 
 def printable(text: str) -> str:

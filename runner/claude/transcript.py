@@ -58,9 +58,15 @@ def steps(line: Line) -> list[Step]:
 def _said(block: dict[str, Any]) -> Step | None:
     if block.get("type") == "tool_use":
         params = as_object(block.get("input"))
-        return ToolCall(as_text(block.get("id")), as_text(block.get("name")), _summary(params), params)
+        return ToolCall(as_text(block.get("id")), _tool(as_text(block.get("name"))), _summary(params), params)
     text = as_text(block.get("text"))
     return Text(text) if block.get("type") == "text" and text.strip() else None
+
+
+def _tool(name: str) -> str:
+    """An action goes by the name that guards and approvals use: `dev:agent`."""
+    action = name.removeprefix("mcp__covey__")
+    return name if action == name else action.replace("_", ":", 1)
 
 
 def _returned(block: dict[str, Any]) -> Step:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from runner.errors import RefusedError, UsageError
+from runner.errors import NotFoundError, RefusedError, UsageError
 from runner.record.model import Approval, TaskState
 from runner.record.store import TaskRecord, TaskStore
 from runner.text import one_line
@@ -47,7 +47,7 @@ def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
         record = store.open(task)
         return record, record.fold().approvals[f"{record.id}-a{number}"]
     except (UsageError, KeyError):
-        raise UsageError(
+        raise NotFoundError(
             f"There is no approval {one_line(name, 60)!r}. `covey approvals` lists them."
         ) from None
 

@@ -1,16 +1,18 @@
 """The tasks in a state directory, and who is driving each."""
 
+import errno
 import fcntl
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runner.errors import RefusedError, UsageError
+from runner.errors import NotFoundError, RefusedError, UsageError
 from runner.record.budget import Budget, DailyLimit
 from runner.record.events import EventLog
 from runner.record.fold import TaskFold
@@ -19,6 +21,13 @@ from runner.state import StateDir
 from runner.text import one_line
 
 _TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+_LOST = Outcome(
+    "lost",
+    error="The runner died, or could not write to its disk, while this task ran. Its checkouts are kept.",
+)
+_RESERVE_BYTES = 256 << 10
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class TaskRecord:
@@ -29,6 +38,7 @@ class TaskRecord:
         self.dir = state.tasks / task
         self.log = EventLog(self.dir / "events.jsonl")
         self.recording_path = self.dir / "recording.jsonl"
+        self._reserve = self.dir / "reserve"
         self._state_dir = state
         self._fold = TaskFold(task, self.log)
         self._folding = threading.Lock()
@@ -52,7 +62,7 @@ class TaskRecord:
         with self._folding:
             task = self._fold.state()
         if task is None:
-            raise UsageError(f"There is no task {self.id}. `covey ls` lists the tasks.")
+            raise NotFoundError(f"There is no task {self.id}. `covey ls` lists the tasks.")
         return task
 
     def exists(self) -> bool:
@@ -62,13 +72,35 @@ class TaskRecord:
 
     def state(self) -> TaskState:
         """The true state: a task whose runner died is recorded as lost first."""
+        try:
+            self._end_if_lost()
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            # `covey gc` has to work on a full disk. A later command records it.
+            return replace(self.fold(), outcome=_LOST, ended=time.time())
+        return self.fold()
+
+    def _end_if_lost(self) -> None:
         if self.fold().status in LIVE:
             with suppress(BlockingIOError), self.owned(wait=False):
                 if self.fold().status in LIVE:
-                    self.end(
-                        Outcome("lost", error="The runner died while this task ran. Its checkouts are kept.")
-                    )
-        return self.fold()
+                    self.end(_LOST)
+
+    def keep_reserve(self) -> None:
+        """Set disk space aside, so that the task's ending can be recorded once the disk is full."""
+        with suppress(OSError), self._reserve.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+
+    def write_ending(self, write: Callable[[], object]) -> None:
+        """Call `write`, and on a full disk once more, with the reserve given up."""
+        try:
+            write()
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            self._reserve.unlink(missing_ok=True)
+            write()
 
     def budget(self) -> Budget:
         """Under the daily limit that held when the task was last started."""
@@ -81,7 +113,7 @@ class TaskRecord:
     @contextmanager
     def started(self, accept: Callable[[TaskState], None]) -> Iterator[None]:
         """Become the task's only driver. `accept` sees its state first, and raises to decline."""
-        self.state()
+        self._end_if_lost()
         with ExitStack() as stack:
             with self.log.claim():
                 if self.fold().status in LIVE:
@@ -95,12 +127,13 @@ class TaskRecord:
 
     def end(self, outcome: Outcome) -> None:
         """For the holder of `owner.lock`. What was reserved and never settled counts as spent."""
+        self._reserve.unlink(missing_ok=True)
         self.budget().book_open_reservations()
         self.log.append("task_ended", **asdict(outcome))
 
     def request_stop(self, by: str) -> None:
         """Ask its driver to stop. A task that is queued or waits for a person ends at once."""
-        self.state()
+        self._end_if_lost()
         with self.log.claim():
             status = self.fold().status
             if status not in {*LIVE, "blocked", "escalated"} and not self.fold().ready:
@@ -115,7 +148,7 @@ class TaskRecord:
         """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
         if answer is not None and not answer.strip():
             raise UsageError("The answer is empty. Say what the task should do.")
-        self.state()
+        self._end_if_lost()
         with self.log.claim():
             if not self.fold().resumable:
                 raise RefusedError(f"Task {self.id} is {self.fold().status} and cannot be resumed.")
@@ -161,7 +194,7 @@ class TaskStore:
                 f"{len(matches)} tasks match {name}. Give more of the id; `covey ls` lists them."
             )
         if not matches or not (record := TaskRecord(self._state, matches[0])).exists():
-            raise UsageError(f"There is no task {one_line(name, 60)!r}. `covey ls` lists the tasks.")
+            raise NotFoundError(f"There is no task {one_line(name, 60)!r}. `covey ls` lists the tasks.")
         return record
 
     def enqueue(self, request: TaskRequest) -> TaskRecord:

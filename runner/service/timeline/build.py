@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from runner.errors import UsageError
+from runner.errors import NotFoundError
 from runner.record.model import RunState
 from runner.record.store import TaskRecord
 from runner.service.timeline.decisions import Decisions, merged, read_decisions
@@ -47,7 +47,7 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
     """One run's steps from a position on. Where there are more, the last item is a gap."""
     state = record.state().runs.get(run)
     if not state:
-        raise UsageError(f"There is no such run in task {record.id}. The task's page lists its runs.")
+        raise NotFoundError(f"There is no such run in task {record.id}. The task's page lists its runs.")
     name = next((member.name for member in chart(record).members if member.id == state.member), state.member)
     block = Block(
         state,

@@ -30,7 +30,7 @@ class StepReader:
                 summary = found.summary.removeprefix(self._work_dir)
                 params = {name: as_text(value) for name, value in found.input.items()}
                 step = self._unanswered[found.id] = Step(
-                    key, "call", summary, _tool(found.name), params, nested=nested
+                    key, "call", summary, found.name, params, nested=nested
                 )
                 self._items.append(step)
             elif isinstance(found, ToolResult):
@@ -56,12 +56,6 @@ class StepReader:
             last.text += text
         elif text:
             self._items.append(Step(key, "output", text, subtype))
-
-
-def _tool(name: str) -> str:
-    """An action goes by the name that guards and approvals use: `dev:agent`."""
-    action = name.removeprefix("mcp__covey__")
-    return name if action == name else action.replace("_", ":", 1)
 
 
 def _has_room(step: Step, text: str) -> bool:

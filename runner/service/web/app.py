@@ -3,7 +3,7 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from runner.errors import CoveyError, RefusedError, UsageError
+from runner.errors import CoveyError, NotFoundError, RefusedError, UsageError
 from runner.service.web import responses, signin
 from runner.service.web.access import Access
 from runner.service.web.pages import Pages
@@ -61,7 +61,7 @@ async def _clean_errors(request: web.Request, handler: Handler) -> web.StreamRes
 
 def _status(error: CoveyError) -> int:
     if isinstance(error, UsageError):
-        return 404 if str(error).startswith("There is no ") else 400
+        return 404 if isinstance(error, NotFoundError) else 400
     return 409 if isinstance(error, RefusedError) else 424
 
 

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from runner.errors import UsageError
+from runner.errors import NotFoundError, UsageError
 from runner.record import approvals
 from runner.record.store import TaskRecord, TaskStore
 from runner.service.timeline.build import build_timeline, run_page
@@ -77,7 +77,9 @@ class Pages:
         record, name = self._open(request), request.match_info["name"]
         task = record.fold()
         if name not in task.runs and name not in task.approvals:
-            raise UsageError(f"There is no diff of that name in task {task.id}. Its page links to each one.")
+            raise NotFoundError(
+                f"There is no diff of that name in task {task.id}. Its page links to each one."
+            )
         return page("diff.html", task=task, name=name, diff=record.diff(name))
 
     def _approvals(self, _request: web.Request) -> web.Response:
