@@ -125,6 +125,9 @@ class Budget(Model):
     usd: Amount | None = Field(None, description="Dollars for a task, with all that it starts")
 
 
+CACHE_FACTORS = {"cache_write_5m": 1.25, "cache_write_1h": 2, "cache_read": 0.1}
+
+
 class Price(Model):
     """Dollars per million tokens."""
 
@@ -136,11 +139,7 @@ class Price(Model):
 
     def rates(self) -> dict[str, float]:
         """Every rate. Those of the cache follow from `input` unless they are given."""
-        usual = {
-            "cache_write_5m": self.input * 1.25,
-            "cache_write_1h": self.input * 2,
-            "cache_read": self.input / 10,
-        }
+        usual = {kind: self.input * factor for kind, factor in CACHE_FACTORS.items()}
         return usual | self.model_dump(exclude_none=True)
 
 

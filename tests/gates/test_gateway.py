@@ -119,7 +119,7 @@ async def test_a_redirect_is_neither_followed_nor_passed_on(tmp_path):
     ("settings", "body", "words"),
     [
         ({"api_key": None}, ask(), "No model credential"),
-        ({"prices": "/nonexistent/prices.toml"}, ask(), "price list"),
+        ({"prices": "/nonexistent/prices.toml"}, ask(), "Cannot read /nonexistent/prices.toml"),
         ({"ca_file": "/nonexistent/ca.pem"}, ask(), "ca_file"),
         ({}, ask(model="home-made"), "has no price"),
         ({}, ask(model="claude-haiku-4-5", speed="fast"), "Fast mode"),

@@ -2,7 +2,6 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,8 +12,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from runner.errors import UsageError
-from runner.policy.model import Price
+from runner.fields import explain_error
+from runner.policy.model import CACHE_FACTORS, Price
 from runner.record.ledger import NANO, to_usd
+from runner.tomlfile import read_toml
 
 PROMPT_KINDS = frozenset({"input", "cache_write_5m", "cache_write_1h", "cache_read"})
 
@@ -62,11 +63,7 @@ class Tariff(BaseModel):
     long_above: int = Field(0, ge=0)
 
     def rates(self) -> dict[str, Decimal]:
-        usual = {
-            "cache_write_5m": self.input * Decimal("1.25"),
-            "cache_write_1h": self.input * 2,
-            "cache_read": self.input / 10,
-        }
+        usual = {kind: self.input * Decimal(str(factor)) for kind, factor in CACHE_FACTORS.items()}
         cached = {kind: rate if (own := getattr(self, kind)) is None else own for kind, rate in usual.items()}
         return {"input": self.input, "output": self.output, **cached}
 
@@ -97,16 +94,11 @@ class _PriceFile(BaseModel):
 
 
 def _read(path: Path) -> dict[str, Tariff]:
+    file = read_toml(path)
     try:
-        return _PriceFile.model_validate(tomllib.loads(path.read_text("utf-8-sig"))).models
-    except OSError as error:
-        fault = f"{error.strerror}"
+        return _PriceFile.model_validate(file.data).models
     except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except ValueError as error:
-        fault = str(error)
-    raise UsageError(f"Cannot use the price list {path}: {fault}. Correct it, or `prices` in the settings.")
+        raise explain_error(error, _PriceFile, file.place) from None
 
 
 @cache
