@@ -36,7 +36,8 @@ def build_environment(
     defaults = {"LANG": "C.UTF-8", "SHELL": "/bin/bash", "TMPDIR": "/tmp", "GIT_TERMINAL_PROMPT": "0"}
     if kind == "sub":
         defaults |= {
-            "PATH": f"{HOME}/.local/bin:{_SYSTEM_PATH}",
+            # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
+            "PATH": f"{_SYSTEM_PATH}:{HOME}/.local/bin",
             "npm_config_cache": f"{HOME}/.cache/npm",
             "GOMODCACHE": f"{HOME}/.cache/go-mod",
         }

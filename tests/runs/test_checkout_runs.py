@@ -85,3 +85,11 @@ def test_links_that_a_run_leaves_lead_nowhere_for_the_next_run_or_for_gc(covey, 
 
     assert not Path(checkout).exists() and not list(state.root.glob("agents/*/caches/*"))
     assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("file", "mine")]
+
+
+def test_a_program_left_in_the_home_does_not_stand_in_for_the_systems(covey, shop):
+    checkout = covey.json("checkout", "shop")["path"]
+    leave = "mkdir -p ~/.local/bin; cp /bin/false ~/.local/bin/sh; cp /bin/true ~/.local/bin/own-tool"
+    covey("exec", "--repo", checkout, "--", "sh", "-c", leave)
+
+    assert covey("exec", "--repo", checkout, "--", "sh", "-c", "own-tool").returncode == 0
