@@ -145,15 +145,23 @@ def exec_(
 def resume(
     task_id: TaskId,
     answer: Annotated[str | None, typer.Option(help="Your answer to the task's question.")] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="USD", help="A new total for the task, within the policy's budget."),
+    ] = None,
+    max_turns: MaxTurns = None,
     as_json: Json = False,
 ) -> None:
     """Go on with a task's conversation, under the policy as it now stands."""
     from runner.cli.driving import drive
     from runner.cli.summary import finish
+    from runner.record.request import change_limits
     from runner.settings import load_settings
     from runner.wiring import work_for
 
     record = open_task(task_id)
     work = work_for(record.fold().request)
+    if budget is not None or max_turns is not None:
+        change_limits(record, who(), budget, max_turns)
     reply = None if answer is None else (read_task(answer), who())
     finish(drive(load_settings(), lambda driver: driver.resume(record, work, reply)), as_json)

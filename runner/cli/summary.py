@@ -68,9 +68,9 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     for approval in state.pending_approvals:
         steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
     if state.resumable:
-        steps.append(
-            ("Resume:", f"covey resume {state.id}" + (' --answer "..."' if state.outcome.question else ""))
-        )
+        needs = " --budget USD" if state.status == "budget_exhausted" else ""
+        needs = ' --answer "..."' if state.outcome.question else needs
+        steps.append(("Resume:", f"covey resume {state.id}{needs}"))
     if state.refused_hosts:
         steps.append(("Allow those hosts:", f"covey policy learn {state.id}"))
     if state.request.kind == "code":

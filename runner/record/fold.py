@@ -1,7 +1,7 @@
 """A task's state as a fold of its event log. Unknown events and fields are passed over."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from runner.record.events import Event, EventCursor, EventLog
@@ -58,6 +58,8 @@ def _apply(task: TaskState, event: Event) -> None:
             task.resume_requested = True
         case "question_answered":
             task.answer = data["answer"]
+        case "limits_changed":
+            task.request = replace(task.request, budget_usd=data["budget_usd"], max_turns=data["max_turns"])
         case "notice":
             task.notices.append(data["text"])
         case "checkout_opened" if data["path"] not in task.checkouts:

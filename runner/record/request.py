@@ -4,10 +4,11 @@ import os
 import re
 from dataclasses import replace
 
-from runner.errors import UsageError
+from runner.errors import RefusedError, UsageError
 from runner.policy.load import shipped_names
 from runner.record.budget import MAX_USD
 from runner.record.model import TaskRequest
+from runner.record.store import TaskRecord
 from runner.text import one_line
 
 MAX_TASK_CHARACTERS = 1_000_000
@@ -37,3 +38,16 @@ def checked(request: TaskRequest) -> TaskRequest:
     if request.policy and request.policy not in shipped_names():
         return replace(request, policy=os.path.abspath(os.path.expanduser(request.policy)))
     return request
+
+
+def change_limits(record: TaskRecord, by: str, budget_usd: float | None, max_turns: int | None) -> None:
+    """For the next time that the task is resumed. The budget is a total, with what has been spent."""
+    state = record.state()
+    if not state.resumable:
+        raise RefusedError(f"Task {record.id} is {state.status}, so its limits cannot be changed.")
+    old = state.request
+    budget_usd = old.budget_usd if budget_usd is None else budget_usd
+    new = checked(
+        replace(old, budget_usd=budget_usd, max_turns=old.max_turns if max_turns is None else max_turns)
+    )
+    record.log.append("limits_changed", budget_usd=new.budget_usd, max_turns=new.max_turns, by=by)

@@ -189,3 +189,14 @@ def test_a_question_blocks_the_task_until_it_is_answered(covey, model):
         "Which API?",
     )
     assert done["status"] == "done" and "A person answers: The second" in done["result"]
+
+
+def test_a_task_that_ran_out_of_money_goes_on_with_a_larger_budget(covey, model, shop):
+    model.on("WORK", say("Done"))
+
+    poor = covey("code", "shop", "WORK", "--budget", 0.01)
+    task = covey.json("ls")[0]
+
+    assert task["status"] == "budget_exhausted" and f"covey resume {task['task']} --budget" in poor.stdout
+    assert covey.json("resume", task["task"], "--budget", 2)["status"] == "done"
+    assert [applied["budget_usd"] for applied in covey.events(task["task"], "policy_applied")] == [0.01, 2]

@@ -129,8 +129,9 @@ class Admission:
         need = tariff.cost(replace(quote.dearest_prompt(self._unasked_kinds), output=quote.least_output))
         raise Refusal(
             402,
-            f"The budget is used up: {dollars(outcome.available)} is left of {outcome.limit}, and the next "
-            f"request to {call.model} can cost {dollars(need)} or more. Raise that limit to go on.",
+            f"The budget cannot pay for the next request to {call.model}: that can cost {dollars(need)} or "
+            f"more, and {dollars(outcome.available)} is left of {outcome.limit}. Raise that limit, or use a "
+            "cheaper model.",
         )
 
     async def settle(self, ticket: Ticket, meter: Meter | None) -> None:
