@@ -34,7 +34,7 @@ class CommitPlan:
     tree: str
     """The baseline with the named changes."""
     paths: tuple[str, ...]
-    """Every path in which `tree` differs from the baseline."""
+    """Where `tree` differs from the baseline, and what it reverts of earlier commits."""
     left_out: tuple[str, ...] = ()
     """Changed, but not named. Where an earlier commit took one, the branch keeps that version."""
 
@@ -56,7 +56,8 @@ def plan_commit(checkout: Checkout, changed_files: Iterable[str], deleted: Itera
     refuse_problems(changes, "commit")
     actual = differences(git, checkout.baseline, changes.tree)
     # A path that an earlier commit changed may be named although it is the baseline's again.
-    named = (changed | removed) - (earlier - actual.keys())
+    reverted = earlier - actual.keys()
+    named = (changed | removed) - reverted
     for path in sorted(named):
         if path not in actual:
             below = any(other.startswith(f"{path}/") for other in actual)
@@ -73,7 +74,7 @@ def plan_commit(checkout: Checkout, changed_files: Iterable[str], deleted: Itera
     paths = differences(git, checkout.baseline, tree).keys()
     if displaced := paths - named:
         raise _refused(some(displaced), "must make way for a named path; name it in `deleted`")
-    return CommitPlan(tree, tuple(sorted(paths)), tuple(sorted(actual.keys() - named)))
+    return CommitPlan(tree, tuple(sorted(paths | reverted)), tuple(sorted(actual.keys() - named)))
 
 
 def push_commit(checkout: Checkout, source: Source, plan: CommitPlan, branch: str, message: str) -> str:

@@ -109,6 +109,8 @@ def test_later_commits_add_revert_and_keep_what_others_pushed(site, remote, chec
         remote, {"a.txt": git(remote, "show", "fix:a.txt").replace("line 20", "theirs\n")}, "fix"
     )
     write_files(checkout.path, {"b.txt": "b\n", "gone": None, "new": "n"})
+    # Guards see the reverts, though nobody named them.
+    assert plan_commit(checkout, ["new"], []).paths == ("b.txt", "gone", "new")
     second = site.commit(checkout, only=["new"])
     assert git(remote, "rev-list", "main..fix").split() == [second, theirs, first]
     assert differing(remote) == ["a.txt", "new"]
