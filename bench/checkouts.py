@@ -1,17 +1,12 @@
-"""Checkouts and change lists against plain git, on 50,000 files: python -m bench.checkouts
+"""Checkouts and change lists against plain git, on 50,000 files."""
 
-Figures are medians of CPU time, the runner's and its children's, which a busy machine disturbs least.
-"""
-
+import itertools
 import os
-import resource
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
+from bench.startup import medians
 from runner.checkout.changes import compute_changes
 from runner.checkout.source import source_for
 from runner.checkout.workspace import Workspace
@@ -22,7 +17,7 @@ FILES = 50_000
 PER_DIRECTORY = 100
 COMMITS = 21
 CHANGED = 10
-SAMPLES = 3
+SAMPLES = 5
 
 
 def _git(cwd: Path, *args: str, stdin: bytes = b"") -> None:
@@ -46,27 +41,11 @@ def _make_source(path: Path, files: int) -> None:
     _git(path, "fast-import", stdin="".join(stream).encode())
 
 
-def _cpu_seconds(work: Callable[[], object]) -> float:
-    def used() -> float:
-        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    start = used()
-    work()
-    return used() - start
-
-
-def _compare(
-    ours: Callable[[], object], reference: Callable[[], object], samples: int
-) -> tuple[float, float]:
-    pairs = [(_cpu_seconds(ours), _cpu_seconds(reference)) for _ in range(samples)]
-    return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
-
-
-def _measure_size(root: Path, files: int) -> dict[str, tuple[float, float]]:
+def _measure_size(root: Path, files: int) -> dict[str, list[float]]:
     _make_source(root / "big.git", files)
     settings = Settings(state_dir=root / "state")
     source = source_for(str(root / "big.git"), settings)
-    names = (f"copy{number}" for number in range(2 * SAMPLES))
+    names = (f"copy{number}" for number in itertools.count())
 
     def check_out(owner: str) -> Workspace:
         workspace = Workspace(settings.state, owner, sandbox_user())
@@ -78,15 +57,14 @@ def _measure_size(root: Path, files: int) -> dict[str, tuple[float, float]]:
 
     (checkout,) = check_out("warm").all()
     clone("plain")
-    creation = _compare(lambda: check_out(next(names)), lambda: clone(next(names)), SAMPLES)
+    creation = medians([lambda: check_out(next(names)), lambda: clone(next(names))], SAMPLES)
     for tree in (checkout.path, root / "plain"):
         for number in range(0, files, files // CHANGED):
             (tree / _path(number)).write_text("changed\n")
-    # Git's first status also repairs its index, which later ones profit from.
-    _git(root / "plain", "status")
     assert len(compute_changes(checkout).changed_files) == CHANGED
-    listing = _compare(
-        lambda: compute_changes(checkout), lambda: _git(root / "plain", "status", "--porcelain"), 3 * SAMPLES
+    listing = medians(
+        [lambda: compute_changes(checkout), lambda: _git(root / "plain", "status", "--porcelain")],
+        3 * SAMPLES,
     )
     return {"checkout": creation, "lists": listing}
 
@@ -101,10 +79,3 @@ def measure() -> list[tuple[str, float, float, float]]:
         ("lists of 50,000 files, against 5,000", full["lists"][0], tenth["lists"][0], 12.0),
         ("checkout of 50,000 files, against 5,000", full["checkout"][0], tenth["checkout"][0], 12.0),
     ]
-
-
-if __name__ == "__main__":
-    rows = measure()
-    for work, ours, reference, target in rows:
-        print(f"{work}: {ours:.3f} s to {reference:.3f} s, {ours / reference:.2f}x (at most {target}x)")
-    raise SystemExit(any(ours / reference > target for _, ours, reference, target in rows))

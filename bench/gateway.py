@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import socket
 import statistics
 import tempfile
@@ -15,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from bench.proxy import _tinyproxy
+from bench.proxy import tinyproxy
 from runner.gates.gateway import ModelGateway
 from runner.policy.model import Models
 from runner.record.budget import Budget, DailyLimit
@@ -23,7 +22,6 @@ from runner.record.events import EventLog
 from runner.settings import Settings
 
 ROUNDS = 200
-GATEWAYS = 50
 TARGET_RATIO = 1.5
 TARGET_SECONDS = 0.005
 
@@ -117,18 +115,6 @@ async def _latency(directory: Path, upstream: int, proxy: int, body: bytes) -> t
         return await asyncio.to_thread(_added, upstream, proxy, gateway, body)
 
 
-def _resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-async def _growth(directory: Path, upstream: int) -> float:
-    body, before = _conversation(), _resident()
-    async with AsyncExitStack() as stack:
-        ports = [await _gateway(stack, directory, upstream, f"t{number}") for number in range(GATEWAYS)]
-        await asyncio.gather(*(asyncio.to_thread(_first_byte, port, "/v1/messages", body) for port in ports))
-        return (_resident() - before) / GATEWAYS
-
-
 def measure() -> list[tuple[str, float, float, float]]:
     """The work, our seconds, the reference's seconds, and the most that their ratio may be."""
     bodies = {
@@ -136,7 +122,7 @@ def measure() -> list[tuple[str, float, float, float]]:
         "200 messages": _conversation(),
     }
     rows = []
-    with tempfile.TemporaryDirectory() as name, _upstream() as upstream, _tinyproxy(Path(name)) as proxy:
+    with tempfile.TemporaryDirectory() as name, _upstream() as upstream, tinyproxy(Path(name)) as proxy:
         for shape, body in bodies.items():
             ours, reference = asyncio.run(_latency(Path(name), upstream, proxy, body))
             reference = max(reference, 1e-6)  # A difference of two medians can come out below zero.
@@ -146,16 +132,3 @@ def measure() -> list[tuple[str, float, float, float]]:
                 (f"gateway, added time to the first byte, 200 KB in {shape}", ours, reference, target)
             )
     return rows
-
-
-def bytes_per_gateway() -> float:
-    """How much the process grows for each open gateway that has served a request."""
-    with tempfile.TemporaryDirectory() as name, _upstream() as upstream:
-        return asyncio.run(_growth(Path(name), upstream))
-
-
-if __name__ == "__main__":
-    print(f"memory for each of {GATEWAYS} gateways: {bytes_per_gateway() / 1e6:.2f} MB")
-    for work, ours, reference, target in measure():
-        verdict = "met" if ours / reference <= target else "MISSED"
-        print(f"{work}: {ours * 1e3:.2f} ms; tinyproxy adds {reference * 1e3:.2f} ms; target {verdict}")

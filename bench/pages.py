@@ -1,4 +1,4 @@
-"""Ten times the data may cost a page at most three times as long: python -m bench.pages
+"""Ten times the data may cost a page at most three times as long.
 
 Each sample is the first request to a new application over HTTP, so nothing is cached but by the kernel.
 """
@@ -94,11 +94,3 @@ def measure() -> list[tuple[str, float, float, float]]:
         ("list of 10,000 tasks", *_compare(tasks, 10_000), TARGET),
         ("first screen of a 100,000-line recording", *_compare(recording, 100_000), TARGET),
     ]
-
-
-if __name__ == "__main__":
-    rows = measure()
-    for work, large, small, target in rows:
-        times = f"{large * 1000:.1f} ms, with a tenth {small * 1000:.1f} ms"
-        print(f"{work}: {times}, {large / small:.2f}x (at most {target}x)")
-    raise SystemExit(any(large / small > target for _, large, small, target in rows))

@@ -40,7 +40,7 @@ def _origin() -> Iterator[int]:
 
 
 @contextmanager
-def _tinyproxy(directory: Path) -> Iterator[int]:
+def tinyproxy(directory: Path) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     config = directory / "tinyproxy.conf"
@@ -70,7 +70,7 @@ def _seconds(command: list[str], env: dict[str, str]) -> float:
 
 def measure() -> list[tuple[str, float, float, float]]:
     """Per row: the work, our seconds, the reference's, and the most that ours/reference should be."""
-    with tempfile.TemporaryDirectory() as scratch, _origin() as origin, _tinyproxy(Path(scratch)) as tiny:
+    with tempfile.TemporaryDirectory() as scratch, _origin() as origin, tinyproxy(Path(scratch)) as tiny:
         policy = Path(scratch, "policy.toml")
         policy.write_text(f'version = 1\nsub.egress = [{{ host = "x.test", to = "127.0.0.1:{origin}" }}]\n')
         env = {**os.environ, "COVEY_STATE_DIR": f"{scratch}/state"}
@@ -83,10 +83,3 @@ def measure() -> list[tuple[str, float, float, float]]:
             our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
             rows.append((f"{MIB} MiB through the proxy, by {how}", our_time, their_time, TARGET))
         return rows
-
-
-if __name__ == "__main__":
-    for work, ours, reference, target in measure():
-        print(
-            f"{work}: {ours:.2f} s, tinyproxy {reference:.2f} s, {ours / reference:.2f} (target {target:.2f})"
-        )
