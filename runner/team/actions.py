@@ -106,8 +106,6 @@ class Desk:
     def _ask(self, status: Status, text: str) -> Json:
         self._check_allowance()
         self._journal.report(self._me, _own(status, text))
-        if self._me.supervisor is None:
-            self._task.notify(f"The executive asks: {one_line(text, 400)}")
         return {"next": "End your turn. You are woken with the answer."}
 
     async def _status(self, _: p.Nothing) -> Json:

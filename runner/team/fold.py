@@ -130,6 +130,7 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
             member.claim, member.asking, member.awaits = _report(data), None, None
             member.sent += 1
         case "member_reported":
+            member.reported = event.at
             _report_to_supervisor(roster, member, _report(data))
         case "message_sent":
             _send(roster, member, data)

@@ -91,7 +91,7 @@ class Hiring:
         )
 
     async def _let_requests_settle(self) -> None:
-        """Claude Code calls a tool while the reply still streams, and that reply may hold the whole budget."""
+        """Claude Code calls a tool while the reply still streams, and that reply may hold all the budget."""
         deadline = time.monotonic() + _SETTLE_SECONDS
         self._journal.catch_up()
         while self._supervisor.requests and time.monotonic() < deadline:
@@ -127,7 +127,7 @@ class Hiring:
         better = (id for tier in above for id in known if tier in id and matches(models.allow, id))
         if (model := next(better, None)) is None:
             raise RefusedError(
-                f"The policy allows no tier above {current or 'its model'}. Split the task, or use team:escalate."
+                f"The policy allows no tier above {current or 'its model'}. Split the task, or escalate."
             )
         return model
 
@@ -141,7 +141,7 @@ class Hiring:
         }
         diffs = "".join(await asyncio.to_thread(lambda: [record.diff(run) for run in latest.values()]))
         return words.paragraphs(
-            f"Hand-over from the runner: you take this task over from {words.label(member)}. Reason: {params.reason}.",
+            f"Hand-over from the runner: you take over from {words.label(member)}. Reason: {params.reason}.",
             f"Your supervisor adds:\n{words.quoted(params.text)}" if params.text else "",
             words.render_report(member.name, member.report) if member.report else "",
             f"Its last steps:\n{await self.transcript(member, _HAND_OVER_STEPS)}",

@@ -9,6 +9,7 @@ from runner.record.model import Status
 Health = Literal["blocked", "lost", "stalled", "quiet", "ok", "closed"]
 Role = Literal["executive", "manager", "staff"]
 Rung = Literal["answer", "nudge", "transcript", "reassign"]
+Via = Literal["action", "stop_hook", "run_end"]
 
 RUNNER = "runner"
 USER = "user"
@@ -21,7 +22,7 @@ class Report:
     text: str
     """The member's own words."""
     by: Literal["member", "runner"]
-    via: Literal["action", "stop_hook", "run_end"]
+    via: Via
     note: str = ""
     """The runner's words."""
     final: bool = False
@@ -66,6 +67,7 @@ class Member:
 
     report: Report | None = None
     """The latest. Nothing follows a final one."""
+    reported: float = 0.0
     claim: Report | None = None
     """What it wants as its final report, once its run has ended."""
     asking: Report | None = None

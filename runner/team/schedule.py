@@ -6,17 +6,26 @@ from runner.team.health import silence
 from runner.team.journal import Journal, by_runner
 from runner.team.model import RUNNER, Member, Roster
 
+_GRACE_SECONDS = 2.0
+"""For a member that has asked its question to end its turn."""
+
 
 def to_wake(roster: Roster, max_running: int, now: float) -> list[Member]:
-    """Supervisors come first. They may also take a silent member's slot: nobody else can free it."""
+    """Supervisors come first. They may borrow the slot of a member in trouble: nobody else can free it."""
     running = [member for member in roster.members.values() if member.phase == "running"]
     free = max_running - len(running)
-    silent = sum(silence(member, now) >= min(roster.quiet_after, roster.stalled_after) for member in running)
+    on_loan = sum(_in_trouble(roster, member, now) for member in running)
     chosen: list[Member] = []
     for member in sorted(roster.members.values(), key=lambda member: not member.has_hired):
-        if _has_work(roster, member) and len(chosen) < free + (silent if member.has_hired else 0):
+        if _has_work(roster, member) and len(chosen) < free + (on_loan if member.has_hired else 0):
             chosen.append(member)
     return chosen
+
+
+def _in_trouble(roster: Roster, member: Member, now: float) -> bool:
+    lingers = member.asking is not None and now - member.reported >= _GRACE_SECONDS
+    silent = silence(member, now) >= min(roster.quiet_after, roster.stalled_after)
+    return lingers or silent or member.looping is not None
 
 
 def _has_work(roster: Roster, member: Member) -> bool:

@@ -16,7 +16,7 @@ from runner.team import words
 from runner.team.conversation import remembered
 from runner.team.journal import Journal, by_runner, new_id
 from runner.team.limits import MAX_HOOK_BATCH, MAX_PROMPT_BATCH
-from runner.team.model import Member, Report
+from runner.team.model import USER, Member, Report, Via
 
 Json = dict[str, Any]
 
@@ -109,7 +109,7 @@ class Shift:
     def _settle(self, result: RunResult) -> Outcome | None:
         member, journal = self._member, self._journal
         if member.stopped_by:
-            journal.end_stopped(member)
+            self._pause("waiting")  # Its report follows those of its branch.
         elif result.status == "done":
             return self._after_turn(read_status(result.result))
         elif result.status == "stopped" and self.stop.is_set():
@@ -126,21 +126,25 @@ class Shift:
 
     def _after_turn(self, said: Outcome) -> Outcome | None:
         member = self._member
-        via = "stop_hook" if self._turns_ended else "run_end"
+        via: Via = "stop_hook" if self._turns_ended else "run_end"
         report = Report(new_id("n"), said.status, said.result, "member", via, said.error or "")
-        has_news = bool(member.inbox)
-        if said.status in {"blocked", "escalated"} and not (has_news or member.asking or member.approvals):
-            text = words.paragraphs(
-                said.question or "", said.result if member.supervisor or not said.question else ""
-            )
-            self._journal.report(member, replace(report, text=text))
-        if has_news or self._roster.has_cause_to_wait(member):
+        if said.status in {"blocked", "escalated"} and self._is_a_new_question():
+            # The user gets the executive's report as the task's result, apart from its question.
+            context = "" if said.question and member.supervisor is None else said.result
+            self._journal.report(member, replace(report, text=words.paragraphs(said.question or "", context)))
+        if member.inbox or self._roster.has_cause_to_wait(member):
             self._pause("waiting")
             return None
         return self._finish(member.claim or report)
 
+    def _is_a_new_question(self) -> bool:
+        """Not where it has asked already, or where the answer may be waiting unread."""
+        member = self._member
+        answered = any(message.sender == (member.supervisor or USER) for message in member.inbox.values())
+        return not (member.asking or member.approvals or answered)
+
     def _finish(self, report: Report) -> Outcome | None:
-        """The executive's report is final only when all is done, since `covey resume` goes on from the rest."""
+        """Of the executive's endings only `done` is final: `covey resume` goes on from the rest."""
         member = self._member
         if member.supervisor or report.status == "done":
             self._journal.end(member, report)

@@ -41,7 +41,7 @@ def stop_branch(record: TaskRecord, id: str, by: str, seconds: float) -> None:
     while not _have_ended(journal, branch):
         if time.monotonic() > deadline:
             raise RefusedError(
-                f"{member.name} was told to stop and is still ending. Watch it with `covey team status {record.id}`."
+                f"{member.name} was told to stop and is still ending. See `covey team status {record.id}`."
             )
         time.sleep(_POLL_SECONDS)
 

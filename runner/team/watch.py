@@ -9,7 +9,7 @@ from runner.record.recording import RecordingCursor, run_of
 from runner.runs.context import TaskContext
 from runner.tasks.prompt import approval_news
 from runner.team import words
-from runner.team.health import health_of, silence
+from runner.team.health import silence
 from runner.team.journal import Journal
 from runner.team.limits import LOOP_CALLS, MAX_ALERTS, MAX_OVERLAP_NOTICES
 from runner.team.model import Member, Roster
@@ -51,10 +51,12 @@ class Watch:
         self._find_loops()
         self._find_overlaps()
         self._pass_on_approvals()
+        self._pass_on_question()
         now = time.time()
         for member in self._roster.open_members():
-            if health_of(self._roster, member, now) in {"quiet", "stalled"}:
-                self._alert(member, f"silent:{member.active}:{alert_level(self._roster, member, now)}")
+            # Not by its health: one that said it is blocked, and then hangs, holds a container too.
+            if level := alert_level(self._roster, member, now):
+                self._alert(member, f"silent:{member.active}:{level}")
 
     def _alert(self, member: Member, key: str) -> None:
         key = f"{member.id}:{key}"
@@ -106,6 +108,12 @@ class Watch:
             pair = f"overlap:{one.id}:{other.id}:{recipient.id}:"
             if sum(key.startswith(pair) for key in self._roster.notices) < MAX_OVERLAP_NOTICES:
                 self._journal.tell(recipient, f"{pair}{len(files)}", text)
+
+    def _pass_on_question(self) -> None:
+        """The task ends only once the others rest, which can be hours later."""
+        executive, *others = self._roster.members.values()
+        if executive.asking and any(other.phase == "running" for other in others):
+            self._task.notify(f"The executive asks: {one_line(executive.asking.text, 400)}")
 
     def _pass_on_approvals(self) -> None:
         for approval in list(self._task.record.fold().approvals.values()):

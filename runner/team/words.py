@@ -115,7 +115,7 @@ def standing(roster: Roster, member: Member) -> str:
     facts = [seen.status, f"health {seen.health}", f"spent ${seen.cost_usd:.2f} itself"]
     if seen.budget_usd is not None:
         facts.append(f"grant ${seen.budget_usd:g}")
-    if seen.health in {"quiet", "stalled"}:
+    if silence(member, now) >= min(roster.quiet_after, roster.stalled_after):
         facts.append(f"silent for {duration(silence(member, now))}")
     if seen.looping:
         facts.append(f"possibly in a loop, repeating {json.dumps(seen.looping, ensure_ascii=False)}")

@@ -96,9 +96,9 @@ class _Team:
                 shift.stop.set()
         # From the leaves up, so that whoever hears of a branch's end finds all its money returned.
         for member in reversed(self._roster.open_members()):
-            if member.stopped_by and member.phase != "running":
-                if not any(other.open for other in self._roster.subordinates(member) if other.stopped_by):
-                    self._journal.end_stopped(member)
+            ending_below = any(other.open and other.stopped_by for other in self._roster.subordinates(member))
+            if member.stopped_by and member.phase != "running" and not ending_below:
+                self._journal.end_stopped(member)
         self._journal.release_ended()
 
     def _done(self) -> Outcome | None:
