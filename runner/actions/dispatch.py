@@ -11,6 +11,7 @@ from runner.actions.permission import Denied, Pending, judge, objection
 from runner.errors import CoveyError, UsageError
 from runner.logs import logger
 from runner.policy.guards import is_offered
+from runner.runs.failure import reason
 from runner.runs.stopping import in_thread
 from runner.text import one_line
 
@@ -56,7 +57,7 @@ class Dispatcher:
         except ValidationError as error:
             return {"status": "error", "error": _explain(self._actions[name], error)}
         except (CoveyError, OSError) as error:
-            return {"status": "error", "error": str(error)}
+            return {"status": "error", "error": reason(error)}
         except Exception as error:
             logger.exception("Action {} failed", name)
             return {
@@ -68,14 +69,14 @@ class Dispatcher:
         if not self._can_pass(action):
             # No params could help, so say that and not what is wrong with them.
             unprepared = Plan(_never, params)
-            reason = (
+            why = (
                 await in_thread(lambda: judge(self._caller, action.name, unprepared, bridged=action.bridged))
             ).reason
-            return {"status": "denied", "reason": reason}
+            return {"status": "denied", "reason": why}
         async with action.prepare(self._caller, params) as plan:
             match await in_thread(lambda: objection(self._caller, action.name, plan, bridged=action.bridged)):
-                case Denied(reason):
-                    return {"status": "denied", "reason": reason}
+                case Denied(why):
+                    return {"status": "denied", "reason": why}
                 case Pending(approval) as pending:
                     key = pending.correlation_key
                     return {"status": "pending_approval", "approval_id": approval, "correlation_key": key}

@@ -8,7 +8,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from runner.cli.common import note
+from runner.errors import SandboxError
 from runner.record.model import TaskState
+from runner.record.store import TaskRecord
 from runner.runs.stopping import alongside
 from runner.settings import Settings
 from runner.tasks.lifecycle import Driver
@@ -20,9 +22,12 @@ def drive(
     settings: Settings, begin: Callable[[Driver], Awaitable[TaskState]], *, live: bool = True
 ) -> TaskState:
     """`begin` starts or resumes the task. With `live`, its progress shows on stderr."""
+    started: list[TaskRecord] = []
 
     async def main() -> TaskState:
-        driver = replace(Driver.on_docker(settings), on_notice=lambda text: note(f"covey: {text}"))
+        driver = replace(
+            Driver.on_docker(settings), on_start=started.append, on_notice=lambda text: note(f"covey: {text}")
+        )
         _stop_on_signals(driver.stop)
         if not live:
             return await begin(driver)
@@ -31,11 +36,22 @@ def drive(
         with ExitStack() as stack:
             view = LiveView(stack)
             stack.callback(view.catch_up)
+
+            def on_start(record: TaskRecord) -> None:
+                started.append(record)
+                view.attach(record)
+
             async with alongside(view.follow()):
-                return await begin(replace(driver, on_start=view.attach, on_notice=view.write))
+                return await begin(replace(driver, on_start=on_start, on_notice=view.write))
 
     allow_many_files()
-    return asyncio.run(main())
+    try:
+        return asyncio.run(main())
+    except (SandboxError, OSError):
+        # Once a run has begun there is a result to report: the cause, the cost and the lists.
+        if started and (state := started[0].fold()).status == "failed" and state.runs:
+            return state
+        raise
 
 
 def allow_many_files() -> None:

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import queue
 import select
 import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from runner.errors import CoveyError
 from runner.sandbox.spec import Sink
 
 _CHUNK_BYTES = 1 << 18
@@ -38,19 +40,34 @@ def _read_stdin() -> bytes:
 
 
 def sink_to(fd: int, on_closed: asyncio.Event) -> Sink:
-    """Writes in a thread, so that a slow reader holds back the command and not the gates."""
+    """Written by a daemon thread: a slow reader holds back the command, but not the gates or the exit."""
+    loop = asyncio.get_running_loop()
+    chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    results: asyncio.Queue[OSError | None] = asyncio.Queue()
 
-    def write(chunk: bytes) -> None:
-        view = memoryview(chunk)
-        while view and not on_closed.is_set():
-            if select.select([], [fd], [], 0.2)[1]:
-                with suppress(BlockingIOError):
-                    view = view[os.write(fd, view) :]
+    def write() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            while True:
+                loop.call_soon_threadsafe(results.put_nowait, _write_all(fd, chunks.get()))
 
     async def sink(chunk: bytes) -> None:
-        try:
-            await asyncio.to_thread(write, chunk)
-        except BrokenPipeError:
+        chunks.put(chunk)
+        if isinstance(error := await results.get(), BrokenPipeError):
             on_closed.set()
+        elif error:
+            raise CoveyError(f"The command's output cannot be written: {error.strerror}. Send it elsewhere.")
 
+    threading.Thread(target=write, daemon=True).start()
     return sink
+
+
+def _write_all(fd: int, chunk: bytes) -> OSError | None:
+    view = memoryview(chunk)
+    while view:
+        try:
+            view = view[os.write(fd, view) :]
+        except BlockingIOError:
+            select.select([], [fd], [])
+        except OSError as error:
+            return error
+    return None

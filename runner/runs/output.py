@@ -11,6 +11,8 @@ from runner.runs.spec import Command, RunSpec
 from runner.sandbox.spec import Sink, Streams
 
 _TAIL_BYTES = 4096
+_SLICE_BYTES = 512
+"""The event loop gets a turn after the lines in this much output, however tiny they are."""
 
 
 class Output:
@@ -44,7 +46,10 @@ class Output:
         self._observe(self._reader.close())
 
     async def _stream_lines(self, chunk: bytes) -> None:
-        self._observe(self._reader.feed(chunk))
+        for start in range(0, len(chunk), _SLICE_BYTES):
+            if lines := self._reader.feed(chunk[start : start + _SLICE_BYTES]):
+                self._observe(lines)
+                await asyncio.sleep(0)
 
     def _observe(self, lines: list[dict[str, Any]]) -> None:
         for line in lines:
@@ -62,6 +67,7 @@ class Output:
                 self._record({"type": "covey", "subtype": stream, "text": decoder.decode(chunk)})
             if forward:
                 await forward(chunk)
+            await asyncio.sleep(0)
 
         return sink
 

@@ -8,6 +8,7 @@ from runner.claude.launch import Conversation
 from runner.record.model import Status
 from runner.runs.assemble import assemble
 from runner.runs.context import TaskContext
+from runner.runs.failure import reason
 from runner.runs.gates import RunGates
 from runner.runs.output import Output
 from runner.runs.spec import RunResult, RunSpec
@@ -45,21 +46,25 @@ async def _recorded(task: TaskContext, spec: RunSpec, stop: asyncio.Event, halt:
         if not stop.is_set():
             result = await _in_sandbox(task, spec, output, stop, halt)
     except Exception as error:
-        result = RunResult("failed", error=str(error) or type(error).__name__)
+        result = RunResult("failed", error=reason(error))
         raise
     finally:
-        task.budget.close(spec.id)
-        log.append(
-            "run_ended",
-            run=spec.id,
-            status=result.status,
-            result=result.result,
-            error=result.error,
-            exit_code=result.exit_code,
-            turns=output.progress.turns,
-            tool_calls=output.progress.tool_calls,
-        )
+        task.record.write_ending(lambda: _record_end(task, spec, output, result))
     return replace(result, cost_usd=task.budget.spent(spec.id))
+
+
+def _record_end(task: TaskContext, spec: RunSpec, output: Output, result: RunResult) -> None:
+    task.budget.close(spec.id)
+    task.record.log.append(
+        "run_ended",
+        run=spec.id,
+        status=result.status,
+        result=result.result,
+        error=result.error,
+        exit_code=result.exit_code,
+        turns=output.progress.turns,
+        tool_calls=output.progress.tool_calls,
+    )
 
 
 def _parent_account(task: TaskContext, spec: RunSpec) -> str:

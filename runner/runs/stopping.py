@@ -2,10 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextvars import copy_context
 from typing import Any, TypeVar
 
+from runner.processes import unwanted
+
 T = TypeVar("T")
+
+# A thread for each call, made on demand: in a small pool, one run's slow fetches would hold up every other.
+_THREADS = ThreadPoolExecutor(4096, thread_name_prefix="work")
 
 
 async def to_the_end(work: Awaitable[T], stop: asyncio.Event | None = None) -> T:
@@ -24,9 +31,16 @@ async def to_the_end(work: Awaitable[T], stop: asyncio.Event | None = None) -> T
         raise
 
 
-async def in_thread(function: Callable[..., T], *args: Any) -> T:
-    """A thread cannot be cancelled, so whoever holds a lock for it must outlast it."""
-    return await to_the_end(asyncio.to_thread(function, *args))
+async def in_thread(function: Callable[..., T], *args: Any, stop: asyncio.Event | None = None) -> T:
+    """A thread cannot be cancelled, so whoever holds a lock for it must outlast it.
+
+    On `stop` or a cancellation, a wait for a remote repository is given up.
+    """
+    stop = stop or asyncio.Event()
+    context = copy_context()
+    context.run(unwanted.set, stop.is_set)
+    work = asyncio.get_running_loop().run_in_executor(_THREADS, lambda: context.run(function, *args))
+    return await to_the_end(work, stop)
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """A run inside a checkout: the project's setup first, and the change lists afterwards."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import asdict, replace
 
 from runner.checkout.changes import compute_changes, preview_diff
@@ -10,10 +10,11 @@ from runner.checkout.model import Checkout
 from runner.errors import CoveyError
 from runner.record.model import ChangeLists
 from runner.runs.context import TaskContext
+from runner.runs.failure import reason
 from runner.runs.lists import lists_of
 from runner.runs.run import run
 from runner.runs.spec import Command, RunResult, RunSpec, new_run_id
-from runner.runs.stopping import entered, to_the_end
+from runner.runs.stopping import entered, in_thread
 from runner.text import one_line
 
 MAX_DIFF_BYTES = 1 << 20
@@ -39,7 +40,7 @@ async def run_in_checkout(task: TaskContext, spec: RunSpec, stop: asyncio.Event)
     try:
         result = await _set_up(task, spec, spec.checkout, stop) or await run(task, spec, stop)
     finally:
-        changes = await to_the_end(asyncio.to_thread(_record_changes, task, spec.checkout))
+        changes = await in_thread(_record_changes, task, spec.checkout)
     return replace(result, changes=changes)
 
 
@@ -68,9 +69,12 @@ def _record_changes(task: TaskContext, checkout: Checkout) -> ChangeLists:
         found = compute_changes(checkout)
         changes = lists_of(found)
         if runs and (found.changed_files or found.deleted):
-            task.record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))
+            with suppress(CoveyError, OSError):  # The lists hold without a preview.
+                task.record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))
     except (CoveyError, OSError) as error:
-        changes = ChangeLists(problems=(f".: the changes could not be listed: {error}",))
+        changes = ChangeLists(problems=(f".: the changes could not be listed: {reason(error)}",))
     if runs:
-        task.record.log.append("changes_listed", run=runs[-1], **asdict(changes))
+        task.record.write_ending(
+            lambda: task.record.log.append("changes_listed", run=runs[-1], **asdict(changes))
+        )
     return changes

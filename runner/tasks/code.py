@@ -24,7 +24,7 @@ class Code:
             raise UsageError(
                 f"Task {state.id} ended before it had a checkout. Start it again with `covey code`."
             )
-        checkout = await checkout_for(task, self.repo or Repo(state.checkouts[0]))
+        checkout = await checkout_for(task, self.repo or Repo(state.checkouts[0]), stop)
         request, caller = state.request, Caller(task, None)
         earlier = next((run for run in state.runs.values() if run.kind == "sub" and run.turns), None)
         prompt = "Go on with your task from where you were cut off." if earlier else request.text

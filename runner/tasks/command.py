@@ -19,7 +19,7 @@ class Exec:
     repo: Repo | None = None
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
-        checkout = await checkout_for(task, self.repo) if self.repo else None
+        checkout = await checkout_for(task, self.repo, stop) if self.repo else None
         spec = RunSpec(
             "sub",
             self.command,

@@ -9,11 +9,13 @@ from runner.errors import RefusedError
 from runner.gates.credential import require_credential
 from runner.policy.model import Policy
 from runner.policy.resolve import task_policy
+from runner.processes import GivenUp
 from runner.record.model import Outcome, TaskRequest, TaskState
 from runner.record.recording import Recording
 from runner.record.request import checked
 from runner.record.store import TaskRecord, TaskStore
 from runner.runs.context import TaskContext
+from runner.runs.failure import reason
 from runner.runs.stopping import alongside, to_the_end
 from runner.sandbox.docker_engine import DockerEngine
 from runner.sandbox.spec import Engine
@@ -88,15 +90,18 @@ class Driver:
         outcome = Outcome("stopped", error="Stopped before it ended.")
         halt = asyncio.Event()
         try:
+            record.keep_reserve()
             if self.on_start:
                 self.on_start(record)
             task = self._context(record, agent, policy)
             async with alongside(self._pass_on_stop(halt), _watch_for_stop(record, halt)):
                 outcome = await to_the_end(work(task, before, halt), halt)
+        except GivenUp:
+            pass
         except RefusedError as error:
             outcome = Outcome("refused", error=str(error))
         except Exception as error:
-            outcome = Outcome("failed", error=str(error) or type(error).__name__)
+            outcome = Outcome("failed", error=reason(error))
             raise
         finally:
             record.end(outcome)

@@ -1,5 +1,6 @@
 """From what a person calls a repository to a checkout."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,8 +52,8 @@ def _under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:
     return replace(checkout, project=None if gone else source_for(checkout.url, settings).project)
 
 
-async def checkout_for(task: TaskContext, repo: Repo) -> Checkout:
-    opened = await in_thread(open_checkout, task.settings, repo, task.record.id)
+async def checkout_for(task: TaskContext, repo: Repo, stop: asyncio.Event) -> Checkout:
+    opened = await in_thread(open_checkout, task.settings, repo, task.record.id, stop=stop)
     task.note_checkout(opened.checkout)
     for note in opened.notes:
         task.notify(note)
