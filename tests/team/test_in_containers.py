@@ -273,12 +273,12 @@ def test_a_team_waits_for_an_approval_and_for_an_answer_and_goes_on_from_each(co
     assert (done["status"], done["result"]) == ("done", "SHIPPED")
 
 
-def test_stopping_a_member_ends_its_whole_branch_and_nothing_else(covey, model):
+def test_a_loop_shows_in_the_chart_and_stopping_a_member_ends_its_whole_branch(covey, model):
     model.on("OBJECTIVE", hire("boss", 3), until("Stopped by", then=say("NOTED")))
     model.on("BOSS-TASK", hire("ann"), WAIT)
-    model.on("ANN-TASK", bash("sleep 600"))
+    model.on("ANN-TASK", *[bash("false")] * 5, hold())
     team = covey.start("team", "start", "OBJECTIVE", "--json")
-    wait_for(lambda: model.seen("ANN-TASK"))
+    wait_until(covey, "ann", looping="Bash false")
 
     stopped = covey.json("stop", members(covey)["boss"].id)
     done = result_of(team)
