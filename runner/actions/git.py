@@ -35,9 +35,10 @@ class CommitParams(Params):
 async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
     task = caller.task
     source = source_of(caller.project(params.project), task.settings)
+    withheld = task.settings.projects.keys() - caller.projects.keys()
     made = await in_thread(
         lambda: caller.workspace.checkout(
-            source, task.settings, task.engine.reap, ref=params.ref, fresh=params.fresh
+            source, task.settings, task.engine.reap, ref=params.ref, fresh=params.fresh, withheld=withheld
         )
     )
     task.note_checkout(made.checkout)

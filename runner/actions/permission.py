@@ -8,7 +8,7 @@ from runner.actions.base import Caller, Plan
 from runner.checkout.changes import preview_diff
 from runner.claude.inventory import scan_harness
 from runner.errors import UsageError
-from runner.policy.guards import Call, GuardDecision, decide_guard
+from runner.policy.guards import Call, GuardDecision, decide_guard, holds
 from runner.policy.resolve import sub_policy
 from runner.record import approvals
 from runner.record.model import Approval
@@ -78,6 +78,16 @@ def _fingerprint(caller: Caller, action: str, plan: Plan) -> str:
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
 
 
+def _guarded(caller: Caller, plan: Plan) -> list[str]:
+    """The paths that a guard names, which the approver must get to see."""
+    guards = sub_policy(caller.task.settings, caller.task.policy, plan.project).guard
+    on_paths = [guard for guard in guards if guard.effect == "approve" and "paths" in guard.when]
+    calls = (Call("git:commit", {}, paths=(path,)) for path in plan.paths)
+    return [
+        call.paths[0] for call in calls if any(holds(guard, "paths", call, broad=True) for guard in on_paths)
+    ]
+
+
 def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: GuardDecision) -> Approval:
     checkout = plan.checkout
     harness = scan_harness(checkout.path) if checkout and plan.runs_harness else []
@@ -89,7 +99,9 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
     return approvals.request(
         caller.task.record,
         fingerprint,
-        preview_diff(checkout, plan.tree, MAX_DIFF_BYTES) if checkout and plan.tree else "",
+        preview_diff(checkout, plan.tree, MAX_DIFF_BYTES, _guarded(caller, plan))
+        if checkout and plan.tree
+        else "",
         caller.task.settings.approval_expiry,
         action=action,
         params=plan.params,

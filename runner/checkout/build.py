@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,6 +39,8 @@ class Order:
     revision: Revision
     from_head: bool
     include_uncommitted: bool
+    withheld: Collection[str]
+    """Projects that are not the owner's, and so cannot be its submodules."""
 
 
 def build(order: Order, settings: Settings, draft: Path) -> tuple[Checkout, list[str]]:
@@ -76,6 +79,7 @@ def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout
         if revision.object_id and not upstream:
             raise no_such_ref(source, revision.ref)
         baseline = _baseline(mirror, source, upstream, uncommitted, index)
+        published = not upstream or revision.is_branch or mirror.publishes(upstream)
         mirror.git.run("update-ref", pin_ref(generation), baseline)
     return Checkout(
         state=order.state,
@@ -86,6 +90,7 @@ def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout
         ref=revision.ref,
         baseline=baseline,
         upstream=upstream,
+        published=published,
         from_head=order.from_head,
         generation=generation,
         mirrors=(mirror.path.name,),
@@ -112,7 +117,7 @@ def _populate(
     listing = list_tree(private, checkout.baseline)
     branch = order.revision.ref if order.revision.is_branch else None
     seal_submodules(write_history(checkout, tree, branch, settings.history_depth), gitlinks(listing))
-    submodules = Submodules(order.state, settings, tree, draft / "index")
+    submodules = Submodules(order.state, settings, order.withheld, tree, draft / "index")
     submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
     copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
     share_top(tree, order.user)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from runner.checkout.walk import Findings, Walk
 from runner.errors import RefusedError
 
 _DIFF = ("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+_MOST_FIRST = 50
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,23 @@ def make_patch(checkout: Checkout, changes: Changes) -> bytes:
     return checkout.git.run(*_DIFF, "--binary", "--full-index", checkout.baseline, changes.tree)
 
 
-def preview_diff(checkout: Checkout, tree: str, limit: int) -> str:
-    """The diff for a person to read: at most `limit` bytes of it, and a mark where it was cut."""
+def preview_diff(checkout: Checkout, tree: str, limit: int, first: Sequence[str] = ()) -> str:
+    """The diff for a person to read: at most `limit` bytes of it, and a mark where it was cut.
+
+    The paths in `first` lead, each with room of its own and as text, so that neither a large file
+    before them nor a NUL byte in them can hide them.
+    """
+    first = first[:_MOST_FIRST]
+    room = limit // 2 // max(len(first), 1)
+    lead = "".join(_diff(checkout, tree, room, ["--text"], [f":(literal){path}"]) for path in first)
+    others = [f":(literal,exclude){path}" for path in first]
+    return lead + _diff(checkout, tree, limit // 2 if first else limit, [], others)
+
+
+def _diff(checkout: Checkout, tree: str, limit: int, options: list[str], paths: list[str]) -> str:
     with checkout.scratch() as scratch:
         output = scratch / "diff"
-        checkout.git.run(*_DIFF, f"--output={output}", "--end-of-options", checkout.baseline, tree)
+        checkout.git.run(*_DIFF, *options, f"--output={output}", checkout.baseline, tree, "--", *paths)
         with output.open("rb") as file:
             text = file.read(limit).decode(errors="replace")
         left = output.stat().st_size - limit

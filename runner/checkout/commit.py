@@ -41,6 +41,11 @@ class CommitPlan:
 
 def plan_commit(checkout: Checkout, changed_files: Iterable[str], deleted: Iterable[str]) -> CommitPlan:
     """Fix what a commit will hold. Later writes to the checkout do not alter it."""
+    if not checkout.published:
+        raise RefusedError(
+            f"{checkout.ref} is on no branch or tag of the project, so a push would publish commits that no "
+            "guard has seen. Check a branch out, and make the change there."
+        )
     git = checkout.git
     changed, removed = set(map(_normal, changed_files)), set(map(_normal, deleted))
     earlier = {

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.checkout.files import digest, flocked, slug
+from runner.checkout.files import digest, flocked, flocked_while_wanted, slug
 from runner.checkout.git import Git, init_bare
 from runner.checkout.model import Checkout, load_checkouts
 from runner.checkout.remote import fetch
@@ -31,6 +31,10 @@ class Mirror:
                 fetch(self.git, source, f"+{wanted}:refs/fetched")
         return self.git.commit_id(wanted) if self.holds(wanted) else None
 
+    def publishes(self, commit: str) -> bool:
+        """Whether the commit is on one of the source's branches or tags."""
+        return not self.git.text("rev-list", "--max-count=1", commit, "--not", "--branches", "--tags")
+
     def holds(self, commit: str) -> bool:
         """Whether the commit is here with all that it needs; a fetch that broke off can leave a part."""
         return self.git.succeeds("rev-list", "--quiet", "--objects", f"{commit}^{{commit}}", "--not", "--all")
@@ -40,7 +44,7 @@ class Mirror:
 def open_mirror(state: StateDir, source: Source, object_format: str) -> Iterator[Mirror]:
     """The source's mirror, made if need be, with every other writer waiting."""
     path = state.mirrors / f"{slug(source.name, 40)}-{digest(source.url, object_format)}.git"
-    with _locked(path):
+    with flocked_while_wanted(path.with_suffix(".lock")):
         if not path.exists():
             draft = path.with_suffix(".new")
             remove_tree(draft)

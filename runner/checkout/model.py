@@ -32,6 +32,8 @@ class Checkout:
     baseline: str
     upstream: str | None
     """The source's commit: the baseline, unless that adds uncommitted changes. None for an empty source."""
+    published: bool
+    """Whether a branch or tag of the source held `upstream`. Any other commit may be a stranger's."""
     from_head: bool
     """No ref was asked for."""
     generation: str

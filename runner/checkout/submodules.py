@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,6 +56,7 @@ class Submodules:
 
     state: StateDir
     settings: Settings
+    withheld: Collection[str]
     tree: Path
     index: Path
     listing: dict[str, str] = field(default_factory=dict)
@@ -86,7 +87,10 @@ class Submodules:
     def _declared(self, url: str | None, parent: Source) -> Source:
         if not url:
             raise RefusedError(".gitmodules gives no URL for it, or says not to update it")
-        return submodule_source(url, parent, self.settings)
+        source = submodule_source(url, parent, self.settings)
+        if source.project in self.withheld:
+            raise RefusedError("it is a project that this agent may not use")
+        return source
 
     def _fetch(self, source: Source, commit: str) -> tuple[Source, Git]:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,6 +94,7 @@ class Workspace:
         ref: str | None = None,
         fresh: bool = False,
         include_uncommitted: bool = False,
+        withheld: Collection[str] = (),
     ) -> CheckedOut:
         """The checkout of this ref: the one there is, with its work, unless `fresh`."""
         ref = None if ref in ("", "HEAD") else ref
@@ -110,7 +112,15 @@ class Workspace:
             name = old.name if old else self._free_name(source, revision.ref)
             from_head = ref is None or bool(old and old.from_head)
             order = Order(
-                self.state, self.owner, self.user, name, source, revision, from_head, include_uncommitted
+                self.state,
+                self.owner,
+                self.user,
+                name,
+                source,
+                revision,
+                from_head,
+                include_uncommitted,
+                withheld,
             )
             try:
                 return self._make(order, settings, old, reap)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from runner.demo.script import action, bash, say
 from tests.support.git import git, make_repo
-from tests.support.shop_fixtures import CHECK_OUT, SHOP, delegate, outcomes, post
+from tests.support.shop_fixtures import CHECK_OUT, SHOP, commit_lists, delegate, outcomes, post
 
 CI = {"checkout_path": SHOP, "branch": "ci", "message": "Add CI", "changed_files": [".gitlab-ci.yml"]}
 ASK_FOR_SUB_RUNS = '[[guard]]\naction = "dev:agent"\neffect = "approve"\n'
@@ -123,3 +123,14 @@ def test_an_expired_approval_cannot_be_given_and_the_task_asks_again(covey, mode
     assert "has expired" in covey("approve", f"{task}-a1").stderr
     covey.configure(f'[projects.shop]\nurl = "{shop}"\n')
     assert covey.json("resume", task)["approvals"] == [f"{task}-a2"]
+
+
+def test_the_approver_sees_the_guarded_file_whatever_stands_before_or_in_it(covey, model, shop):
+    edit = r"mkdir .github; yes | head -c 3000000 > .a; printf 'deploy now\n#\0\n' > .github/ci.sh"
+    model.on("EDIT", bash(edit), say("Edited"))
+    model.on("OUTER", CHECK_OUT, delegate("EDIT"), commit_lists("ci"), say("End"))
+
+    task = covey.json("run", "OUTER")["task"]
+
+    (approval,) = covey.json("approvals", task)
+    assert "+deploy now" in approval["diff"][:300] and "[cut: " in approval["diff"]

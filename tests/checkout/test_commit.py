@@ -182,3 +182,20 @@ def test_two_fixes_in_one_task_give_two_independent_branches(site, remote, check
         ["two"],
         None,
     )
+
+
+def test_a_commit_that_no_branch_has_is_not_published_by_a_push(site, remote):
+    git(remote, "branch", "fork", "main")
+    foreign = push_files(remote, {".github/workflows/ci.yml": "theirs"}, "fork")
+    git(remote, "update-ref", "refs/pull/1/head", foreign)
+    git(remote, "branch", "-D", "fork")
+
+    for owner, ref in enumerate(("refs/pull/1/head", foreign)):
+        checkout = site.checkout("shop", f"t{owner}", ref=ref)
+        write_files(checkout.path, {"note": "n"})
+        with pytest.raises(RefusedError, match="on no branch or tag"):
+            site.commit(checkout)
+
+    on_main = site.checkout("shop", "t9", ref=git(remote, "rev-parse", "main"))
+    write_files(on_main.path, {"note": "n"})
+    assert site.commit(on_main) == git(remote, "rev-parse", "fix")

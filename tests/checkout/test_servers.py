@@ -131,6 +131,7 @@ def test_submodules_come_only_from_the_projects_host_and_from_other_projects(sit
     assert contents == {"lib": ["lib.py"], "vendor/listed": ["l"], "private": [], "foreign": []}
     assert [note.split()[2] for note in result.notes] == ["foreign", "private"]
     assert not [request for request in https.requests() if "foreign" in request["path"]]
+    assert os.listdir(site.checkout("shop", "t2", withheld={"listed"}).path / "vendor/listed") == []
     (tree / "lib/lib.py").touch()
     assert (lists(result.checkout), compute_changes(result.checkout).problems) == (([], []), ())
     write_files(tree, {"lib/lib.py": "edited"})
