@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from runner.checkout.model import Checkout
 from runner.checkout.workspace import Workspace
@@ -18,7 +18,12 @@ from runner.text import one_line
 class Params(BaseModel):
     """An action's params. Field descriptions reach the model as the tool's schema."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, raw: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in raw.items() if value is not None}
 
 
 P = TypeVar("P", bound=Params)

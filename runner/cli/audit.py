@@ -136,7 +136,9 @@ def init(
     }
     if not written[settings]:
         ca = f' and ca_file = "{found.ca_file}"' if found.ca_file else ""
-        found.notes.append(f'To use the policy, the settings need policy = "{policy.name}"{ca} at their top.')
+        found.notes.append(
+            f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
+        )
     rules = found.egress.values() if written[policy] else ()
     if as_json:
         return print_json(

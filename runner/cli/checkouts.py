@@ -102,6 +102,8 @@ def apply(
         apply_changes(known, found, target)
     if as_json:
         print_json({"to": str(target.resolve()), **asdict(lists_of(found))})
+    elif not (found.changed_files or found.deleted):
+        say("Nothing was changed, so there is nothing to apply.")
     else:
         say(f"Applied to {target}, unstaged:", bold=True)
         print_changes(lists_of(found))

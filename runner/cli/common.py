@@ -5,6 +5,7 @@ Command modules import the rest of the package inside their functions, so that `
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,12 +18,30 @@ from runner.text import one_line, printable
 if TYPE_CHECKING:
     from runner.record.store import TaskRecord
 
+
+def _not_a_flag(context: typer.Context, text: str) -> str:
+    """A task may start with a dash, but a mistyped flag must not become one and spend money."""
+    if re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
+        from difflib import get_close_matches
+
+        flags = [flag for option in context.command.params for flag in option.opts if flag.startswith("--")]
+        near = get_close_matches(text.partition("=")[0], flags, 1)
+        advice = (
+            f"Did you mean {near[0]}?" if near else "See --help, or put `--` before it if it is the text."
+        )
+        raise UsageError(f"There is no option {one_line(text, 60)}. {advice}")
+    return text
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-Task = Annotated[str, typer.Argument(help="What to do, or - to read it from stdin.")]
-TaskId = Annotated[str, typer.Argument(help="A task's id, or enough of its beginning or end.")]
+Task = Annotated[str, typer.Argument(callback=_not_a_flag, help="What to do, or - to read it from stdin.")]
+TaskId = Annotated[str, typer.Argument(metavar="ID", help="A task's id, or enough of its beginning or end.")]
 RepoName = Annotated[
     str,
-    typer.Argument(help="A git URL, a local repository, a project's name, or the host path of a checkout."),
+    typer.Argument(
+        callback=_not_a_flag,
+        help="A git URL, a local repository, a project's name, or the host path of a checkout.",
+    ),
 ]
 Ref = Annotated[str | None, typer.Option(help="A branch, tag or commit; HEAD by default.")]
 Uncommitted = Annotated[
@@ -76,10 +95,9 @@ def read_task(text: str) -> str:
     from runner.record.request import MAX_TASK_CHARACTERS
 
     data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
+    encoding = "utf-16" if data[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig"
     try:
-        return data.decode("utf-16" if data[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig").replace(
-            "\r\n", "\n"
-        )
+        return data.decode(encoding).replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise UsageError("The task on stdin is not UTF-8 text, or is too long. Save it as UTF-8.") from None
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import Json, TaskId, examples, open_task, print_json, say
+from runner.errors import UsageError
 
 app = typer.Typer()
 
@@ -40,6 +41,8 @@ def timeline(
     """Write a task's timeline as one self-contained HTML file."""
     from runner.service.timeline.export import write_timeline
 
+    if str(html) == "-":
+        raise UsageError("The timeline is written to a file. Give its name, such as night.html.")
     record = open_task(task_id)
     write_timeline(record, html)
     if as_json:

@@ -96,8 +96,8 @@ class ActionPort:
 
     async def _answer(self, message: Json) -> Json:
         match message["method"], message.get("params", {}):
-            case "initialize", {"protocolVersion": asked}:
-                version = asked if asked in _MCP_VERSIONS else _MCP_VERSIONS[0]
+            case "initialize", {"protocolVersion": offered}:
+                version = offered if offered in _MCP_VERSIONS else _MCP_VERSIONS[0]
                 server = {"name": "covey", "version": VERSION}
                 return {
                     "result": {
@@ -114,11 +114,13 @@ class ActionPort:
                     for tool in self._actions.offered()
                 ]
                 return {"result": {"tools": tools}}
-            case "tools/call", {"name": str(name), **rest} if isinstance(rest.get("arguments") or {}, dict):
+            case "tools/call", {"name": str(name)} as asked if isinstance(
+                params := asked.get("arguments") or {}, dict
+            ):
                 action = next(
                     (tool.name for tool in self._actions.all() if tool_name(tool.name) == name), name
                 )
-                outcome = await self._actions.call(action, rest.get("arguments") or {})
+                outcome = await self._actions.call(action, params)
                 content = [{"type": "text", "text": json.dumps(outcome)}]
                 return {"result": {"content": content, "isError": outcome["status"] in {"error", "denied"}}}
             case "initialize" | "tools/call", _:

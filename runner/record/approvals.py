@@ -1,5 +1,6 @@
 """Asking for, deciding and using approvals. Each step is a claim, so an approval is used once."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +16,7 @@ MAX_PENDING = 20
 def take(record: TaskRecord, fingerprint: str) -> Approval | None:
     """The approval that speaks for this call, if any. One that was granted is now used up."""
     with record.log.claim():
-        for approval in record.fold().approvals.values():
+        for approval in list(record.fold().approvals.values()):
             if approval.fingerprint == fingerprint and approval.status not in {"used", "expired"}:
                 if approval.status != "pending" and not approval.used:
                     record.log.append("approval_used", id=approval.id)
@@ -42,11 +43,15 @@ def request(record: TaskRecord, fingerprint: str, diff: str, lifetime: float, **
 
 
 def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
-    task, _, number = name.removeprefix("approval:").rpartition("-a")
+    """By its id, or by that of a task with just one that is pending."""
+    task, number, *_ = [*re.split(r"(-a\d{1,4})$", name.removeprefix("approval:")), ""]
     try:
         record = store.open(task)
-        return record, record.fold().approvals[f"{record.id}-a{number}"]
-    except (UsageError, KeyError):
+        (approval,) = (
+            [record.fold().approvals[record.id + number]] if number else record.fold().pending_approvals
+        )
+        return record, approval
+    except (UsageError, KeyError, ValueError):
         raise NotFoundError(
             f"There is no approval {one_line(name, 60)!r}. `covey approvals` lists them."
         ) from None

@@ -47,6 +47,8 @@ def test_the_live_demo_uses_the_operators_key_and_the_cheapest_model(covey, mode
         (("run", "x", "--budget", "nan"), {}, "budget", "Give dollars"),
         (("run", "x", "--policy", "defualt"), {}, "no policy", "default"),
         (("run", "x", "--agent", "nobody"), {}, "nobody", "default"),
+        (("run", "--dry-run"), {}, "no option --dry-run", "--help"),
+        (("code", "--budgte=2", "shop"), {}, "no option --budgte", "--budget?"),
         (("show", "../../etc"), {}, "no task", "covey ls"),
         (("approve", "7"), {}, "no approval", "covey approvals"),
         (("changes", "."), {}, "not one of the runner's checkouts", "covey checkout"),

@@ -48,7 +48,7 @@ def test_the_lists_cover_both_sub_runs_and_a_local_commit(covey, model, shop):
     model.on("SECOND", bash("echo 2 > two && git log --oneline covey-baseline..HEAD"), say("2"))
     model.on(
         "OUTER",
-        post("git:checkout", project="shop"),
+        post("git:checkout", project="shop", ref=None, fresh=None),
         post("dev:agent", cwd=SHOP, task="FIRST"),
         post("dev:agent", cwd="~/repos/shop-main/", task="SECOND"),
         commit_lists("both"),
