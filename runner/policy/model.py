@@ -122,7 +122,7 @@ class SubPolicy(RunPolicy):
 class Budget(Model):
     """What may be spent on the model."""
 
-    usd: Amount | None = Field(None, description="Dollars for a task, with all that it starts")
+    usd: Amount | None = Field(None, description="Dollars for a task, with its sub-runs and members")
 
 
 CACHE_FACTORS = {"cache_write_5m": 1.25, "cache_write_1h": 2, "cache_read": 0.1}

@@ -8,6 +8,7 @@ from contextlib import suppress
 from runner.errors import CoveyError
 from runner.logs import logger
 from runner.sandbox.spec import Engine
+from runner.sandbox.watch import require_free_disk
 from runner.service.heartbeats import Beat, Skipped, beats
 from runner.service.queue import Queue
 from runner.service.schedule import next_due
@@ -24,7 +25,7 @@ class Loop:
     def __init__(self, settings: Settings, engine: Engine, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
         self.queue = Queue(engine)
-        self.webhook = Webhook(settings.state.service / "webhook-told")
+        self.webhook = Webhook(settings.state.service / "webhook.json")
         self.rows: list[Row] = []
         self.problem: str | None = None
         """Why no task is being started."""
@@ -65,7 +66,7 @@ class Loop:
         return next_due(beat.heartbeat, self._handled[beat.name])
 
     def _look(self) -> list[str]:
-        """The tasks to start. Broken settings or a missing engine raise, and leave them queued."""
+        """The tasks to start. Broken settings, a missing engine or a low disk raise, and leave them queued."""
         self.rows = self._index.rows()
         if (stamp := self._stamp()) != self._settings_stamp:
             self.settings = load_settings().model_copy(update={"state_dir": self.settings.state_dir})
@@ -85,6 +86,7 @@ class Loop:
                 )
                 logger.info("Heartbeat {} {}", beat.name, news)
         if ready := self.queue.startable(self.settings, self.rows):
+            require_free_disk(self.settings.state.root, self.settings.min_free_disk)
             self._engine.image(self.settings.image)
         return ready
 

@@ -1,8 +1,9 @@
-"""Tells a URL when a task ends or needs a person, at least once."""
+"""Tells a URL when a task ends or needs a person."""
 
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from runner.actions.outbound import proxy_for, tls_context
+from runner.checkout.files import read_record, write_record
 from runner.errors import CoveyError
 from runner.logs import logger
 from runner.record.model import LIVE
@@ -19,18 +21,16 @@ from runner.service.web.listing import Row
 from runner.settings import Settings
 
 _ATTEMPTS = 5
-_FAULTS = (aiohttp.ClientError, TimeoutError, CoveyError)
+_FAULTS = (aiohttp.ClientError, OSError, CoveyError)
 
 
 class Webhook:
     def __init__(self, mark: Path) -> None:
         """`mark` holds the time up to which all was told, so that a restart tells what ended meanwhile."""
         self._mark = mark
-        try:
-            self._since = float(mark.read_text())
-        except (FileNotFoundError, ValueError):
-            self._since = time.time()
-            mark.write_text(str(self._since))
+        stored = read_record(mark)
+        self._since: float = stored["told"] if stored else time.time()
+        write_record(mark, {"told": self._since})
         self._told: set[str] = set()
         self._outbox: asyncio.Queue[tuple[Settings, str, str, float]] = asyncio.Queue()
 
@@ -49,7 +49,8 @@ class Webhook:
             except _FAULTS as error:
                 # The error's own text would name the URL, which is a secret.
                 logger.warning("The webhook was not told of task {} ({})", task, type(error).__name__)
-            self._mark.write_text(str(at))
+            with suppress(OSError):  # At worst, a restart tells it again.
+                write_record(self._mark, {"told": at})
             self._outbox.task_done()
 
     async def flush(self, seconds: float) -> None:

@@ -37,9 +37,11 @@ class Collector:
         tasks = list(TaskStore(self.state).states())
         found = [*self._workspaces(tasks)]
         going = {garbage.path for garbage in found}
+        with_work = {_task_of(root) for root in self.state.work.glob("*") if root not in going}
         for task in tasks:
-            has_work = any(path not in going for path in self.state.work.glob(f"{task.id}*"))
-            if not (self.keeps(task) or has_work) and _is_old(task.ended or 0, self.retention.records):
+            if not (self.keeps(task) or task.id in with_work) and _is_old(
+                task.ended or 0, self.retention.records
+            ):
                 record = TaskRecord(self.state, task.id)
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
         # Nothing says which run has a cache or a demo open, so these wait until none runs.
@@ -80,8 +82,15 @@ class Collector:
 
     def _aged(self, kind: Literal["cache", "demo"], paths: Iterator[Path]) -> list[Garbage]:
         return [
-            Garbage(kind, path, partial(remove_tree, path)) for path in sorted(paths) if self._has_aged(path)
+            Garbage(kind, path, partial(self._remove_if_idle, path))
+            for path in sorted(paths)
+            if self._has_aged(path)
         ]
+
+    def _remove_if_idle(self, path: Path) -> None:
+        if any(self.state.sandboxes.glob("*")):
+            raise RefusedError("A run has started, and may be using it.")
+        remove_tree(path)
 
     def _has_aged(self, path: Path) -> bool:
         return _is_old(path.stat().st_mtime, self.retention.checkouts)

@@ -1,6 +1,5 @@
 """The gitlab:* and github:* actions."""
 
-import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from runner.actions.forges.connect import connect
 from runner.actions.forges.model import Forge, IssueState, Kind, NewRequest
 from runner.actions.forges.reading import Screen
 from runner.errors import UsageError
+from runner.runs.stopping import in_thread
 from runner.settings import Project, Settings
 
 _NOUNS = {"gitlab": "merge request", "github": "pull request"}
@@ -145,7 +145,7 @@ async def _visit(caller: Caller, work: Callable[[_Visit, P], Any], params: P) ->
         with connect(settings, project) as forge:
             return work(_Visit(settings, project, forge), params)
 
-    return await asyncio.to_thread(run)
+    return await in_thread(run)
 
 
 def _action(system: str, verb: str, summary: str, model: type[P], work: Callable[[_Visit, P], Any]) -> Action:
