@@ -197,7 +197,8 @@ class Settings(BaseSettings):
     @field_validator("base_url")
     @classmethod
     def _is_url(cls, url: str) -> str:
-        return values.http_url(url)
+        # The gateway adds /v1 itself, and other clients want it written.
+        return values.http_url(url).rstrip("/").removesuffix("/v1")
 
     @field_validator("projects", "agents")
     @classmethod

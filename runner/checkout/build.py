@@ -16,7 +16,7 @@ from runner.checkout.manifest import list_tree, write_manifest
 from runner.checkout.mirror import Mirror, open_mirror, unpin
 from runner.checkout.model import Checkout, pin_ref
 from runner.checkout.revision import Revision, no_such_ref
-from runner.checkout.source import Source
+from runner.checkout.source import Source, is_partial_clone
 from runner.checkout.submodules import Submodules, gitlinks
 from runner.checkout.trees import commit_tree, some, tree_of
 from runner.checkout.working_copy import borrowed_git, snapshot, uncommitted_paths
@@ -52,6 +52,8 @@ def build(order: Order, settings: Settings, draft: Path) -> tuple[Checkout, list
     except BaseException:
         unpin(checkout)
         raise
+    if is_partial_clone(order.source):
+        notes.append(f"{order.source.url} is a partial clone, so the checkout has no history.")
     if uncommitted and not order.include_uncommitted:
         notes.append(
             f"Uncommitted changes in {order.source.url} were left out ({some(uncommitted)}). "
@@ -79,7 +81,7 @@ def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout
         if revision.object_id and not upstream:
             raise no_such_ref(source, revision.ref)
         baseline = _baseline(mirror, source, upstream, uncommitted, index)
-        published = not upstream or revision.is_branch or mirror.publishes(upstream)
+        published = not upstream or revision.is_branch or revision.is_head or mirror.publishes(upstream)
         mirror.git.run("update-ref", pin_ref(generation), baseline)
     return Checkout(
         state=order.state,

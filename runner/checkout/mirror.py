@@ -9,10 +9,10 @@ from pathlib import Path
 from runner.checkout.files import digest, flocked, flocked_while_wanted, slug
 from runner.checkout.git import Git, init_bare
 from runner.checkout.model import Checkout, load_checkouts
-from runner.checkout.remote import fetch
+from runner.checkout.remote import download, fetch
 from runner.checkout.removal import remove_tree
-from runner.checkout.source import Source
-from runner.errors import TargetError
+from runner.checkout.source import Source, is_partial_clone
+from runner.errors import TargetError, UsageError
 from runner.state import StateDir
 
 
@@ -23,13 +23,25 @@ class Mirror:
 
     def update(self, source: Source, wanted: str) -> str | None:
         """Fetch what is new, and return the commit that the object id names, if the source has it."""
-        # Not `refs/*`: pruning would remove the pins.
-        fetch(self.git, source, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        if is_partial_clone(source):
+            self._fetch_without_history(source, wanted)
+        else:
+            # Not `refs/*`: pruning would remove the pins.
+            fetch(self.git, source, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         if not self.holds(wanted) and len(wanted) >= 40:
             # A detached HEAD or a merge request's commit is on no branch.
             with suppress(TargetError):
                 fetch(self.git, source, f"+{wanted}:refs/fetched")
         return self.git.commit_id(wanted) if self.holds(wanted) else None
+
+    def _fetch_without_history(self, source: Source, commit: str) -> None:
+        command = ["fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"]
+        try:
+            download(self.git, source, command, f"+{commit}:refs/fetched")
+        except TargetError:
+            raise UsageError(
+                f"{source.url} is a partial clone that lacks files of this commit. Name its remote's URL."
+            ) from None
 
     def publishes(self, commit: str) -> bool:
         """Whether the commit is on one of the source's branches or tags."""

@@ -88,6 +88,14 @@ def default_branch(source: Source) -> str:
     return branch
 
 
+def is_partial_clone(source: Source) -> bool:
+    """Such a clone lacks the files of older commits, and git will not fetch them on another's behalf."""
+    marks = r"^(remote\..*\.promisor|extensions\.partialclone)$"
+    if not (source.is_local and os.path.isdir(source.url)):
+        return False
+    return Git.of_user(Path(source.url)).succeeds("config", "--local", "--get-regexp", marks)
+
+
 def matching_project(spellings: list[Address], settings: Settings) -> Project | None:
     """The project decides the policy, so two candidates are an error and never a guess."""
     matches = [

@@ -8,9 +8,11 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Literal, NamedTuple
 
 from runner.errors import CoveyError, UsageError
+from runner.policy.resolve import sub_policy, task_policy
 from runner.sandbox.docker_engine import DockerEngine
 from runner.sandbox.selftest import selftest
-from runner.settings import Project, Settings, load_settings
+from runner.settings import Settings, load_settings
+from runner.tomlfile import read_text
 
 
 class Check(NamedTuple):
@@ -34,8 +36,9 @@ def run_checks(project_name: str | None) -> Iterator[Check]:
     except CoveyError as error:
         yield Check("settings", "failed", str(error))
         return
-    project = _project(settings, project_name) if project_name else None
+    project = settings.project(project_name) if project_name else None
     yield Check("settings", "ok", str(settings.config or "no file; the environment and the defaults apply"))
+    yield from _attempt("agents", lambda: _agents(settings))
     yield from _attempt("git", _git)
     if (yield from _attempt("state", lambda: _state(settings))):
         yield from _attempt("disk", lambda: _disk(settings))
@@ -48,11 +51,15 @@ def run_checks(project_name: str | None) -> Iterator[Check]:
             yield Check(f"project {name}", "ok" if passed else "failed", detail)
 
 
-def _project(settings: Settings, name: str) -> Project:
-    if name not in settings.projects:
-        known = ", ".join(sorted(settings.projects)) or "none"
-        raise UsageError(f"There is no project {name!r} (known: {known}). Add it to the settings file.")
-    return settings.projects[name]
+def _agents(settings: Settings) -> str:
+    """Reads what a task would, so that a missing file shows now and not in the night."""
+    for agent in settings.agents.values():
+        if agent.brief:
+            read_text(agent.brief)
+        policy = task_policy(settings, agent, None)
+        for project in settings.projects_of(agent):
+            sub_policy(settings, policy, project)
+    return f"{', '.join(settings.agents)}: briefs and policies can be used"
 
 
 def _git() -> str:

@@ -20,6 +20,9 @@ def gc(
     abandon: Annotated[
         bool, typer.Option("--abandon", help="Let tasks go that could still be resumed.")
     ] = False,
+    caches: Annotated[
+        bool, typer.Option("--caches", help="Only the package caches, whatever their age.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -37,9 +40,12 @@ def gc(
         except ValueError as error:
             raise UsageError(f"--older-than: {error}") from None
         retention = retention.model_copy(update={"checkouts": seconds})
+    if caches:
+        retention = retention.model_copy(update={"checkouts": 0})
     engine = DockerEngine(settings.state)
     engine.reap_orphans()
     found = Collector(settings.state, retention, engine.reap, abandon).find()
+    found = [garbage for garbage in found if garbage.kind == "cache" or not caches]
     if not as_json:
         if not found:
             say(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from runner.claude.stream import Progress
 from runner.claude.transcript import ToolCall, steps
 from runner.cli.common import note
+from runner.record.events import EventCursor
 from runner.record.recording import Line, RecordingCursor, run_of
 from runner.record.store import TaskRecord
 from runner.text import duration, one_line, printable
@@ -27,7 +28,10 @@ class LiveView:
         self._record: TaskRecord | None = None
         self._cursor: RecordingCursor | None = None
         self._runs: defaultdict[str, Progress] = defaultdict(Progress)
-        self._began = time.monotonic()
+        self._events: EventCursor | None = None
+        self._refusal = ""
+        self._names: dict[str, str] = {}
+        self._began = time.time()
         self._status: Status | None = None
         if sys.stderr.isatty():
             from rich.console import Console
@@ -40,6 +44,7 @@ class LiveView:
             record,
             RecordingCursor(path, path.stat().st_size if path.exists() else 0),
         )
+        self._events = EventCursor(record.log)
         self.write(f"Task {record.id}")
 
     def write(self, text: str) -> None:
@@ -58,23 +63,36 @@ class LiveView:
     def catch_up(self) -> None:
         if not (self._record and self._cursor):
             return
+        for event in self._events.new() if self._events else ():
+            if event.type == "member_hired":
+                self._names[event.data["member"]] = event.data["name"]
+            if (
+                event.type == "model_refused"
+                and event.at >= self._began
+                and event.data["reason"] != self._refusal
+            ):
+                self._refusal = event.data["reason"]
+                self.write(f"  {self._refusal}")
         for line in self._cursor.new():
             self._show(self._record, line)
         if self._status:
             turns = sum(run.turns for run in self._runs.values())
             calls = sum(run.tool_calls for run in self._runs.values())
-            elapsed = duration(time.monotonic() - self._began)
+            elapsed = duration(time.time() - self._began)
             self._status.update(
                 f"{turns} turns · {calls} tool calls · {elapsed} · ${self._record.fold().cost_usd:.2f}"
             )
 
     def _show(self, record: TaskRecord, line: Line) -> None:
         run = record.fold().runs.get(run_of(line))
-        who = f"[{run.member}] " if run and run.member else ""
+        who = f"[{self._names.get(run.member, run.member)}] " if run and run.member else ""
         indent = "    " if run and run.parent else "  "
         if "task" in (sub_agent := line.get("covey_sub_agent", {})):
             label = "setup" if run and run.kind == "setup" else "sub-run"
             self.write(f"{indent[2:]}{who}{label} in {sub_agent['dir']}: {one_line(sub_agent['task'], 70)}")
+        if line.get("subtype") == "api_retry":
+            retry = f"try {line.get('attempt')} of {line.get('max_retries')}, HTTP {line.get('error_status')}"
+            self.write(f"{indent}{who}The model API failed ({one_line(retry, 60)}).")
         self._runs[run_of(line)].observe(line)
         for step in steps(line):
             if isinstance(step, ToolCall):

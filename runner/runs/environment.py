@@ -39,6 +39,8 @@ def build_environment(
             # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
             "PATH": f"{_SYSTEM_PATH}:{HOME}/.local/bin",
             "npm_config_cache": f"{HOME}/.cache/npm",
+            # The system's Python is read-only, so this lets a plain `pip install` go to the home.
+            "PIP_BREAK_SYSTEM_PACKAGES": "1",
             "GOMODCACHE": f"{HOME}/.cache/go-mod",
         }
     else:

@@ -168,3 +168,22 @@ def test_a_probe_names_the_default_branch_and_stores_nothing(site):
     source = site.source(site.repo())
     assert (probe(source), default_branch(source)) == ("reachable, default branch main", "main")
     assert not list(site.state.root.iterdir())
+
+
+def test_a_partial_clone_is_checked_out_without_history(site, tmp_path):
+    origin = site.repo()
+    first = git(origin, "rev-parse", "HEAD")
+    commit_files(origin, {"b.txt": "newer\n"})
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--quiet", "--filter=blob:none", origin.as_uri(), "partial")
+    partial = tmp_path / "partial"
+    before = fingerprint(partial)
+
+    made = site.check_out(partial)
+    with pytest.raises(UsageError, match="partial clone that lacks"):
+        site.check_out(partial, "t2", ref=first)
+
+    assert "no history" in made.notes[0] and fingerprint(partial) == before
+    write_files(made.checkout.path, {"b.txt": "ours\n"})
+    apply_changes(made.checkout, compute_changes(made.checkout), partial)
+    assert (partial / "b.txt").read_text() == "ours\n"

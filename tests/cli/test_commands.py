@@ -2,6 +2,7 @@
 
 import os
 import pty
+import socket
 import subprocess
 from pathlib import Path
 
@@ -155,6 +156,7 @@ def test_gc_lists_first_and_keeps_what_can_be_resumed(covey, model, shop):
 
     assert covey.json("gc") == []
     assert tasks[0]["task"] in covey("gc", "--older-than", "0").stdout and left() == [True, True, True]
+    assert {item["kind"] for item in covey.json("gc", "--caches", "--yes")} == {"cache"} and all(left())
     covey("gc", "--older-than", "0", "--yes")
     assert left() == [False, True, True] and len(covey.json("ls")) == 3
 
@@ -173,3 +175,25 @@ def test_each_commands_help_has_examples():
     assert [
         leaf.name for leaf in leaves(typer.main.get_command(app)) if "Examples:" not in (leaf.epilog or "")
     ] == []
+
+
+def test_a_model_api_that_cannot_be_reached_is_named_at_once(covey, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        process = covey.start("run", "Anything")
+
+        assert "Connection refused" in next(line for line in process.stderr if "model API at" in line)
+        assert "HTTP 502" in next(line for line in process.stderr if "try 1 of" in line)
+
+
+def test_a_base_url_may_end_in_v1(covey, model):
+    model.on("WORK", say("Done"))
+    covey.json("run", "WORK", env={"ANTHROPIC_BASE_URL": f"{model.url}/v1/"})
+    assert model.requests[0].path.startswith("/v1/messages")
+
+
+def test_doctor_finds_a_missing_brief_before_the_night_does(covey):
+    covey.configure('[agents.night]\nbrief = "night.md"')
+    done = covey("doctor")
+    assert done.returncode == 1 and "night.md" in done.stdout
