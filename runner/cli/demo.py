@@ -1,6 +1,6 @@
 """`demo`."""
 
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -19,26 +19,10 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the main job on a sample project, with no key and no network."""
-    from runner.cli.demo_stage import play_job
+    from runner.cli.demo_stage import play_job, play_team
 
     if team and live:
         raise UsageError("The team demo is always scripted. For a real team, use `covey team start`.")
     if team:
-        _play_team(as_json)
+        play_team(as_json)
     play_job(live=live, as_json=as_json)
-
-
-def _play_team(as_json: bool) -> NoReturn:
-    from runner.cli.demo_stage import AGENT, report, staged
-    from runner.cli.driving import drive
-    from runner.cli.team import print_chart
-    from runner.demo.team import OBJECTIVE, script_team
-    from runner.record.model import TaskRequest
-    from runner.team.work import work_as_team
-
-    request = TaskRequest("team", OBJECTIVE, AGENT)
-    with staged(script_team) as stage:
-        state = drive(stage.settings, lambda driver: driver.start(request, work_as_team))
-    if not as_json:
-        print_chart(state)
-    report(stage, state, as_json)

@@ -10,11 +10,13 @@ from typing import Any, NoReturn
 import typer
 from pydantic import SecretStr
 
+from runner.cli.chart import team_fields
 from runner.cli.common import note, print_json, say
 from runner.cli.driving import drive
 from runner.cli.summary import print_summary
 from runner.demo import job, sample
 from runner.demo.model import ScriptedModel
+from runner.demo.team import OBJECTIVE, script_team
 from runner.gates.credential import require_credential
 from runner.record.model import TaskRequest, TaskState
 from runner.record.store import TaskStore
@@ -24,6 +26,7 @@ from runner.sandbox.image import build_image
 from runner.service.timeline.export import write_timeline
 from runner.settings import Agent, Project, Settings, load_settings
 from runner.tasks.outer import work_alone
+from runner.team.work import work_as_team
 
 AGENT = "demo"
 _LIVE_MODEL = "haiku"
@@ -78,6 +81,13 @@ def play_job(*, live: bool, as_json: bool) -> NoReturn:
     report(stage, state, as_json)
 
 
+def play_team(as_json: bool) -> NoReturn:
+    request = TaskRequest("team", OBJECTIVE, AGENT)
+    with staged(script_team) as stage:
+        state = drive(stage.settings, lambda driver: driver.start(request, work_as_team))
+    report(stage, state, as_json)
+
+
 def report(stage: Stage, state: TaskState, as_json: bool) -> NoReturn:
     """The branches are read back from the remote. The demo succeeds only if one is there."""
     timeline = stage.remote.with_name("timeline.html")
@@ -86,7 +96,7 @@ def report(stage: Stage, state: TaskState, as_json: bool) -> NoReturn:
     branches = {name: commit for name, commit in map(str.split, heads.splitlines()) if name != "main"}
     if as_json:
         places = {"remote": str(stage.remote), "branches": branches, "timeline": str(timeline)}
-        print_json({**task_fields(state), "scripted": stage.scripted, **places})
+        print_json({**task_fields(state), **team_fields(state), "scripted": stage.scripted, **places})
     else:
         print_summary(state)
         say(f"\nOn the sample's remote, {stage.remote}", bold=True)

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import typer
 
+from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
 from runner.record.model import ChangeLists, TaskState
 from runner.results import code_fields, task_fields
@@ -17,7 +18,9 @@ _COLORS = {"done": "green", "blocked": "yellow", "escalated": "yellow", "stopped
 
 def finish(state: TaskState, as_json: bool) -> NoReturn:
     if as_json:
-        print_json(code_fields(state) if state.request.kind == "code" else task_fields(state))
+        print_json(
+            code_fields(state) if state.request.kind == "code" else task_fields(state) | team_fields(state)
+        )
     else:
         print_summary(state)
     raise typer.Exit(0 if state.status == "done" else 1)
@@ -25,17 +28,20 @@ def finish(state: TaskState, as_json: bool) -> NoReturn:
 
 def print_summary(state: TaskState) -> None:
     outcome = state.outcome
+    print_chart(state)
     if outcome.result:
         say(f"\n{outcome.result.strip()}")
     latest = {run.checkout: run.changes for run in state.runs.values() if run.checkout and run.changes}
+    names = {member["id"]: member["name"] for member in team_fields(state).get("members", ())}
+    owners = {run.checkout: f" of {names[run.member]}" if run.member else "" for run in state.runs.values()}
     for checkout, changes in latest.items():
-        say(f"\nChanges in {checkout.rpartition('/')[2]}", bold=True)
+        say(f"\nChanges in {checkout.rpartition('/')[2]}{owners[checkout]}", bold=True)
         print_changes(changes)
     if refused := state.refused_hosts:
         say("\nRefused connections", bold=True)
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
     seconds = (state.ended or state.created) - (state.started or state.created)
-    facts = f"{state.turns} turns, {duration(seconds)}, ${state.cost_usd:.4f}"
+    facts = f"{state.turns} turn{'s' * (state.turns != 1)}, {duration(seconds)}, ${state.cost_usd:.4f}"
     say(f"\n{state.status}: {facts}", color=_COLORS.get(state.status, "red"), bold=True)
     for text in filter(None, (outcome.error, outcome.question)):
         say(text)
@@ -52,6 +58,8 @@ def print_changes(changes: ChangeLists) -> None:
     _print_rows("changed  ", changes.changed_files)
     _print_rows("deleted  ", changes.deleted)
     _print_rows("hidden   ", changes.hidden)
+    if changes.hidden:
+        say("  (An ignore rule keeps hidden files out of the patch and of `covey apply`.)")
     _print_rows("problem  ", changes.problems, "red")
     _print_rows("note     ", changes.notes)
 

@@ -130,7 +130,7 @@ def stop(
     if member is None and not id.startswith("m-"):
         _stop_task(open_task(id), as_json)
         return
-    from runner.cli.team import print_status
+    from runner.cli.chart import print_status
     from runner.locate import find_state
     from runner.record.store import TaskStore
     from runner.team.stopping import find_member, stop_branch, task_of
