@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import multiprocessing
 import socket
 import statistics
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,6 +25,9 @@ from runner.settings import Settings
 ROUNDS = 200
 TARGET_RATIO = 1.5
 TARGET_SECONDS = 0.005
+
+# The caller and the model get processes of their own, as in real use, and not a share of the gateway's.
+_FORK = multiprocessing.get_context("fork")
 
 _REPLY = (
     b'data: {"type":"message_start","message":{"usage":{"input_tokens":1,"output_tokens":1}}}\n\n'
@@ -66,11 +70,12 @@ class _Model(BaseHTTPRequestHandler):
 @contextmanager
 def _upstream() -> Iterator[int]:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        process = _FORK.Process(target=server.serve_forever, daemon=True)
+        process.start()
         try:
             yield server.server_address[1]
         finally:
-            server.shutdown()
+            process.terminate()
 
 
 def _first_byte(port: int, target: str, body: bytes) -> float:
@@ -112,7 +117,8 @@ def _added(upstream: int, proxy: int, gateway: int, body: bytes) -> tuple[float,
 async def _latency(directory: Path, upstream: int, proxy: int, body: bytes) -> tuple[float, float]:
     async with AsyncExitStack() as stack:
         gateway = await _gateway(stack, directory, upstream, "t")
-        return await asyncio.to_thread(_added, upstream, proxy, gateway, body)
+        caller = stack.enter_context(ProcessPoolExecutor(1, _FORK))
+        return await asyncio.wrap_future(caller.submit(_added, upstream, proxy, gateway, body))
 
 
 def measure() -> list[tuple[str, float, float, float]]:
