@@ -1,7 +1,9 @@
 """The one way from a call to an action, by HTTP and by MCP alike."""
 
+import asyncio
 import difflib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,15 +12,27 @@ from runner.actions.base import Action, Caller, Plan
 from runner.actions.permission import Denied, Pending, judge, objection
 from runner.errors import CoveyError, UsageError
 from runner.logs import logger
+from runner.policy.catalog import has_project
 from runner.policy.guards import is_offered
 from runner.runs.failure import reason
-from runner.runs.stopping import in_thread
+from runner.runs.stopping import alongside, in_thread, to_the_end
 from runner.text import one_line
 
 MAX_CALLS = 5000
 """Per run, so that a flood cannot fill the event log."""
 
+WRITE_GRACE_SECONDS = 5.0
+"""How long a write to a target system goes on without its caller, so that its true outcome is recorded."""
+
+_WRITES = ("commit", "comment", "create_merge_request", "create_pull_request")
+
 Json = dict[str, Any]
+
+
+@dataclass
+class _Call:
+    hung_up: asyncio.Event = field(default_factory=asyncio.Event)
+    writing: bool = False
 
 
 class Dispatcher:
@@ -26,6 +40,7 @@ class Dispatcher:
         self._caller = caller
         self._actions = {action.name: action for action in actions}
         self._calls = 0
+        self._open: set[asyncio.Task[Json]] = set()
 
     def all(self) -> Sequence[Action]:
         return list(self._actions.values())
@@ -37,10 +52,26 @@ class Dispatcher:
         self._calls += 1
         if self._calls > MAX_CALLS:
             return {"status": "error", "error": f"This run has made its {MAX_CALLS} calls. End your turn."}
+        call = _Call()
+        work = asyncio.create_task(self._recorded(action, params, call))
+        self._open.add(work)
+        work.add_done_callback(self._open.discard)
+        async with alongside(_cancel_on_hang_up(work, call)):
+            return await to_the_end(work, call.hung_up)
+
+    async def settled(self) -> None:
+        """Return once every call has been recorded."""
+        if self._open:
+            await asyncio.wait(self._open)
+
+    async def _recorded(self, action: str, params: Json, call: _Call) -> Json:
         outcome: Json = {"status": "error", "error": "The caller hung up."}
         try:
-            outcome = _redact(await self._outcome(action, params), self._caller.task.settings.secrets())
-            return outcome
+            outcome = _redact(await self._outcome(action, params, call), self._caller.task.settings.secrets())
+        except asyncio.CancelledError:
+            if call.writing:
+                outcome["error"] += " The write was cut off, and may have landed: check the target system."
+            raise
         finally:
             detail = outcome.get("error") or outcome.get("reason") or _brief(outcome.get("data"))
             self._caller.task.record.log.append(
@@ -50,10 +81,11 @@ class Dispatcher:
                 status=outcome["status"],
                 detail=one_line(detail, 500),
             )
+        return outcome
 
-    async def _outcome(self, name: str, params: Json) -> Json:
+    async def _outcome(self, name: str, params: Json, call: _Call) -> Json:
         try:
-            return await self._perform(self._find(name), params)
+            return await self._perform(self._find(name), params, call)
         except ValidationError as error:
             return {"status": "error", "error": _explain(self._actions[name], error)}
         except (CoveyError, OSError) as error:
@@ -65,7 +97,7 @@ class Dispatcher:
                 "error": f"The runner failed on {name} ({type(error).__name__}). Report it.",
             }
 
-    async def _perform(self, action: Action, params: Json) -> Json:
+    async def _perform(self, action: Action, params: Json, call: _Call) -> Json:
         if not self._can_pass(action):
             # No params could help, so say that and not what is wrong with them.
             unprepared = Plan(_never, params)
@@ -81,6 +113,7 @@ class Dispatcher:
                     key = pending.correlation_key
                     return {"status": "pending_approval", "approval_id": approval, "correlation_key": key}
                 case None:
+                    call.writing = _writes(action)
                     return {"status": "ok", "data": await plan.perform()}
 
     def _can_pass(self, action: Action) -> bool:
@@ -94,6 +127,17 @@ class Dispatcher:
         near = difflib.get_close_matches(name[:100], names, 1)
         advice = f"Did you mean {near[0]}?" if near else f"You have: {', '.join(names)}."
         raise UsageError(f"There is no action {one_line(name, 100)!r}. {advice}")
+
+
+def _writes(action: Action) -> bool:
+    return action.bridged or (has_project(action.name) and action.name.partition(":")[2] in _WRITES)
+
+
+async def _cancel_on_hang_up(work: asyncio.Task[Json], call: _Call) -> None:
+    await call.hung_up.wait()
+    if call.writing:
+        await asyncio.sleep(WRITE_GRACE_SECONDS)
+    work.cancel()
 
 
 async def _never() -> None:

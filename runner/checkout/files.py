@@ -6,12 +6,14 @@ import json
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError
+from runner.processes import POLL_SECONDS, give_up_if_unwanted
 
 VERSION = 1
 
@@ -30,6 +32,20 @@ def flocked(path: Path, operation: int = fcntl.LOCK_EX) -> Iterator[int]:
                 return
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def flocked_while_wanted(path: Path) -> Iterator[int]:
+    """As `flocked`, where the holder may be waiting for a server: a stop ends the wait for it."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                descriptor = stack.enter_context(flocked(path, fcntl.LOCK_EX | fcntl.LOCK_NB))
+                break
+            except BlockingIOError:
+                give_up_if_unwanted()
+                time.sleep(POLL_SECONDS)
+        yield descriptor
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:

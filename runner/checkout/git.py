@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.errors import TargetError, UsageError
+from runner.processes import run_process
 from runner.text import one_line
 
 _ENV = {
@@ -57,6 +58,8 @@ class Git:
     cwd: Path = Path("/")
     timeout: float = 3600
     umask: int = 0o022
+    interruptible: bool = False
+    """Whether a stop ends it. Local work is finished instead, so that a stopped run still gets its lists."""
 
     @classmethod
     def at(cls, git_dir: Path | None) -> "Git":
@@ -81,14 +84,14 @@ class Git:
     def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run git, and leave its exit status to the caller."""
         try:
-            return subprocess.run(
+            return run_process(
                 ["git", *args],
-                input=stdin,
-                capture_output=True,
+                stdin=stdin,
                 env=self._environment(),
                 cwd=self.cwd,
                 timeout=self.timeout,
                 umask=self.umask,
+                interruptible=self.interruptible,
             )
         except subprocess.TimeoutExpired:
             raise GitError(args[0], f"it did not end within {self.timeout:.0f} seconds") from None

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -118,6 +118,7 @@ def explained(error: GitError, source: Source, verb: str) -> TargetError:
 def connected(git: Git, source: Source) -> Git:
     """Git with this source's protocol and credentials, and no other's."""
     address = parse_address(source.url)
+    git = replace(git, interruptible=True)
     git = git.with_env(GIT_ALLOW_PROTOCOL="http:https" if address.scheme == "http" else address.scheme)
     if address.scheme == "ssh":
         return _over_ssh(git, source)

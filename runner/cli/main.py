@@ -77,10 +77,33 @@ def options(
         _log_to_stderr()
 
 
-def main() -> None:
-    seen: dict[str, object] = {}
+def _open_closed_streams() -> None:
+    """Else the next file opened takes a closed stream's number, and a command's output goes into it."""
+    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), fd)
+            setattr(sys, name, os.fdopen(fd, "w" if fd else "r"))
+
+
+def _run(seen: dict[str, object]) -> None:
     try:
         app(prog_name="covey", obj=seen)
+    except SystemExit as ending:
+        # Typer turns a closed pipe into status 1.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise ending.__context__ from None
+        sys.stdout.flush()
+        raise
+
+
+def main() -> None:
+    _open_closed_streams()
+    seen: dict[str, object] = {}
+    try:
+        _run(seen)
+    except BrokenPipeError:
+        # As if SIGPIPE had ended it. At a normal exit Python would flush again, and complain.
+        os._exit(141)
     except Exception as error:
         if seen.get("verbose"):
             import traceback

@@ -5,7 +5,7 @@ import os
 import queue
 import select
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from runner.errors import CoveyError
@@ -39,7 +39,7 @@ def _read_stdin() -> bytes:
         return b""
 
 
-def sink_to(fd: int, on_closed: asyncio.Event) -> Sink:
+def sink_to(fd: int, on_closed: Callable[[], None]) -> Sink:
     """Written by a daemon thread: a slow reader holds back the command, but not the gates or the exit."""
     loop = asyncio.get_running_loop()
     chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -53,7 +53,7 @@ def sink_to(fd: int, on_closed: asyncio.Event) -> Sink:
     async def sink(chunk: bytes) -> None:
         chunks.put(chunk)
         if isinstance(error := await results.get(), BrokenPipeError):
-            on_closed.set()
+            on_closed()
         elif error:
             raise CoveyError(f"The command's output cannot be written: {error.strerror}. Send it elsewhere.")
 

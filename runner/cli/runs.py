@@ -108,6 +108,7 @@ def exec_(
 
     Its streams and exit status are passed on. 125 means that the runner refused or failed.
     """
+    import errno
     import shlex
 
     from runner.cli.driving import drive
@@ -124,12 +125,21 @@ def exec_(
     if repo is None and (ref or include_uncommitted):
         raise UsageError("--ref and --include-uncommitted need a repository. Add --repo.")
 
+    reader_left = False
+
     async def begin(driver: Driver) -> TaskState:
-        program = Command(tuple(command), stdin_chunks(), sink_to(1, driver.stop), sink_to(2, driver.stop))
+        def on_closed() -> None:
+            nonlocal reader_left
+            reader_left = True
+            driver.stop.set()
+
+        program = Command(tuple(command), stdin_chunks(), sink_to(1, on_closed), sink_to(2, on_closed))
         work = Exec(program, None if repo is None else Repo(repo, ref, include_uncommitted))
         return await driver.start(TaskRequest("exec", shlex.join(command), "default", policy, budget), work)
 
     state = drive(load_settings(), begin, live=False)
+    if reader_left:
+        raise BrokenPipeError(errno.EPIPE, "The reader has left")
     if state.outcome.error:
         note(f"covey: {state.outcome.error}")
     if refused := state.refused_hosts:

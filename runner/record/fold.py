@@ -24,8 +24,11 @@ class TaskFold:
             if self._state:
                 _apply(self._state, event)
             elif event.type == "task_created":
-                outcome = Outcome("queued" if event.data.get("queued") else "running")
-                self._state = TaskState(self._task, _build(TaskRequest, event.data), event.at, outcome)
+                queued = bool(event.data.get("queued"))
+                outcome = Outcome("queued" if queued else "running")
+                self._state = TaskState(
+                    self._task, _build(TaskRequest, event.data), event.at, outcome, queued
+                )
         return self._state
 
 

@@ -133,6 +133,7 @@ class TaskState:
     request: TaskRequest
     created: float
     outcome: Outcome
+    was_queued: bool = False
     started: float | None = None
     """When it was last started or resumed."""
     ended: float | None = None
@@ -183,4 +184,7 @@ class TaskState:
 
     @property
     def resumable(self) -> bool:
-        return self.request.kind != "exec" and self.status not in {*LIVE, "queued", "done", "refused"}
+        if self.status == "refused":
+            # The cause may pass. Only a person who was refused at once has nothing to lose by asking anew.
+            return self.was_queued or self.starts > 1
+        return self.request.kind != "exec" and self.status not in {*LIVE, "queued", "done"}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.errors import CoveyError, RefusedError, UsageError
+from runner.errors import CoveyError, UsageError
 from runner.sandbox import container, recipe
 from runner.sandbox.daemon import Daemon
 from runner.sandbox.listeners import serving
@@ -17,7 +17,7 @@ from runner.sandbox.slots import Slot, Slots
 from runner.sandbox.spec import Exit, Gate, SandboxSpec, Streams
 from runner.sandbox.support import EngineInfo, engine_problem, runtime_problem
 from runner.sandbox.waiting import blocking
-from runner.sandbox.watch import Watch, free_disk
+from runner.sandbox.watch import Watch, require_free_disk
 from runner.state import StateDir
 
 
@@ -102,11 +102,7 @@ class DockerEngine:
             raise UsageError("There is no command to run. Name one.")
         info = self.check(spec.runtime)
         image = self._inspect(spec.image)
-        if (free := free_disk(self.state.root)) < spec.min_free_disk:
-            raise RefusedError(
-                f"The disk of {self.state.root} has {free >> 20} MiB free, less than min_free_disk "
-                f"({spec.min_free_disk >> 20} MiB). Free some space, for example with `covey gc`."
-            )
+        require_free_disk(self.state.root, spec.min_free_disk)
         slot = sandbox.slot = self._slots.claim(spec.name)
         mounts = [*spec.mounts, *slot.furnish(spec)]
         prepare_mount_points(mounts, spec.work_dir)

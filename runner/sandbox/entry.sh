@@ -18,11 +18,22 @@ lifeline() {
     socat UNIX-CONNECT:/run/covey/lifeline.sock "EXEC:/bin/sh $0 watch-lifeline,nofork" || kill -KILL -1
 }
 
+relay() {
+    socat -d -d -b 262144 -t 60 "TCP4-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=1024" \
+        "UNIX-CONNECT:/run/covey/$1.sock"
+}
+
+# socat exits when it cannot fork, as at the process limit. So would this shell, but for `command`.
+keep_relay() {
+    relay "$1" 2>&1 >/dev/null
+    exec >/dev/null 2>&1
+    while :; do command eval 'sleep 0.1; relay "$1"'; done
+}
+
 start_helpers() {
     trap '' PIPE
     for port in $ports; do
-        socat -d -d -b 262144 -t 60 "TCP4-LISTEN:$port,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=1024" \
-            "UNIX-CONNECT:/run/covey/$port.sock" 2>&1 >/dev/null &
+        keep_relay "$port" &
     done
     lifeline >/dev/null 2>&1 &
 }

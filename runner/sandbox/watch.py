@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.errors import RefusedError
 from runner.sandbox.attach import Call, Output, dropped
 from runner.sandbox.daemon import CALL_TIMEOUT, Daemon, socket_path
 from runner.sandbox.listeners import lifeline_closed
@@ -24,6 +25,14 @@ _KILLED = 137
 
 def free_disk(path: Path) -> int:
     return shutil.disk_usage(path).free
+
+
+def require_free_disk(path: Path, floor: int) -> None:
+    if (free := free_disk(path)) < floor:
+        raise RefusedError(
+            f"The disk of {path} has {free >> 20} MiB free, less than min_free_disk "
+            f"({floor >> 20} MiB). Free some space, for example with `covey gc`."
+        )
 
 
 @dataclass(frozen=True)

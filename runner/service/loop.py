@@ -66,7 +66,7 @@ class Loop:
         return next_due(beat.heartbeat, self._handled[beat.name])
 
     def _look(self) -> list[str]:
-        """The tasks to start. Broken settings, a missing engine or a low disk raise, and leave them queued."""
+        """The tasks to start. Bad settings, no engine or a low disk raise, and leave them queued."""
         self.rows = self._index.rows()
         if (stamp := self._stamp()) != self._settings_stamp:
             self.settings = load_settings().model_copy(update={"state_dir": self.settings.state_dir})

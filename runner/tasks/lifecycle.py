@@ -19,6 +19,7 @@ from runner.runs.failure import reason
 from runner.runs.stopping import alongside, to_the_end
 from runner.sandbox.docker_engine import DockerEngine
 from runner.sandbox.spec import Engine
+from runner.sandbox.watch import require_free_disk
 from runner.settings import Agent, Settings
 
 Work = Callable[[TaskContext, TaskState | None, asyncio.Event], Awaitable[Outcome]]
@@ -79,6 +80,7 @@ class Driver:
         personal = request.kind in {"code", "exec"} and request.agent not in settings.agents
         agent = Agent() if personal else settings.agent(request.agent)
         policy = task_policy(settings, agent, request.policy)
+        require_free_disk(settings.state.root, settings.min_free_disk)
         if request.kind != "exec":
             require_credential(settings)
             self.engine.image(settings.image)

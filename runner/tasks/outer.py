@@ -22,6 +22,7 @@ from runner.runs.context import TaskContext
 from runner.runs.policy import warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
+from runner.runs.stopping import to_the_end
 from runner.sandbox.spec import HOME
 from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
 from runner.tasks.status_line import read_status
@@ -95,7 +96,11 @@ async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
         *seat.actions,
     ]
     async with bridged_actions(task.settings, task.agent, task.notify) as bridged:
-        yield Dispatcher(caller, [*own, *bridged])
+        dispatcher = Dispatcher(caller, [*own, *bridged])
+        try:
+            yield dispatcher
+        finally:
+            await to_the_end(dispatcher.settled())
 
 
 def outcome_of(result: RunResult, record: TaskRecord, member: str | None = None) -> Outcome:

@@ -78,3 +78,17 @@ def test_the_recording_stops_at_its_cap_and_says_so(tmp_path):
     *kept, last = RecordingCursor(path).new()
 
     assert len(kept) == 13 and last["subtype"] == "full" and "2,000 bytes" in last["text"]
+
+
+def test_a_refusal_is_final_only_for_a_task_that_never_waited_or_ran(state):
+    store, request = TaskStore(state), TaskRequest("run", "Work")
+    with store.begin(request) as new, store.begin(request) as resumed:
+        new.end(Outcome("refused"))
+        resumed.end(Outcome("blocked"))
+    queued = store.enqueue(request)
+    for record in (resumed, queued):
+        with record.started(lambda _: None):
+            record.end(Outcome("refused"))
+
+    assert [record.state().resumable for record in (new, resumed, queued)] == [False, True, True]
+    assert not any(record.state().ready for record in (new, resumed, queued))

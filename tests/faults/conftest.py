@@ -1,0 +1,21 @@
+"""COVEY_SOAK=1 runs the long form. FAULTS_SEED repeats a run's choices."""
+
+import random
+from contextlib import closing
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support.faults")
+
+from tests.support.faults import SEED, Scene  # noqa: E402
+
+
+def pytest_report_header():
+    return f"faults: FAULTS_SEED={SEED}"
+
+
+@pytest.fixture
+def scene(request, covey, model, shop, tmp_path):
+    print(f"FAULTS_SEED={SEED}")
+    with closing(Scene(covey, model, tmp_path, random.Random(f"{SEED} {request.node.name}"))) as scene:
+        yield scene
