@@ -77,7 +77,7 @@ class Connection:
         text = "\n".join(map(_text_of, result.content))
         if result.is_error:
             raise TargetError(f"{self.name}:{tool} failed: {self._describe(text or 'it gave no reason')}")
-        return _data(self._scrubbed(text), result.structured_content)
+        return _data(text, result.structured_content, self._scrubbed)
 
     async def close(self) -> None:
         self._scope.cancel()
@@ -212,13 +212,13 @@ def _text_of(block: types.ContentBlock) -> str:
     return f"[{block.type} left out: only text is passed on]"
 
 
-def _data(text: str, structured: Any) -> dict[str, Any]:
+def _data(text: str, structured: Any, scrubbed: Callable[[str], str]) -> dict[str, Any]:
     if structured is None:
-        return {"text": cut(text, MAX_RESULT)}
+        return {"text": cut(scrubbed(text), MAX_RESULT)}
     encoded = json.dumps(structured, ensure_ascii=False)
     if len(text) + len(encoded) <= MAX_RESULT:
-        return {"text": text, "structured": structured}
-    return {"text": cut(text or encoded, MAX_RESULT)}
+        return {"text": scrubbed(text), "structured": structured}
+    return {"text": cut(scrubbed(text or encoded), MAX_RESULT)}
 
 
 def _last_line(stderr: IO[bytes]) -> str:

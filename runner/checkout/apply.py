@@ -1,6 +1,8 @@
 """Brings a checkout's changes into the user's own working copy."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -84,12 +86,24 @@ def _require_writable(root: Path, paths: Collection[str]) -> None:
 
 
 def _write(git: Git, root: Path, steps: Mapping[str, Difference]) -> None:
+    """Every file is written aside first, so a filter that fails or a full disk costs the user nothing."""
     removed = {path for path, step in steps.items() if step.new.mode == ABSENT}
-    for path in removed:
-        if holds_file(root, path):
-            (root / path).unlink()
-        # Like git, leave no directory that only the removed files kept, and keep a filled submodule.
-        for directory in reversed([*parents_of(path), path]):
-            with suppress(OSError):
-                (root / directory).rmdir()
-    git.run("checkout-index", "--force", "-z", "--stdin", stdin=join_nul(sorted(steps.keys() - removed)))
+    written = sorted(steps.keys() - removed)
+    with tempfile.TemporaryDirectory(dir=root, prefix=".covey-apply-") as aside:
+        git.run("checkout-index", f"--prefix={aside}/", "-z", "--stdin", stdin=join_nul(written))
+        for path in removed:
+            _remove(root, path)
+        for path in written:
+            if (root / path).is_dir() and not (root / path).is_symlink():
+                shutil.rmtree(root / path)  # Only empty directories: a file in it was an obstacle.
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(os.path.join(aside, path), root / path)
+
+
+def _remove(root: Path, path: str) -> None:
+    if holds_file(root, path):
+        (root / path).unlink()
+    # Like git, leave no directory that only the removed files kept, and keep a filled submodule.
+    for directory in reversed([*parents_of(path), path]):
+        with suppress(OSError):
+            (root / directory).rmdir()

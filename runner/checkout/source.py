@@ -88,6 +88,13 @@ def default_branch(source: Source) -> str:
     return branch
 
 
+def is_copy_of(root: Path, url: str, commit: str | None) -> bool:
+    """Whether a working copy has that commit, or that URL as a remote."""
+    if commit and Git.of_user(root).commit_id(commit):
+        return True
+    return any(parse_address(url).same_repository(spelling) for spelling in _other_spellings(root))
+
+
 def is_partial_clone(source: Source) -> bool:
     """Such a clone lacks the files of older commits, and git will not fetch them on another's behalf."""
     marks = r"^(remote\..*\.promisor|extensions\.partialclone)$"

@@ -95,8 +95,7 @@ def apply(
     from runner.sandbox.docker_engine import DockerEngine
 
     known = _find(task_id)
-    origin = Path(known.url)
-    target = to or (origin if origin.is_absolute() and (origin / ".git").exists() else Path.cwd())
+    target = to or _working_copy(known)
     with lock_checkout(known, DockerEngine(find_state()).reap):
         found = compute_changes(known)
         apply_changes(known, found, target)
@@ -107,6 +106,18 @@ def apply(
     else:
         say(f"Applied to {target}, unstaged:", bold=True)
         print_changes(lists_of(found))
+
+
+def _working_copy(known: "Checkout") -> Path:
+    from runner.checkout.source import is_copy_of, repository_root
+
+    origin = Path(known.url)
+    if origin.is_absolute() and (origin / ".git").exists():
+        return origin
+    root = repository_root(Path.cwd(), known.state)
+    if not is_copy_of(root, known.url, known.upstream):
+        raise UsageError(f"{root} is not a copy of {known.url}. Go to one, or name the place with --to.")
+    return root
 
 
 def _find(name: str) -> "Checkout":

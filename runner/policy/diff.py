@@ -33,8 +33,8 @@ Gain = tuple[str, str, str]
 
 def diff(old: Policy, new: Policy) -> list[Change]:
     """The wider changes, then the narrower ones."""
-    wider = [*_gains(old, new), *_unordered(old, new)]
-    narrower = [*_gains(new, old), *_dropped_variables(old, new)]
+    wider = [*_gains(old, new), *_default_turns(old, new), *_unordered(old, new)]
+    narrower = [*_gains(new, old), *_default_turns(new, old)]
     return [Change("wider", *gain) for gain in wider] + [Change("narrower", *gain) for gain in narrower]
 
 
@@ -137,6 +137,10 @@ def _unordered(old: Policy, new: Policy) -> Iterator[Gain]:
             if old.run(kind).env.get(name) != value:
                 key = f"{kind}.env.{name}"
                 yield key, f"a run that sees {name}={masked(name, value)}", new.origins.get(key, "")
+        # A variable can hold a tool back, as npm_config_ignore_scripts does.
+        for name in sorted(old.run(kind).env.keys() - new.run(kind).env.keys()):
+            key = f"{kind}.env.{name}"
+            yield key, f"a run without {name}", old.origins.get(key, "")
 
 
 def _unpriced(old: Policy, new: Policy) -> Iterator[Gain]:
@@ -146,10 +150,13 @@ def _unpriced(old: Policy, new: Policy) -> Iterator[Gain]:
         yield key, f"perhaps more of {model} for a budget, as only one of the two prices it", origin
 
 
-def _dropped_variables(old: Policy, new: Policy) -> Iterator[Gain]:
+def _default_turns(base: Policy, other: Policy) -> Iterator[Gain]:
+    """Setting `max_turns` moves the default too, which can rise while the most falls."""
     for kind in get_args(RunKind):
-        for name in sorted(old.run(kind).env.keys() - new.run(kind).env.keys()):
-            yield f"{kind}.env.{name}", f"a run that sees {name}", old.origins.get(f"{kind}.env.{name}", "")
+        less, more, key = base.run(kind), other.run(kind), f"{kind}.max_turns"
+        if more.turns(None) > less.turns(None) and more.turns(MAX_TURNS) <= less.turns(MAX_TURNS):
+            example = f"{more.turns(None)} turns unasked (the other gives {less.turns(None)})"
+            yield key, example, other.origins.get(key) or base.origins.get(key, "")
 
 
 class RuleIndex:

@@ -5,8 +5,9 @@ import pytest
 from runner.checkout.apply import apply_changes
 from runner.checkout.changes import compute_changes
 from runner.checkout.trees import Conflict
+from runner.errors import CoveyError
 from tests.support.git import commit_files, git, write_files
-from tests.support.git_site import LINES, fingerprint
+from tests.support.git_site import FILES, LINES, fingerprint
 
 
 def apply(checkout, target):
@@ -76,3 +77,18 @@ def test_a_working_copy_with_crlf_keeps_it(site):
     write_files(checkout.path, {"b.txt": "b\nmore\n"})
     apply(checkout, repo)
     assert (repo / "b.txt").read_bytes() == b"b\r\nmore\r\n"
+
+
+def test_a_write_that_fails_leaves_the_users_files_as_they_were(site):
+    repo = site.repo({**FILES, ".gitattributes": "a.txt filter=broken\n"})
+    checkout = site.checkout(repo)
+    for key, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
+        git(repo, "config", f"filter.broken.{key}", value)
+    write_files(checkout.path, {"a.txt": LINES + "run\n", "b.txt": None})
+    write_files(repo, {"a.txt": "mine\n" + LINES})
+    before = fingerprint(repo)
+
+    with pytest.raises(CoveyError, match="broken"):
+        apply(checkout, repo)
+
+    assert fingerprint(repo) == before and not list(repo.glob(".covey*"))

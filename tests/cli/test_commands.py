@@ -197,3 +197,15 @@ def test_doctor_finds_a_missing_brief_before_the_night_does(covey):
     covey.configure('[agents.night]\nbrief = "night.md"')
     done = covey("doctor")
     assert done.returncode == 1 and "night.md" in done.stdout
+
+
+def test_apply_takes_the_current_directory_only_if_it_is_a_copy(covey, shop, tmp_path):
+    checkout = covey.json("checkout", "shop")["path"]
+    Path(checkout, "new").touch()
+    git(tmp_path, "clone", "-q", shop, "clone")
+    unrelated = make_repo(tmp_path / "unrelated", {"a": "a"})
+
+    assert "is not a copy" in covey("apply", checkout, cwd=unrelated).stderr
+    assert covey("apply", checkout, cwd=tmp_path / "clone/tests").returncode == 0
+
+    assert (tmp_path / "clone/new").exists() and not (unrelated / "new").exists()

@@ -39,7 +39,8 @@ def guards(*rules):
         ('runtime = "runsc"', "", "kernel"),
         ('sub.harness = "instructions"', "", "hooks"),
         ("", 'sub.home = "shared"', "wiki"),
-        ("sub.max_turns = 199", "", "200 turns"),
+        ("sub.max_turns = 60", "", "200 turns"),
+        ("", "sub.max_turns = 200", "200 turns unasked"),
         ("", 'sub.limits.memory = "5g"', "5 GiB"),
         ("", "team.reserve = 0.1", "90%"),
         ('models.allow = ["claude-*"]', "", "the model x"),
@@ -49,7 +50,6 @@ def guards(*rules):
             "models.prices.m = { input = 1, output = 1 }",
             "output",
         ),
-        ("", 'sub.env.A = "1"', "sees A"),
         (guards(("deny", "dev:*", "")), guards(("approve", "dev:*", "")), "dev:agent gets approve"),
         (
             guards(("deny", "dev:agent", "")),
@@ -72,7 +72,7 @@ def test_a_change_is_wider_one_way_and_narrower_the_other(changes, tight, loose,
     ("old", "new"),
     [
         ('sub.egress = ["*.a.test", "B.a.test"]', 'sub.egress = ["*.a.test:80", "*.a.test:443"]'),
-        ("", 'sub.max_turns = 200\nsub.limits = { memory = "4096 MB", timeout = "120m" }'),
+        ("", 'sub.limits = { memory = "4096 MB", timeout = "120m" }'),
         ("", guards(("allow", "git:*", ""), ("deny", "jira:*", ""))),
         (
             guards(("deny", "git:commit", 'when.paths = ["a", "b"]')),
@@ -188,3 +188,9 @@ def test_when_nothing_is_wider_no_request_passes_new_and_fails_old(part):
         elif part == "egress":
             assert not set(passing(new)) <= set(passing(old)), (before, after)
     assert not_wider > 80, "a diff that always says wider would prove nothing"
+
+
+def test_a_variable_that_comes_or_goes_is_wider(changes):
+    (added,), (dropped,) = changes("", 'sub.env.A = "1"'), changes('sub.env.A = "1"', "")
+    assert (added.direction, added.example) == ("wider", "a run that sees A=1")
+    assert (dropped.direction, dropped.example) == ("wider", "a run without A")
