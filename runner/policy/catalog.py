@@ -38,7 +38,7 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "team:nudge": ("member", "text"),
     "team:transcript": ("member", "steps"),
     "team:reassign": ("member", "reason", "text", "budget_usd"),
-    "team:dismiss": ("member",),
+    "team:dismiss": ("member", "reason"),
 }
 
 SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS)

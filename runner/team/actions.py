@@ -18,7 +18,7 @@ from runner.team.health import MAX_NUDGES
 from runner.team.hiring import Hiring
 from runner.team.journal import Journal, new_id
 from runner.team.limits import MAX_HOOK_BATCH, MAX_SENT
-from runner.team.model import Member, Report
+from runner.team.model import SUPERVISOR, Member, Report
 from runner.team.shift import Shift
 from runner.team.watch import overlap
 from runner.text import one_line
@@ -65,7 +65,7 @@ class Desk:
         async def prepare(_: Caller, params: P) -> AsyncIterator[Plan]:
             values = params.model_dump(mode="json", exclude_none=True)
             # A guard sees the name, however the call spelt the member.
-            if member := self._roster.find(values.get("member", "")):
+            if member := self._named(values.get("member", "")):
                 values["member"] = member.name
             yield Plan(lambda: perform(params), values)
 
@@ -93,7 +93,7 @@ class Desk:
             self._check_allowance()
             status: Status = "done" if params.status == "done" else "failed"
             self._journal.write("member_claimed", self._me, **asdict(_own(status, params.text)))
-            return {"next": "End your turn. This becomes your final report unless news reaches you first."}
+            return {"next": "End your turn. This becomes your final report."}
         if params.status == "blocked":
             return self._ask("blocked", params.text)
         self._check_allowance()
@@ -109,8 +109,8 @@ class Desk:
         return {"next": "End your turn. You are woken with the answer."}
 
     async def _status(self, _: p.Nothing) -> Json:
+        grantable = await self._hiring.grantable()
         roster, now = self._roster, time.time()
-        self._journal.catch_up()
         supervisor = roster.supervisor(self._me)
         peers = (
             [other for other in roster.subordinates(supervisor) if other is not self._me]
@@ -121,6 +121,7 @@ class Desk:
         return {
             "you": self._me.id,
             "available_usd": self._task.budget.available(self._me.account),
+            "grantable_usd": grantable,
             "members": [{key: value for key, value in fields.items() if key != "report"} for fields in rows],
         }
 
@@ -159,7 +160,7 @@ class Desk:
     async def _dismiss(self, params: p.Dismiss) -> Json:
         member = self._subordinate(params.member)
         ended = [other.name for other in self._roster.branch(member) if other.open]
-        await self._hiring.dismiss(member)
+        await self._hiring.dismiss(member, params.reason)
         return {"ended": ended}
 
     def _send(self, recipient: Member, kind: str, text: str, **more: Any) -> None:
@@ -174,9 +175,14 @@ class Desk:
         if self._me.sent >= MAX_SENT:
             raise RefusedError(f"You have sent your {MAX_SENT} messages. Say the rest in your last message.")
 
+    def _named(self, name: str) -> Member | None:
+        return self._roster.supervisor(self._me) if name.lower() == SUPERVISOR else self._roster.find(name)
+
     def _find(self, name: str) -> Member:
-        if member := self._roster.find(name):
+        if member := self._named(name):
             return member
+        if name.lower() == SUPERVISOR:
+            raise UsageError("You answer to the user. Use team:escalate.")
         raise UsageError(f"There is no member {one_line(name, 60)!r}. team:status lists them.")
 
     def _subordinate(self, name: str) -> Member:

@@ -36,7 +36,8 @@ class TeamFold:
                 roster.status = "running"
                 for member in roster.open_members():
                     member.wakings = 0
-                    member.phase = "queued" if member.phase == "running" else member.phase
+                    if member.phase == "running" or member.out_of_money:
+                        member.phase, member.out_of_money = "queued", None
             case "task_ended":
                 roster.status = data["status"]
             case "team_started":
@@ -121,6 +122,7 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
                 member.asking = None
         case "member_paused":
             member.phase, member.looping = data["phase"], None
+            member.out_of_money = data.get("out_of_money")
         case "member_turn_ended":
             member.last_words = data["text"]
         case "member_looping":
@@ -128,14 +130,17 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
             member.loops += data["call"] is not None
         case "member_claimed":
             member.claim, member.asking, member.awaits = _report(data), None, None
+            member.news_since_claim = False
             member.sent += 1
+        case "member_ending_kept":
+            member.claim = _report(data)
         case "member_reported":
             member.reported = event.at
             _report_to_supervisor(roster, member, _report(data))
         case "message_sent":
             _send(roster, member, data)
         case "messages_handed":
-            member.claim = None
+            member.news_since_claim = True
         case "messages_read":
             member.inbox = {id: message for id, message in member.inbox.items() if id not in data["ids"]}
         case "approval_requested":
@@ -165,8 +170,11 @@ def _report_to_supervisor(roster: Roster, member: Member, report: Report) -> Non
 def _end(roster: Roster, member: Member, supervisor: Member | None) -> None:
     """Subordinates that outlive it pass to its supervisor, with the reports that it never read."""
     member.phase = "ended"
-    member.asking = member.awaits = member.looping = None
+    member.asking = member.awaits = member.looping = member.out_of_money = None
     if supervisor:
+        supervisor.grants_returned += 1
+        if supervisor.out_of_money:
+            supervisor.phase, supervisor.out_of_money = "queued", None
         for heir in roster.subordinates(member):
             if heir.open and not heir.stopped_by:
                 heir.supervisor = supervisor.id

@@ -1,26 +1,29 @@
 """Taking a member on, and replacing one."""
 
 import asyncio
-import math
 import time
 from itertools import count
 
 from runner.errors import RefusedError
-from runner.gates.model.prices import load_prices
+from runner.gates.model.prices import Tariff, load_prices, tariff_of, undated
 from runner.policy.globs import matches
+from runner.record.ledger import dollars
 from runner.runs.context import TaskContext
 from runner.team import words
 from runner.team.conversation import last_steps
+from runner.team.grants import Grants
 from runner.team.journal import Journal, new_id
 from runner.team.limits import MAX_DIFF, MAX_SUCCESSORS, MAX_TRANSCRIPT
-from runner.team.model import RUNNER, USER, Member
-from runner.team.params import Hire, Reassign
+from runner.team.model import RUNNER, SUPERVISOR, USER, Member
+from runner.team.params import BEYOND_CAPABILITY, Hire, Reassign
 
 TIERS = ("haiku", "sonnet", "opus", "fable")
 
+_ALIASES = {*TIERS, "opusplan", "best", "default"}
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 120
 _HAND_OVER_STEPS = 20
+_NOTHING_LEFT = "You have nothing left to grant. Do it yourself, or use team:escalate."
 
 
 class Hiring:
@@ -31,11 +34,14 @@ class Hiring:
         self._journal = journal
         self._roster = journal.roster
         self._supervisor = supervisor
+        self._grants = Grants(task.record.log, task.policy.team.reserve)
 
     async def hire(self, params: Hire) -> Member:
+        if params.model:
+            await self._check_model(params.model)
         await self._let_requests_settle()
         roster, bounds = self._roster, self._task.policy.team
-        if roster.find(params.name) or params.name.lower() in {RUNNER, USER}:
+        if roster.find(params.name) or params.name.lower() in {RUNNER, SUPERVISOR, USER}:
             raise RefusedError(f"The name {params.name} is taken. Choose another.")
         if roster.level(self._supervisor) >= bounds.max_depth:
             raise RefusedError(
@@ -51,9 +57,11 @@ class Hiring:
 
     async def reassign(self, member: Member, params: Reassign) -> Member:
         self._check_replaceable(member)
-        model = await self._tier_above(member) if params.reason == "beyond_capability" else member.model
+        model = await self._tier_above(member) if params.reason == BEYOND_CAPABILITY else member.model
+        await self._let_requests_settle()
+        self._check_grant(member, params.budget_usd)
         if member.open:
-            await self.dismiss(member, branch=False)
+            await self.dismiss(member, params.reason, branch=False)
         hand_over = await self._hand_over(member, params)
         await self._let_requests_settle()
         self._check_replaceable(member)
@@ -61,17 +69,24 @@ class Hiring:
         names = (f"{first.name}-{number}" for number in count(2))
         name = next(name for name in names if not self._roster.find(name))
         try:
-            usd = params.budget_usd or self._same_grant(member)
+            # Its last request may have cost some of what was counted on.
+            usd = self._up_to(params.budget_usd or member.budget_usd or 0.0)
             return self._take_on(name, words.paragraphs(first.task, hand_over), usd, model, member.id)
         except RefusedError as error:
             raise RefusedError(f"{member.name} has ended, and has no successor yet. {error}") from None
 
-    async def dismiss(self, member: Member, *, branch: bool = True) -> None:
+    async def dismiss(self, member: Member, reason: str | None, *, branch: bool = True) -> None:
         """Returns once they have ended and their money is back."""
-        self._journal.write("member_stop_requested", member, by=self._supervisor.id, branch=branch)
+        self._journal.write(
+            "member_stop_requested", member, by=self._supervisor.id, branch=branch, reason=reason
+        )
         targets = self._roster.branch(member) if branch else [member]
         while any(target.open or target.id in self._roster.accounts for target in targets):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
+
+    async def grantable(self) -> float | None:
+        await self._let_requests_settle()
+        return self._grants.most(self._supervisor)
 
     async def transcript(self, member: Member, steps: int) -> str:
         record = self._task.record
@@ -98,14 +113,22 @@ class Hiring:
             await asyncio.sleep(_POLL_SECONDS)
             self._journal.catch_up()
 
-    def _same_grant(self, member: Member) -> float:
-        supervisor, usd = self._supervisor, member.budget_usd or 0.0
-        if (left := self._task.budget.available(supervisor.account)) is not None:
-            kept = (supervisor.budget_usd or 0.0) * self._task.policy.team.reserve
-            usd = min(usd, math.floor((left - kept) * 100) / 100)
-        if usd <= 0:
-            raise RefusedError("You have nothing left to grant. Do it yourself, or use team:escalate.")
-        return usd
+    def _check_grant(self, member: Member, usd: float | None) -> None:
+        """Before the member is ended, which cannot be undone."""
+        most = self._grants.most(self._supervisor, ending=member)
+        if most == 0:
+            raise RefusedError(f"{member.name} is left as it is. {_NOTHING_LEFT}")
+        if usd and most and usd > most:
+            raise RefusedError(
+                f"{member.name} is left as it is. At most {dollars(most)} can be granted, "
+                "counting what it has not spent. Ask for less."
+            )
+
+    def _up_to(self, usd: float) -> float:
+        most = self._grants.most(self._supervisor)
+        if most == 0:
+            raise RefusedError(_NOTHING_LEFT)
+        return min(usd, most or usd)
 
     def _line_of(self, member: Member) -> list[Member]:
         """The member and its predecessors, the first holder last."""
@@ -119,10 +142,30 @@ class Hiring:
         if len(self._line_of(member)) > MAX_SUCCESSORS:
             raise RefusedError(f"This task has had its {MAX_SUCCESSORS} successors. Use team:escalate.")
 
+    async def _prices(self) -> dict[str, Tariff]:
+        return await asyncio.to_thread(
+            load_prices, self._task.settings.prices, self._task.policy.models.prices
+        )
+
+    async def _check_model(self, model: str) -> None:
+        """A hire that dies at its first request uses up a place. Only Claude Code can resolve an alias."""
+        id, allow = model.removesuffix("[1m]"), self._task.policy.models.allow
+        if id.lower() in _ALIASES:
+            return
+        prices = await self._prices()
+        if not (matches(allow, id) or matches(allow, undated(id))):
+            fault = f"The policy does not allow the model {model}."
+        elif tariff_of(prices, id) is None:
+            fault = f"The model {model} has no price."
+        else:
+            return
+        usable = ", ".join(known for known in prices if matches(allow, known)) or "none"
+        raise RefusedError(f"{fault} Leave `model` out, or use one of: {usable}.")
+
     async def _tier_above(self, member: Member) -> str:
         """The first listed model of the next tier that the policy allows."""
         models, current = self._task.policy.models, member.seen_model or member.model or ""
-        known = await asyncio.to_thread(load_prices, self._task.settings.prices, models.prices)
+        known = await self._prices()
         above = next((TIERS[index + 1 :] for index, tier in enumerate(TIERS) if tier in current), ())
         better = (id for tier in above for id in known if tier in id and matches(models.allow, id))
         if (model := next(better, None)) is None:
@@ -141,7 +184,8 @@ class Hiring:
         }
         diffs = "".join(await asyncio.to_thread(lambda: [record.diff(run) for run in latest.values()]))
         return words.paragraphs(
-            f"Hand-over from the runner: you take over from {words.label(member)}. Reason: {params.reason}.",
+            f"Hand-over from the runner: you take over from {words.label(member)}.",
+            f"Your supervisor's reason:\n{words.quoted(params.reason)}",
             f"Your supervisor adds:\n{words.quoted(params.text)}" if params.text else "",
             words.render_report(member.name, member.report) if member.report else "",
             f"Its last steps:\n{await self.transcript(member, _HAND_OVER_STEPS)}",

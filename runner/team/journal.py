@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from runner.errors import RefusedError
 from runner.record import approvals
-from runner.record.model import Status
+from runner.record.model import Outcome, Status
 from runner.record.store import TaskRecord
 from runner.team.fold import TeamFold
 from runner.team.model import RUNNER, Member, Report
-from runner.team.words import cut, label
+from runner.team.words import added, cut, label
 from runner.text import one_line
 
 _NOTE_WIDTH = 1500
@@ -66,10 +66,19 @@ class Journal:
             notes = " ".join(filter(None, [report.note, self._loose_ends(member)]))
             self.report(member, replace(report, note=notes, final=True))
 
+    def finish(self, member: Member, report: Report) -> Outcome | None:
+        """Of the executive's endings only `done` is final: `covey resume` goes on from the rest."""
+        if member.supervisor or report.status == "done":
+            self.end(member, report)
+            return None
+        self.report(member, report)
+        self.write("member_paused", member, phase="queued")
+        return Outcome(report.status, report.text, report.note or "The executive reported that it failed.")
+
     def end_stopped(self, member: Member) -> None:
         who = self.roster.members.get(member.stopped_by or "")
         note = f"Stopped by {label(who) if who else member.stopped_by}."
-        self.end(member, by_runner("stopped", note, member.last_words))
+        self.end(member, by_runner("stopped", note, added(member, member.last_words)))
 
     def release_ended(self) -> None:
         """Return what ended members did not spend, and withdraw what they asked a person for."""

@@ -13,6 +13,7 @@ Via = Literal["action", "stop_hook", "run_end"]
 
 RUNNER = "runner"
 USER = "user"
+SUPERVISOR = "supervisor"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Member:
     reported: float = 0.0
     claim: Report | None = None
     """What it wants as its final report, once its run has ended."""
+    news_since_claim: bool = False
     asking: Report | None = None
     """Its question that is still open."""
     awaits: str | None = None
@@ -83,6 +85,9 @@ class Member:
 
     cost_usd: float = 0.0
     """Of its own runs and sub-runs."""
+    out_of_money: str | None = None
+    """The refusal that it waits out, until a grant returns."""
+    grants_returned: int = 0
     tokens: int = 0
     seen_model: str | None = None
     """The id that its first request named."""

@@ -29,7 +29,7 @@ def _in_trouble(roster: Roster, member: Member, now: float) -> bool:
 
 
 def _has_work(roster: Roster, member: Member) -> bool:
-    if member.stopped_by:
+    if member.stopped_by or member.out_of_money:
         return False
     if member.phase == "waiting":
         return bool(member.inbox) or not roster.has_cause_to_wait(member)
@@ -43,10 +43,15 @@ def break_standstill(journal: Journal) -> Outcome | None:
         return None
     if outcome := _for_the_user(roster):
         return outcome
-    # A member waits for nothing else, and one that awaits a reply is the only kind left.
-    member = next(member for member in reversed(roster.open_members()) if member.awaits)
-    journal.send(RUNNER, member, "no_reply", "No reply is coming, since everyone waits. Go on without it.")
-    return None
+    from_below = roster.open_members()[::-1]
+    if member := next((member for member in from_below if member.awaits), None):
+        text = "No reply is coming, since everyone waits. Go on without it."
+        journal.send(RUNNER, member, "no_reply", text)
+        return None
+    # All that is left is a question for a supervisor who cannot pay for the answer, so no grant will return.
+    member, refusal = next((member, member.out_of_money) for member in from_below if member.out_of_money)
+    said = words.added(member, member.last_words)
+    return journal.finish(member, by_runner("budget_exhausted", refusal, said))
 
 
 def _chase_a_question(journal: Journal) -> bool:
@@ -54,7 +59,9 @@ def _chase_a_question(journal: Journal) -> bool:
     roster = journal.roster
     for member in reversed(roster.open_members()):
         supervisor = roster.supervisor(member)
-        if not (member.asking and supervisor) or supervisor.asking or supervisor.approvals:
+        if not (member.asking and supervisor):
+            continue
+        if supervisor.asking or supervisor.approvals or supervisor.out_of_money:
             continue
         key = f"reminder:{member.asking.id}:{supervisor.id}"
         if key in roster.notices:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from runner.actions.base import Action
@@ -16,11 +16,12 @@ from runner.team import words
 from runner.team.conversation import remembered
 from runner.team.journal import Journal, by_runner, new_id
 from runner.team.limits import MAX_HOOK_BATCH, MAX_PROMPT_BATCH
-from runner.team.model import USER, Member, Report, Via
+from runner.team.model import USER, Member, Message, Report, Via
 
 Json = dict[str, Any]
 
 _MAX_LOGGED_TURNS = 200
+_QUESTIONS = ("blocked", "escalated")
 
 
 class Shift:
@@ -39,6 +40,7 @@ class Shift:
         self._look = look
         self._handed: set[str] = set()
         self._turns_ended = 0
+        self._grants_returned = member.grants_returned
 
     async def work(self, actions: Sequence[Action]) -> Outcome | None:
         """Returns an outcome where the executive cannot go on."""
@@ -58,31 +60,42 @@ class Shift:
 
     def hand_over(self, most: int) -> str:
         """The waiting messages that this run has not been offered yet."""
-        waiting = [message for id, message in self._member.inbox.items() if id not in self._handed]
-        texts = words.batch(self._roster, self._member, waiting, most)
+        texts = words.batch(self._roster, self._member, self._not_handed(), most)
         if texts:
             self._handed.update(texts)
             self._journal.write("messages_handed", self._member, ids=list(texts))
         return words.paragraphs(*texts.values())
 
+    def _not_handed(self) -> list[Message]:
+        return [message for id, message in self._member.inbox.items() if id not in self._handed]
+
     async def _hook(self, event: str, payload: Json) -> Json:
         # What a subagent is told never reaches the member's own conversation.
         if event not in {"stop", "tool"} or payload.get("agent_id"):
             return {}
-        if event == "stop":
-            self._note_end_of_turn(payload.get("last_assistant_message"))
         self._look()
+        if event == "stop":
+            said = payload.get("last_assistant_message")
+            return self._at_stop(said if isinstance(said, str) else "")
         if not (news := self.hand_over(MAX_HOOK_BATCH)):
             return {}
-        if event == "stop":
-            return {"decision": "block", "reason": f"{news}\n\nDeal with this, then give your whole report."}
-        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": news}}
+        context = words.paragraphs(news, words.what_stands(self._member))
+        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": context}}
 
-    def _note_end_of_turn(self, said: object) -> None:
+    def _at_stop(self, said: str) -> Json:
+        self._note_end_of_turn(said)
+        if not (unread := self._not_handed()):
+            return {}
+        self._pass_on_question(said, unread)
+        self._keep_ending(said, unread)
+        news = self.hand_over(MAX_HOOK_BATCH)
+        then = words.what_stands(self._member) or "Then give your whole report."
+        return {"decision": "block", "reason": f"{news}\n\nDeal with this. {then}"}
+
+    def _note_end_of_turn(self, said: str) -> None:
         self._turns_ended += 1
         if self._turns_ended <= _MAX_LOGGED_TURNS:
-            text = words.cut(said) if isinstance(said, str) else ""
-            self._journal.write("member_turn_ended", self._member, text=text)
+            self._journal.write("member_turn_ended", self._member, text=words.cut(said))
 
     async def _note_what_was_read(self) -> bool:
         """Returns whether the member has a conversation to go on with."""
@@ -103,7 +116,10 @@ class Shift:
         news = self.hand_over(MAX_PROMPT_BATCH)
         opening = "You are woken." if news else "You are resumed. Your checkouts are as you left them."
         return words.paragraphs(
-            opening if remembers else member.task, news, words.subordinates(self._roster, member)
+            opening if remembers else member.task,
+            news,
+            words.subordinates(self._roster, member),
+            words.what_stands(member),
         )
 
     def _settle(self, result: RunResult) -> Outcome | None:
@@ -111,47 +127,65 @@ class Shift:
         if member.stopped_by:
             self._pause("waiting")  # Its report follows those of its branch.
         elif result.status == "done":
-            return self._after_turn(read_status(result.result))
+            return self._after_turn(result.result)
         elif result.status == "stopped" and self.stop.is_set():
             journal.report(member, by_runner("stopped", "The task ended while it ran.", result.result))
             self._pause("queued")
-        elif member.claim:
-            return self._finish(replace(member.claim, note=f"After this report: {result.error}"))
+        elif member.claim and not member.news_since_claim:
+            return journal.finish(member, replace(member.claim, note=f"After this report: {result.error}"))
         elif result.status == "turns_exhausted" and member.approvals:
             self._pause("waiting")
+        elif result.status == "budget_exhausted" and member.grants_returned > self._grants_returned:
+            self._pause("queued")  # The money may have come back just after the refusal.
+        elif result.status == "budget_exhausted" and any(m.open for m in self._roster.subordinates(member)):
+            self._task.notify(f"{member.name} has spent its own share, and waits for a grant to return.")
+            self._pause("waiting", out_of_money=result.error or "The budget is spent.")
         else:
-            note = result.error or "Its run ended."
-            return self._finish(by_runner(result.status, note, result.result or member.last_words))
+            said = words.added(member, result.result or member.last_words)
+            return journal.finish(member, by_runner(result.status, result.error or "Its run ended.", said))
         return None
 
-    def _after_turn(self, said: Outcome) -> Outcome | None:
-        member = self._member
-        via: Via = "stop_hook" if self._turns_ended else "run_end"
-        report = Report(new_id("n"), said.status, said.result, "member", via, said.error or "")
-        if said.status in {"blocked", "escalated"} and self._is_a_new_question():
-            # The user gets the executive's report as the task's result, apart from its question.
-            context = "" if said.question and member.supervisor is None else said.result
-            self._journal.report(member, replace(report, text=words.paragraphs(said.question or "", context)))
-        if member.inbox or self._roster.has_cause_to_wait(member):
+    def _after_turn(self, said: str) -> Outcome | None:
+        member, unread = self._member, list(self._member.inbox.values())
+        self._pass_on_question(said, unread)
+        if unread or self._roster.has_cause_to_wait(member):
+            self._keep_ending(said, unread)
             self._pause("waiting")
             return None
-        return self._finish(member.claim or report)
+        return self._journal.finish(member, self._ending(said))
 
-    def _is_a_new_question(self) -> bool:
+    def _pass_on_question(self, said: str, unread: Sequence[Message]) -> None:
         """Not where it has asked already, or where the answer may be waiting unread."""
-        member = self._member
-        answered = any(message.sender == (member.supervisor or USER) for message in member.inbox.values())
-        return not (member.asking or member.approvals or answered)
+        member, outcome = self._member, read_status(said)
+        answered = any(message.sender == (member.supervisor or USER) for message in unread)
+        if outcome.status in _QUESTIONS and not (member.asking or member.approvals or answered):
+            # The user gets the executive's report as the task's result, apart from its question.
+            context = "" if outcome.question and member.supervisor is None else outcome.result
+            text = words.paragraphs(outcome.question or "", context)
+            self._journal.report(member, replace(self._report(outcome), text=text))
 
-    def _finish(self, report: Report) -> Outcome | None:
-        """Of the executive's endings only `done` is final: `covey resume` goes on from the rest."""
-        member = self._member
-        if member.supervisor or report.status == "done":
-            self._journal.end(member, report)
-            return None
-        self._journal.report(member, report)
-        self._pause("queued")
-        return Outcome(report.status, report.text, report.note or "The executive reported that it failed.")
+    def _keep_ending(self, said: str, unread: Sequence[Message]) -> None:
+        """For a member that must go on. What it says while it waits is no ending, unless it gives up."""
+        member, status = self._member, read_status(said).status
+        waits = self._roster.has_cause_to_wait(member) or any(message.report for message in unread)
+        if status == "failed" or (status == "done" and (member.claim or not waits)):
+            self._journal.write("member_ending_kept", member, **asdict(self._ending(said)))
 
-    def _pause(self, phase: str) -> None:
-        self._journal.write("member_paused", self._member, phase=phase)
+    def _ending(self, said: str) -> Report:
+        """Its claim keeps its status unless a status line gives another: "Noted." must not mean done."""
+        member, outcome = self._member, read_status(said)
+        if not (claim := member.claim):
+            return self._report(outcome)
+        if not member.news_since_claim and outcome.status in {"done", claim.status}:
+            return claim
+        has_status_line = outcome != Outcome("done", said)
+        report = self._report(outcome) if has_status_line else claim
+        return replace(report, text=words.added(member, outcome.result))
+
+    def _report(self, outcome: Outcome) -> Report:
+        via: Via = "stop_hook" if self._turns_ended else "run_end"
+        text = words.cut(outcome.result) if self._member.supervisor else outcome.result
+        return Report(new_id("n"), outcome.status, text, "member", via, outcome.error or "")
+
+    def _pause(self, phase: str, **more: str) -> None:
+        self._journal.write("member_paused", self._member, phase=phase, **more)

@@ -12,6 +12,7 @@ from runner.team.model import USER, Member, Message, Report, Roster
 from runner.text import duration, one_line, printable
 
 _LISTED_FILES = 10
+_LATER = "\n\nAdded later:\n"
 
 _RULES = """\
 - Do the work yourself, or split it with team:hire. A hire sees nothing but the task you give it, has \
@@ -128,6 +129,27 @@ def standing(roster: Roster, member: Member) -> str:
 def subordinates(roster: Roster, member: Member) -> str:
     rows = [f"- {standing(roster, other)}" for other in roster.subordinates(member)]
     return "\n".join(["Your direct subordinates:", *rows]) if rows else ""
+
+
+def added(member: Member, later: str) -> str:
+    """What it has claimed, and then its later words. Where both do not fit, neither crowds out the other."""
+    earlier = member.claim.text if member.claim else ""
+    if earlier in later or later in earlier:
+        return max(earlier, later, key=len)
+    if member.supervisor:
+        room = MAX_TEXT - len(_LATER)
+        earlier = cut(earlier, max(room // 2, room - len(later)))
+        later = cut(later, room - len(earlier))
+    return earlier + _LATER + later
+
+
+def what_stands(member: Member) -> str:
+    if not member.claim:
+        return ""
+    return (
+        f"Your report ({member.claim.status}) stands, and your next last message is added to it. "
+        "To replace it, call team:report."
+    )
 
 
 def paragraphs(*parts: str) -> str:

@@ -85,9 +85,10 @@ class _Team:
                 self._wake(member)
                 continue
             note = f"It was woken {MAX_WAKINGS} times without finishing."
+            said = words.added(member, member.last_words)
             if member.supervisor is None:
-                return Outcome("turns_exhausted", member.last_words, note)
-            self._journal.end(member, by_runner("turns_exhausted", note, member.last_words))
+                return Outcome("turns_exhausted", said, note)
+            self._journal.end(member, by_runner("turns_exhausted", note, said))
         return None if chosen or self._shifts else break_standstill(self._journal)
 
     def _end_the_stopped(self) -> None:

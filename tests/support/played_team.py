@@ -26,7 +26,7 @@ class Run:
     def __init__(self, task, seat, prompt, number):
         self.prompt, self.number = prompt, number
         self.id = new_run_id()
-        self.task = task
+        self.task, self._account = task, seat.account
         self.hook, self.actions = seat.hooks, seat.actions
         self._dispatcher = Dispatcher(Caller(task, self.id, seat.member), seat.actions)
         self._file = task.workspace(seat.member).home_dir / ".claude/projects/p" / f"{session_of(seat)}.jsonl"
@@ -62,6 +62,10 @@ class Run:
             if row and all(getattr(row, key) == value for key, value in facts.items()):
                 return
             await asyncio.sleep(0.01)
+
+    def spend(self, usd, account=None):
+        budget = self.task.budget
+        budget.settle(budget.reserve(account or self._account, usd), usd)
 
     async def hang(self):
         await asyncio.Event().wait()

@@ -13,6 +13,7 @@ from runner.team.stopping import stop_branch
 from tests.support.played_team import Run, hires, says
 
 KILLED = RunResult("failed", "Half way.", "Killed.")
+NO_MONEY = RunResult("budget_exhausted", error="No money.")
 
 
 def test_a_report_that_arrives_after_the_stop_hook_still_wakes_the_supervisor(team):
@@ -86,7 +87,7 @@ def test_the_subordinates_of_a_dead_manager_pass_to_its_supervisor_and_keep_thei
     async def boss(run):
         await run.hire("ann", "bob")
         await run.until("bob", status="done")
-        return RunResult("budget_exhausted", error="No money.")
+        return KILLED
 
     async def ann(run):
         await run.until("boss", health="lost")
@@ -310,7 +311,13 @@ def test_any_mix_of_behaviour_ends_with_one_final_report_each_and_all_money_back
         if calm:
             for name in team.rows:
                 await run.call("dismiss", member=name)
-        return "Done." if calm else dice.choice([*["Done."] * 6, KILLED, says("blocked", question="?")])
+        return (
+            "Done."
+            if calm
+            else dice.choice(
+                [*["Done."] * 6, KILLED, NO_MONEY, says("failed"), says("blocked", question="?")]
+            )
+        )
 
     async def executive(run):
         if run.number == 1:

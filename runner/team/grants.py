@@ -1,0 +1,30 @@
+"""How much a supervisor can hand on. The budget itself has the last word, when the grant is made."""
+
+import math
+
+from runner.record.accounts import Accounts
+from runner.record.events import EventCursor, EventLog
+from runner.record.ledger import to_usd
+from runner.team.model import Member
+
+_STEP = 10**5
+"""A hundredth of a cent, in billionths of a dollar."""
+
+
+class Grants:
+    def __init__(self, log: EventLog, reserve: float) -> None:
+        self._cursor = EventCursor(log)
+        self._accounts = Accounts()
+        self._reserve = reserve
+
+    def most(self, supervisor: Member, ending: Member | None = None) -> float | None:
+        """With what `ending` would return. None where there is no limit."""
+        for event in self._cursor.new():
+            self._accounts.apply(event)
+        account = self._accounts.by_name[supervisor.account]
+        if (room := account.room()) is None:
+            return None
+        limit = next(above.limit for above in account.chain() if above.limit is not None)
+        returning = self._accounts.by_name[ending.account].unspent_grant if ending else 0
+        most = max(0, room[0] + returning - math.ceil(round(limit * self._reserve, 3)))
+        return to_usd(most - most % _STEP)
