@@ -133,7 +133,7 @@ def _apply_to_member(roster: Roster, member: Member, event: Event) -> None:
             member.news_since_claim = False
             member.sent += 1
         case "member_ending_kept":
-            member.claim = _report(data)
+            member.claim, member.news_since_claim = _report(data), True
         case "member_reported":
             member.reported = event.at
             _report_to_supervisor(roster, member, _report(data))

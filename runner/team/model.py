@@ -72,6 +72,7 @@ class Member:
     claim: Report | None = None
     """What it wants as its final report, once its run has ended."""
     news_since_claim: bool = False
+    """It had to go on, so the claim may not be its last word."""
     asking: Report | None = None
     """Its question that is still open."""
     awaits: str | None = None

@@ -140,3 +140,16 @@ def test_supervisors_that_cannot_pay_for_an_answer_end_out_of_money_and_the_team
     funded = True
     assert team.resume().status == "done"
     assert team.rows["ann"].report.text == "ANN-OK"
+
+
+@pytest.mark.parametrize(("last", "status"), [("Noted.", "failed"), (says("done"), "done")])
+def test_a_manager_that_gives_up_while_it_waits_has_failed_unless_it_says_otherwise(team, last, status):
+    async def boss(run):
+        if run.number > 1:
+            return last
+        await run.hire("ann")
+        return RED
+
+    team.start(executive=hires("boss", usd=3), boss=boss, ann="Ok")
+
+    assert team.rows["boss"].status == status

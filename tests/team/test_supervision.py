@@ -311,13 +311,8 @@ def test_any_mix_of_behaviour_ends_with_one_final_report_each_and_all_money_back
         if calm:
             for name in team.rows:
                 await run.call("dismiss", member=name)
-        return (
-            "Done."
-            if calm
-            else dice.choice(
-                [*["Done."] * 6, KILLED, NO_MONEY, says("failed"), says("blocked", question="?")]
-            )
-        )
+            return says("done")
+        return dice.choice([*["Done."] * 6, KILLED, NO_MONEY, says("failed"), says("blocked", question="?")])
 
     async def executive(run):
         if run.number == 1:
