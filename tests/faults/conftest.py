@@ -7,11 +7,19 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support.faults")
 
-from tests.support.faults import SEED, Scene  # noqa: E402
+from tests.support.faults import SEED, SOAK, Scene  # noqa: E402
 
 
 def pytest_report_header():
     return f"faults: FAULTS_SEED={SEED}"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "soak: too slow for the quick suite")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
 
 
 @pytest.fixture

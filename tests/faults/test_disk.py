@@ -74,6 +74,7 @@ class TestOnASmallDisk:
         scene.model.on("FIX", bash(WORK), *steps)
         scene.start("code", "shop", "FIX")
 
+    @pytest.mark.soak
     def test_a_run_that_fills_it_is_ended_at_the_floor_with_its_lists(self, scene, shop, disk):
         self.start(scene, shop, 16 << 20, bash(f"head -c 36m /dev/zero > ~/big; {STAY}"))
         scene.ended()

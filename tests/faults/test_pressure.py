@@ -3,6 +3,8 @@
 import shlex
 import subprocess
 
+import pytest
+
 from runner.demo.script import bash, say
 from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from tests.support.covey_fixtures import COMMAND
@@ -79,6 +81,7 @@ def test_a_fork_bomb_stays_within_its_limit_and_the_gates_outlive_it(scene):
     assert int(children) < 48 and status == "200"
 
 
+@pytest.mark.soak
 def test_a_memory_hog_is_ended_and_told_why(scene):
     in_shop(scene, 'memory = "64m"', "exec python3 -c 'hog = [b\"x\" * 2**20 for _ in range(512)]'")
 
@@ -100,6 +103,7 @@ def test_after_a_flood_on_each_gate_the_job_goes_on(scene):
     assert scene.model.seen("OUTER")[-1].results[0].split() == ["flooded", "403"]
 
 
+@pytest.mark.soak
 def test_a_sub_run_that_floods_its_stdout_with_tiny_lines_holds_up_neither_its_outer_run_nor_a_stop(scene):
     stdout = "/proc/$(pgrep -ox claude)/fd/1"
     scene.model.on("FIX", bash(WORK), bash(f"yes '{{}}' | head -c 200m > {stdout} & {STAY}"))

@@ -1,17 +1,19 @@
 """The runner, a container or the engine goes away, or a person stops the task, at each stage of the job."""
 
+import random
 import signal
 
 import pytest
 
 from tests.support.covey_fixtures import wait_for
 from tests.support.engine_relay import engine_relay
-from tests.support.faults import quick
+from tests.support.faults import SEED, SOAK, quick
 from tests.support.git import git
 from tests.support.stages import BRANCH, STAGES, HeldJob
 
 IN_A_CONTAINER = ("setup", "starting", "model", "tool")
 OF_THE_MAIN_JOB = [("run", stage) for stage in STAGES]
+SOME_OF_THE_MAIN_JOB = random.Random(SEED).sample(OF_THE_MAIN_JOB, 3) if not SOAK else []
 EVERYWHERE = [
     *OF_THE_MAIN_JOB,
     *(("code", stage) for stage in STAGES if stage != "push"),
@@ -56,7 +58,8 @@ def check(scene, shop, job, kind, stage):
 
 
 @pytest.mark.parametrize(
-    ("kind", "stage"), quick(*OF_THE_MAIN_JOB, ("code", "model"), ("exec", "tool"), soak=EVERYWHERE + ANYTIME)
+    ("kind", "stage"),
+    quick(*SOME_OF_THE_MAIN_JOB, ("code", "model"), ("exec", "tool"), soak=EVERYWHERE + ANYTIME),
 )
 def test_a_killed_runner_leaves_a_lost_task_and_nothing_else(scene, check):
     scene.victim.process.kill()
@@ -110,9 +113,7 @@ def test_an_engine_that_drops_the_connection_fails_the_task(scene, relay, check,
         assert "changed  work.txt" in scene.victim.stdout
 
 
-@pytest.mark.parametrize(
-    ("kind", "stage"), quick(("run", "tool"), ("code", "lists"), soak=EVERYWHERE + ANYTIME)
-)
+@pytest.mark.parametrize(("kind", "stage"), quick(("run", "lists"), soak=EVERYWHERE + ANYTIME))
 def test_ctrl_c_stops_cleanly_and_prints_the_lists_so_far(scene, job, check, kind, stage):
     scene.victim.ctrl_c()
 
@@ -132,7 +133,7 @@ def test_sigterm_stops_as_ctrl_c_does(scene, check):
 
 
 @pytest.mark.parametrize(("kind", "stage"), [("run", "push")])
-@pytest.mark.parametrize("lands", [True, False])
+@pytest.mark.parametrize("lands", quick(True, soak=[False]))
 def test_a_push_under_way_at_a_stop_is_recorded_truly_and_before_the_end(scene, shop, job, check, lands):
     scene.victim.ctrl_c()
     if lands:

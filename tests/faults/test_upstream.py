@@ -54,6 +54,7 @@ def test_a_model_api_that_resets_fails_the_run_and_is_paid_for(scene, said):
     assert "API Error" in task["error"] and task["cost_usd"] > 0
 
 
+@pytest.mark.soak
 def test_a_model_api_that_hangs_meets_the_time_limit_and_is_paid_for(scene):
     scene.model.on("FIX", hold())
     policy = scene.covey.policy("[sub]\nlimits = { timeout = 3 }")
