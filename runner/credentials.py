@@ -3,6 +3,9 @@
 import re
 from urllib.parse import unquote
 
+# A local server's key is often a plain word, which must not vanish from code or from a file's name.
+SHORTEST_REAL_SECRET = 16
+
 _NAME = re.compile(
     r"(?:^|[_.:-])(?:(?:auth|access|api)?token|secret|pass(?:word|wd|phrase)?|pat|auth|credentials?"
     r"|(?:api|access|private|secret)?key)(?:$|[_.:-])|password$",

@@ -37,6 +37,8 @@ class Caller:
     run: str | None
     """The outer run; None for `covey code`."""
     member: str | None = None
+    account: str = "task"
+    """Whose budget it spends."""
 
     @property
     def workspace(self) -> Workspace:

@@ -16,7 +16,7 @@ from runner.claude.launch import Conversation
 from runner.policy.guards import Call, decide_guard
 from runner.policy.model import Policy
 from runner.record.request import MAX_TASK_CHARACTERS, MODEL_PATTERN
-from runner.runs.policy import checkout_policy, warn_without_egress
+from runner.runs.policy import checkout_policy, turn_limit, warn_without_egress
 from runner.runs.spec import RunResult, RunSpec
 from runner.runs.stopping import in_thread
 from runner.runs.sub_run import FRAME, locked, run_in_checkout
@@ -41,10 +41,11 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
     conversation = Conversation(
         prompt=params.task,
         frame=FRAME,
-        max_turns=policy.sub.turns(params.max_turns),
+        max_turns=turn_limit(task, policy.sub, params.max_turns),
         session=resume or str(uuid.uuid4()),
         resume=resume is not None,
         model=params.model or task.record.fold().request.model or task.agent.model,
+        recap=task.record.fold().request.text if resume else "",
     )
     return RunSpec(
         "sub",
@@ -55,7 +56,7 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
         checkout=checkout,
         parent=caller.run,
         member=caller.member,
-        account=caller.run or "task",
+        account=caller.account,
     )
 
 
@@ -96,8 +97,9 @@ def _reply(result: RunResult) -> dict[str, Any]:
 @asynccontextmanager
 async def _prepare(caller: Caller, params: DevParams) -> AsyncIterator[Plan]:
     checkout = await in_thread(caller.checkout, params.cwd)
+    spec = await in_thread(sub_run_spec, caller, checkout, params)
     # Nothing sets this event: when the outer run ends or hangs up, the call is cancelled.
-    async with plan_sub_run(caller, sub_run_spec(caller, checkout, params), params, asyncio.Event()) as plan:
+    async with plan_sub_run(caller, spec, params, asyncio.Event()) as plan:
         yield plan
 
 

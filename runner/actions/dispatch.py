@@ -10,12 +10,14 @@ from pydantic import ValidationError
 
 from runner.actions.base import Action, Caller, Plan
 from runner.actions.permission import Denied, Pending, judge, objection
+from runner.credentials import SHORTEST_REAL_SECRET
 from runner.errors import CoveyError, UsageError
 from runner.logs import logger
 from runner.policy.catalog import has_project
 from runner.policy.guards import is_offered
 from runner.runs.failure import reason
-from runner.runs.stopping import alongside, in_thread, to_the_end
+from runner.runs.stopping import alongside, in_thread
+from runner.sandbox.waiting import to_the_end
 from runner.text import one_line
 
 MAX_CALLS = 5000
@@ -67,7 +69,10 @@ class Dispatcher:
     async def _recorded(self, action: str, params: Json, call: _Call) -> Json:
         outcome: Json = {"status": "error", "error": "The caller hung up."}
         try:
-            outcome = _redact(await self._outcome(action, params, call), self._caller.task.settings.secrets())
+            reply = await self._outcome(action, params, call)
+            shortest = SHORTEST_REAL_SECRET if reply["status"] == "ok" else 0
+            secrets = [text for text in self._caller.task.settings.secrets() if len(text) >= shortest]
+            outcome = {key: _redact(value, secrets) for key, value in reply.items()}
         except asyncio.CancelledError:
             if call.writing:
                 outcome["error"] += " The write was cut off, and may have landed: check the target system."
@@ -100,7 +105,7 @@ class Dispatcher:
     async def _perform(self, action: Action, params: Json, call: _Call) -> Json:
         if not self._can_pass(action):
             # No params could help, so say that and not what is wrong with them.
-            unprepared = Plan(_never, params)
+            unprepared = Plan(_never, params, next(iter(self._caller.projects), None))
             why = (
                 await in_thread(lambda: judge(self._caller, action.name, unprepared, bridged=action.bridged))
             ).reason

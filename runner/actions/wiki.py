@@ -1,6 +1,5 @@
 """The agent's memory: Markdown pages that outlive its tasks."""
 
-import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from runner.actions.wiki_files import (
     write_page,
 )
 from runner.errors import CoveyError
+from runner.runs.stopping import in_thread
 from runner.text import one_line, printable
 
 MAX_HITS = 20
@@ -73,7 +73,7 @@ def _action(verb: str, summary: str, model: type[P], work: Callable[[Path, P], A
         f"covey:wiki_{verb}",
         summary,
         model,
-        lambda caller, params: asyncio.to_thread(work, caller.task.wiki_dir, params),
+        lambda caller, params: in_thread(work, caller.task.wiki_dir, params),
     )
 
 

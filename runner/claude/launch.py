@@ -10,7 +10,7 @@ from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove
 from runner.claude.instructions import Copy, Instructions, gather
 from runner.errors import UsageError
 from runner.policy.model import Harness
-from runner.sandbox.spec import FILES_DIR, HOME, Mount
+from runner.sandbox.spec import FILES_DIR, HOME
 
 CONFIG_DIR = f"{HOME}/{CONFIG}"
 MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
@@ -48,6 +48,8 @@ class Conversation:
     """A UUID that the runner picks."""
     resume: bool = False
     model: str | None = None
+    recap: str = ""
+    """Goes before the prompt where there turns out to be no conversation to resume."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,6 @@ class Launch:
     argv: tuple[str, ...]
     env: dict[str, str]
     files: dict[str, bytes]
-    mounts: tuple[Mount, ...]
     stdin: bytes
     mount_points: tuple[str, ...]
     """Children of the home that must be real directories."""
@@ -94,6 +95,7 @@ def launch(
         remove_start_up_files(home)
     # A session that is not resumed has a new id, so it has no transcript.
     resume = conversation.resume and keep_transcript(home, conversation.session)
+    prompt = "\n\n".join(filter(None, ["" if resume else conversation.recap, conversation.prompt]))
 
     frame = "\n\n".join(filter(None, [conversation.frame, instructions.text]))
     files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: _managed_settings(harness, hook_url)}
@@ -112,7 +114,7 @@ def launch(
         # The host decides how often a stop is blocked.
         env["CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"] = str(conversation.max_turns + 1)
     argv = (*_argv(conversation, resume), *_harness_flags(harness, work_dir), *_action_flags(action_url))
-    return Launch(argv, env, files, (), _stdin(conversation.prompt), (CONFIG,))
+    return Launch(argv, env, files, _stdin(prompt), (CONFIG,))
 
 
 def _check(conversation: Conversation) -> None:

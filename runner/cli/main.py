@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into a line and an exit status."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -83,6 +84,8 @@ def _open_closed_streams() -> None:
         if getattr(sys, name) is None:
             os.dup2(os.open(os.devnull, os.O_RDWR), fd)
             setattr(sys, name, os.fdopen(fd, "w" if fd else "r"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a locale that lacks a character.
 
 
 def _run(seen: dict[str, object]) -> None:

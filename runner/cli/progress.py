@@ -11,6 +11,7 @@ from runner.claude.stream import Progress
 from runner.claude.transcript import ToolCall, steps
 from runner.cli.common import note
 from runner.record.events import EventCursor
+from runner.record.model import RunState
 from runner.record.recording import Line, RecordingCursor, run_of
 from runner.record.store import TaskRecord
 from runner.text import duration, one_line, printable
@@ -29,6 +30,7 @@ class LiveView:
         self._cursor: RecordingCursor | None = None
         self._runs: defaultdict[str, Progress] = defaultdict(Progress)
         self._events: EventCursor | None = None
+        self._known: dict[str, RunState] = {}
         self._refusal = ""
         self._names: dict[str, str] = {}
         self._began = time.time()
@@ -37,6 +39,8 @@ class LiveView:
             from rich.console import Console
 
             self._status = stack.enter_context(Console(stderr=True).status("Starting"))
+            # A process that is killed could not bring it back.
+            self._status.console.show_cursor(True)
 
     def attach(self, record: TaskRecord) -> None:
         path = record.recording_path
@@ -84,7 +88,9 @@ class LiveView:
             )
 
     def _show(self, record: TaskRecord, line: Line) -> None:
-        run = record.fold().runs.get(run_of(line))
+        if run_of(line) not in self._runs:
+            self._known = record.fold().runs
+        run = self._known.get(run_of(line))
         who = f"[{self._names.get(run.member, run.member)}] " if run and run.member else ""
         indent = "    " if run and run.parent else "  "
         if "task" in (sub_agent := line.get("covey_sub_agent", {})):

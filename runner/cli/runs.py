@@ -84,11 +84,12 @@ def code(
     from runner.record.model import TaskRequest
     from runner.settings import load_settings
     from runner.tasks.code import Code
-    from runner.tasks.repos import Repo
+    from runner.tasks.repos import Repo, check_repo
 
     request = TaskRequest("code", read_task(task), "default", policy, budget, model, max_turns, harness)
-    work = Code(Repo(repo, ref, include_uncommitted))
-    finish(drive(load_settings(), lambda driver: driver.start(request, work)), as_json)
+    settings, wanted = load_settings(), Repo(repo, ref, include_uncommitted)
+    check_repo(settings, wanted)
+    finish(drive(settings, lambda driver: driver.start(request, Code(wanted))), as_json)
 
 
 @app.command(
@@ -97,7 +98,9 @@ def code(
     epilog=examples("covey exec -- env", "covey exec --repo . -- make test"),
 )
 def exec_(
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="CMD", help="The command and its arguments, after `--`.")
+    ],
     repo: Annotated[str | None, typer.Option(help="Start in a checkout of this repository.")] = None,
     ref: Ref = None,
     include_uncommitted: Uncommitted = False,

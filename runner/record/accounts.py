@@ -1,5 +1,6 @@
 """The tree of accounts, as a pure fold of a task's events. Amounts are billionths of a dollar."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -44,6 +45,11 @@ class Account:
             before = account.charge
             account.load += amount
             amount = account.charge - before
+
+    def reserve(self, share: float) -> int:
+        """What it may not hand on: that share of its limit, or of the nearest one above it."""
+        limit = next(above.limit for above in self.chain() if above.limit is not None)
+        return math.ceil(round(limit * share, 3))
 
     def room(self) -> tuple[int, "Account"] | None:
         """What can be reserved here, and the account whose limit decides that. None without any limit."""

@@ -16,7 +16,7 @@ MAX_PENDING = 20
 def take(record: TaskRecord, fingerprint: str) -> Approval | None:
     """The approval that speaks for this call, if any. One that was granted is now used up."""
     with record.log.claim():
-        for approval in list(record.fold().approvals.values()):
+        for approval in record.fold().approvals.values():
             if approval.fingerprint == fingerprint and approval.status not in {"used", "expired"}:
                 if approval.status != "pending" and not approval.used:
                     record.log.append("approval_used", id=approval.id)

@@ -1,6 +1,5 @@
 """A task's dollars: reserved before a request, settled after it, and chained up a tree of accounts."""
 
-import math
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -153,8 +152,7 @@ class Budget:
         self._book_abandoned()
         if (room := parent.room()) is None:
             return
-        limit = next(above.limit for above in parent.chain() if above.limit is not None)
-        kept = math.ceil(round(limit * keep, 3))
+        kept = parent.reserve(keep)
         most = max(0, room[0] - kept) + (known.charge if known else 0)
         if usd is not None and to_nano(usd) <= most:
             return

@@ -34,7 +34,7 @@ class EventLog:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Exclusive among claims, for code that checks before it appends. Not re-entrant; never await inside."""
+        """For code that checks before it appends. Exclusive, and not re-entrant: never await inside."""
         with self.path.with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
@@ -58,7 +58,7 @@ class EventCursor:
         match line:
             case {"v": int(version)} if version > FORMAT_VERSION:
                 raise UsageError(
-                    f"{self._path} has format version {version}, from a newer covey-runner. Upgrade to read it."
+                    f"{self._path} has format {version}, from a newer covey-runner. Upgrade to read it."
                 )
             case {"type": str(kind), "at": int(at) | float(at), "data": dict(data)}:
                 return Event(kind, at, data)

@@ -46,7 +46,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case "task_started":
             task.outcome, task.started, task.ended = Outcome("running"), event.at, None
             task.starts += 1
-            task.stop_requested, task.resume_requested, task.answer = False, False, None
+            task.stop_requested = task.resume_requested = False
         case "policy_applied":
             task.policy, task.policy_digest = data["policy"], data["digest"]
             task.budget_usd, task.daily_usd = data["budget_usd"], data["daily_usd"]
@@ -60,7 +60,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case "resume_requested":
             task.resume_requested = True
         case "question_answered":
-            task.answer = data["answer"]
+            task.answer, task.answered = data["answer"], event.at
         case "limits_changed":
             task.request = replace(task.request, budget_usd=data["budget_usd"], max_turns=data["max_turns"])
         case "notice":
@@ -72,11 +72,15 @@ def _apply(task: TaskState, event: Event) -> None:
             if spender := task.runs.get(data["account"]):
                 spender.cost_usd = round(spender.cost_usd + data["usd"], 9)
         case "run_started":
-            task.runs[data["run"]] = _build(RunState, data, id=data["run"], started=event.at)
+            run = _build(RunState, data, id=data["run"], started=event.at)
+            # A new dict, here and for approvals, since another thread may be going through the old one.
+            task.runs = {**task.runs, run.id: run}
+            if run.session and run.parent is None:
+                task.answer = None
         case "run_ended" | "changes_listed" | "egress" if data["run"] in task.runs:
             _apply_to_run(task.runs[data["run"]], event)
         case "approval_requested":
-            task.approvals[data["id"]] = _build(Approval, data, requested=event.at)
+            task.approvals = {**task.approvals, data["id"]: _build(Approval, data, requested=event.at)}
         case "approval_decided" if approval := task.approvals.get(data["id"]):
             approval.approved, approval.comment = data["approved"], data["comment"]
             approval.decided_by, approval.decided_at = data["by"], event.at

@@ -147,6 +147,7 @@ class TaskState:
     resume_requested: bool = False
     answer: str | None = None
     """A person's answer that the task has not been given yet."""
+    answered: float = 0
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
     notices: list[str] = field(default_factory=list)
@@ -174,7 +175,7 @@ class TaskState:
     def has_news(self) -> bool:
         """Whether a person has decided or answered something since it was last started."""
         decided = (one.decided_at or 0 for one in self.approvals.values() if not one.used)
-        return bool(self.answer) or any(at >= (self.started or self.created) for at in decided)
+        return any(at >= (self.started or self.created) for at in (self.answered, *decided))
 
     @property
     def ready(self) -> bool:
@@ -184,6 +185,8 @@ class TaskState:
 
     @property
     def resumable(self) -> bool:
+        if self.request.kind == "code" and not self.checkouts:
+            return False
         if self.status == "refused":
             # The cause may pass. Only a person who was refused at once has nothing to lose by asking anew.
             return self.was_queued or self.starts > 1

@@ -13,7 +13,7 @@ from runner.runs.environment import ACTION_PORT, CA_BUNDLE, build_environment, c
 from runner.runs.layout import CHECKOUT, Source, mount_table
 from runner.runs.spec import Command, RunSpec
 from runner.sandbox.mounts import own_directory
-from runner.sandbox.spec import HOME, Gate, Mount, SandboxSpec, sandbox_user
+from runner.sandbox.spec import Gate, Mount, SandboxSpec, sandbox_user
 
 # Only the sub-run's git knows which ignored files were force-added. The host reads this as an untrusted hint.
 _THEN_LIST_FORCE_ADDED = (
@@ -35,7 +35,7 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
     home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
     program = _program(spec, home)
     mounts = _mounts(task, spec, workspace, home)
-    children = {mount.target.removeprefix(f"{HOME}/").partition("/")[0] for mount in mounts[1:]}
+    children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
     own_directory(home, {*children, *program.mount_points, *(["scratch"] if spec.kind == "outer" else [])})
     if spec.kind == "outer":
         own_directory(home / "scratch", [task.record.id])
@@ -49,7 +49,7 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         else tuple(program.argv),
         work_dir=spec.work_dir,
         env=build_environment(spec.kind, spec.rules.env, claude_env, own_ca=settings.ca_file is not None),
-        mounts=(*mounts, *program.mounts),
+        mounts=tuple(mounts),
         gates=gates,
         files={**program.files, **client_files(bundle), **({CA_BUNDLE: bundle} if bundle else {})},
         limits=spec.rules.limits,
@@ -61,7 +61,7 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
 
 def _program(spec: RunSpec, home: Path) -> Launch:
     if isinstance(spec.program, Command):
-        return Launch(argv=spec.program.argv, env=base_env(), files={}, mounts=(), stdin=b"", mount_points=())
+        return Launch(argv=spec.program.argv, env=base_env(), files={}, stdin=b"", mount_points=())
     port = f"http://127.0.0.1:{ACTION_PORT}"
     return launch(
         spec.program,

@@ -27,7 +27,8 @@ class TaskContext:
 
     @property
     def wiki_dir(self) -> Path:
-        return self.settings.state.agent(self.agent.name) / "wiki"
+        """The operator may have made it a link. No run can: it lies in the agent's own directory."""
+        return (self.settings.state.agent(self.agent.name) / "wiki").resolve()
 
     def workspace(self, member: str | None = None) -> Workspace:
         """The home and checkouts of the task, or of one member of its team."""

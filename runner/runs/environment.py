@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.errors import UsageError
 from runner.policy.model import RunKind
 from runner.runs.clients import JAVA_TRUST_STORE, NODE_PRELOAD
-from runner.sandbox.spec import FILES_DIR, HOME
+from runner.sandbox.spec import FILES_DIR, HOME, SYSTEM_PATH
 
 # High and odd, to stay clear of the ports that a project's own tests listen on.
 PROXY_PORT = 18701
@@ -16,7 +16,6 @@ ACTION_PORT = 18703
 
 CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
 
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _NEVER = ("COVEY_WS_URL", "COVEY_DAEMON_TOKEN", "COVEY_ACTION_PORT")
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -37,7 +36,7 @@ def build_environment(
     if kind == "sub":
         defaults |= {
             # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
-            "PATH": f"{_SYSTEM_PATH}:{HOME}/.local/bin",
+            "PATH": f"{SYSTEM_PATH}:{HOME}/.local/bin",
             "npm_config_cache": f"{HOME}/.cache/npm",
             # The system's Python is read-only, so this lets a plain `pip install` go to the home.
             "PIP_BREAK_SYSTEM_PACKAGES": "1",
@@ -45,7 +44,7 @@ def build_environment(
         }
     else:
         # Nothing in the home runs unasked in an outer run.
-        defaults |= {"PATH": _SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
+        defaults |= {"PATH": SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
     if own_ca:
         defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
     env = {

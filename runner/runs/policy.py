@@ -1,7 +1,7 @@
 """Which policy a sub-run is under."""
 
 from runner.checkout.model import Checkout
-from runner.policy.model import Policy
+from runner.policy.model import Policy, RunPolicy
 from runner.policy.resolve import sub_policy, tighter_harness
 from runner.runs.context import TaskContext
 
@@ -23,7 +23,16 @@ def checkout_policy(task: TaskContext, checkout: Checkout | None) -> Policy:
 def warn_without_egress(task: TaskContext, policy: Policy) -> None:
     """Before money goes on a build that cannot fetch its dependencies."""
     if not policy.sub.egress:
+        advice = "`covey init` writes a policy under which it can."
+        if policy.chosen_by.startswith("projects."):
+            advice = f"To allow that, name a policy that extends it in {policy.chosen_by}."
+        task.notify(f"Policy {policy.name} allows no egress, so a sub-run cannot install packages. {advice}")
+
+
+def turn_limit(task: TaskContext, rules: RunPolicy, asked: int | None) -> int:
+    limit = rules.turns(asked)
+    if asked and asked > limit:
         task.notify(
-            f"Policy {policy.name} allows no egress, so a sub-run cannot install packages. "
-            "`covey init` writes a policy under which it can."
+            f"A run was asked for more than the {limit} turns that its policy allows, and gets {limit}."
         )
+    return limit

@@ -12,8 +12,9 @@ from runner.runs.failure import reason
 from runner.runs.gates import RunGates
 from runner.runs.output import Output
 from runner.runs.spec import RunResult, RunSpec
-from runner.runs.stopping import alongside, to_the_end
+from runner.runs.stopping import alongside
 from runner.sandbox.spec import Exit
+from runner.sandbox.waiting import to_the_end
 
 LINGER_SECONDS = 10.0
 """How long Claude Code may live on after it printed its result."""

@@ -35,7 +35,7 @@ class RunSpec:
     policy: Policy
     work_dir: str
     """Where it starts. Claude Code finds a project's harness from here, not from `home_dir`."""
-    home_dir: str = HOME
+    home_dir: str = field(default=HOME, init=False)
     assignment: str = ""
     checkout: Checkout | None = None
     id: str = field(default_factory=new_run_id)

@@ -1,34 +1,19 @@
 """Stopping by signal and not by cancellation, so that a run always gets to write its ending."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
 
 from runner.processes import unwanted
+from runner.sandbox.waiting import to_the_end
 
 T = TypeVar("T")
 
 # A thread for each call, made on demand: in a small pool, one run's slow fetches would hold up every other.
 _THREADS = ThreadPoolExecutor(4096, thread_name_prefix="work")
-
-
-async def to_the_end(work: Awaitable[T], stop: asyncio.Event | None = None) -> T:
-    """Await `work`. If the caller is cancelled, set `stop` and still wait, then pass the cancellation on."""
-    future = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        if stop:
-            stop.set()
-        while not future.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
-        if not future.cancelled():
-            future.exception()
-        raise
 
 
 async def in_thread(function: Callable[..., T], *args: Any, stop: asyncio.Event | None = None) -> T:

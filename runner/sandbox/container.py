@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.sandbox.spec import RUN_DIR, Mount, SandboxSpec, sandbox_user
+from runner.sandbox.spec import RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
 
 STATE_LABEL = "covey.state"
 NAME_LABEL = "covey.sandbox"
 HOSTNAME = "sandbox"
-
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def container_config(
@@ -25,7 +23,7 @@ def container_config(
         "Entrypoint": ["/bin/sh", f"{RUN_DIR}/entry.sh"],
         "Cmd": _entry_arguments(spec),
         # Only the entry script sees these. A name without a value unsets the image's variable.
-        "Env": [*(entry.partition("=")[0] for entry in inherited.get("Env") or ()), f"PATH={_SYSTEM_PATH}"],
+        "Env": [*(entry.partition("=")[0] for entry in inherited.get("Env") or ()), f"PATH={SYSTEM_PATH}"],
         "WorkingDir": "/",
         "Hostname": HOSTNAME,
         "User": "{}:{}".format(*sandbox_user()),

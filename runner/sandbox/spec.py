@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 from runner.policy.model import Limits
 
 HOME = "/home/agent"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RUN_DIR = "/run/covey"
 FILES_DIR = f"{RUN_DIR}/files"
 

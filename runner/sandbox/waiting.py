@@ -1,8 +1,9 @@
 """Waiting in ways that a cancellation or a failure elsewhere cannot leave half done."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -11,19 +12,20 @@ T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(16, thread_name_prefix="engine")
 
 
-async def to_the_end(future: asyncio.Future[T]) -> T:
-    """Await `future`. A cancellation takes effect only once it is done."""
-    cancelled = None
-    while not future.done():
-        try:
-            await asyncio.wait([future])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
+async def to_the_end(work: Awaitable[T], stop: asyncio.Event | None = None) -> T:
+    """Await `work`. If the caller is cancelled, set `stop` and still wait, then pass the cancellation on."""
+    future = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        if stop:
+            stop.set()
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([future])
         if not future.cancelled():
             future.exception()
-        raise cancelled
-    return future.result()
+        raise
 
 
 async def blocking(call: Callable[[], T]) -> T:

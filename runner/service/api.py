@@ -1,7 +1,7 @@
 """The JSON API, the health endpoint and the metrics. The web application's middleware guards them."""
 
 import asyncio
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
@@ -10,13 +10,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from runner.errors import UsageError
 from runner.policy.load import shipped_names
 from runner.record import approvals
-from runner.record.model import TaskRequest
+from runner.record.model import Status, TaskRequest
 from runner.record.store import TaskRecord, TaskStore
 from runner.results import approval_fields, task_row
 from runner.service.heartbeats import beats
 from runner.service.loop import Loop
 from runner.service.submit import submit
-from runner.service.web.listing import Filter, TaskIndex
+from runner.service.web.listing import GROUPS, Filter, TaskIndex
 from runner.text import one_line
 
 
@@ -75,6 +75,9 @@ class Api:
 
     async def _list(self, request: web.Request) -> web.Response:
         wanted = Filter(request.query.get("status", ""), request.query.get("agent", ""))
+
+        if wanted.status not in {*GROUPS, *get_args(Status)}:
+            raise UsageError(f"That is no status. Choose from: {', '.join(get_args(Status))}.")
 
         def page() -> dict[str, object]:
             found = self._index.page(wanted, request.query.get("before", ""))

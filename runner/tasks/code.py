@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from runner.actions.base import Caller
 from runner.actions.dev import DevParams, plan_sub_run, sub_run_spec
 from runner.actions.permission import Denied, Pending, objection
-from runner.errors import UsageError
 from runner.record.model import Outcome, TaskState
 from runner.runs.context import TaskContext
 from runner.runs.stopping import in_thread
@@ -20,13 +19,9 @@ class Code:
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
         state = task.record.fold()
-        if not self.repo and not state.checkouts:
-            raise UsageError(
-                f"Task {state.id} ended before it had a checkout. Start it again with `covey code`."
-            )
         checkout = await checkout_for(task, self.repo or Repo(state.checkouts[0]), stop)
         request, caller = state.request, Caller(task, None)
-        earlier = next((run for run in state.runs.values() if run.kind == "sub" and run.turns), None)
+        earlier = next((run for run in state.runs.values() if run.kind == "sub"), None)
         prompt = "Go on with your task from where you were cut off." if earlier else request.text
         if before and before.answer:
             prompt += f"\n\nA person adds: {before.answer}"
@@ -39,7 +34,9 @@ class Code:
                 case Denied(reason):
                     return Outcome("refused", error=reason)
                 case Pending() as pending:
-                    return Outcome("blocked", correlation_key=pending.correlation_key)
+                    return Outcome(
+                        "blocked", "The sub-run waits for approval.", correlation_key=pending.correlation_key
+                    )
                 case None:
                     reply = await plan.perform()
                     return Outcome(reply["status"], reply["result"], reply["error"])

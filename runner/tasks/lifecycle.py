@@ -16,9 +16,10 @@ from runner.record.request import checked
 from runner.record.store import TaskRecord, TaskStore
 from runner.runs.context import TaskContext
 from runner.runs.failure import reason
-from runner.runs.stopping import alongside, to_the_end
+from runner.runs.stopping import alongside
 from runner.sandbox.docker_engine import DockerEngine
 from runner.sandbox.spec import Engine
+from runner.sandbox.waiting import to_the_end
 from runner.sandbox.watch import require_free_disk
 from runner.settings import Agent, Settings
 

@@ -19,11 +19,11 @@ from runner.gates.action_port import ActionPort, Hooks
 from runner.record.model import Outcome, TaskState
 from runner.record.store import TaskRecord
 from runner.runs.context import TaskContext
-from runner.runs.policy import warn_without_egress
+from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
-from runner.runs.stopping import to_the_end
 from runner.sandbox.spec import HOME
+from runner.sandbox.waiting import to_the_end
 from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
 from runner.tasks.status_line import read_status
 
@@ -44,30 +44,35 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: asyncio.
     """The work of `covey run`. `before` is the state that a resumed task was left in."""
     state = task.record.fold()
     warn_without_egress(task, task.policy)
-    prompt = state.request.text
+    if not task.settings.projects_of(task.agent):
+        task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
+    text = state.request.text
     if before and state.runs:
-        # A conversation that never got its first answer has no memory of the task.
-        prompt = resume_prompt(before) if state.turns else f"{prompt}\n\n{resume_prompt(before)}"
-    result = await run_outer(task, Seat(), prompt, stop)
+        result = await run_outer(task, Seat(), resume_prompt(before), stop, recap=text)
+    else:
+        result = await run_outer(task, Seat(), text, stop)
     return outcome_of(result, task.record)
 
 
-async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: asyncio.Event) -> RunResult:
+async def run_outer(
+    task: TaskContext, seat: Seat, prompt: str, stop: asyncio.Event, recap: str = ""
+) -> RunResult:
     """Start the seat's conversation, or go on with it where it has had a run before."""
     state = task.record.fold()
     earlier = next(
         (run for run in state.runs.values() if run.kind == "outer" and run.member == seat.member), None
     )
-    caller = Caller(task, new_run_id(), seat.member)
+    caller = Caller(task, new_run_id(), seat.member, seat.account)
     assert caller.run
     async with _dispatcher(caller, seat) as dispatcher:
         conversation = Conversation(
             prompt=prompt,
             frame=await asyncio.to_thread(outer_frame, caller, dispatcher.offered(), seat.briefing),
-            max_turns=task.policy.outer.turns(state.request.max_turns),
+            max_turns=turn_limit(task, task.policy.outer, state.request.max_turns),
             session=earlier.session if earlier and earlier.session else str(uuid.uuid4()),
             resume=earlier is not None,
             model=seat.model or state.request.model or task.agent.model,
+            recap=recap,
         )
         spec = RunSpec(
             "outer",

@@ -61,7 +61,7 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
     if before.answer:
         news.append(f"A person answers: {before.answer}")
     opening = f"You are resumed. Your last run ended as {before.status}."
-    return "\n".join([opening, *news, "Go on with your task. Your checkouts are as you left them."])
+    return "\n".join([opening, *news, "Go on with your task."])
 
 
 def approval_news(approval: Approval) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.checkout.model import Checkout
+from runner.checkout.revision import find_revision
 from runner.checkout.source import source_for
 from runner.checkout.workspace import CheckedOut, Workspace, find_checkout
 from runner.errors import UsageError
@@ -42,6 +43,14 @@ def open_checkout(settings: Settings, repo: Repo, owner: str | None = None) -> C
     return workspace.checkout(
         source, settings, reap, ref=repo.ref, include_uncommitted=repo.include_uncommitted
     )
+
+
+def check_repo(settings: Settings, repo: Repo) -> None:
+    """Raises for a wrong name or ref, before there is a task that it would fail."""
+    if repo.name in settings.projects or not find_checkout(settings.state, Path(repo.name)):
+        source = source_for(repo.name, settings)
+        if repo.ref not in {None, "", "HEAD"}:
+            find_revision(source, repo.ref)
 
 
 def _under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:

@@ -1,7 +1,5 @@
 """How much a supervisor can hand on. The budget itself has the last word, when the grant is made."""
 
-import math
-
 from runner.record.accounts import Accounts
 from runner.record.events import EventCursor, EventLog
 from runner.record.ledger import to_usd
@@ -24,7 +22,6 @@ class Grants:
         account = self._accounts.by_name[supervisor.account]
         if (room := account.room()) is None:
             return None
-        limit = next(above.limit for above in account.chain() if above.limit is not None)
         returning = self._accounts.by_name[ending.account].unspent_grant if ending else 0
-        most = max(0, room[0] + returning - math.ceil(round(limit * self._reserve, 3)))
+        most = max(0, room[0] + returning - account.reserve(self._reserve))
         return to_usd(most - most % _STEP)

@@ -101,8 +101,10 @@ def test_covey_code_waits_for_approval_and_shows_the_harness(covey, model, tmp_p
 
     assert blocked["status"] == "blocked" and not model.requests
     assert "./start.sh" in covey("approvals").stdout
-    covey("approve", blocked["approvals"][0])
+    assert covey.json("resume", blocked["task"], "--answer", "Keep it small")["status"] == "blocked"
+    covey("approve", covey.json("approvals")[-1]["id"])
     done = covey.json("resume", blocked["task"])
+    assert "Keep it small" in model.requests[0].prompt
     assert (done["status"], done["changed_files"]) == ("done", ["made"])
 
 
@@ -134,3 +136,13 @@ def test_the_approver_sees_the_guarded_file_whatever_stands_before_or_in_it(cove
 
     (approval,) = covey.json("approvals", task)
     assert "+deploy now" in approval["diff"][:300] and "[cut: " in approval["diff"]
+
+
+def test_a_denial_for_the_agents_only_project_is_recorded_as_one(covey, model, shop):
+    policy = covey.policy('[[guard]]\naction = "dev:agent"\neffect = "deny"\nwhen.project = "shop"')
+    model.on("OUTER", post("dev:agent", cwd=SHOP, task="x"), say("End"))
+
+    task = covey.json("run", "OUTER", "--policy", policy)["task"]
+
+    assert "is denied" in outcomes(model, "OUTER")[0]["reason"]
+    assert [guard["effect"] for guard in covey.events(task, "guard")] == ["deny"]

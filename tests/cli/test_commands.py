@@ -58,10 +58,10 @@ def test_the_live_demo_uses_the_operators_key_and_the_cheapest_model(covey, mode
 def test_wrong_usage_gets_one_line_with_the_next_step(covey, shop, args, env, cause, next_step):
     done = covey(*args, env=env)
 
-    *before, line = done.stderr.splitlines()
+    (line,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in line and next_step in line
-    assert all(text.startswith("Task ") for text in before)
+    assert not list(covey.state.tasks.glob("*"))
 
 
 def test_exec_passes_on_bytes_and_the_exit_status(covey):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from runner.demo.script import bash, say
 from tests.support.git import git
+from tests.support.shop_fixtures import CHECK_OUT, delegate, outcomes
 
 
 def test_setup_runs_once_per_checkout_with_a_warm_cache(covey, shop):
@@ -93,3 +94,40 @@ def test_a_program_left_in_the_home_does_not_stand_in_for_the_systems(covey, sho
     covey("exec", "--repo", checkout, "--", "sh", "-c", leave)
 
     assert covey("exec", "--repo", checkout, "--", "sh", "-c", "own-tool").returncode == 0
+
+
+def test_a_projects_budget_is_not_renewed_by_a_resume(covey, model, shop):
+    own = covey.policy("[budget]\nusd = 1")
+    covey.configure(f'[projects.shop]\nurl = "{shop}"\npolicy = "{own}"\n')
+    model.on("DEAR", say("Done").using(output_tokens=48_000))
+    model.on(
+        "OUTER",
+        CHECK_OUT,
+        delegate("DEAR"),
+        say('COVEY_STATUS: {"status": "blocked"}'),
+        delegate("DEAR"),
+        say("End"),
+    )
+
+    covey.json("resume", covey.json("run", "OUTER")["task"])
+
+    assert [reply["data"]["status"] for reply in outcomes(model, "OUTER")[1:]] == ["done", "budget_exhausted"]
+
+
+def test_a_wiki_that_the_operator_linked_stays_linked(covey, state, tmp_path):
+    notes = tmp_path / "notes"
+    notes.mkdir()
+    (notes / "page.md").write_text("mine")
+    state.agent("default").mkdir(parents=True)
+    (state.agent("default") / "wiki").symlink_to(notes)
+
+    assert covey("exec", "--", "cat", "wiki/page.md").stdout == "mine"
+
+
+def test_a_key_that_is_a_plain_word_stays_in_file_names(covey, model, shop):
+    model.on("SUB", bash("touch test_new.py"), say("Done"))
+    model.on("OUTER", CHECK_OUT, delegate("SUB"), say("End"))
+
+    covey.json("run", "OUTER", env={"ANTHROPIC_API_KEY": "test"})
+
+    assert outcomes(model, "OUTER")[1]["data"]["changed_files"] == ["test_new.py"]

@@ -200,3 +200,13 @@ def test_a_task_that_ran_out_of_money_goes_on_with_a_larger_budget(covey, model,
     assert task["status"] == "budget_exhausted" and f"covey resume {task['task']} --budget" in poor.stdout
     assert covey.json("resume", task["task"], "--budget", 2)["status"] == "done"
     assert [applied["budget_usd"] for applied in covey.events(task["task"], "policy_applied")] == [0.01, 2]
+
+
+def test_a_resumed_task_whose_conversation_is_gone_is_told_its_task_again(covey, model):
+    model.on(
+        "OUTER", lambda request: say("Done" if "You are resumed." in request.prompt else "COVEY_STATUS: x")
+    )
+    task = covey.json("run", "OUTER")["task"]
+    covey("gc", "--abandon", "--older-than", "0", "--yes")
+
+    assert covey.json("resume", task)["status"] == "done"

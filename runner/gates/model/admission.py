@@ -15,6 +15,7 @@ from runner.gates.model.screening import Caching, Call, encode, join, screen
 from runner.policy.model import Models
 from runner.record.budget import Budget, Reservation, Shortfall
 from runner.record.ledger import dollars
+from runner.sandbox.waiting import to_the_end
 
 T = TypeVar("T")
 
@@ -33,15 +34,6 @@ _LEDGER_THREADS = ThreadPoolExecutor(4, thread_name_prefix="ledger")
 
 def off_loop(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.get_running_loop().run_in_executor(_LEDGER_THREADS, work)
-
-
-async def _to_the_end(future: asyncio.Future[T]) -> T:
-    """Await it. A cancellation is raised only once it has ended, since a thread cannot be stopped."""
-    try:
-        return await asyncio.shield(future)
-    finally:
-        if not future.done():
-            await asyncio.wait([future])
 
 
 @dataclass(frozen=True)
@@ -140,7 +132,7 @@ class Admission:
         tokens = meter.usage.counts() if meter and meter.usage else {}
         self._unasked_kinds |= {kind for kind in PROMPT_KINDS - ticket.call.input_kinds if tokens.get(kind)}
         try:
-            await _to_the_end(
+            await to_the_end(
                 off_loop(partial(self._budget.settle, ticket.reservation, usd, tokens, estimated))
             )
         finally:
@@ -186,7 +178,7 @@ class Admission:
         least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
         future = off_loop(partial(self._budget.reserve, self._account, most, least, call.model))
         try:
-            outcome = await _to_the_end(future)
+            outcome = await to_the_end(future)
         except asyncio.CancelledError:
             if isinstance(unused := future.result(), Reservation):
                 await self.settle(Ticket(call, tariff, unused, 0), None)

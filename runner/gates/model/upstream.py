@@ -17,6 +17,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from runner.credentials import SHORTEST_REAL_SECRET
 from runner.errors import UsageError
 from runner.gates.company_proxy import is_exempt
 from runner.gates.credential import Credential
@@ -44,8 +45,6 @@ _COUNTED_FIELDS = frozenset(
     | {"mcp_servers"}
 )
 _OAUTH_BETA = "oauth-2025-04-20"
-# A local server's key is often a plain word, which must not vanish from the code that a model writes.
-_SHORTEST_REAL_SECRET = 16
 
 
 @dataclass(frozen=True)
@@ -165,7 +164,7 @@ class Upstream:
 
     def redact(self, data: bytes, *, error: bool) -> bytes:
         secret = self._credential.secret
-        if error or len(secret) >= _SHORTEST_REAL_SECRET:
+        if error or len(secret) >= SHORTEST_REAL_SECRET:
             escaped = json.dumps(secret)[1:-1]
             for spelling in {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}:
                 data = data.replace(spelling.encode(), b"[redacted]")
