@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns errors into a line and an exit status."""
 
+import atexit
+import gc as collector
 import io
 import os
 import sys
@@ -100,6 +102,9 @@ def _run(seen: dict[str, object]) -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them, then and at exit, is slow.
+    collector.set_threshold(200_000)
+    atexit.register(collector.freeze)
     _open_closed_streams()
     seen: dict[str, object] = {}
     try:
