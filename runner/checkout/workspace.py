@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.checkout.build import Order, build
 from runner.checkout.files import digest, flocked, slug
 from runner.checkout.lock import Reap, hold_lock
 from runner.checkout.mirror import keeping_mirrors, remove_mirror, unpin, unused_mirrors
@@ -19,12 +18,12 @@ from runner.checkout.model import SANDBOX_HOME, SANDBOX_REPOS, Checkout, load_ch
 from runner.checkout.removal import remove_tree
 from runner.checkout.revision import find_revision
 from runner.checkout.source import Source
-from runner.checkout.unpushed import save_unpushed
 from runner.errors import RefusedError, UsageError
 from runner.state import StateDir
 from runner.text import one_line
 
 if TYPE_CHECKING:
+    from runner.checkout.build import Order
     from runner.settings import Settings
 
 __all__ = ["CheckedOut", "Workspace", "find_checkout", "remove_mirror", "unused_mirrors"]
@@ -97,6 +96,9 @@ class Workspace:
         withheld: Collection[str] = (),
     ) -> CheckedOut:
         """The checkout of this ref: the one there is, with its work, unless `fresh`."""
+        # Here and below, so that a run that only needs its home does not load all this.
+        from runner.checkout.build import Order
+
         ref = None if ref in ("", "HEAD") else ref
         with flocked(self.root / "lock"):
             mine = [
@@ -154,6 +156,9 @@ class Workspace:
         return f"{name}-{digest(source.name, source.url, ref)[:8]}"
 
     def _make(self, order: Order, settings: Settings, old: Checkout | None, reap: Reap) -> CheckedOut:
+        from runner.checkout.build import build
+        from runner.checkout.unpushed import save_unpushed
+
         draft = self.root / "draft"
         with ExitStack() as stack:
             if old:

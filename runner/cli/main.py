@@ -105,6 +105,8 @@ def main() -> None:
     # Imports make many objects and no garbage. Searching them, then and at exit, is slow.
     collector.set_threshold(200_000)
     atexit.register(collector.freeze)
+    # Looking for plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     _open_closed_streams()
     seen: dict[str, object] = {}
     try:

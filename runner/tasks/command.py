@@ -8,7 +8,6 @@ from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy
 from runner.runs.run import run
 from runner.runs.spec import Command, RunSpec
-from runner.runs.sub_run import locked, run_in_checkout
 from runner.sandbox.spec import HOME
 from runner.tasks.repos import Repo, checkout_for
 
@@ -29,6 +28,8 @@ class Exec:
             checkout=checkout,
         )
         if checkout:
+            from runner.runs.sub_run import locked, run_in_checkout
+
             async with locked(task, checkout):
                 result = await run_in_checkout(task, spec, stop)
         else:
