@@ -1,7 +1,7 @@
 # Every target does its own set-up: .venv, host packages, an engine and the image. See docs/install.md.
 BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
-TEST_PACKAGES := git ssh:openssh-client sshd:openssh-server chromium
+TEST_PACKAGES := git ssh:openssh-client sshd:openssh-server chromium npm
 
 .PHONY: help demo live test soak lint bench stop-engine
 
