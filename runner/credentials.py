@@ -1,6 +1,7 @@
-"""Tells what looks like a secret."""
+"""Tells what looks like a secret, and takes known ones out of text."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 # A local server's key is often a plain word, which must not vanish from code or from a file's name.
@@ -45,3 +46,9 @@ def looks_secret(name: str, value: str) -> bool:
     if _TOKEN.search(value) or url_password(value):
         return True
     return len(value) >= 6 and bool(_NAME.search(name)) and not _NOT_THE_VALUE.search(name)
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[secret]")
+    return text

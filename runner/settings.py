@@ -35,6 +35,7 @@ from runner.state import StateDir
 from runner.tomlfile import Key, TomlFile, merged, read_text, read_toml
 
 BUILT_IN_SYSTEMS = frozenset({"covey", "dev", "git", "github", "gitlab", "team"})
+# In order of precedence.
 MODEL_CREDENTIALS = {
     "api_key": "ANTHROPIC_API_KEY",
     "auth_token": "ANTHROPIC_AUTH_TOKEN",

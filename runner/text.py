@@ -1,5 +1,6 @@
-"""Text for terminals and logs: untrusted text made harmless, and times."""
+"""Text on its way in and out: decoded, made harmless for a terminal or a log, and times."""
 
+import codecs
 import re
 import time
 
@@ -9,6 +10,11 @@ _UNSAFE = re.compile(
     r"\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f"  # what a model reads and a person cannot see
     r"\ud800-\udfff]"  # bytes that were not UTF-8
 )
+
+
+def decode(raw: bytes) -> str:
+    """UTF-8, or UTF-16 as Windows PowerShell writes it. Raises UnicodeDecodeError."""
+    return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,5 @@
 """Reads a TOML file as people save it, and knows the line of each key."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError
+from runner.text import decode
 
 Key = tuple[str | int, ...]
 """The way to a value: table keys and list positions."""
@@ -59,9 +59,8 @@ def read_text(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if len(raw) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of 1 MiB. Check that it is the right file.")
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return re.sub(r"\r\n?", "\n", raw.decode(encoding))
+        return re.sub(r"\r\n?", "\n", decode(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None

@@ -16,8 +16,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
 from runner.actions.limits import cut
-from runner.actions.outbound import bearer, proxy_for, tls_context
+from runner.actions.outbound import bearer, proxy_for
+from runner.credentials import scrubbed
 from runner.errors import TargetError, UsageError
+from runner.gates.trust import tls_context
 from runner.settings import McpServer, Settings
 from runner.text import one_line
 from runner.version import VERSION
@@ -127,9 +129,7 @@ class Connection:
 
     def _scrubbed(self, text: str) -> str:
         """Servers quote their credentials in errors. Done before a cut, which could leave half of one."""
-        for secret in self._settings.secrets():
-            text = text.replace(secret, "[secret]")
-        return text
+        return scrubbed(text, self._settings.secrets())
 
 
 def _environment(settings: Settings, server: McpServer) -> dict[str, str]:
@@ -212,13 +212,13 @@ def _text_of(block: types.ContentBlock) -> str:
     return f"[{block.type} left out: only text is passed on]"
 
 
-def _data(text: str, structured: Any, scrubbed: Callable[[str], str]) -> dict[str, Any]:
+def _data(text: str, structured: Any, scrub: Callable[[str], str]) -> dict[str, Any]:
     if structured is None:
-        return {"text": cut(scrubbed(text), MAX_RESULT)}
+        return {"text": cut(scrub(text), MAX_RESULT)}
     encoded = json.dumps(structured, ensure_ascii=False)
     if len(text) + len(encoded) <= MAX_RESULT:
-        return {"text": scrubbed(text), "structured": structured}
-    return {"text": cut(scrubbed(text or encoded), MAX_RESULT)}
+        return {"text": scrub(text), "structured": structured}
+    return {"text": cut(scrub(text or encoded), MAX_RESULT)}
 
 
 def _last_line(stderr: IO[bytes]) -> str:

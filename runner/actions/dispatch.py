@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from runner.actions.base import Action, Caller, Plan
 from runner.actions.permission import Denied, Pending, judge, objection
-from runner.credentials import SHORTEST_REAL_SECRET
+from runner.credentials import SHORTEST_REAL_SECRET, scrubbed
 from runner.errors import CoveyError, UsageError
 from runner.logs import logger
 from runner.policy.catalog import has_project
@@ -171,9 +171,7 @@ def _redact(value: Any, secrets: Sequence[str]) -> Any:
     """A target system may echo a credential, and this reply goes into a container."""
     match value:
         case str():
-            for secret in secrets:
-                value = value.replace(secret, "[secret]")
-            return value
+            return scrubbed(value, secrets)
         case dict():
             return {_redact(key, secrets): _redact(item, secrets) for key, item in value.items()}
         case list() | tuple():

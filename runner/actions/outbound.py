@@ -1,10 +1,8 @@
-"""How the host reaches a target system: through which proxy, trusting whom, with what token."""
+"""How the host reaches a target system: through which proxy, and with what token."""
 
 import re
-import ssl
 from contextlib import suppress
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.errors import UsageError
@@ -22,19 +20,6 @@ def proxy_for(settings: Settings, url: str) -> str | None:
         return None
     proxy = settings.proxy.get_secret_value()
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def tls_context(*ca_files: Path | None) -> ssl.SSLContext:
-    """Trusts these authorities as well as the system's."""
-    context = ssl.create_default_context()
-    for path in filter(None, ca_files):
-        try:
-            context.load_verify_locations(path)
-        except OSError as error:
-            raise UsageError(
-                f"Cannot read certificates from {path}: {error.strerror}. Set ca_file to a PEM file."
-            ) from error
-    return context
 
 
 def bearer(token: str, owner: str) -> str:

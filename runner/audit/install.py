@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from runner.audit.check import check
-from runner.credentials import looks_secret, masked, without_userinfo
+from runner.credentials import looks_secret, masked, scrubbed, without_userinfo
 from runner.errors import CoveyError
 from runner.policy.load import load_policy
 from runner.policy.model import Policy
@@ -184,7 +184,4 @@ def _redacted(value: Any, secrets: list[str]) -> Any:
         return {key: _redacted(item, secrets) for key, item in value.items()}
     if isinstance(value, list):
         return [_redacted(item, secrets) for item in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[secret]")
-    return value
+    return scrubbed(value, secrets) if isinstance(value, str) else value

@@ -11,7 +11,7 @@ from runner.errors import CoveyError, UsageError
 from runner.policy.resolve import sub_policy, task_policy
 from runner.sandbox.docker_engine import DockerEngine
 from runner.sandbox.selftest import selftest
-from runner.settings import Settings, load_settings
+from runner.settings import MODEL_CREDENTIALS, Settings, load_settings
 from runner.tomlfile import read_text
 
 
@@ -110,11 +110,7 @@ def _sandbox(settings: Settings, image: str | None) -> Iterator[Check]:
 
 
 def _credential(settings: Settings) -> Check:
-    credentials = {
-        "ANTHROPIC_API_KEY": settings.api_key,
-        "ANTHROPIC_AUTH_TOKEN": settings.auth_token,
-        "CLAUDE_CODE_OAUTH_TOKEN": settings.oauth_token,
-    }
-    if present := [name for name, value in credentials.items() if value]:
+    if present := [name for field, name in MODEL_CREDENTIALS.items() if getattr(settings, field)]:
         return Check("credential", "ok", f"set: {', '.join(present)}")
-    return Check("credential", "warning", f"Set one of {', '.join(credentials)}. `covey demo` needs none.")
+    variables = ", ".join(MODEL_CREDENTIALS.values())
+    return Check("credential", "warning", f"Set one of {variables}. `covey demo` needs none.")

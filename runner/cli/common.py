@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from runner.errors import UsageError
-from runner.text import one_line, printable
+from runner.text import decode, one_line, printable
 
 if TYPE_CHECKING:
     from runner.record.store import TaskRecord
@@ -95,9 +95,8 @@ def read_task(text: str) -> str:
     from runner.record.request import MAX_TASK_CHARACTERS
 
     data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
-    encoding = "utf-16" if data[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig"
     try:
-        return data.decode(encoding).replace("\r\n", "\n")
+        return decode(data).replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise UsageError("The task on stdin is not UTF-8 text, or is too long. Save it as UTF-8.") from None
 

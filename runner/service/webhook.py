@@ -10,9 +10,10 @@ from typing import Any
 import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from runner.actions.outbound import proxy_for, tls_context
+from runner.actions.outbound import proxy_for
 from runner.checkout.files import read_record, write_record
 from runner.errors import CoveyError
+from runner.gates.trust import tls_context
 from runner.logs import logger
 from runner.record.model import LIVE
 from runner.record.store import TaskRecord

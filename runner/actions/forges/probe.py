@@ -5,9 +5,10 @@ from functools import partial
 
 from runner.actions.forges.address import address_of
 from runner.actions.forges.connect import connect
-from runner.actions.outbound import tls_context
 from runner.checkout.source import probe, source_of
+from runner.credentials import scrubbed
 from runner.errors import CoveyError, RefusedError, UsageError
+from runner.gates.trust import tls_context
 from runner.settings import Project, Settings
 from runner.text import one_line
 
@@ -36,9 +37,7 @@ def _finding(settings: Settings, project: Project, name: str, attempt: Probe) ->
         passed, detail = True, attempt(settings, project)
     except CoveyError as error:
         passed, detail = False, str(error)
-    for secret in settings.secrets():
-        detail = detail.replace(secret, "[secret]")
-    return name, passed, one_line(detail, 1000)
+    return name, passed, one_line(scrubbed(detail, settings.secrets()), 1000)
 
 
 def _credentials(_settings: Settings, project: Project) -> str:

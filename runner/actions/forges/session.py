@@ -14,8 +14,9 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 from urllib3.util import parse_url
 
 from runner.actions.forges.model import ApiError, NoAnswerError
-from runner.actions.outbound import bearer, proxy_for, tls_context
+from runner.actions.outbound import bearer, proxy_for
 from runner.errors import TargetError
+from runner.gates.trust import tls_context
 from runner.settings import Project, Settings
 from runner.text import one_line
 from runner.version import VERSION

@@ -23,6 +23,7 @@ from runner.gates.company_proxy import is_exempt
 from runner.gates.credential import Credential
 from runner.gates.model.refusal import Refusal
 from runner.gates.model.screening import Call, join
+from runner.gates.trust import tls_context
 from runner.record.jsonl import parse
 from runner.settings import Settings
 
@@ -90,12 +91,7 @@ def _is_direct(url: URL, no_proxy: str) -> bool:
 @cache
 def _trusting(ca_file: Path) -> ssl.SSLContext:
     """Shared, since each context holds all of the system's certificates."""
-    context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(ca_file)
-    except OSError as error:
-        raise UsageError(f"Cannot load ca_file {ca_file}: {error.strerror}. Give a PEM file.") from error
-    return context
+    return tls_context(ca_file)
 
 
 @dataclass(frozen=True)
