@@ -21,6 +21,7 @@ Status = Literal[
     "refused",
     "lost",
 ]
+RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
 LIVE: frozenset[Status] = frozenset({"running", "waiting"})
 
 
@@ -66,7 +67,7 @@ class ChangeLists:
 @dataclass
 class RunState:
     id: str
-    kind: Literal["outer", "sub", "setup", "exec"]
+    kind: RunLabel
     started: float
     assignment: str = ""
     dir: str = ""

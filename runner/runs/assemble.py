@@ -28,7 +28,8 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
     """The sandbox, and the prompt for its stdin. Prepares directories on the host, so it blocks."""
     settings, checkout = task.settings, spec.checkout
     project = settings.projects.get(checkout.project or "") if checkout else None
-    image = task.engine.image(project.image if project and project.image else settings.image)
+    around = spec.surroundings
+    image = task.engine.image(around.image or (project.image if project else None) or settings.image)
     workspace = (
         Workspace(settings.state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
     )
@@ -41,17 +42,25 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         own_directory(home / "scratch", [task.record.id])
     bundle = ca_bundle(settings.ca_file) if settings.ca_file else None
     claude_env = {**program.env, **placeholder_env(find_credential(settings))}
+    env = build_environment(
+        spec.kind, {**around.env, **spec.rules.env}, claude_env, own_ca=settings.ca_file is not None
+    )
+    env["PATH"] = ":".join([*around.path, env["PATH"]])
+    argv = (*around.launcher, *program.argv)
     sandbox = SandboxSpec(
         name=checkout.id if checkout else spec.id,
         image=image,
-        argv=("sh", "-c", _THEN_LIST_FORCE_ADDED, "covey", *program.argv)
-        if checkout
-        else tuple(program.argv),
+        argv=("/bin/sh", "-c", _THEN_LIST_FORCE_ADDED, "covey", *argv) if checkout else argv,
         work_dir=spec.work_dir,
-        env=build_environment(spec.kind, spec.rules.env, claude_env, own_ca=settings.ca_file is not None),
-        mounts=tuple(mounts),
+        env=env,
+        mounts=(*mounts, *around.mounts),
         gates=gates,
-        files={**program.files, **client_files(bundle), **({CA_BUNDLE: bundle} if bundle else {})},
+        files={
+            **around.files,
+            **program.files,
+            **client_files(bundle),
+            **({CA_BUNDLE: bundle} if bundle else {}),
+        },
         limits=spec.rules.limits,
         runtime=spec.policy.runtime,
         min_free_disk=settings.min_free_disk,
@@ -76,12 +85,10 @@ def _program(spec: RunSpec, home: Path) -> Launch:
 
 def _mounts(task: TaskContext, spec: RunSpec, workspace: Workspace, home: Path) -> list[Mount]:
     checkout = spec.checkout
-    sources: dict[Source, Path] = {
-        "home": home,
-        "repos": workspace.repos_dir,
-        "wiki": own_directory(task.wiki_dir),
-    }
-    if spec.kind == "sub":
+    sources: dict[Source, Path] = {"home": home, "repos": workspace.repos_dir}
+    if not spec.step:
+        sources["wiki"] = own_directory(task.wiki_dir)
+    if spec.kind == "sub" and not (spec.step or spec.surroundings.own_cache):
         sources["cache"] = own_directory(_cache_dir(task, spec))
         sources["cache"].touch()  # `covey gc` goes by this time.
     if checkout:

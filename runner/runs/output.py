@@ -18,6 +18,8 @@ _SLICE_BYTES = 512
 class Output:
     def __init__(self, task: TaskContext, spec: RunSpec) -> None:
         self.progress = Progress()
+        self.notes: list[str] = []
+        """What the user and the outer run should know of how the harness fared. Complete after `close`."""
         self.has_result = asyncio.Event()
         self._task = task
         self._spec = spec

@@ -1,7 +1,7 @@
 """What goes into a run, and what comes out."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from socket import socket
@@ -9,9 +9,9 @@ from typing import Literal
 
 from runner.checkout.model import Checkout
 from runner.claude.launch import Conversation
-from runner.policy.model import Policy, RunKind, RunPolicy
-from runner.record.model import ChangeLists, Status
-from runner.sandbox.spec import HOME, Sink
+from runner.policy.model import EgressRule, Policy, RunKind, RunPolicy
+from runner.record.model import ChangeLists, RunLabel, Status
+from runner.sandbox.spec import HOME, Mount, Sink
 
 
 def new_run_id() -> str:
@@ -26,6 +26,23 @@ class Command:
     stdin: AsyncIterator[bytes] | None = None
     stdout: Sink | None = None
     stderr: Sink | None = None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a project's environment adds to a sandbox."""
+
+    image: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """These win over the image's variables, and lose to the policy's."""
+    path: tuple[str, ...] = ()
+    """Directories that go before the rest of PATH."""
+    mounts: tuple[Mount, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    launcher: tuple[str, ...] = ()
+    """A command that starts the services, and then becomes the program that follows it."""
+    own_cache: bool = False
+    """Whether ~/.cache is a part of the home, in place of the cache that runs share."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,12 @@ class RunSpec:
     action_port: Callable[[socket], AbstractAsyncContextManager[object]] | None = None
     hooks: bool = False
     """Whether Claude Code reports each tool call and the end of each turn to the action port."""
-    setup: bool = False
+    step: Literal["tools", "setup", "check"] | None = None
+    """Set where the runner itself prepares or checks. Such a run has no model and shares no directory."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    more_egress: tuple[EgressRule, ...] = ()
+    time_limit: float | None = None
+    """Seconds. It can only shorten the policy's."""
 
     def __post_init__(self) -> None:
         if self.kind == "sub" and self.action_port:
@@ -55,13 +77,16 @@ class RunSpec:
 
     @property
     def rules(self) -> RunPolicy:
-        return self.policy.outer if self.kind == "outer" else self.policy.sub
+        rules = self.policy.run(self.kind)
+        timeout = min(rules.limits.timeout, self.time_limit or rules.limits.timeout)
+        limits = rules.limits.model_copy(update={"timeout": timeout})
+        return rules.model_copy(update={"egress": (*rules.egress, *self.more_egress), "limits": limits})
 
     @property
-    def label(self) -> Literal["outer", "sub", "setup", "exec"]:
+    def label(self) -> RunLabel:
         """Its kind, as the record names it."""
-        if self.setup:
-            return "setup"
+        if self.step:
+            return self.step
         return "exec" if self.kind == "sub" and isinstance(self.program, Command) else self.kind
 
 

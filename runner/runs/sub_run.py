@@ -53,7 +53,7 @@ async def _set_up(
         return None
     command = Command(("bash", "-c", project.setup))
     result = await run(
-        task, replace(spec, id=new_run_id(), program=command, assignment=project.setup, setup=True), stop
+        task, replace(spec, id=new_run_id(), program=command, assignment=project.setup, step="setup"), stop
     )
     if result.status == "done":
         checkout.setup_marker.touch()
