@@ -24,6 +24,7 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "github:create_pull_request": _CREATE,
     "github:read_pull_request": _READ,
     "dev:agent": ("cwd", "task", "max_turns", "model"),
+    "dev:check": ("cwd",),
     "covey:wiki_search": ("query",),
     "covey:wiki_read": ("page",),
     "covey:wiki_write": ("page", "content"),
@@ -40,6 +41,9 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "team:reassign": ("member", "reason", "text", "budget_usd"),
     "team:dismiss": ("member", "reason"),
 }
+
+# A check runs the repository's code too, so a guard that holds back the sub-run holds it back as well.
+HELD_WITH = {"dev:check": ("dev:agent",)}
 
 SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS)
 

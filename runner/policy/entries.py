@@ -11,6 +11,8 @@ _RESERVED = re.compile(
     r"HOME|USER|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
     r"|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_\w*"
 )
+GATE_PORTS = range(18701, 18704)
+"""Where the runner's own gates listen inside a sandbox."""
 
 
 def egress_entry(value: Any) -> Any:
@@ -59,6 +61,24 @@ def pinned_address(text: str) -> str:
     if port:
         return join_authority(host, port)
     return f"[{host}]" if ":" in host else host
+
+
+def check_forward(local_port: int, host: str, ports: tuple[int, ...]) -> None:
+    if host.startswith("*."):
+        raise Misplaced(
+            ("forward",), f"A forward leads to one host, and {host} is a wildcard. Name the host."
+        )
+    if len(set(ports)) > 1:
+        raise Misplaced(
+            ("forward",),
+            f"A forward leads to one port, and this entry has {list(ports)}. "
+            "Name one in `ports`, and write an entry for each further port.",
+        )
+    if local_port in GATE_PORTS:
+        raise Misplaced(
+            ("forward",),
+            f"The runner's own gates use the ports {GATE_PORTS[0]} to {GATE_PORTS[-1]}. Choose another.",
+        )
 
 
 def _host_and_port(text: str) -> tuple[str, int | None]:

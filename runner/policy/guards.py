@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from runner.policy.catalog import FORGES, has_project, names_of
+from runner.policy.catalog import FORGES, HELD_WITH, has_project, names_of
 from runner.policy.globs import matches
 from runner.policy.model import Effect, Guard
 
@@ -83,6 +83,8 @@ def applies(guard: Guard, call: Call, *, broad: bool) -> bool:
 
 def names_action(guard: Guard, call: Call, *, broad: bool) -> bool:
     names = (call.action,) if call.bridged else names_of(call.action, call.forge)
+    if broad:
+        names += HELD_WITH.get(call.action, ())
     return any(matches((guard.action,), name, any_case=broad) for name in names)
 
 

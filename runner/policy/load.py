@@ -3,20 +3,21 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from runner.errors import UsageError
 from runner.fields import explain_error, suggestion, unknown_key
 from runner.locate import anchored
-from runner.policy.model import Policy
+from runner.policy.hosts import join_authority
+from runner.policy.model import Forward, Policy, Section, forwards_of
 from runner.state import shipped
 from runner.tomlfile import Key, TomlFile, dotted, merged, read_toml
 
 _MAX_EXTENDS = 8
 # These lists add up over `extends`, so a policy cannot drop a guard that it inherits.
-_RULE_LISTS: tuple[tuple[str, ...], ...] = (("outer", "egress"), ("sub", "egress"), ("guard",))
+_RULE_LISTS: tuple[tuple[str, ...], ...] = (*((name, "egress") for name in get_args(Section)), ("guard",))
 _LOADER_KEYS = ("name", "chosen_by", "origins")
 _LOADER_RULE_KEYS = ("origin", "imposed")
 
@@ -28,7 +29,22 @@ def shipped_names() -> list[str]:
 def load_policy(name_or_path: str | Path) -> Policy:
     """A shipped policy by its name, or a file. Raises UsageError with file, line and cause."""
     name = _identify(name_or_path, Path())
-    return Policy.model_validate({**_stated(name, ()), "name": name})
+    policy = Policy.model_validate({**_stated(name, ()), "name": name})
+    _refuse_clashing_forwards(policy)
+    return policy
+
+
+def _refuse_clashing_forwards(policy: Policy) -> None:
+    """Only the whole policy shows a clash, as lists add up over `extends` and setup has the sub-run's too."""
+    for section in get_args(Section):
+        rules = forwards_of(policy.egress(section))
+        taken: dict[int, Forward] = {}
+        for forward, rule in rules.items():
+            if (first := taken.setdefault(forward.local_port, forward)) != forward:
+                raise UsageError(
+                    f"{rule.origin}: forward: Port {forward.local_port} already leads to "
+                    f"{join_authority(first.host, first.port)}, by {rules[first].origin}. Choose another."
+                )
 
 
 def _identify(reference: str | Path, folder: Path) -> str:

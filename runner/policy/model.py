@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
@@ -25,6 +26,8 @@ from runner.policy import entries, globs
 Harness = Literal["full", "instructions", "none"]
 Effect = Literal["allow", "approve", "deny"]
 RunKind = Literal["outer", "sub"]
+Section = Literal["outer", "sub", "setup"]
+"""The tables of a policy that have an `egress` list."""
 ProviderTool = Literal["web_search", "web_fetch", "code_execution", "mcp", "url_sources"]
 Glob = Annotated[Text, AfterValidator(globs.checked)]
 
@@ -48,6 +51,7 @@ class EgressRule(Model):
     to: Annotated[str, AfterValidator(entries.pinned_address)] | None = Field(
         None, description="ADDRESS:PORT to connect to, in place of resolving the name"
     )
+    forward: Port | None = Field(None, description="A port of the sandbox's loopback that leads to this host")
     why: str = Field("", description="A note for reviewers")
     origin: str = Field("", description="Set by the loader: FILE:LINE")
 
@@ -55,6 +59,28 @@ class EgressRule(Model):
     @classmethod
     def _any_spelling(cls, value: Any) -> Any:
         return entries.egress_entry(value)
+
+    @model_validator(mode="after")
+    def _forwards_to_one_place(self) -> Self:
+        if self.forward is not None:
+            entries.check_forward(self.forward, self.host, self.ports)
+        return self
+
+
+Egress = Annotated[tuple[EgressRule, ...], BeforeValidator(listed)]
+
+
+class Forward(NamedTuple):
+    """A port of the sandbox's loopback, and the outside service that it leads to."""
+
+    local_port: int
+    host: str
+    port: int
+
+
+def forwards_of(rules: Iterable[EgressRule]) -> dict[Forward, EgressRule]:
+    """Each forward once, with a rule that states it."""
+    return {Forward(rule.forward, rule.host, rule.ports[0]): rule for rule in rules if rule.forward}
 
 
 class Limits(Model):
@@ -80,10 +106,12 @@ class RunPolicy(Model):
     env: Annotated[dict[Variable, Value], AfterValidator(entries.own_variables)] = Field(
         {}, description="Variables for the container, as plain text: never a secret"
     )
-    egress: Annotated[tuple[EgressRule, ...], BeforeValidator(listed)] = Field(
-        (), description="The hosts that it may connect to"
-    )
+    egress: Egress = Field((), description="The hosts that it may connect to")
     limits: Limits = Field(default_factory=Limits, description="What its container may use")
+
+    @property
+    def forwards(self) -> tuple[Forward, ...]:
+        return tuple(forwards_of(self.egress))
 
     def turns(self, asked: int | None) -> int:
         """A run's turn limit. `max_turns`, where set, is both the default and the most."""
@@ -117,6 +145,12 @@ class SubPolicy(RunPolicy):
 
     def turns(self, asked: int | None) -> int:
         return min(asked or self.max_turns or 60, self.max_turns or MAX_TURNS)
+
+
+class SetupPolicy(Model):
+    """The runs that install a project's tools and run its setup. In all else they are like a sub-run."""
+
+    egress: Egress = Field((), description="The hosts that they may connect to, besides the sub-run's")
 
 
 class Budget(Model):
@@ -209,11 +243,16 @@ class Policy(Model):
     models: Models = Field(default_factory=Models)
     outer: OuterPolicy = Field(default_factory=OuterPolicy)
     sub: SubPolicy = Field(default_factory=SubPolicy)
+    setup: SetupPolicy = Field(default_factory=SetupPolicy)
     guard: tuple[Guard, ...] = Field((), description="Rules on actions")
     team: Team = Field(default_factory=Team)
 
     def run(self, kind: RunKind) -> RunPolicy:
         return self.outer if kind == "outer" else self.sub
+
+    def egress(self, section: Section) -> tuple[EgressRule, ...]:
+        """All the rules that hold for that section's runs."""
+        return (*self.sub.egress, *self.setup.egress) if section == "setup" else self.run(section).egress
 
     def value(self, key: str) -> Any:
         """The value at a dotted key, or None."""
@@ -225,20 +264,25 @@ class Policy(Model):
     @property
     def digest(self) -> str:
         """The same for two policies that differ only in name, layout, order, spelling or notes."""
-        meaning = self.model_dump(mode="json", exclude={"name", "chosen_by", "origins"})
-        meaning["outer"]["egress"] = _routes(self.outer)
-        meaning["sub"]["egress"] = _routes(self.sub)
+        meaning = self.model_dump(mode="json", exclude={"name", "chosen_by", "origins", "setup"})
+        meaning["outer"] |= _network(self.outer.egress)
+        meaning["sub"] |= _network(self.sub.egress)
+        # Records hold digests, so a key that a policy does not use must leave its digest as it was.
+        if self.setup.egress:
+            meaning["setup"] = _network(self.setup.egress)
         meaning["guard"] = sorted({_rule(guard) for guard in self.guard})
         for key in ("allow", "provider_tools"):
             meaning["models"][key] = sorted(set(meaning["models"][key]))
         return "sha256:" + hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()
 
 
-def _routes(run: RunPolicy) -> dict[str, tuple[bool, str | None]]:
+def _network(rules: tuple[EgressRule, ...]) -> dict[str, Any]:
     # Of two rules for one host and port, the first holds.
-    return {
-        f"{rule.host} {port}": (rule.private, rule.to) for rule in reversed(run.egress) for port in rule.ports
+    routes = {
+        f"{rule.host} {port}": (rule.private, rule.to) for rule in reversed(rules) for port in rule.ports
     }
+    forwards = sorted(forwards_of(rules))
+    return {"egress": routes, "forwards": forwards} if forwards else {"egress": routes}
 
 
 def _rule(guard: Guard) -> str:

@@ -23,12 +23,13 @@ class RunGates:
         self._gateway: ModelGateway | None = None
 
     def all(self) -> tuple[Gate, ...]:
-        gates = (
-            Gate("proxy", PROXY_PORT, self._serve_proxy),
-            Gate("model", GATEWAY_PORT, self._serve_gateway),
-        )
-        actions = self._spec.action_port
-        return (*gates, Gate("actions", ACTION_PORT, actions)) if actions else gates
+        spec = self._spec
+        gates = [Gate("proxy", PROXY_PORT, self._serve_proxy)]
+        if not spec.step:
+            gates.append(Gate("model", GATEWAY_PORT, self._serve_gateway))
+        if spec.action_port:
+            gates.append(Gate("actions", ACTION_PORT, spec.action_port))
+        return tuple(gates)
 
     @property
     def budget_refusal(self) -> str | None:
