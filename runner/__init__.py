@@ -10,20 +10,22 @@ from runner.errors import CoveyError, UsageError
 from runner.version import VERSION as __version__
 
 __all__ = [
+    "CheckResult",
     "CodeResult",
     "CoveyError",
     "ExecResult",
     "TaskResult",
     "UsageError",
     "__version__",
+    "check",
     "code",
     "exec",
     "run",
 ]
 
 if TYPE_CHECKING:
-    from runner.api import code, exec, run
-    from runner.results import CodeResult, ExecResult, TaskResult
+    from runner.api import check, code, exec, run
+    from runner.results import CheckResult, CodeResult, ExecResult, TaskResult
 else:
 
     def __getattr__(name: str) -> object:

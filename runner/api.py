@@ -9,13 +9,23 @@ from typing import Literal
 
 from runner.errors import UsageError
 from runner.record.model import TaskRequest, TaskState
-from runner.results import CodeResult, ExecResult, TaskResult, code_fields, exit_code, task_fields
+from runner.results import (
+    CheckResult,
+    CodeResult,
+    ExecResult,
+    TaskResult,
+    code_fields,
+    exit_code,
+    last_check,
+    task_fields,
+)
 from runner.runs.spec import Command
 from runner.settings import Settings, load_settings
+from runner.tasks.check import CheckRepo
 from runner.tasks.code import Code
 from runner.tasks.command import Exec
 from runner.tasks.lifecycle import Driver, Work
-from runner.tasks.repos import Repo
+from runner.tasks.repos import Repo, find_repo
 
 _MAX_CAPTURE_BYTES = 16 << 20
 
@@ -50,11 +60,39 @@ def code(
     model: str | None = None,
     max_turns: int | None = None,
     harness: Literal["full", "instructions", "none"] | None = None,
+    check: bool | None = None,
 ) -> CodeResult:
     """One sub-run in a checkout of `repo`, as `covey code`."""
-    request = TaskRequest("code", task, "default", _name(policy), budget_usd, model, max_turns, harness)
-    work = Code(Repo(os.fspath(repo), ref, include_uncommitted))
-    return CodeResult(**code_fields(_start(load_settings(), request, work)))
+    settings = load_settings()
+    wanted = find_repo(settings, Repo(os.fspath(repo), ref, include_uncommitted))
+    request = TaskRequest(
+        "code",
+        task,
+        "default",
+        _name(policy),
+        budget_usd,
+        model,
+        max_turns,
+        harness,
+        check=check,
+        folder=wanted.folder,
+    )
+    fields = code_fields(_start(settings, request, Code(wanted)))
+    return CodeResult(**{**fields, "check": fields["check"] and CheckResult(**fields["check"])})
+
+
+def check(
+    repo: str | Path,
+    *,
+    ref: str | None = None,
+    include_uncommitted: bool = False,
+    policy: str | Path | None = None,
+) -> CheckResult:
+    """The project's check on a repository or a checkout, as `covey check`. One that fails is a result."""
+    settings = load_settings()
+    wanted = find_repo(settings, Repo(os.fspath(repo), ref, include_uncommitted))
+    request = TaskRequest("check", f"Check {wanted.label}", policy=_name(policy))
+    return CheckResult(**last_check(_start(settings, request, CheckRepo(wanted))))
 
 
 def exec(
@@ -76,9 +114,9 @@ def exec(
     out, err = _Capture(), _Capture()
     request = TaskRequest("exec", shlex.join(command), "default", _name(policy), budget_usd)
     program = Command(tuple(command), feed() if stdin else None, out.write, err.write)
-    state = _start(
-        load_settings(), request, Exec(program, None if repo is None else Repo(os.fspath(repo), ref))
-    )
+    settings = load_settings()
+    wanted = None if repo is None else find_repo(settings, Repo(os.fspath(repo), ref))
+    state = _start(settings, request, Exec(program, wanted))
     return ExecResult(
         **code_fields(state),
         exit_code=exit_code(state),

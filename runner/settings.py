@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from runner import settings_values as values
+from runner.config.environment import EnvironmentKeys, Packages
 from runner.credentials import looks_secret, url_password
 from runner.errors import UsageError
 from runner.fields import (
@@ -53,7 +54,7 @@ class IssueFilter(Section):
     authors: Words = Field((), description="Only issues and comments by these users reach it")
 
 
-class Project(Section):
+class Project(EnvironmentKeys):
     name: str = Field("", description="Set by the loader: the table's key")
     url: GitUrl = Field(description="An https or ssh URL, or a local path")
     forge: Literal["gitlab", "github"] | None = Field(None, description="For merge requests and issues")
@@ -65,7 +66,7 @@ class Project(Section):
     api_url: HttpUrl | None = Field(None, description="The forge's API; derived from `url` by default")
     author: Author = Field("covey-runner <covey-runner@localhost>", description="Of the agent's commits")
     image: Text | None = Field(None, description="The image of its sub-runs")
-    setup: Text | None = Field(None, description="A command that runs in the sandbox once per new checkout")
+    packages: Packages | None = Field(None, description="Packages of Debian, added to that image")
     policy: Text | None = Field(None, description="The policy of its sub-runs")
     issues: IssueFilter = Field(default_factory=IssueFilter, description="Which issues the agent may read")
 

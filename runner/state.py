@@ -42,6 +42,11 @@ class StateDir:
         return self.root / "mirrors"
 
     @property
+    def snapshots(self) -> Path:
+        """Installed tools, and what the setup of each baseline left."""
+        return self.root / "snapshots"
+
+    @property
     def sandboxes(self) -> Path:
         """Per living container: its sockets and read-only files."""
         return self.root / "sandboxes"

@@ -57,17 +57,28 @@ def read_text(path: Path) -> str:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if len(raw) > MAX_BYTES:
-        raise UsageError(f"{path} is larger than the limit of 1 MiB. Check that it is the right file.")
+    require_small(len(raw), str(path))
+    return to_text(raw, str(path))
+
+
+def require_small(size: int, label: str) -> None:
+    if size > MAX_BYTES:
+        raise UsageError(f"{label} is larger than the limit of 1 MiB. Check that it is the right file.")
+
+
+def to_text(raw: bytes, label: str) -> str:
     try:
         return re.sub(r"\r\n?", "\n", decode(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None
+        raise UsageError(f"{label}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def read_toml(path: Path, label: str | None = None) -> TomlFile:
-    text, label = read_text(path), label or str(path)
+    return parse_toml(read_text(path), label or str(path))
+
+
+def parse_toml(text: str, label: str) -> TomlFile:
     try:
         return TomlFile(label, text, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

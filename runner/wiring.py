@@ -20,4 +20,4 @@ def work_for(request: TaskRequest) -> Work:
 
             return work_as_team
         case _:
-            raise RefusedError("A command cannot be resumed. Run it again with `covey exec`.")
+            raise RefusedError(f"This task cannot be resumed. Run it again with `covey {request.kind}`.")

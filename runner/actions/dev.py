@@ -1,10 +1,10 @@
-"""`dev:agent`: hand the programming to a sub-run inside a checkout."""
+"""`dev:agent` hands the programming to a sub-run inside a checkout, and `dev:check` has the host check it."""
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import asdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import Field
@@ -12,18 +12,22 @@ from pydantic import Field
 from runner.actions.base import Caller, Params, Plan, planned
 from runner.checkout.changes import compute_changes
 from runner.checkout.model import Checkout
+from runner.checkout.untrusted import open_directory
+from runner.checkout.workspace import sandbox_path
 from runner.claude.launch import Conversation
+from runner.errors import UsageError
 from runner.policy.guards import Call, decide_guard
-from runner.policy.model import Policy
 from runner.record.request import MAX_TASK_CHARACTERS, MODEL_PATTERN
+from runner.results import check_fields
 from runner.runs.policy import checkout_policy, turn_limit, warn_without_egress
-from runner.runs.spec import RunResult, RunSpec
+from runner.runs.spec import Command, RunResult, RunSpec
 from runner.runs.stopping import in_thread
-from runner.runs.sub_run import FRAME, locked, run_in_checkout
+from runner.runs.sub_run import FRAME, check_in_checkout, locked, run_in_checkout
+from runner.text import one_line
 
 
 class DevParams(Params):
-    cwd: str = Field(description="The path that git:checkout returned")
+    cwd: str = Field(description="The path that git:checkout returned, or a folder in it to start in")
     task: str = Field(
         pattern=r"\S",
         max_length=MAX_TASK_CHARACTERS,
@@ -33,26 +37,17 @@ class DevParams(Params):
     model: str | None = Field(None, pattern=MODEL_PATTERN)
 
 
-def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: str | None = None) -> RunSpec:
-    """`resume` is the session of a conversation to go on with."""
-    task = caller.task
-    policy = checkout_policy(task, checkout)
-    warn_without_egress(task, policy)
-    conversation = Conversation(
-        prompt=params.task,
-        frame=FRAME,
-        max_turns=turn_limit(task, policy.sub, params.max_turns),
-        session=resume or str(uuid.uuid4()),
-        resume=resume is not None,
-        model=params.model or task.record.fold().request.model or task.agent.model,
-        recap=task.record.fold().request.text if resume else "",
-    )
+class CheckParams(Params):
+    cwd: str = Field(description="The path that git:checkout returned")
+
+
+def check_spec(caller: Caller, checkout: Checkout) -> RunSpec:
+    """What the runs of a check have in common. Each brings its own command."""
     return RunSpec(
         "sub",
-        conversation,
-        policy,
+        Command(()),
+        checkout_policy(caller.task, checkout),
         checkout.sandbox_path,
-        assignment=params.task,
         checkout=checkout,
         parent=caller.run,
         member=caller.member,
@@ -60,30 +55,67 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
     )
 
 
+def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: str | None = None) -> RunSpec:
+    """`resume` is the session of a conversation to go on with."""
+    task = caller.task
+    spec = check_spec(caller, checkout)
+    warn_without_egress(task, spec.policy)
+    conversation = Conversation(
+        prompt=params.task,
+        frame=FRAME,
+        max_turns=turn_limit(task, spec.policy.sub, params.max_turns),
+        session=resume or str(uuid.uuid4()),
+        resume=resume is not None,
+        model=params.model or task.record.fold().request.model or task.agent.model,
+        recap=task.record.fold().request.text if resume else "",
+    )
+    start = start_folder(checkout, params.cwd)
+    return replace(spec, program=conversation, work_dir=start, assignment=params.task)
+
+
+def start_folder(checkout: Checkout, cwd: str) -> str:
+    """The path inside the sandbox, in one spelling. It has to be a folder of the checkout, and no link."""
+    path = sandbox_path(cwd)
+    folder = path.removeprefix(checkout.sandbox_path).strip("/")
+    try:
+        # A run may have made the top unreadable, which taking the lock mends.
+        with open_directory(checkout.path, folder) if folder else nullcontext():
+            return path
+    except (OSError, ValueError):
+        raise UsageError(
+            f"{checkout.name} has no folder '{one_line(folder)}'. Name one that it has, or its top."
+        ) from None
+
+
 @asynccontextmanager
 async def plan_sub_run(
     caller: Caller, spec: RunSpec, params: DevParams, stop: asyncio.Event
 ) -> AsyncIterator[Plan]:
     """Holds the lock from the judgement to the end, so that the approved tree is the tree that runs."""
-    checkout = spec.checkout
-    assert checkout
-    values = params.model_dump(exclude_none=True) | {"cwd": checkout.sandbox_path}
+    values = params.model_dump(exclude_none=True) | {"cwd": spec.work_dir}
 
     async def perform() -> dict[str, Any]:
-        return _reply(await run_in_checkout(caller.task, spec, stop))
+        record = caller.task.record
+        return _reply(record.id, await run_in_checkout(caller.task, spec, stop, record.fold().request.check))
 
+    async with _plan(caller, "dev:agent", spec, values, perform) as plan:
+        yield plan
+
+
+@asynccontextmanager
+async def _plan(
+    caller: Caller, action: str, spec: RunSpec, values: dict[str, Any], perform: Callable[[], Awaitable[Any]]
+) -> AsyncIterator[Plan]:
+    checkout = spec.checkout
+    assert checkout
     async with locked(caller.task, checkout):
         tree = None
-        if _needs_approval(spec.policy, checkout, values):
+        if decide_guard(spec.policy.guard, Call(action, values, checkout.project, None)).effect == "approve":
             tree = (await in_thread(compute_changes, checkout)).tree
         yield Plan(perform, values, checkout.project, checkout, tree, runs_harness=True)
 
 
-def _needs_approval(policy: Policy, checkout: Checkout, params: dict[str, Any]) -> bool:
-    return decide_guard(policy.guard, Call("dev:agent", params, checkout.project, None)).effect == "approve"
-
-
-def _reply(result: RunResult) -> dict[str, Any]:
+def _reply(task: str, result: RunResult) -> dict[str, Any]:
     return {
         "status": result.status,
         "result": result.result,
@@ -91,6 +123,8 @@ def _reply(result: RunResult) -> dict[str, Any]:
         "cost_usd": result.cost_usd,
         "turns_exhausted": result.status == "turns_exhausted",
         "error": result.error,
+        "check": check_fields(task, result.check) if result.check else None,
+        "notices": result.notices,
     }
 
 
@@ -107,7 +141,31 @@ DEV_AGENT = planned(
     "dev:agent",
     "Start a sub-run inside a checkout, where it has the project's own instructions, agents and skills, "
     "and wait for it. It understands, changes, builds and tests the code. Returns its report, and "
-    "changed_files and deleted for all work in that checkout so far. One sub-run per checkout.",
+    "changed_files and deleted for all work in that checkout so far. from_setup names those that only the "
+    "project's setup changed: leave them out of a commit unless they belong to it. check is the host's own "
+    "run of the project's check, where it declares one. One sub-run per checkout.",
     DevParams,
     _prepare,
+)
+
+
+@asynccontextmanager
+async def _prepare_check(caller: Caller, params: CheckParams) -> AsyncIterator[Plan]:
+    checkout = await in_thread(caller.checkout, params.cwd)
+    spec = await in_thread(check_spec, caller, checkout)
+
+    async def perform() -> dict[str, Any]:
+        check = await check_in_checkout(caller.task, spec, asyncio.Event(), asked=False)
+        return check_fields(caller.task.record.id, check)
+
+    async with _plan(caller, "dev:check", spec, {"cwd": checkout.sandbox_path}, perform) as plan:
+        yield plan
+
+
+DEV_CHECK = planned(
+    "dev:check",
+    "Have the host run the project's check, such as its tests, on a fresh copy of a checkout with exactly "
+    "its listed changes. Returns passed and the end of the output, and after a failure baseline_passed.",
+    CheckParams,
+    _prepare_check,
 )

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from runner.actions.base import Caller, Plan
 from runner.checkout.changes import preview_diff
-from runner.claude.inventory import scan_harness
+from runner.environments.resolve import executables
 from runner.errors import UsageError
 from runner.policy.guards import Call, GuardDecision, decide_guard, holds
 from runner.policy.resolve import sub_policy
@@ -90,7 +90,7 @@ def _guarded(caller: Caller, plan: Plan) -> list[str]:
 
 def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: GuardDecision) -> Approval:
     checkout = plan.checkout
-    harness = scan_harness(checkout.path) if checkout and plan.runs_harness else []
+    harness = executables(caller.task.settings, checkout) if checkout and plan.runs_harness else []
     rows = [asdict(piece) for piece in harness[:_MAX_HARNESS_ROWS]]
     if left_out := len(harness) - len(rows):
         rows.append(

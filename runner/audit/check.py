@@ -22,7 +22,7 @@ from runner.policy.egress import covers, decide_address, destination, winning_ru
 from runner.policy.guards import Call, decide_guard, strictness
 from runner.policy.hosts import as_address
 from runner.policy.load import load_policy
-from runner.policy.model import EgressRule, Guard, Policy, RunKind
+from runner.policy.model import EgressRule, Guard, Policy, RunKind, Section
 
 _CI_FILES = (".github/workflows/ci.yml", ".gitlab-ci.yml")
 
@@ -41,8 +41,9 @@ def check(policy: Policy, servers: Collection[str] = ()) -> list[Finding]:
     found = [*_settings(policy), *_guards(policy.guard, servers)]
     for kind in get_args(RunKind):
         found += _variables(policy, kind)
-        index = RuleIndex(policy.run(kind).egress)
-        for rule in policy.run(kind).egress:
+    for section in get_args(Section):
+        index = RuleIndex(policy.egress(section))
+        for rule in getattr(policy, section).egress:
             found += [*_breadth(rule), *_address(rule), *_shadow(rule, index)]
     return sorted(dict.fromkeys(found), key=lambda finding: -SEVERITIES.index(finding.kind.severity))
 
@@ -150,7 +151,7 @@ def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
         is_first_twin = standing_in and winner is rule and standing_in.host == rule.host
         if is_first_twin or route(winner, rule.host, port) != route(standing_in, rule.host, port):
             return
-    if standing_in:
+    if standing_in and not rule.forward:
         message = f'"{standing_in.host}" at {standing_in.origin} already decides {rule.host}.'
         yield Finding("shadowed-rule", rule.origin, message)
 

@@ -15,6 +15,8 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urljoin
 
+from runner.sandbox.downloads import micromamba_pin
+
 _TIMEOUT = 10
 _MAX_BYTES = 2 << 20
 
@@ -90,4 +92,14 @@ def _go(_: Visits, index: str) -> str:
     return f"{index}github.com/aws/aws-sdk-go/@v/v1.50.0.zip"
 
 
-_DOWNLOADS: dict[str, Callable[[Visits, str], str]] = {"pip": _pip, "npm": _npm, "cargo": _cargo, "go": _go}
+def _conda(_: Visits, index: str) -> str:
+    return index + micromamba_pin()[0]
+
+
+_DOWNLOADS: dict[str, Callable[[Visits, str], str]] = {
+    "pip": _pip,
+    "npm": _npm,
+    "cargo": _cargo,
+    "go": _go,
+    "conda-forge": _conda,
+}

@@ -14,7 +14,7 @@ from runner.policy.catalog import ACTIONS, is_bridged
 from runner.policy.egress import decide_egress, destination
 from runner.policy.guards import Call, decide_guard, holds, names_action
 from runner.policy.hosts import Address, as_address, join_authority, normalise_host, split_authority
-from runner.policy.model import Effect, EgressRule, Guard, Policy, RunKind
+from runner.policy.model import Effect, EgressRule, Guard, Policy, Section, forwards_of
 
 _ACTION = re.compile(r"[\w.-]+:(?!\d+$)[\w.-]+")
 _PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}
@@ -23,7 +23,7 @@ _PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418
 @dataclass(frozen=True)
 class Explanation:
     target: str
-    run: RunKind
+    run: Section
     decision: Effect
     reason: str
     rule: EgressRule | Guard | None = None
@@ -47,10 +47,10 @@ def is_action(target: str) -> bool:
 
 
 def explain_connection(
-    policy: Policy, kind: RunKind, target: str, own_port: Callable[[Address, int], str | None]
+    policy: Policy, kind: Section, target: str, own_port: Callable[[Address, int], str | None]
 ) -> Explanation:
     """`own_port` tells why an address and port are the runner's own, or the engine's."""
-    decision = decide_egress(policy.run(kind).egress, *_host_and_port(target))
+    decision = decide_egress(policy.egress(kind), *_host_and_port(target))
     effect: Effect = "allow" if decision.allowed else "deny"
     shown, rule = join_authority(decision.host, decision.port), decision.rule
     answer = Explanation(shown, kind, effect, decision.reason, rule, decision.near_miss)
@@ -63,6 +63,9 @@ def explain_connection(
         remark = f" It goes to {join_authority(host, port)}."
     else:
         remark = "" if address or rule.private else " The proxy refuses it if the name has a private address."
+    for forward in forwards_of(policy.egress(kind)):
+        if (forward.host, forward.port) == (decision.host, decision.port):
+            remark += f" Inside, 127.0.0.1:{forward.local_port} leads there."
     return replace(answer, reason=answer.reason + remark)
 
 
@@ -80,12 +83,12 @@ def _host_and_port(target: str) -> tuple[str, int]:
         ) from None
 
 
-def explain_call(policy: Policy, kind: RunKind, call: Call) -> Explanation:
+def explain_call(policy: Policy, kind: Section, call: Call) -> Explanation:
     if not is_bridged(call.action.lower()):
         _require_known(call.action)
     decision = decide_guard(policy.guard, call)
     reason = f"{decision.reason.rstrip('.')}."
-    if kind == "sub":
+    if kind != "outer":
         return Explanation(
             call.action, kind, "deny", f"A sub-run has no path to any action. With --as outer, {reason}"
         )

@@ -4,13 +4,13 @@ import json
 import os
 import re
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.audit.downloads import LookupFailed, Visits, visit_download
-from runner.audit.package_tools import Setup
+from runner.audit.package_tools import CONDA, Setup
 from runner.credentials import looks_secret, without_userinfo
 from runner.policy.egress import decide_address
 from runner.policy.hosts import as_address, join_authority, split_authority
@@ -29,6 +29,7 @@ _TOKEN_IN_URL = re.compile(r"\?|/(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]*[A-Za-z0-9]
 @dataclass
 class Draft:
     egress: dict[tuple[str, int], EgressRule] = field(default_factory=dict)
+    setup_egress: list[EgressRule] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     ca_file: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -45,6 +46,7 @@ def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Dra
     """Without a resolver, nothing is looked up or connected to."""
     result = Draft()
     for tool, setup in setups:
+        before = set(result.egress)
         notes = [*setup.notes, *_add_variables(result, setup.env)]
         if setup.ca_file and os.path.isfile(setup.ca_file):
             if result.ca_file and not os.path.samefile(result.ca_file, setup.ca_file):
@@ -55,6 +57,8 @@ def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Dra
         for index in map(without_userinfo, setup.indexes):
             if index.startswith(("https://", "http://")):
                 notes += _add_downloads(result, tool, index, setup.ca_file, resolver)
+        if tool == CONDA:
+            result.setup_egress = [result.egress.pop(key) for key in list(result.egress) if key not in before]
         result.notes += [f"{tool}: {note}" for note in dict.fromkeys(notes)]
     return result
 
@@ -132,18 +136,21 @@ def policy_text(found: Draft) -> str:
         'extends = "default"',
         "",
         "[sub]",
-        "egress = [",
-    ]
-    for rule in found.egress.values():
-        route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
-        lines.append(f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}, why = "{rule.why}" }},')
-    lines += [
-        "]",
+        *_egress_lines(found.egress.values()),
         "",
         "[sub.env]",
         *(f"{_key(name)} = {_quoted(value)}" for name, value in found.env.items()),
     ]
-    return "\n".join([*lines, ""])
+    setup = ["", "# Reached only while a project's tools are installed and its setup runs.", "[setup]"]
+    return "\n".join([*lines, *setup, *_egress_lines(found.setup_egress), ""])
+
+
+def _egress_lines(rules: Iterable[EgressRule]) -> Iterator[str]:
+    yield "egress = ["
+    for rule in rules:
+        route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
+        yield f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}, why = "{rule.why}" }},'
+    yield "]"
 
 
 def _key(name: str) -> str:
@@ -166,6 +173,7 @@ policy = "{POLICY_FILE}"
 # url = "https://git.example.com/team/shop.git"
 # forge = "gitlab"
 # token_env = "SHOP_TOKEN"
+# check = "make test"  # `covey env shop` shows what is detected
 
 # [agents.night]
 # projects = ["shop"]

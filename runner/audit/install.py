@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from runner.audit.check import check
 from runner.credentials import looks_secret, masked, scrubbed, without_userinfo
+from runner.environments.model import PARTS
 from runner.errors import CoveyError
 from runner.policy.load import load_policy
 from runner.policy.model import Policy
@@ -94,7 +95,7 @@ def _agent(settings: Settings, agent: Agent, problems: list[str]) -> Json:
 
 
 def _project(project: Project) -> Json:
-    shown = project.model_dump(mode="json", include={"name", "forge", "policy", "image", "setup", "issues"})
+    shown = project.model_dump(mode="json", include={"name", "forge", "policy", "issues", *PARTS})
     return {**shown, "url": without_userinfo(project.url)}
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from runner.gates.egress_log import OTHERS
 from runner.policy.egress import egress_line, line_to_add
-from runner.policy.model import RunKind
+from runner.policy.model import Section
 from runner.record.store import TaskRecord
 
 
 @dataclass(frozen=True)
 class Refused:
     policy: str
-    section: RunKind
+    section: Section
     host: str
     ports: tuple[int, ...]
     count: int
@@ -29,18 +29,17 @@ def learn(record: TaskRecord) -> list[Refused]:
     """By policy and section, and there the most often refused first."""
     events = record.log.read()
     runs = record.fold().runs
-    groups: dict[tuple[str, RunKind, str, str], list[Mapping[str, Any]]] = defaultdict(list)
+    groups: dict[tuple[str, Section, str, str], list[Mapping[str, Any]]] = defaultdict(list)
     for event in events:
         data = event.data
         if event.type == "egress" and not data["allowed"] and (run := runs.get(data["run"])):
-            section: RunKind = "outer" if run.kind == "outer" else "sub"
-            groups[run.policy, section, data["host"], data.get("cause") or "unlisted"].append(data)
+            groups[run.policy, run.section, data["host"], data.get("cause") or "unlisted"].append(data)
     found = [_refused(*key, refusals) for key, refusals in groups.items()]
     return sorted(found, key=lambda row: (row.policy, row.section, -row.count, row.host))
 
 
 def _refused(
-    policy: str, section: RunKind, host: str, cause: str, refusals: Sequence[Mapping[str, Any]]
+    policy: str, section: Section, host: str, cause: str, refusals: Sequence[Mapping[str, Any]]
 ) -> Refused:
     ports = tuple(sorted({refusal["port"] for refusal in refusals}))
     line = None

@@ -1,4 +1,4 @@
-"""Asks the host's pip, npm, cargo and Go which indexes they use. Connects to none of them."""
+"""Asks the host's pip, npm, cargo, Go and conda which indexes they use. Connects to none of them."""
 
 import ast
 import json
@@ -13,8 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.errors import UsageError
+from runner.errors import CoveyError, UsageError
+from runner.sandbox.downloads import own_conda_mirror, public_conda_server
 from runner.tomlfile import read_toml
+
+CONDA = "conda-forge"
 
 _TIMEOUT = 30
 
@@ -32,7 +35,23 @@ class Setup:
     notes: list[str] = field(default_factory=list)
 
 
-def ask_tools() -> Iterator[tuple[str, Setup]]:
+def ask_tools(*, offline: bool = False) -> Iterator[tuple[str, Setup]]:
+    yield from _ask_clients()
+    yield CONDA, _conda(offline)
+
+
+def _conda(offline: bool) -> Setup:
+    """The sandbox has its own installer, so this needs no client on the host."""
+    try:
+        mirror = own_conda_mirror()
+        server = mirror or public_conda_server(fetch=not offline)
+    except CoveyError as error:
+        return Setup(notes=[f"{error} For a project's tools, run `covey init --force` again later."])
+    ca_file = os.environ.get("CONDA_SSL_VERIFY") or os.environ.get("SSL_CERT_FILE")
+    return Setup([f"{server}/conda-forge/"], env={"CONDA_CHANNEL_ALIAS": mirror or ""}, ca_file=ca_file)
+
+
+def _ask_clients() -> Iterator[tuple[str, Setup]]:
     for tool, (commands, ask) in _TOOLS.items():
         program = next(filter(None, map(shutil.which, commands)), None)
         try:
@@ -78,7 +97,6 @@ def _pip(program: str) -> Setup:
     setup = Setup(ca_file=option("cert") or None)
     setup.env = {
         "PIP_INDEX_URL": index,
-        "UV_DEFAULT_INDEX": index,
         "PIP_EXTRA_INDEX_URL": " ".join(extra),
         "PIP_TRUSTED_HOST": " ".join(option("trusted-host").split()),
     }
@@ -86,6 +104,8 @@ def _pip(program: str) -> Setup:
         usage = _output(program, "install", "--help", env={"COLUMNS": "1000", "NO_COLOR": "1"})
         index, *_ = re.findall(r"--index-url .*?\(default:? (\S+?)\)", usage)
     setup.indexes = [index, *extra]
+    # Not passed on: with another index than its lock file names, uv writes that file anew.
+    setup.others = os.environ.get("UV_DEFAULT_INDEX", "").split()
     return setup
 
 

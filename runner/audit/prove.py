@@ -59,7 +59,7 @@ async def prove(settings: Settings, policy: str) -> Proof:
             engine = DockerEngine(staged.state)
             with closing(engine.daemon):
                 info = await asyncio.to_thread(engine.check)
-                image = await asyncio.to_thread(engine.image_id, staged.image)
+                image = await asyncio.to_thread(engine.image, staged.image)
                 probing = _Probing(listener, canary, Path(scratch, "project"))
                 request = TaskRequest("exec", "covey policy prove", policy=policy)
                 task = await Driver(staged, engine).start(request, probing)
@@ -68,7 +68,7 @@ async def prove(settings: Settings, policy: str) -> Proof:
     return Proof(
         policy=task.policy,
         policy_digest=task.policy_digest,
-        image_id=image,
+        image_id=image.id,
         engine_version=info.version,
         kernel=info.kernel,
         runner_version=VERSION,
@@ -122,7 +122,11 @@ class _Probing:
         settings, record = task.settings, task.record
         claude_env = base_env() | placeholder_env(find_credential(settings))
         promised = build_environment(
-            spec.kind, spec.rules.env, claude_env, own_ca=settings.ca_file is not None
+            spec.kind,
+            spec.rules.env,
+            claude_env,
+            own_ca=settings.ca_file is not None,
+            image_env=task.engine.image(settings.image).env,
         )
         kept = (path.read_bytes() for path in (record.log.path, record.recording_path) if path.exists())
         return Evidence(

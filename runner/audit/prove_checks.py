@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.policy.model import Policy, RunKind
-from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.sandbox.spec import HOME, RUN_DIR
 from runner.text import one_line
 
@@ -114,7 +114,7 @@ def _environment(seen: Evidence) -> str:
     _none(found.keys() & {"COVEY_WS_URL", "COVEY_DAEMON_TOKEN"}, "the runner's own variables")
     names = (found.keys() | promised.keys()) - _SET_BY_THE_SHELL
     _none({name for name in names if found.get(name) != promised.get(name)}, "not as the policy builds them")
-    return f"{len(names)} variables, all from the runner or the policy"
+    return f"{len(names)} variables, all from the runner, the policy or the image"
 
 
 def _secrets(seen: Evidence) -> str:

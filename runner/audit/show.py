@@ -90,7 +90,10 @@ def in_reach(policy: Policy) -> list[str]:
     """What a repository can do once it has taken over its sub-run."""
     sub, usd = policy.sub, policy.budget.usd
     hosts = ", ".join(dict.fromkeys(rule.host for rule in sub.egress))
-    private = ", ".join(dict.fromkeys(rule.to or rule.host for rule in sub.egress if rule.private or rule.to))
+    private = ", ".join(
+        dict.fromkeys(rule.to or rule.host for rule in policy.egress("setup") if rule.private or rule.to)
+    )
+    of_setup = ", ".join(dict.fromkeys(rule.host for rule in policy.setup.egress))
     amount = "any amount" if usd is None else f"up to ${usd:g}"
     code = {
         "full": "Run its hooks and MCP servers at once, and so any code, inside the sandbox.",
@@ -103,6 +106,7 @@ def in_reach(policy: Policy) -> list[str]:
         "Word the sub-run's report, which the outer run reads and may act on.",
         f"Send all that it can read to the model, and spend {amount}.",
         hosts and f"Send all that it can read to: {hosts}.",
+        of_setup and f"In its setup, before any agent, send its baseline to: {of_setup}.",
         private and f"Connect into your private network: {private}.",
         policy.models.provider_tools
         and f"Reach any host through the provider: {', '.join(policy.models.provider_tools)}.",

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from runner.checkout.access import copy_git_dir, share_top
 from runner.checkout.git import Git, init_bare, object_format
-from runner.checkout.history import seal_submodules, write_history
+from runner.checkout.history import filter_notes, leave_submodules, seal_submodules, write_history
 from runner.checkout.manifest import list_tree, write_manifest
 from runner.checkout.mirror import Mirror, open_mirror, unpin
 from runner.checkout.model import Checkout, pin_ref
 from runner.checkout.revision import Revision, no_such_ref
 from runner.checkout.source import Source, is_partial_clone
-from runner.checkout.submodules import Submodules, gitlinks
+from runner.checkout.submodules import Submodules, declared_submodules, gitlinks
 from runner.checkout.trees import commit_tree, some, tree_of
 from runner.checkout.working_copy import borrowed_git, snapshot, uncommitted_paths
 from runner.errors import UsageError
@@ -115,10 +115,14 @@ def _populate(
     tree, store = draft / "tree", draft / "store"
     tree.mkdir()
     store.mkdir()
-    private = _write_private(checkout, store / checkout.private_dir.name)
+    private = write_private(checkout, store / checkout.private_dir.name)
     listing = list_tree(private, checkout.baseline)
-    branch = order.revision.ref if order.revision.is_branch else None
-    seal_submodules(write_history(checkout, tree, branch, settings.history_depth), gitlinks(listing))
+    history = write_history(checkout, tree, order.revision, settings.history_depth)
+    seal_submodules(history, gitlinks(listing))
+    if gitlinks(listing):
+        leave_submodules(tree, declared_submodules(private, checkout.baseline))
+    has_attributes = any(path.endswith(".gitattributes") for path in listing)
+    notes = filter_notes(history) if has_attributes else []
     submodules = Submodules(order.state, settings, order.withheld, tree, draft / "index")
     submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
     copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
@@ -126,10 +130,10 @@ def _populate(
     write_manifest(store, tree, tree_of(private, checkout.baseline), listing | submodules.listing, order.user)
     checkout = replace(checkout, mirrors=(*checkout.mirrors, *submodules.mirrors))
     checkout.save(store)
-    return checkout, submodules.notes
+    return checkout, [*notes, *submodules.notes]
 
 
-def _write_private(checkout: Checkout, git_dir: Path) -> Git:
+def write_private(checkout: Checkout, git_dir: Path) -> Git:
     mirror = checkout.state.mirrors / checkout.mirrors[0]
     git = init_bare(git_dir, object_format(checkout.baseline))
     # Relative to work/<owner>/checkouts/<name>/private/objects, so that the state directory can move.

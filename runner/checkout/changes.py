@@ -8,10 +8,11 @@ from pathlib import Path
 
 from runner.checkout import limits
 from runner.checkout.access import open_top
+from runner.checkout.files import read_record
 from runner.checkout.git import Git, join_nul, split_nul
 from runner.checkout.manifest import Manifest, read_manifest
 from runner.checkout.model import FORCE_ADDED, Checkout
-from runner.checkout.stage import add_to_index, copy_out, is_unchanged, lfs_files
+from runner.checkout.stage import add_to_index, copy_out, filter_problem, filters_of, is_unchanged
 from runner.checkout.trees import ABSENT, differences, some
 from runner.checkout.untrusted import read_file
 from runner.checkout.walk import Findings, Walk
@@ -31,6 +32,8 @@ class Changes:
     """`path: reason` for each change that `tree` lacks or misstates."""
     notes: tuple[str, ...]
     tree: str
+    from_setup: tuple[str, ...] = ()
+    """Those of the listed files that are still as the project's setup left them."""
 
 
 def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
@@ -47,6 +50,7 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
             tree, unstored = _store(checkout.path, manifest, git, scratch / "stage", found)
     changed = differences(checkout.git, manifest.tree, tree) if tree != manifest.tree else {}
     deleted = {path for path, change in changed.items() if change.new.mode == ABSENT}
+    left = (read_record(checkout.setup_record) or {}).get("files", {})
     return Changes(
         changed_files=tuple(sorted(changed.keys() - deleted | unstored)),
         deleted=tuple(sorted(deleted)),
@@ -54,6 +58,7 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
         problems=_lines(found.problems),
         notes=_lines(found.notes),
         tree=tree,
+        from_setup=tuple(path for path in sorted(changed) if left.get(path) == " ".join(changed[path].new)),
     )
 
 
@@ -122,14 +127,16 @@ def _store(root: Path, manifest: Manifest, git: Git, stage: Path, found: Finding
     stage.mkdir()
     git = git.in_tree(stage).with_config({"index.skipHash": "true"})
     copied, problems = copy_out(root, found.candidates, stage)
+    has_attributes = any(".gitattributes" in names for names in manifest.directories.values())
+    # By the baseline's rules too, since a commit can leave an edit to those rules out.
+    filtered = filters_of(git, copied, "--cached") if has_attributes else {}
     if found.gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_nul(found.gone))
     problems |= add_to_index(git, copied)
     stored = [path for path in copied if path not in problems]
-    has_attributes = any(".gitattributes" in names for names in manifest.directories.values())
     if has_attributes or any(os.path.basename(path) == ".gitattributes" for path in stored):
-        problems |= dict.fromkeys(lfs_files(git, stored), "tracked by Git LFS, which is not supported")
-    found.problems |= problems
+        filtered |= filters_of(git, stored)
+    found.problems |= problems | {path: filter_problem(name) for path, name in filtered.items()}
     return git.text("write-tree"), found.candidates.keys() - set(stored)
 
 

@@ -1,12 +1,18 @@
 """Writes the .git that people and runs find in a checkout. It stands alone, and holds no credentials."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from runner.checkout.git import Git, join_nul, object_format
-from runner.checkout.model import BASELINE_TAG, Checkout
+from runner.checkout.git import Git, join_nul, object_format, split_nul
+from runner.checkout.model import BASELINE_REF, Checkout
 from runner.checkout.remote import HEADS
+from runner.checkout.revision import Revision
+from runner.checkout.stage import filters_of
+from runner.checkout.trees import some
+from runner.text import one_line
 
+_ORIGIN = "refs/remotes/origin/"
 _CONFIG = """\
 [user]
 \tname = covey-runner
@@ -16,25 +22,69 @@ _CONFIG = """\
 """
 
 
-def write_history(checkout: Checkout, tree: Path, branch: str | None, depth: int) -> Git:
+def write_history(checkout: Checkout, tree: Path, revision: Revision, depth: int) -> Git:
     """Make `tree` a repository with the baseline's files and history. A depth of 0 is all of it."""
     Git.at(tree / ".git").in_tree(tree).run(
         "init", "--quiet", "--template=", f"--object-format={object_format(checkout.baseline)}"
     )
     with (tree / ".git" / "config").open("a") as config:
         config.write(_CONFIG)
+    for name in ("hooks", "info"):
+        (tree / ".git" / name).mkdir()
     git = Git.at(tree / ".git").in_tree(tree).with_config({"core.logAllRefUpdates": "false"})
     mirror = checkout.state.mirrors / checkout.mirrors[0]
+    branch = revision.ref if revision.is_branch else None
     options = ["--quiet", "--keep", "--update-shallow", "--no-auto-gc", "--no-write-fetch-head"]
-    options += [f"--depth={depth}"] if depth > 0 else []
-    git.run(
-        "fetch", *options, "--no-recurse-submodules", str(mirror), f"+{checkout.pin}:refs/tags/{BASELINE_TAG}"
-    )
+    options += [f"--depth={_reaching_a_tag(Git.at(mirror), checkout.baseline, depth)}"] if depth > 0 else []
+    refspecs = [
+        f"+{checkout.pin}:{BASELINE_REF}",
+        *_branches(Git.at(mirror), branch, revision.default_branch),
+    ]
+    git.run("fetch", *options, "--update-head-ok", "--no-recurse-submodules", str(mirror), *refspecs)
+    if (tree / ".git" / _ORIGIN / (revision.default_branch or "HEAD")).is_file():
+        (tree / ".git" / _ORIGIN / "HEAD").write_text(f"ref: {_ORIGIN}{revision.default_branch}\n")
     if branch:
         git.run("symbolic-ref", "HEAD", HEADS + branch)
     git.run("update-ref", *([] if branch else ["--no-deref"]), "HEAD", checkout.baseline)
     git.run("read-tree", "--reset", "-u", checkout.baseline)
     return git
+
+
+def _reaching_a_tag(mirror: Git, commit: str, depth: int) -> int:
+    """A build may take its version from `git describe`, so the history goes back to the nearest tag."""
+    described = re.search(r"-(\d+)-g\w+$", mirror.text("describe", "--tags", "--long", commit, ok=(0, 128)))
+    return max(depth, int(described[1]) + 1) if described else depth
+
+
+def _branches(mirror: Git, own: str | None, default: str | None) -> list[str]:
+    """Those that a review compares with, as a clone has them. In a working copy HEAD is not the default."""
+    wanted = {HEADS + name for name in (own, default, "main", "master") if name}
+    refspecs = []
+    for ref in wanted & set(mirror.text("for-each-ref", "--format=%(refname)", *wanted).split("\n")):
+        name = ref.removeprefix(HEADS)
+        refspecs += [f"+{ref}:{_ORIGIN}{name}", *([] if name == own else [f"+{ref}:{ref}"])]
+    return refspecs
+
+
+def leave_submodules(tree: Path, names: Iterable[str]) -> None:
+    """Their files are there already, and `git submodule update` could not clone them."""
+    with (tree / ".git" / "config").open("a", errors="surrogateescape") as config:
+        for name in names:
+            quoted = re.sub(r'(["\\])', r"\\\1", name)
+            config.write(f'[submodule "{quoted}"]\n\tupdate = none\n')
+
+
+def filter_notes(git: Git) -> list[str]:
+    """The host runs no filter, so such files are as the repository stores them."""
+    by_filter: dict[str, list[str]] = {}
+    for path, name in filters_of(git, split_nul(git.run("ls-files", "-z")), "--cached").items():
+        by_filter.setdefault(name, []).append(path)
+    return [
+        f"Git LFS files are pointers in this checkout, and cannot be changed: {some(paths)}."
+        if name == "lfs"
+        else f"The filter {one_line(name, 60)} is not run, so these files cannot be changed: {some(paths)}."
+        for name, paths in list(by_filter.items())[:10]
+    ]
 
 
 def seal_submodules(git: Git, paths: Collection[str]) -> None:

@@ -9,9 +9,10 @@ from pathlib import Path
 from runner.checkout.files import read_record, write_record
 from runner.checkout.git import Git, split_nul
 from runner.checkout.trees import DIRECTORY, EXECUTABLE, FILE, SUBMODULE, Entry
+from runner.checkout.untrusted import open_directory
 from runner.errors import UsageError
 
-_RECORD = "manifest.json"
+MANIFEST = "manifest.json"
 _CLOCK_WAIT = 5
 
 
@@ -33,6 +34,14 @@ class Manifest:
     def line(self, path: str) -> str | None:
         directory, slash, name = path.rpartition("/")
         return self.directories.get(directory + slash, {}).get(name)
+
+    def listing(self) -> dict[str, str]:
+        """As `list_tree` gives it, with the files of the submodules."""
+        return {
+            directory + name: "{} - {}".format(*entry_of(line))
+            for directory, lines in self.directories.items()
+            for name, line in lines.items()
+        }
 
     def submodule_of(self, path: str) -> str | None:
         """The outermost submodule that holds this path."""
@@ -85,12 +94,47 @@ def write_manifest(
                 manifest.ignore_files[parent + slash] = os.fsdecode((root / path).read_bytes())
     finally:
         os.close(top)
-    write_record(store / _RECORD, vars(manifest))
-    _await_next_tick(store / _RECORD)
+    _save(store, manifest)
+
+
+def copy_manifest(store: Path, root: Path, new_store: Path, new_root: Path) -> None:
+    """For a copy of a tree. A file that had changed in the original gets a stamp that no file has."""
+    manifest = read_manifest(store)
+    for directory, lines in manifest.directories.items():
+        old, new = _stamps(root, directory), _stamps(new_root, directory)
+        for name, line in lines.items():
+            if not is_directory(line):
+                same = name in new and line.startswith(old.get(name, "changed"))
+                lines[name] = (new[name] if same else f"0 0 {size_of(line)} ") + " ".join(entry_of(line))
+    _save(new_store, manifest)
+
+
+def is_untouched(store: Path, root: Path) -> bool:
+    """Whether the tree is as it was written, with no further file, not even an ignored one."""
+    for directory, lines in read_manifest(store).directories.items():
+        found = _stamps(root, directory)
+        if found.keys() - ({".git"} if not directory else set()) != lines.keys():
+            return False
+        if not all(is_directory(line) or line.startswith(found[name]) for name, line in lines.items()):
+            return False
+    return True
+
+
+def _stamps(root: Path, directory: str) -> dict[str, str]:
+    try:
+        with open_directory(root, directory) as descriptor, os.scandir(descriptor) as entries:
+            return {entry.name: stamp(entry.stat(follow_symlinks=False)) for entry in entries}
+    except OSError:
+        return {}
+
+
+def _save(store: Path, manifest: Manifest) -> None:
+    write_record(store / MANIFEST, vars(manifest))
+    _await_next_tick(store / MANIFEST)
 
 
 def read_manifest(store: Path) -> Manifest:
-    record = read_record(store / _RECORD)
+    record = read_record(store / MANIFEST)
     if record is None:
         raise UsageError(f"The checkout {store.name} has been removed. Check the project out again.")
     return Manifest(**record)

@@ -14,7 +14,8 @@ from runner.state import StateDir
 
 SANDBOX_HOME = "/home/agent"
 SANDBOX_REPOS = f"{SANDBOX_HOME}/repos"
-BASELINE_TAG = "covey-baseline"
+BASELINE_REF = "refs/covey-baseline"
+"""Git finds it by its short name. As a tag, it would be what `git describe` reports."""
 FORCE_ADDED = "covey-force-added"
 """In the sub-run's .git: the ignored files that its index holds, each ended by NUL."""
 
@@ -70,7 +71,13 @@ class Checkout:
 
     @property
     def setup_marker(self) -> Path:
+        """Left by the first release, which ran the setup in each checkout."""
         return self.store / "setup-done"
+
+    @property
+    def setup_record(self) -> Path:
+        """Which setup the checkout has had, and the files that it changed."""
+        return self.store / "setup.json"
 
     @property
     def private_dir(self) -> Path:

@@ -22,6 +22,7 @@ class Revision:
     is_branch: bool
     is_head: bool
     object_format: str
+    default_branch: str | None = None
 
 
 def is_ref_name(name: str) -> bool:
@@ -43,11 +44,13 @@ def find_revision(source: Source, ref: str | None) -> Revision:
         if name in refs.ids:
             is_branch = name.startswith(HEADS)
             label = name.removeprefix(HEADS) if is_branch else ref
-            return Revision(label, refs.ids[name], is_branch, label == refs.head, refs.object_format)
+            return Revision(
+                label, refs.ids[name], is_branch, label == refs.head, refs.object_format, refs.head
+            )
     if not refs.ids and ref == refs.default_branch:
         return Revision(ref, None, True, True, refs.object_format)
     if _COMMIT_ID.fullmatch(ref):
-        return Revision(ref, ref.lower(), False, False, refs.object_format)
+        return Revision(ref, ref.lower(), False, False, refs.object_format, refs.head)
     raise no_such_ref(source, ref)
 
 
@@ -61,7 +64,7 @@ def no_such_ref(source: Source, ref: str) -> UsageError:
 def _find_head(source: Source) -> Revision:
     refs = list_refs(source)
     if branch := refs.default_branch:
-        return Revision(branch, refs.ids.get(HEADS + branch), True, True, refs.object_format)
+        return Revision(branch, refs.ids.get(HEADS + branch), True, True, refs.object_format, branch)
     if detached := refs.ids.get("HEAD"):
         return Revision(detached[:12], detached, False, True, refs.object_format)
     raise UsageError(f"{source.url} has no default branch. Name the ref to check out.")

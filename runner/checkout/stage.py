@@ -87,9 +87,18 @@ def add_to_index(git: Git, paths: list[str]) -> dict[str, str]:
     return problems
 
 
-def lfs_files(git: Git, paths: list[str]) -> list[str]:
-    fields = split_nul(git.run("check-attr", "-z", "--stdin", "filter", stdin=join_nul(paths)))
-    return [path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"]
+def filters_of(git: Git, paths: list[str], *options: str) -> dict[str, str]:
+    """Those of the paths that .gitattributes gives a filter, each with its name."""
+    fields = split_nul(git.run("check-attr", *options, "-z", "--stdin", "filter", stdin=join_nul(paths)))
+    named = zip(fields[::3], fields[2::3], strict=True)
+    return {path: name for path, name in named if name not in ("unspecified", "unset", "set", "")}
+
+
+def filter_problem(name: str) -> str:
+    """A filter may encrypt. Stored without it, the file would reach the remote as plain text."""
+    if name == "lfs":
+        return "tracked by Git LFS, which is not supported"
+    return f"it needs the git filter {one_line(name, 60)}, which the runner does not run"
 
 
 def _problem(path: str, status: os.stat_result) -> str | None:

@@ -135,12 +135,19 @@ def _initialised(parent: Source, path: str) -> Source | None:
     return None
 
 
-def _declared_urls(git: Git, commit: str) -> dict[str, str]:
+def declared_submodules(git: Git, commit: str) -> dict[str, dict[str, str]]:
+    """The keys of .gitmodules, by each submodule's name."""
     done = git.attempt("config", "--no-includes", "-z", "--list", "--blob", f"{commit}:.gitmodules")
-    values = dict(entry.partition("\n")[::2] for entry in split_nul(done.stdout))
-    sections = [key.removesuffix("path") for key in values if re.fullmatch(r"submodule\..+\.path", key)]
+    declared: dict[str, dict[str, str]] = {}
+    for key, _, value in (entry.partition("\n") for entry in split_nul(done.stdout)):
+        if parts := re.fullmatch(r"submodule\.(.+)\.(\w+)", key):
+            declared.setdefault(parts[1], {})[parts[2]] = value
+    return declared
+
+
+def _declared_urls(git: Git, commit: str) -> dict[str, str]:
     return {
-        values[f"{section}path"].rstrip("/"): values.get(f"{section}url", "")
-        for section in sections
-        if values.get(f"{section}update") != "none"
+        keys["path"].rstrip("/"): keys.get("url", "")
+        for keys in declared_submodules(git, commit).values()
+        if "path" in keys and keys.get("update") != "none"
     }

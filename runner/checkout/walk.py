@@ -1,5 +1,6 @@
 """Walks a checkout and finds what may differ from the manifest. Git never sees the checkout itself."""
 
+import functools
 import os
 import stat
 from collections.abc import Collection
@@ -12,6 +13,8 @@ from runner.checkout.ignore import IgnoreRules
 from runner.checkout.manifest import Manifest, entry_of, is_directory, stamp
 from runner.checkout.trees import DIRECTORY, parents_of
 from runner.checkout.untrusted import open_directory, read_file
+
+_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Walk:
         self._new: dict[str, os.stat_result] = {}
         self._entries_left = limits.NEW_ENTRIES
         self._rule_bytes_left = limits.IGNORE_TOTAL_BYTES
+        self._is_cache = functools.cache(self._has_cache_mark)
         self._found = Findings()
 
     def run(self) -> Findings:
@@ -151,7 +155,8 @@ class Walk:
         ignored = {path for path in self._rules.ignored(new) if not self._is_kept(path)}
         if self._ignore_files != self._manifest.ignore_files:
             newly = ignored - self._baseline_rules.ignored(ignored)
-            self._found.hidden |= {path for path in newly if path.endswith("/") or _is_storable(new[path])}
+            storable = (path for path in newly if path.endswith("/") or _is_storable(new[path]))
+            self._found.hidden |= {path for path in storable if not self._is_in_cache(path)}
         self._found.hidden |= {path for path in ignored & self._forced if _is_storable(new[path])}
         enter = []
         for path, status in new.items():
@@ -168,6 +173,20 @@ class Walk:
             else:
                 enter.append(path)
         return enter
+
+    def _is_in_cache(self, path: str) -> bool:
+        """Whether it is, or lies in, a new directory that a tool has marked as its cache or environment."""
+        folders = (f"{parent}/" for parent in parents_of(path))
+        return any(self._is_cache(folder) for folder in folders if folder not in self._manifest.directories)
+
+    def _has_cache_mark(self, folder: str) -> bool:
+        try:
+            with open_directory(self._root, folder) as descriptor:
+                return any(
+                    os.access(name, os.F_OK, dir_fd=descriptor, follow_symlinks=False) for name in _MARKS
+                )
+        except OSError:
+            return False
 
     def _is_kept(self, path: str) -> bool:
         return bool(self._keep) and (

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from runner.checkout.build import Order
     from runner.settings import Settings
 
-__all__ = ["CheckedOut", "Workspace", "find_checkout", "remove_mirror", "unused_mirrors"]
+__all__ = ["CheckedOut", "Workspace", "find_checkout", "remove_mirror", "sandbox_path", "unused_mirrors"]
 
 _NAME_WIDTH = 80
 
@@ -71,10 +71,9 @@ class Workspace:
     def all(self) -> list[Checkout]:
         return load_checkouts(self.state, self.owner)
 
-    def find(self, sandbox_path: str) -> Checkout:
+    def find(self, inside: str) -> Checkout:
         """The checkout that holds this path inside a container."""
-        path = posixpath.normpath(re.sub(r"^~(?=/)", SANDBOX_HOME, sandbox_path))
-        path = re.sub(r"^/+", "/", path)
+        path = sandbox_path(inside)
         checkouts = self.all()
         for checkout in checkouts:
             if f"{path}/".startswith(f"{checkout.sandbox_path}/"):
@@ -83,7 +82,7 @@ class Workspace:
         advice = (
             f"Use one of: {known}." if known else f"There is none in {SANDBOX_REPOS} yet: call git:checkout."
         )
-        raise UsageError(f"'{one_line(sandbox_path)}' is not a checkout. {advice}")
+        raise UsageError(f"'{one_line(inside)}' is not a checkout. {advice}")
 
     def checkout(
         self,
@@ -182,6 +181,11 @@ class Workspace:
         (draft / "tree").rename(self.repos_dir / checkout.name)
         checkout.store.parent.mkdir(exist_ok=True)
         (draft / "store").rename(checkout.store)
+
+
+def sandbox_path(path: str) -> str:
+    """A path inside a container, in one spelling."""
+    return re.sub(r"^/+", "/", posixpath.normpath(re.sub(r"^~(?=/)", SANDBOX_HOME, path)))
 
 
 def find_checkout(state: StateDir, host_path: str | Path) -> Checkout | None:

@@ -44,7 +44,8 @@ _SHELL = re.compile(r"```!\s*+(?P<fenced>.*?)(?:```|\Z)|(?<![\w`])!`(?P<inline>[
 @dataclass(frozen=True)
 class Executable:
     kind: str
-    """hook, mcp_server, lsp_server, monitor, helper, env, shell, plugin, workflow, setting or unreadable."""
+    """hook, mcp_server, lsp_server, monitor, helper, env, shell, plugin, workflow, setting,
+    environment or unreadable."""
     file: str
     line: int
     command: str

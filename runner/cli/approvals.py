@@ -83,6 +83,8 @@ def _print(record: "TaskRecord", approval: "Approval", most_diff_lines: int | No
     if approval.decided_at:
         say(f"Decided by {approval.decided_by} at {iso_time(approval.decided_at)}. {approval.comment}")
     say(json.dumps(approval.params, indent=2, ensure_ascii=False))
+    if verdict := record.fold().verdict_for(approval):
+        say(one_line(verdict, 2000), bold=True)
     if approval.harness:
         rows = [(row["kind"], f"{row['file']}:{row['line']}", row["command"]) for row in approval.harness]
         table(("EXECUTABLE", "WHERE", "COMMAND"), rows)

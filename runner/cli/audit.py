@@ -85,8 +85,13 @@ def _project_rows(project: Mapping[str, Any]) -> Iterator[Row]:
     name = project["name"]
     yield name, project["url"], ""
     yield from (
-        (name, f"{key}: {project[key]}", "") for key in ("forge", "policy", "image", "setup") if project[key]
+        (name, f"{key}: {project[key]}", "")
+        for key in ("forge", "policy", "image", "setup", "check")
+        if project[key]
     )
+    for key in ("tools", "packages", "env", "services"):
+        if project[key]:
+            yield name, f"{key}: {', '.join(project[key])}", ""
     if project["forge"]:
         filters = "; ".join(
             f"{key} {', '.join(values)}" for key, values in project["issues"].items() if values
@@ -117,7 +122,7 @@ def init(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write first settings, and a policy with the hosts that this host's pip, npm, cargo and Go use."""
+    """Write first settings, and a policy that opens conda-forge and this host's package indexes."""
     from runner.audit import init as drafting
     from runner.audit.package_tools import ask_tools
     from runner.locate import config_path
@@ -128,8 +133,8 @@ def init(
         raise UsageError(f"COVEY_CONFIG names {policy}, where the policy goes. Call the settings covey.toml.")
     if settings.exists() and policy.exists() and not force:
         raise UsageError(f"{settings} and {policy} exist. To replace the policy, run `covey init --force`.")
-    note("Asking pip, npm, cargo and Go which hosts they use ...")
-    found = drafting.draft(ask_tools(), None if offline else drafting.resolve)
+    note("Asking pip, npm, cargo, Go and conda which hosts they use ...")
+    found = drafting.draft(ask_tools(offline=offline), None if offline else drafting.resolve)
     written = {
         policy: drafting.write(policy, drafting.policy_text(found), replace=force),
         settings: drafting.write(settings, drafting.settings_text(found), replace=False),
@@ -140,6 +145,7 @@ def init(
             f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
         )
     rules = found.egress.values() if written[policy] else ()
+    for_setup = found.setup_egress if written[policy] else []
     if as_json:
         return print_json(
             {
@@ -147,11 +153,15 @@ def init(
                 "policy": str(policy),
                 "written": [str(path) for path, done in written.items() if done],
                 "egress": [rule.model_dump(exclude={"origin"}) for rule in rules],
+                "setup_egress": [rule.model_dump(exclude={"origin"}) for rule in for_setup],
                 "notes": found.notes,
             }
         )
     lines = [f"{'Wrote' if done else 'Kept'} {path}" for path, done in written.items()]
     lines += [f"  allows {rule.host}:{rule.ports[0]} ({rule.why})" for rule in rules]
+    lines += [
+        f"  allows {rule.host}:{rule.ports[0]} ({rule.why}), only while preparing" for rule in for_setup
+    ]
     return say(
         "\n".join(
             [*lines, *found.notes, "Next: review both files, then run `covey audit` and `covey doctor`."]

@@ -14,11 +14,10 @@ from runner.cli.common import (
     Uncommitted,
     examples,
     note,
-    open_task,
     print_json,
     say,
 )
-from runner.errors import RefusedError, UsageError
+from runner.errors import UsageError
 
 if TYPE_CHECKING:
     from runner.checkout.model import Checkout
@@ -32,9 +31,10 @@ def checkout(
 ) -> None:
     """Make a checkout for `covey code` or `covey exec` to work in, and print its path."""
     from runner.settings import load_settings
-    from runner.tasks.repos import Repo, open_checkout
+    from runner.tasks.repos import Repo, find_repo, open_checkout
 
-    opened = open_checkout(load_settings(), Repo(repo, ref, include_uncommitted))
+    settings = load_settings()
+    opened = open_checkout(settings, find_repo(settings, Repo(repo, ref, include_uncommitted)))
     for text in opened.notes:
         note(text)
     made = opened.checkout
@@ -130,17 +130,6 @@ def _find(name: str) -> "Checkout":
         return known
     if "/" in name or Path(name).exists():
         raise UsageError(f"{name} is not one of the runner's checkouts. `covey checkout REPO` makes one.")
-    task = open_task(name).fold()
-    if len(task.checkouts) > 1:
-        raise UsageError(
-            f"Task {task.id} has several checkouts. Name one by its path: {', '.join(task.checkouts)}"
-        )
-    if not task.checkouts:
-        raise UsageError(
-            f"Task {task.id} has no checkout, so it changed nothing. See `covey show {task.id}`."
-        )
-    if known := find_checkout(state, Path(task.checkouts[0])):
-        return known
-    raise RefusedError(
-        f"The checkout of task {task.id} was removed. `covey show {task.id}` still has its diff."
-    )
+    from runner.tasks.repos import checkout_of_task
+
+    return checkout_of_task(state, name)

@@ -98,14 +98,14 @@ def _sandbox(settings: Settings, image: str | None) -> Iterator[Check]:
         return f"Docker {info.version} at {info.address}"
 
     def try_out() -> str:
-        version = asyncio.run(selftest(engine, settings.state, engine.image(image)))
+        version = asyncio.run(selftest(engine, settings.state, engine.image(image).name))
         return f"started, reached the host through a socket, and ran {version}"
 
     if not (yield from _attempt("engine", describe)):
         return
     if "seccomp" not in engine.describe().security:
         yield Check("seccomp", "warning", "The engine filters no system calls. Use one with seccomp support.")
-    if (yield from _attempt("image", lambda: engine.image(image))):
+    if (yield from _attempt("image", lambda: engine.image(image).name)):
         yield from _attempt("sandbox", try_out)
 
 

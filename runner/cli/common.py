@@ -40,7 +40,7 @@ RepoName = Annotated[
     str,
     typer.Argument(
         callback=_not_a_flag,
-        help="A git URL, a local repository, a project's name, or the host path of a checkout.",
+        help="A git URL, a local repository, a project's name, a checkout's host path or a task's id.",
     ),
 ]
 Ref = Annotated[str | None, typer.Option(help="A branch, tag or commit; HEAD by default.")]

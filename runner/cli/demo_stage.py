@@ -51,7 +51,7 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
     own.state.demos.mkdir(exist_ok=True)
     remote = sample.make_remote(Path(tempfile.mkdtemp(prefix="", dir=own.state.demos)) / "shop.git")
     changes: dict[str, Any] = {
-        "projects": {"shop": Project(name="shop", url=str(remote))},
+        "projects": {"shop": Project(name="shop", url=str(remote), check="make test")},
         "agents": {AGENT: Agent(name=AGENT, policy="default")},
         "mcp": {},
     }

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Literal
 
 from runner.cli.common import note
 from runner.errors import SandboxError
@@ -19,9 +20,12 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def drive(
-    settings: Settings, begin: Callable[[Driver], Awaitable[TaskState]], *, live: bool = True
+    settings: Settings,
+    begin: Callable[[Driver], Awaitable[TaskState]],
+    *,
+    show: Literal["all", "steps", "nothing"] = "all",
 ) -> TaskState:
-    """`begin` starts or resumes the task. With `live`, its progress shows on stderr."""
+    """`begin` starts or resumes the task. Its progress shows on stderr; "steps" is only that of preparing."""
     started: list[TaskRecord] = []
 
     async def main() -> TaskState:
@@ -29,12 +33,12 @@ def drive(
             Driver.on_docker(settings), on_start=started.append, on_notice=lambda text: note(f"covey: {text}")
         )
         _stop_on_signals(driver.stop)
-        if not live:
+        if show == "nothing":
             return await begin(driver)
         from runner.cli.progress import LiveView
 
         with ExitStack() as stack:
-            view = LiveView(stack)
+            view = LiveView(stack, steps_only=show == "steps")
             stack.callback(view.catch_up)
 
             def on_start(record: TaskRecord) -> None:
@@ -42,7 +46,11 @@ def drive(
                 view.attach(record)
 
             async with alongside(view.follow()):
-                return await begin(replace(driver, on_start=on_start, on_notice=view.write))
+                return await begin(
+                    replace(
+                        driver, on_start=on_start, on_notice=view.write if show == "all" else driver.on_notice
+                    )
+                )
 
     allow_many_files()
     try:

@@ -21,12 +21,12 @@ def gc(
         bool, typer.Option("--abandon", help="Let tasks go that could still be resumed.")
     ] = False,
     caches: Annotated[
-        bool, typer.Option("--caches", help="Only the package caches, whatever their age.")
+        bool, typer.Option("--caches", help="Only the package caches and snapshots, whatever their age.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List old checkouts, caches and records, and remove them once you agree."""
+    """List old checkouts, caches, snapshots and records, and remove them once you agree."""
     from runner.sandbox.docker_engine import DockerEngine
     from runner.settings import load_settings
     from runner.tasks.garbage import Collector
@@ -45,7 +45,7 @@ def gc(
     engine = DockerEngine(settings.state)
     engine.reap_orphans()
     found = Collector(settings.state, retention, engine.reap, abandon).find()
-    found = [garbage for garbage in found if garbage.kind == "cache" or not caches]
+    found = [garbage for garbage in found if garbage.kind in ("cache", "snapshot") or not caches]
     if not as_json:
         if not found:
             say(

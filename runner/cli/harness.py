@@ -12,13 +12,14 @@ def harness(repo: RepoName, ref: Ref = None, as_json: Json = False) -> None:
     """List the hooks, MCP servers and other executable configuration of a repository. Runs none of it."""
     from dataclasses import asdict
 
-    from runner.claude.inventory import scan_harness
+    from runner.environments.resolve import executables
     from runner.settings import load_settings
-    from runner.tasks.repos import peek
+    from runner.tasks.repos import Repo, peek
     from runner.text import printable
 
-    with peek(load_settings(), repo, ref) as checkout:
-        found = scan_harness(checkout.path)
+    settings = load_settings()
+    with peek(settings, Repo(repo, ref), note) as checkout:
+        found = executables(settings, checkout)
     if as_json:
         print_json([asdict(item) for item in found])
         return
@@ -27,6 +28,6 @@ def harness(repo: RepoName, ref: Ref = None, as_json: Json = False) -> None:
         say(f"{item.file}:{item.line}  {item.kind}".replace("\n", "\\n"), bold=True)
         say("\n".join(f"    {line}" for line in printable(item.command).split("\n")))
     if found:
-        note("With `--harness instructions` or `none`, Claude Code runs none of this.")
+        note("With `--harness instructions` or `none`, none of this runs unasked.")
     else:
         say("No executable configuration.")

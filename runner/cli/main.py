@@ -14,6 +14,7 @@ from runner.cli import (
     audit,
     checkouts,
     demo,
+    environments,
     gc,
     harness,
     host,
@@ -40,6 +41,7 @@ app = typer.Typer(
 for module in (
     demo,
     runs,
+    environments,
     checkouts,
     tasks,
     timeline,

@@ -84,7 +84,9 @@ def show(
 def explain(
     policy: PolicyArgument,
     target: Annotated[str, typer.Argument(metavar="TARGET", help="HOST:PORT, a URL or SYSTEM:ACTION.")],
-    kind: Annotated[Literal["outer", "sub"], typer.Option("--as", help="The run that asks.")] = "sub",
+    kind: Annotated[
+        Literal["outer", "sub", "setup"], typer.Option("--as", help="The run that asks.")
+    ] = "sub",
     project: ProjectName = None,
     params: Annotated[
         list[str] | None,

@@ -50,6 +50,10 @@ def print_policy(shown: Mapping[str, Any]) -> None:
     section("Task", _task_rows(shown))
     section("Outer run", _run_rows(shown, "outer"))
     section("Sub-run", _run_rows(shown, "sub"))
+    setup = [("egress", _rule_text(rule), rule["origin"]) for rule in shown["setup"]["egress"]]
+    section(
+        "Tools and setup, besides the sub-run's", setup or [_row(shown, "egress", "setup.egress", "none")]
+    )
     section("Guards", [row for guard in shown["guard"] for row in _guard_rows(guard)] or [("none", "", "")])
     say("\nA hostile repository can still", bold=True)
     for line in shown["in_reach"]:
@@ -134,12 +138,13 @@ def _rule_text(rule: Mapping[str, Any]) -> str:
         when = " and ".join(f"{key} is {' | '.join(globs)}" for key, globs in rule["when"].items())
         return f"{rule['action']} when {when}" if when else str(rule["action"])
     route = f", to {rule['to']}" if rule["to"] else ", private addresses too" if rule["private"] else ""
+    route += f", forwarded from 127.0.0.1:{rule['forward']}" if rule["forward"] else ""
     why = f" ({rule['why']})" if rule["why"] else ""
     return f"{rule['host']} on {', '.join(map(str, rule['ports']))}{route}{why}"
 
 
 def print_explanation(answer: "Explanation") -> None:
-    run = "a sub-run" if answer.run == "sub" else "an outer run"
+    run = {"sub": "a sub-run", "outer": "an outer run", "setup": "the setup"}[answer.run]
     say(f"{answer.decision}: {answer.target} for {run}", color=_COLORS[answer.decision], bold=True)
     say(answer.reason)
     for label, rule in (("Rule", answer.rule), ("Nearest miss", answer.nearest_miss)):

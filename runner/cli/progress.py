@@ -20,12 +20,16 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _POLL_SECONDS = 0.15
+_PREPARING = ("tools", "setup")
+_STEPS = (*_PREPARING, "check")
 
 
 class LiveView:
     """It reads the recording, like `covey logs -f`, so the runs know nothing of terminals."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, *, steps_only: bool = False) -> None:
+        self._steps_only = steps_only
+        self._unended: dict[str, str] = {}
         self._record: TaskRecord | None = None
         self._cursor: RecordingCursor | None = None
         self._runs: defaultdict[str, Progress] = defaultdict(Progress)
@@ -35,7 +39,7 @@ class LiveView:
         self._names: dict[str, str] = {}
         self._began = time.time()
         self._status: Status | None = None
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and not steps_only:
             from rich.console import Console
 
             self._status = stack.enter_context(Console(stderr=True).status("Starting"))
@@ -49,7 +53,8 @@ class LiveView:
             RecordingCursor(path, path.stat().st_size if path.exists() else 0),
         )
         self._events = EventCursor(record.log)
-        self.write(f"Task {record.id}")
+        if not self._steps_only:
+            self.write(f"Task {record.id}")
 
     def write(self, text: str) -> None:
         if self._status:
@@ -68,10 +73,14 @@ class LiveView:
         if not (self._record and self._cursor):
             return
         for event in self._events.new() if self._events else ():
+            if event.type == "run_started" and event.data["kind"] in _STEPS and event.at >= int(self._began):
+                indent = "  " if event.data["parent"] else ""
+                self.write(f"{indent}{event.data['kind']}: {one_line(event.data['assignment'], 100)}")
             if event.type == "member_hired":
                 self._names[event.data["member"]] = event.data["name"]
             if (
                 event.type == "model_refused"
+                and not self._steps_only
                 and event.at >= self._began
                 and event.data["reason"] != self._refusal
             ):
@@ -93,9 +102,13 @@ class LiveView:
         run = self._known.get(run_of(line))
         who = f"[{self._names.get(run.member, run.member)}] " if run and run.member else ""
         indent = "    " if run and run.parent else "  "
+        if run and run.kind in _PREPARING:
+            self._show_output(run.id, indent, str(line.get("text", "")))
+        if self._steps_only or (run and run.kind in _STEPS):
+            self._runs[run_of(line)].observe(line)
+            return
         if "task" in (sub_agent := line.get("covey_sub_agent", {})):
-            label = "setup" if run and run.kind == "setup" else "sub-run"
-            self.write(f"{indent[2:]}{who}{label} in {sub_agent['dir']}: {one_line(sub_agent['task'], 70)}")
+            self.write(f"{indent[2:]}{who}sub-run in {sub_agent['dir']}: {one_line(sub_agent['task'], 70)}")
         if line.get("subtype") == "api_retry":
             retry = f"try {line.get('attempt')} of {line.get('max_retries')}, HTTP {line.get('error_status')}"
             self.write(f"{indent}{who}The model API failed ({one_line(retry, 60)}).")
@@ -103,3 +116,11 @@ class LiveView:
         for step in steps(line):
             if isinstance(step, ToolCall):
                 self.write(f"{indent}{who}{one_line(f'{step.name} {step.summary}', 100)}")
+
+    def _show_output(self, run: str, indent: str, text: str) -> None:
+        *lines, rest = (self._unended.get(run, "") + text).split("\n")
+        self._unended[run] = rest[-1000:]
+        for line in lines:
+            # A progress bar draws itself anew after each carriage return.
+            if shown := one_line(line.rstrip("\r").rpartition("\r")[2], 120):
+                self.write(f"{indent}│ {shown}")

@@ -76,6 +76,12 @@ def code(
         Literal["full", "instructions", "none"] | None,
         typer.Option(help="What to load from the repository. It can only tighten the policy."),
     ] = None,
+    check: Annotated[
+        bool | None,
+        typer.Option(
+            "--check/--no-check", help="Run the check afterwards. By default, where one is declared."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Start one sub-run in a checkout, and list what it changed."""
@@ -84,11 +90,13 @@ def code(
     from runner.record.model import TaskRequest
     from runner.settings import load_settings
     from runner.tasks.code import Code
-    from runner.tasks.repos import Repo, check_repo
+    from runner.tasks.repos import Repo, find_repo
 
-    request = TaskRequest("code", read_task(task), "default", policy, budget, model, max_turns, harness)
-    settings, wanted = load_settings(), Repo(repo, ref, include_uncommitted)
-    check_repo(settings, wanted)
+    text, settings = read_task(task), load_settings()
+    wanted = find_repo(settings, Repo(repo, ref, include_uncommitted))
+    request = TaskRequest(
+        "code", text, "default", policy, budget, model, max_turns, harness, check=check, folder=wanted.folder
+    )
     finish(drive(settings, lambda driver: driver.start(request, Code(wanted))), as_json)
 
 
@@ -123,11 +131,13 @@ def exec_(
     from runner.settings import load_settings
     from runner.tasks.command import Exec
     from runner.tasks.lifecycle import Driver
-    from runner.tasks.repos import Repo
+    from runner.tasks.repos import Repo, find_repo
 
     if repo is None and (ref or include_uncommitted):
         raise UsageError("--ref and --include-uncommitted need a repository. Add --repo.")
 
+    settings = load_settings()
+    wanted = None if repo is None else find_repo(settings, Repo(repo, ref, include_uncommitted))
     reader_left = False
 
     async def begin(driver: Driver) -> TaskState:
@@ -137,10 +147,10 @@ def exec_(
             driver.stop.set()
 
         program = Command(tuple(command), stdin_chunks(), sink_to(1, on_closed), sink_to(2, on_closed))
-        work = Exec(program, None if repo is None else Repo(repo, ref, include_uncommitted))
+        work = Exec(program, wanted)
         return await driver.start(TaskRequest("exec", shlex.join(command), "default", policy, budget), work)
 
-    state = drive(load_settings(), begin, live=False)
+    state = drive(settings, begin, show="steps" if wanted else "nothing")
     if reader_left:
         raise BrokenPipeError(errno.EPIPE, "The reader has left")
     if state.outcome.error:

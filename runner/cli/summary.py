@@ -8,7 +8,7 @@ import typer
 
 from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
-from runner.record.model import ChangeLists, TaskState
+from runner.record.model import ChangeLists, Check, TaskState
 from runner.results import code_fields, task_fields
 from runner.text import duration, one_line
 
@@ -37,6 +37,9 @@ def print_summary(state: TaskState) -> None:
     for checkout, changes in latest.items():
         say(f"\nChanges in {checkout.rpartition('/')[2]}{owners[checkout]}", bold=True)
         print_changes(changes)
+    for checkout, check in state.current_checks.items():
+        say(f"\nCheck of {checkout.rpartition('/')[2]}{owners.get(checkout, '')}", bold=True)
+        print_check(check)
     if refused := state.refused_hosts:
         say("\nRefused connections", bold=True)
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
@@ -55,13 +58,29 @@ def print_summary(state: TaskState) -> None:
 def print_changes(changes: ChangeLists) -> None:
     if not (changes.changed_files or changes.deleted):
         say("  none")
-    _print_rows("changed  ", changes.changed_files)
-    _print_rows("deleted  ", changes.deleted)
+    from_setup = set(changes.from_setup)
+    _print_rows("changed  ", [path for path in changes.changed_files if path not in from_setup])
+    _print_rows("deleted  ", [path for path in changes.deleted if path not in from_setup])
+    _print_rows("setup    ", changes.from_setup)
+    if from_setup:
+        say("  (Only the project's setup changed those. They are in the patch and in `covey apply` too.)")
     _print_rows("hidden   ", changes.hidden)
     if changes.hidden:
         say("  (An ignore rule keeps hidden files out of the patch and of `covey apply`.)")
     _print_rows("problem  ", changes.problems, "red")
     _print_rows("note     ", changes.notes)
+
+
+def print_check(check: Check, most_lines: int = 20) -> None:
+    """The output keeps a margin, so that none of it can pass for the host's verdict."""
+    say(f"  $ {one_line(check.command)}")
+    if not check.passed and check.output != check.error:
+        for line in check.output.splitlines()[-most_lines:]:
+            say(f"  │ {line}")
+    if check.error:
+        say("  " + check.error.replace("\n", "\n  │ "), color="red")
+    say(f"  {one_line(check.verdict, 2000)}", color="green" if check.passed else "red", bold=True)
+    say(f"  Tree {check.tree[:12]}, {duration(check.seconds)}")
 
 
 def _print_rows(label: str, rows: Sequence[str], color: str | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.cli.common import say
-from runner.record.model import Approval, ChangeLists
+from runner.record.model import Approval, ChangeLists, Check, TaskState
 from runner.service.timeline import words
 from runner.service.timeline.decisions import Egress
 from runner.service.timeline.diff import split_diff
@@ -62,9 +62,12 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
         _decision("error", one.action, one.detail, None) for one in decisions.actions if one.status == "error"
     ]
     yield from _section("Actions that failed", failed)
-    yield from _section("Approvals", [line for one in task.approvals.values() for line in _approval(one)])
+    yield from _section(
+        "Approvals", [line for one in task.approvals.values() for line in _approval(task, one)]
+    )
+    yield from _section("Checks", [line for check in task.checks for line in _check(check)])
     yield from _section("Notices", [Line(one_line(notice, 1000)) for notice in task.notices])
-    if task.request.kind != "exec":
+    if task.request.has_model:
         yield from _section("Result", list(_text(outcome.result)))
     yield from _section("Question", list(_text(outcome.question or "", "yellow")))
     yield from _section("Error", list(_text(outcome.error or "", "red")))
@@ -131,6 +134,7 @@ def _changes(changes: ChangeLists) -> Iterator[Line]:
     for word, names, color in (
         ("changed", changes.changed_files, None),
         ("deleted", changes.deleted, None),
+        ("by setup", changes.from_setup, None),
         ("hidden", changes.hidden, "yellow"),
         ("problem", changes.problems, "red"),
         ("note", changes.notes, None),
@@ -148,7 +152,14 @@ def _decision(verdict: str, subject: str, reason: str, rule: str | None) -> Line
     return Line(f"{verdict:8} {one_line(subject, 300)}  {one_line(why, 1000)}".rstrip(), _color(verdict))
 
 
-def _approval(approval: Approval) -> Iterator[Line]:
+def _check(check: Check) -> Iterator[Line]:
+    yield Line(one_line(check.verdict, 2000), "green" if check.passed else "red")
+    yield Line(f"{one_line(check.command)} on tree {check.tree}", margin="  ")
+    if not check.passed:
+        yield from _under("  │ ", _ends_of(check.output))
+
+
+def _approval(task: TaskState, approval: Approval) -> Iterator[Line]:
     status: str = approval.status
     decision = status
     if approval.decided_at is not None:
@@ -156,6 +167,7 @@ def _approval(approval: Approval) -> Iterator[Line]:
         decision = f"{status} by {approval.decided_by}, {words.moment(approval.decided_at)}"
     yield Line(one_line(f"{approval.id} {approval.action}: {decision}", 1000), _color(status))
     yield Line(one_line(words.as_text(dict(approval.params)), 400), margin="  ")
+    yield from _under("  ", _text(one_line(task.verdict_for(approval), 2000)))
     yield from _under("  ", _text(approval.comment))
 
 

@@ -62,7 +62,9 @@ def _delegate(request: Request) -> Reply:
 
 def _commit(request: Request) -> Reply:
     work = request.outcome.get("data", {})
-    if work.get("status") != "done" or "After: OK" not in work["result"]:
+    # Where the host has run the check, its result counts and not the sub-run's word.
+    passed = work["check"]["passed"] if work.get("check") else "After: OK" in work.get("result", "")
+    if work.get("status") != "done" or not passed:
         return _give_up(request.outcome)
     return action(
         "git:commit",

@@ -13,7 +13,7 @@ from runner.policy.cover import Calls, is_covered, matched_by
 from runner.policy.egress import decide_address, destination, winning_rule
 from runner.policy.guards import Call, decide_guard, strictness
 from runner.policy.hosts import as_address, join_authority
-from runner.policy.model import MAX_TURNS, EgressRule, Guard, Policy, RunKind
+from runner.policy.model import MAX_TURNS, EgressRule, Guard, Policy, RunKind, Section, forwards_of
 from runner.units import format_duration, format_size
 
 
@@ -39,7 +39,7 @@ def diff(old: Policy, new: Policy) -> list[Change]:
 
 
 def excess(ceiling: Policy, policy: Policy) -> list[Change]:
-    """Where a policy is wider than a ceiling. Variables open no gate, so a ceiling does not bound them."""
+    """Where a policy is wider than a ceiling. Variables and forwards open no gate, and are not bounded."""
     gains = [*_gains(ceiling, policy), *_unpriced(ceiling, policy)]
     return [Change("wider", *gain) for gain in gains]
 
@@ -48,8 +48,13 @@ def _gains(base: Policy, other: Policy) -> Iterator[Gain]:
     """What `other` allows and `base` does not."""
     yield from _scalars(base, other)
     yield from _models(base, other)
-    for kind in get_args(RunKind):
-        yield from _egress(kind, base.run(kind).egress, other.run(kind).egress)
+    yield from _egress("outer", base.outer.egress, other.outer.egress)
+    yield from (of_sub := list(_egress("sub", base.sub.egress, other.sub.egress)))
+    if base.setup.egress or other.setup.egress:
+        # Setup has the sub-run's rules too, and one gain is named once.
+        named = {gain[1:] for gain in of_sub}
+        of_setup = _egress("setup", base.egress("setup"), other.egress("setup"))
+        yield from (gain for gain in of_setup if gain[1:] not in named)
     yield from _guards(base.guard, other.guard)
 
 
@@ -132,6 +137,15 @@ def _models(base: Policy, other: Policy) -> Iterator[Gain]:
 def _unordered(old: Policy, new: Policy) -> Iterator[Gain]:
     """Changes whose effect a policy alone does not show."""
     yield from _unpriced(old, new)
+    for section in get_args(Section):
+        for forward, rule in forwards_of(getattr(new, section).egress).items():
+            if forward not in forwards_of(old.egress(section)):
+                target = join_authority(forward.host, forward.port)
+                yield (
+                    f"{section}.egress",
+                    f"port {forward.local_port} of loopback leads to {target}",
+                    rule.origin,
+                )
     for kind in get_args(RunKind):
         for name, value in new.run(kind).env.items():
             if old.run(kind).env.get(name) != value:

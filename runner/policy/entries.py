@@ -3,16 +3,11 @@
 import re
 from typing import Any
 
+from runner.config.reserved import GATE_PORTS, GATE_PORTS_TAKEN
 from runner.fields import Misplaced, as_text, listed
 from runner.policy.hosts import as_address, join_authority, normalise_host, split_authority
 
 _ENTRY = re.compile(r"(?:([a-z][a-z0-9+.-]*)://)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
-_RESERVED = re.compile(
-    r"HOME|USER|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
-    r"|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_\w*"
-)
-GATE_PORTS = range(18701, 18704)
-"""Where the runner's own gates listen inside a sandbox."""
 
 
 def egress_entry(value: Any) -> Any:
@@ -75,10 +70,7 @@ def check_forward(local_port: int, host: str, ports: tuple[int, ...]) -> None:
             "Name one in `ports`, and write an entry for each further port.",
         )
     if local_port in GATE_PORTS:
-        raise Misplaced(
-            ("forward",),
-            f"The runner's own gates use the ports {GATE_PORTS[0]} to {GATE_PORTS[-1]}. Choose another.",
-        )
+        raise Misplaced(("forward",), GATE_PORTS_TAKEN)
 
 
 def _host_and_port(text: str) -> tuple[str, int | None]:
@@ -116,14 +108,3 @@ def _path(glob: str) -> str:
         )
     plain = re.sub(r"^(\.?/)+", "", glob.strip())
     return f"{plain}*" if plain.endswith("/") or not plain else plain
-
-
-def is_reserved(name: str) -> bool:
-    """Whether only the runner may set this variable."""
-    return bool(_RESERVED.fullmatch(name))
-
-
-def own_variables(env: dict[str, str]) -> dict[str, str]:
-    for name in filter(is_reserved, env):
-        raise Misplaced((name,), "The runner owns this variable, and no policy can set it. Remove it.")
-    return env

@@ -103,6 +103,9 @@ def condition_globs(guard: Guard, key: str, *, broad: bool) -> tuple[str, ...]:
     if key != "paths":
         return globs
     plain = [text for glob in globs for text in _any_depth(glob)]
+    if broad:
+        # A policy that holds the harness's folder was written to hold what later runs execute unasked.
+        plain += _any_depth("**/.covey") if "**/.claude" in globs else []
     return (*plain, *(f"{glob}/*" for glob in plain if broad))
 
 

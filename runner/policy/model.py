@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from runner.config.reserved import Variables
 from runner.fields import (
     NUMBER,
     STRICT,
@@ -16,8 +17,6 @@ from runner.fields import (
     Size,
     Text,
     Timeout,
-    Value,
-    Variable,
     Whole,
     listed,
 )
@@ -103,9 +102,7 @@ class RunPolicy(Model):
     max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS), NUMBER] | None = Field(
         None, description="Both the default and the most"
     )
-    env: Annotated[dict[Variable, Value], AfterValidator(entries.own_variables)] = Field(
-        {}, description="Variables for the container, as plain text: never a secret"
-    )
+    env: Variables = Field({}, description="Variables for the container, as plain text: never a secret")
     egress: Egress = Field((), description="The hosts that it may connect to")
     limits: Limits = Field(default_factory=Limits, description="What its container may use")
 

@@ -7,7 +7,18 @@ from runner.errors import RefusedError
 from runner.policy.egress import covers, winning_rule
 from runner.policy.globs import common
 from runner.policy.load import load_policy
-from runner.policy.model import Budget, EgressRule, Guard, Harness, Limits, Models, Policy, Price, SubPolicy
+from runner.policy.model import (
+    Budget,
+    EgressRule,
+    Guard,
+    Harness,
+    Limits,
+    Models,
+    Policy,
+    Price,
+    SetupPolicy,
+    SubPolicy,
+)
 
 if TYPE_CHECKING:
     from runner.settings import Agent, Settings
@@ -62,7 +73,7 @@ def under_ceiling(settings: "Settings", policy: Policy) -> Policy:
 
 
 def combined(task: Policy, project: Policy) -> Policy:
-    """The project's `sub`, the task's `outer` and `team`, and the tighter of the two in all else."""
+    """The project's `sub` and `setup`, the task's `outer` and `team`, and else the tighter of the two."""
     budgets = [policy.budget.usd for policy in (task, project) if policy.budget.usd is not None]
     result = task.model_copy(
         update={
@@ -72,6 +83,7 @@ def combined(task: Policy, project: Policy) -> Policy:
             "budget": Budget(usd=min(budgets, default=None)),
             "models": _common_models(task.models, project.models),
             "sub": _tightened(project.sub, task) if task.chosen_by == FLAG else project.sub,
+            "setup": _setup(project, task),
             "guard": _with_imposed(task.guard, project.guard),
         }
     )
@@ -117,6 +129,14 @@ def _tightened(sub: SubPolicy, flag: Policy) -> SubPolicy:
     return sub.model_copy(update={**stated, "limits": Limits(**limits)})
 
 
+def _setup(project: Policy, task: Policy) -> SetupPolicy:
+    """A policy given by flag that states any egress for sub-runs or setup bounds the project's."""
+    if task.chosen_by != FLAG or not task.origins.keys() & {"sub.egress", "setup.egress"}:
+        return project.setup
+    lowered = _common_egress(project.sub.egress, task.setup.egress) if "sub.egress" in task.origins else ()
+    return SetupPolicy(egress=(*lowered, *_common_egress(project.setup.egress, task.egress("setup"))))
+
+
 def _common_egress(own: tuple[EgressRule, ...], other: tuple[EgressRule, ...]) -> tuple[EgressRule, ...]:
     """The project's rules, for the hosts and ports that the other list has too."""
     kept = []
@@ -136,7 +156,7 @@ def _origins(result: Policy, task: Policy, project: Policy) -> dict[str, str]:
     """Each value's source is the policy that states that very value."""
     origins = {}
     for policy, foreign in (
-        (task, ("sub.",) if task.chosen_by != FLAG else ()),
+        (task, ("sub.", "setup.") if task.chosen_by != FLAG else ()),
         (project, ("outer.", "team.")),
     ):
         for key, origin in policy.origins.items():

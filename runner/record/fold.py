@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from runner.record.events import Event, EventCursor, EventLog
-from runner.record.model import Approval, ChangeLists, Outcome, RunState, TaskRequest, TaskState
+from runner.record.model import Approval, ChangeLists, Check, Outcome, RunState, TaskRequest, TaskState
 
 T = TypeVar("T")
 
@@ -75,10 +75,15 @@ def _apply(task: TaskState, event: Event) -> None:
             run = _build(RunState, data, id=data["run"], started=event.at)
             # A new dict, here and for approvals, since another thread may be going through the old one.
             task.runs = {**task.runs, run.id: run}
+            if run.kind == "sub":
+                task.current_checks.pop(run.checkout or "", None)
             if run.session and run.parent is None:
                 task.answer = None
         case "run_ended" | "changes_listed" | "egress" if data["run"] in task.runs:
             _apply_to_run(task.runs[data["run"]], event)
+        case "check_ended":
+            task.checks.append(_build(Check, data))
+            task.current_checks[data["checkout"]] = task.checks[-1]
         case "approval_requested":
             task.approvals = {**task.approvals, data["id"]: _build(Approval, data, requested=event.at)}
         case "approval_decided" if approval := task.approvals.get(data["id"]):

@@ -29,7 +29,7 @@ LIVE: frozenset[Status] = frozenset({"running", "waiting"})
 class TaskRequest:
     """What was asked for. It names the policy and does not copy it: a resumed task is under today's."""
 
-    kind: Literal["run", "code", "exec", "team"]
+    kind: Literal["run", "code", "exec", "check", "team"]
     text: str
     agent: str = "default"
     policy: str | None = None
@@ -42,6 +42,14 @@ class TaskRequest:
     key: str | None = None
     depth: int = 0
     heartbeat: str | None = None
+    check: bool | None = None
+    """Whether the check runs after a sub-run. By default it does where the project declares one."""
+    folder: str = ""
+    """Where in the checkout a `code` task starts."""
+
+    @property
+    def has_model(self) -> bool:
+        return self.kind not in {"exec", "check"}
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,43 @@ class ChangeLists:
     hidden: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    from_setup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the host saw when it ran a project's check."""
+
+    checkout: str
+    baseline: str
+    command: str
+    tree: str
+    run: str | None = None
+    """None where the command never started."""
+    passed: bool = False
+    exit_code: int | None = None
+    output: str = ""
+    seconds: float = 0.0
+    error: str | None = None
+    baseline_passed: bool | None = None
+    """Only tried after a failure."""
+    changed_tests: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        """In sentences for a person."""
+        if self.passed:
+            text = "The check passed."
+        elif self.exit_code is None:
+            text = "The check did not run to its end."
+        else:
+            text = f"The check failed with status {self.exit_code}."
+        if self.baseline_passed is not None:
+            text += " The baseline passes it." if self.baseline_passed else " The baseline fails it too."
+        if self.changed_tests:
+            more = f" and {len(self.changed_tests) - 5} more" if self.changed_tests[5:] else ""
+            text += f" The change edits tests: {', '.join(self.changed_tests[:5])}{more}."
+        return text
 
 
 @dataclass
@@ -78,6 +123,8 @@ class RunState:
     session: str | None = None
     policy: str = ""
     policy_digest: str = ""
+    prepares: bool = False
+    """Whether it had the policy's [setup] egress."""
     status: Status = "running"
     ended: float | None = None
     result: str = ""
@@ -89,6 +136,11 @@ class RunState:
     """Its own requests, without those of its sub-runs."""
     changes: ChangeLists | None = None
     refused_hosts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def section(self) -> Literal["outer", "sub", "setup"]:
+        """The table of the policy that gave it its egress."""
+        return "outer" if self.kind == "outer" else "setup" if self.prepares else "sub"
 
     @property
     def seconds(self) -> float:
@@ -154,6 +206,9 @@ class TaskState:
     notices: list[str] = field(default_factory=list)
     runs: dict[str, RunState] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    current_checks: dict[str, Check] = field(default_factory=dict)
+    """By checkout, the latest check, unless a sub-run has worked there since."""
 
     @property
     def status(self) -> Status:
@@ -171,6 +226,16 @@ class TaskState:
     @property
     def pending_approvals(self) -> list[Approval]:
         return [approval for approval in self.approvals.values() if approval.status == "pending"]
+
+    def check_of(self, tree: str | None) -> Check | None:
+        """The latest check of exactly this tree."""
+        return next((check for check in reversed(self.checks) if check.tree == tree), None)
+
+    def verdict_for(self, approval: Approval) -> str:
+        """What an approver should know of the host's check. Empty where there is nothing to say."""
+        if check := self.check_of(approval.tree):
+            return f"The host ran `{check.command}` on exactly this tree. {check.verdict}"
+        return "The host has not checked this tree." if approval.action.endswith(":commit") else ""
 
     @property
     def has_news(self) -> bool:
@@ -191,4 +256,4 @@ class TaskState:
         if self.status == "refused":
             # The cause may pass. Only a person who was refused at once has nothing to lose by asking anew.
             return self.was_queued or self.starts > 1
-        return self.request.kind != "exec" and self.status not in {*LIVE, "queued", "done"}
+        return self.request.has_model and self.status not in {*LIVE, "queued", "done"}

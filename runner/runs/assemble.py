@@ -3,13 +3,15 @@
 import hashlib
 from pathlib import Path
 
-from runner.checkout.model import FORCE_ADDED
+from runner.checkout.model import FORCE_ADDED, Checkout
 from runner.checkout.workspace import Workspace
 from runner.claude.launch import Launch, base_env, launch
+from runner.config.reserved import ACTION_PORT
 from runner.gates.credential import find_credential, placeholder_env
 from runner.runs.clients import client_files
 from runner.runs.context import TaskContext
-from runner.runs.environment import ACTION_PORT, CA_BUNDLE, build_environment, ca_bundle
+from runner.runs.environment import CA_BUNDLE, build_environment, ca_bundle
+from runner.runs.launcher import launcher
 from runner.runs.layout import CHECKOUT, Source, mount_table
 from runner.runs.spec import Command, RunSpec
 from runner.sandbox.mounts import own_directory
@@ -17,7 +19,7 @@ from runner.sandbox.spec import Gate, Mount, SandboxSpec, sandbox_user
 
 # Only the sub-run's git knows which ignored files were force-added. The host reads this as an untrusted hint.
 _THEN_LIST_FORCE_ADDED = (
-    '"$@"; status=$?; '
+    '"$@"; status=$?; cd "$0" && '
     "timeout -s KILL 10 sh -c "
     f"'git -c core.fsmonitor=false ls-files -zci --exclude-standard >.git/{FORCE_ADDED}' "
     "</dev/null >/dev/null 2>&1; exit $status"
@@ -26,39 +28,38 @@ _THEN_LIST_FORCE_ADDED = (
 
 def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, bytes]:
     """The sandbox, and the prompt for its stdin. Prepares directories on the host, so it blocks."""
-    settings, checkout = task.settings, spec.checkout
-    project = settings.projects.get(checkout.project or "") if checkout else None
-    around = spec.surroundings
-    image = task.engine.image(around.image or (project.image if project else None) or settings.image)
-    workspace = (
-        Workspace(settings.state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
-    )
-    home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
-    program = _program(spec, home)
-    mounts = _mounts(task, spec, workspace, home)
-    children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
-    own_directory(home, {*children, *program.mount_points, *(["scratch"] if spec.kind == "outer" else [])})
-    if spec.kind == "outer":
-        own_directory(home / "scratch", [task.record.id])
+    settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
+    image = task.engine.image(around.image or settings.image)
+    if spec.step == "tools":
+        program, mounts = _program(spec, Path()), list[Mount]()
+    else:
+        program, mounts = _furnish(task, spec, checkout)
     bundle = ca_bundle(settings.ca_file) if settings.ca_file else None
-    claude_env = {**program.env, **placeholder_env(find_credential(settings))}
     env = build_environment(
-        spec.kind, {**around.env, **spec.rules.env}, claude_env, own_ca=settings.ca_file is not None
+        spec.kind,
+        {**around.env, **spec.rules.env},
+        {**program.env, **placeholder_env(find_credential(settings))},
+        own_ca=settings.ca_file is not None,
+        image_env=image.env,
     )
     env["PATH"] = ":".join([*around.path, env["PATH"]])
-    argv = (*around.launcher, *program.argv)
+    start, scripts = launcher(spec.listeners, checkout.sandbox_path if checkout else spec.work_dir)
+    argv = (*start, *program.argv)
+    if checkout and not spec.step:
+        argv = ("/bin/sh", "-c", _THEN_LIST_FORCE_ADDED, checkout.sandbox_path, *argv)
     sandbox = SandboxSpec(
         name=checkout.id if checkout else spec.id,
-        image=image,
-        argv=("/bin/sh", "-c", _THEN_LIST_FORCE_ADDED, "covey", *argv) if checkout else argv,
+        image=image.name,
+        argv=argv,
         work_dir=spec.work_dir,
         env=env,
         mounts=(*mounts, *around.mounts),
         gates=gates,
         files={
             **around.files,
+            **scripts,
             **program.files,
-            **client_files(bundle),
+            **client_files(bundle, spec.rules),
             **({CA_BUNDLE: bundle} if bundle else {}),
         },
         limits=spec.rules.limits,
@@ -66,6 +67,20 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         min_free_disk=settings.min_free_disk,
     )
     return sandbox, program.stdin
+
+
+def _furnish(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -> tuple[Launch, list[Mount]]:
+    """Make the home ready for the program and for what is mounted in it."""
+    state = task.settings.state
+    workspace = Workspace(state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
+    home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
+    program = _program(spec, home)
+    mounts = _mounts(task, spec, checkout, workspace, home)
+    children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
+    own_directory(home, {*children, *program.mount_points, *(["scratch"] if spec.kind == "outer" else [])})
+    if spec.kind == "outer":
+        own_directory(home / "scratch", [task.record.id])
+    return program, mounts
 
 
 def _program(spec: RunSpec, home: Path) -> Launch:
@@ -83,8 +98,9 @@ def _program(spec: RunSpec, home: Path) -> Launch:
     )
 
 
-def _mounts(task: TaskContext, spec: RunSpec, workspace: Workspace, home: Path) -> list[Mount]:
-    checkout = spec.checkout
+def _mounts(
+    task: TaskContext, spec: RunSpec, checkout: Checkout | None, workspace: Workspace, home: Path
+) -> list[Mount]:
     sources: dict[Source, Path] = {"home": home, "repos": workspace.repos_dir}
     if not spec.step:
         sources["wiki"] = own_directory(task.wiki_dir)

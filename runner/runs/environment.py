@@ -4,19 +4,30 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT, is_reserved
 from runner.errors import UsageError
 from runner.policy.model import RunKind
 from runner.runs.clients import JAVA_TRUST_STORE, NODE_PRELOAD
-from runner.sandbox.spec import FILES_DIR, HOME, SYSTEM_PATH
-
-# High and odd, to stay clear of the ports that a project's own tests listen on.
-PROXY_PORT = 18701
-GATEWAY_PORT = 18702
-ACTION_PORT = 18703
+from runner.sandbox.spec import FILES_DIR, HOME, HOSTNAME, SYSTEM_PATH
 
 CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
 
 _NEVER = ("COVEY_WS_URL", "COVEY_DAEMON_TOKEN", "COVEY_ACTION_PORT")
+_SUB_RUN_DEFAULTS = {
+    "LOGNAME": "agent",
+    "npm_config_cache": f"{HOME}/.cache/npm",
+    # The system is read-only, so these send a plain `pip install` and `npm install -g` to the home.
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "npm_config_prefix": f"{HOME}/.local",
+    "GOMODCACHE": f"{HOME}/.cache/go-mod",
+    # The cache and the checkout are different mounts, which no hard link can join.
+    "UV_LINK_MODE": "copy",
+}
+# Tools write to the places that these name, and all of an image is read-only.
+_WRITTEN_TO = re.compile(
+    r"(?i)TMPDIR|CARGO_HOME|GO(PATH|CACHE|MODCACHE)|GRADLE_USER_HOME|MAVEN_CONFIG|XDG_CACHE_HOME"
+    r"|(PIP|UV)_CACHE_DIR|npm_config_(cache|prefix)"
+)
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -29,27 +40,23 @@ _CA_VARIABLES = (
 
 
 def build_environment(
-    kind: RunKind, policy_env: Mapping[str, str], claude_env: Mapping[str, str], *, own_ca: bool = False
+    kind: RunKind,
+    stated: Mapping[str, str],
+    claude_env: Mapping[str, str],
+    *,
+    own_ca: bool = False,
+    image_env: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Defaults, then what the policy sets, then what the runner owns."""
+    """Defaults, a sub-run's image, what the project and the policy state, and last what the runner owns."""
     defaults = {"LANG": "C.UTF-8", "SHELL": "/bin/bash", "TMPDIR": "/tmp", "GIT_TERMINAL_PROMPT": "0"}
     if kind == "sub":
-        defaults |= {
-            # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
-            "PATH": f"{SYSTEM_PATH}:{HOME}/.local/bin",
-            "npm_config_cache": f"{HOME}/.cache/npm",
-            # The system's Python is read-only, so this lets a plain `pip install` go to the home.
-            "PIP_BREAK_SYSTEM_PACKAGES": "1",
-            "GOMODCACHE": f"{HOME}/.cache/go-mod",
-        }
+        defaults |= _SUB_RUN_DEFAULTS | _from_image(image_env or {})
     else:
         # Nothing in the home runs unasked in an outer run.
         defaults |= {"PATH": SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
     if own_ca:
         defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
-    env = {
-        name: value for name, value in {**defaults, **policy_env, **claude_env}.items() if name not in _NEVER
-    }
+    env = {name: value for name, value in {**defaults, **stated, **claude_env}.items() if name not in _NEVER}
     env |= _proxy_variables(env, own_ca)
     env |= {"HOME": HOME, "USER": "agent", "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{GATEWAY_PORT}"}
     if kind == "outer":
@@ -57,13 +64,32 @@ def build_environment(
     return env
 
 
+def _from_image(image_env: Mapping[str, str]) -> dict[str, str]:
+    folders = [*image_env.get("PATH", "").split(":"), *SYSTEM_PATH.split(":")]
+    # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
+    folders += [f"{HOME}/{name}/bin" for name in (".local", ".cargo", "go")]
+    kept = {
+        name: value
+        for name, value in image_env.items()
+        if name and not (is_reserved(name) or _WRITTEN_TO.fullmatch(name))
+    }
+    return kept | {"PATH": ":".join(dict.fromkeys(filter(None, folders)))}
+
+
 def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
     """Tools disagree on the letter case, and Node and the JVM each want a switch of their own."""
     proxy = f"http://127.0.0.1:{PROXY_PORT}"
-    lower = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
+    # A test's server may give its address as 0.0.0.0 or as the machine's name.
+    lower = {
+        "http_proxy": proxy,
+        "https_proxy": proxy,
+        "no_proxy": f"localhost,127.0.0.1,::1,0.0.0.0,{HOSTNAME}",
+    }
     java = [
         f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}" for scheme in ("http", "https")
     ]
+    # Maven 3.9 passes over the two above without this.
+    java.append("-Daether.connector.http.useSystemProperties=true")
     if own_ca:
         java.append(f"-Djavax.net.ssl.trustStore={JAVA_TRUST_STORE}")
     return {

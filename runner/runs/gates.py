@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from socket import socket
 from typing import TYPE_CHECKING
 
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.runs.context import TaskContext
-from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.runs.spec import RunSpec
 from runner.sandbox.spec import Gate
 

@@ -5,4 +5,6 @@ from runner.record.model import ChangeLists
 
 
 def lists_of(found: Changes) -> ChangeLists:
-    return ChangeLists(found.changed_files, found.deleted, found.hidden, found.problems, found.notes)
+    return ChangeLists(
+        found.changed_files, found.deleted, found.hidden, found.problems, found.notes, found.from_setup
+    )

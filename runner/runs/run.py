@@ -10,6 +10,7 @@ from runner.runs.assemble import assemble
 from runner.runs.context import TaskContext
 from runner.runs.failure import reason
 from runner.runs.gates import RunGates
+from runner.runs.launcher import launcher_error
 from runner.runs.output import Output
 from runner.runs.spec import RunResult, RunSpec
 from runner.runs.stopping import alongside
@@ -40,6 +41,7 @@ async def _recorded(task: TaskContext, spec: RunSpec, stop: asyncio.Event, halt:
         session=spec.program.session if isinstance(spec.program, Conversation) else None,
         policy=spec.policy.name,
         policy_digest=spec.policy.digest,
+        prepares=spec.prepares,
     )
     result = RunResult("stopped", error="Stopped before it started.")
     try:
@@ -107,6 +109,8 @@ async def _in_sandbox(
 
 def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:
     code = exit.code if exit.cause in {"exited", "out_of_memory"} else None
+    if error := launcher_error(spec.listeners, code, output.tail):
+        return RunResult("failed", error=error, started=False)
     if isinstance(spec.program, Conversation):
         end = ending(output.progress, exit, output.tail)
         return RunResult(end.status, end.result, end.error, code)

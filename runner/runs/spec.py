@@ -9,8 +9,9 @@ from typing import Literal
 
 from runner.checkout.model import Checkout
 from runner.claude.launch import Conversation
-from runner.policy.model import EgressRule, Policy, RunKind, RunPolicy
-from runner.record.model import ChangeLists, RunLabel, Status
+from runner.environments.services import Listener, forward_listener
+from runner.policy.model import Policy, RunKind, RunPolicy
+from runner.record.model import ChangeLists, Check, RunLabel, Status
 from runner.sandbox.spec import HOME, Mount, Sink
 
 
@@ -39,8 +40,7 @@ class Surroundings:
     """Directories that go before the rest of PATH."""
     mounts: tuple[Mount, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
-    launcher: tuple[str, ...] = ()
-    """A command that starts the services, and then becomes the program that follows it."""
+    listeners: tuple[Listener, ...] = ()
     own_cache: bool = False
     """Whether ~/.cache is a part of the home, in place of the cache that runs share."""
 
@@ -67,7 +67,10 @@ class RunSpec:
     step: Literal["tools", "setup", "check"] | None = None
     """Set where the runner itself prepares or checks. Such a run has no model and shares no directory."""
     surroundings: Surroundings = field(default_factory=Surroundings)
-    more_egress: tuple[EgressRule, ...] = ()
+    copy: Checkout | None = None
+    """Mounted in place of the checkout."""
+    prepares: bool = False
+    """Whether it gets the policy's [setup] egress too."""
     time_limit: float | None = None
     """Seconds. It can only shorten the policy's."""
 
@@ -80,7 +83,13 @@ class RunSpec:
         rules = self.policy.run(self.kind)
         timeout = min(rules.limits.timeout, self.time_limit or rules.limits.timeout)
         limits = rules.limits.model_copy(update={"timeout": timeout})
-        return rules.model_copy(update={"egress": (*rules.egress, *self.more_egress), "limits": limits})
+        egress = self.policy.egress("setup" if self.prepares else self.kind)
+        return rules.model_copy(update={"egress": egress, "limits": limits})
+
+    @property
+    def listeners(self) -> tuple[Listener, ...]:
+        """The forwards first, since a service may need one."""
+        return (*map(forward_listener, self.rules.forwards), *self.surroundings.listeners)
 
     @property
     def label(self) -> RunLabel:
@@ -99,3 +108,8 @@ class RunResult:
     """None where the program did not end by itself."""
     cost_usd: float = 0.0
     changes: ChangeLists = field(default_factory=ChangeLists)
+    check: Check | None = None
+    notices: tuple[str, ...] = ()
+    """What the user has been told of how the environment and the harness fared."""
+    started: bool = True
+    """False where a service kept the program from starting."""

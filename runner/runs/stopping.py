@@ -29,10 +29,10 @@ async def in_thread(function: Callable[..., T], *args: Any, stop: asyncio.Event 
 
 
 @asynccontextmanager
-async def entered(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
+async def entered(manager: AbstractContextManager[T], stop: asyncio.Event | None = None) -> AsyncIterator[T]:
     """`with manager`, for one that blocks on the way in."""
     with ExitStack() as stack:
-        yield await in_thread(stack.enter_context, manager)
+        yield await in_thread(stack.enter_context, manager, stop=stop)
 
 
 @asynccontextmanager

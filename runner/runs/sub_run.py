@@ -1,4 +1,4 @@
-"""A run inside a checkout: the project's setup first, and the change lists afterwards."""
+"""A run inside a checkout: its environment first, and the change lists and the check afterwards."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, suppress
@@ -7,15 +7,20 @@ from dataclasses import asdict, replace
 from runner.checkout.changes import compute_changes, preview_diff
 from runner.checkout.lock import lock_checkout
 from runner.checkout.model import Checkout
+from runner.claude.launch import Conversation
+from runner.environments.resolve import resolve_environment
+from runner.environments.services import describe
 from runner.errors import CoveyError
-from runner.record.model import ChangeLists
+from runner.record.model import ChangeLists, Check
+from runner.runs.check import check_checkout, not_run, require_check
 from runner.runs.context import TaskContext
 from runner.runs.failure import reason
 from runner.runs.lists import lists_of
+from runner.runs.prepare import NotPrepared, Preparation
 from runner.runs.run import run
-from runner.runs.spec import Command, RunResult, RunSpec, new_run_id
+from runner.runs.setup import Setup
+from runner.runs.spec import RunResult, RunSpec
 from runner.runs.stopping import entered, in_thread
-from runner.text import one_line
 
 MAX_DIFF_BYTES = 1 << 20
 
@@ -34,37 +39,85 @@ def locked(task: TaskContext, checkout: Checkout) -> AbstractAsyncContextManager
     return entered(lock_checkout(checkout, task.engine.reap))
 
 
-async def run_in_checkout(task: TaskContext, spec: RunSpec, stop: asyncio.Event) -> RunResult:
-    """The caller holds the checkout's lock. However the run ends, its lists are recorded."""
+async def run_in_checkout(
+    task: TaskContext, spec: RunSpec, stop: asyncio.Event, check: bool | None = False
+) -> RunResult:
+    """The caller holds the checkout's lock. However the run ends, its lists are recorded.
+
+    With `check` True a person has asked for the check. With None it runs where the project declares one.
+    """
     assert spec.checkout
+    preparation = await _preparation(task, spec, stop, asked=False)
+    checking = await _preparation(task, spec, stop, asked=True) if check else preparation
+    if check:
+        require_check(checking.environment, spec.checkout)
+    elif check is None:
+        check = bool(checking.environment.check) and not checking.environment.is_detected("check")
+    setup = None
     try:
-        result = await _set_up(task, spec, spec.checkout, stop) or await run(task, spec, stop)
+        setup = await _prepare(preparation)
+        result = await run(task, _in_environment(preparation, check), stop)
+    except NotPrepared as error:
+        result = RunResult(error.status, error=str(error))
     finally:
         changes = await in_thread(_record_changes, task, spec.checkout)
-    return replace(result, changes=changes)
+    if check and setup and result.started and not stop.is_set():
+        same = checking.environment == preparation.environment
+        checked = await (check_checkout(preparation, setup) if same else _check(checking, furnish=False))
+        result = replace(result, check=checked)
+    return replace(result, changes=changes, notices=(*dict.fromkeys(preparation.notices), *result.notices))
 
 
-async def _set_up(
-    task: TaskContext, spec: RunSpec, checkout: Checkout, stop: asyncio.Event
-) -> RunResult | None:
-    """Run the project's `setup` unless it has succeeded here before. Returns only a failure."""
-    project = task.settings.projects.get(checkout.project or "")
-    if not project or not project.setup or checkout.setup_marker.exists():
-        return None
-    command = Command(("bash", "-c", project.setup))
-    result = await run(
-        task, replace(spec, id=new_run_id(), program=command, assignment=project.setup, step="setup"), stop
-    )
-    if result.status == "done":
-        checkout.setup_marker.touch()
-        return None
-    cause = result.error or f"it exited with {result.exit_code}: {one_line(result.result[-600:], 600)}"
-    error = f"The setup command of project {project.name} did not succeed ({cause}). It runs again next time."
-    return RunResult(result.status, error=error, cost_usd=result.cost_usd)
+async def check_in_checkout(task: TaskContext, spec: RunSpec, stop: asyncio.Event, *, asked: bool) -> Check:
+    """The check alone. `asked` says that a person wants it. The caller holds the checkout's lock."""
+    assert spec.checkout
+    preparation = await _preparation(task, spec, stop, asked=asked)
+    require_check(preparation.environment, spec.checkout)
+    return await _check(preparation, furnish=spec.policy.sub.harness == "full" or not asked)
+
+
+async def _check(preparation: Preparation, *, furnish: bool) -> Check:
+    """Without `furnish`, what the repository's setup leaves stays out of the checkout that runs work in."""
+    try:
+        return await check_checkout(preparation, await _prepare(preparation, furnish=furnish))
+    except NotPrepared as error:
+        check = not_run(preparation, await in_thread(compute_changes, preparation.spec.checkout), str(error))
+        preparation.task.record.log.append("check_ended", **asdict(check))
+        return check
+
+
+async def _preparation(task: TaskContext, spec: RunSpec, stop: asyncio.Event, *, asked: bool) -> Preparation:
+    checkout, trust = spec.checkout, asked or spec.policy.sub.harness == "full"
+    assert checkout
+    environment = await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
+    return Preparation(task, spec, environment, stop)
+
+
+async def _prepare(preparation: Preparation, *, furnish: bool = True) -> Setup:
+    await preparation.install()
+    setup = Setup(preparation)
+    if furnish:
+        await setup.furnish_checkout()
+    return setup
+
+
+def _in_environment(preparation: Preparation, will_check: bool) -> RunSpec:
+    spec = replace(preparation.spec, surroundings=preparation.with_services)
+    if not isinstance(spec.program, Conversation):
+        return spec
+    lines = [describe(spec.listeners)]
+    if will_check and (command := preparation.environment.check):
+        lines.append(f"Afterwards the host runs this on a fresh copy with your changes: {command}")
+    frame = spec.program.frame + "".join(f"{line}\n" for line in lines if line)
+    return replace(spec, program=replace(spec.program, frame=frame))
 
 
 def _record_changes(task: TaskContext, checkout: Checkout) -> ChangeLists:
-    runs = [state.id for state in task.record.fold().runs.values() if state.checkout == str(checkout.path)]
+    runs = [
+        state.id
+        for state in task.record.fold().runs.values()
+        if state.checkout == str(checkout.path) and state.kind != "check"
+    ]
     try:
         found = compute_changes(checkout)
         changes = lists_of(found)

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.sandbox.spec import RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
+from runner.sandbox.spec import HOSTNAME, RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
 
 STATE_LABEL = "covey.state"
 NAME_LABEL = "covey.sandbox"
-HOSTNAME = "sandbox"
 
 
 def container_config(
@@ -32,6 +31,8 @@ def container_config(
         "HostConfig": {
             "NetworkMode": "none",
             "IpcMode": "private",
+            # The default of 64 MB is too little for a browser or a database. It counts towards the memory.
+            "ShmSize": spec.limits.memory,
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges"],

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from runner.sandbox.daemon import Daemon
 from runner.sandbox.listeners import serving
 from runner.sandbox.mounts import prepare_mount_points
 from runner.sandbox.slots import Slot, Slots
-from runner.sandbox.spec import Exit, Gate, SandboxSpec, Streams
+from runner.sandbox.spec import Exit, Gate, Image, Progress, SandboxSpec, Streams
 from runner.sandbox.support import EngineInfo, engine_problem, runtime_problem
 from runner.sandbox.waiting import blocking
 from runner.sandbox.watch import Watch, require_free_disk
@@ -57,12 +58,15 @@ class DockerEngine:
             raise UsageError(problem)
         return info
 
-    def image(self, name: str | None) -> str:
-        self._inspect(name)
-        return name or recipe.image_tag()
+    def image(self, name: str | None) -> Image:
+        found = self._inspect(name)
+        variables = (entry.partition("=") for entry in (found.get("Config") or {}).get("Env") or ())
+        return Image(name or recipe.image_tag(), found["Id"], {key: value for key, _, value in variables})
 
-    def image_id(self, name: str | None) -> str:
-        return str(self._inspect(name)["Id"])
+    def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
+        from runner.sandbox.image import add_packages
+
+        return self.image(add_packages(self.daemon, image, packages, progress))
 
     def reap(self, name: str) -> None:
         self._slots.reap(name)

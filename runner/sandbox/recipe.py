@@ -5,7 +5,7 @@ import platform
 
 from runner.state import shipped
 
-_INPUTS = ("Dockerfile", "claude-code.txt", "packages.txt", "prepare.sh")
+_INPUTS = ("Dockerfile", "claude-code.txt", "micromamba.txt", "packages.txt", "prepare.sh", "rattler.txt")
 
 
 def digest(*parts: bytes) -> str:
@@ -23,5 +23,10 @@ def image_tag(base_id: str = "") -> str:
 
 def packages() -> dict[str, str | None]:
     """Each package, with the command or file that shows its presence if the runner itself needs it."""
-    rows = (line.partition("#")[0].split() for line in read("packages.txt").decode().splitlines())
-    return {row[0]: row[1] if row[1:] else None for row in rows if row}
+    return {row[0]: row[1] if row[1:] else None for row in rows("packages.txt")}
+
+
+def rows(name: str) -> list[list[str]]:
+    """The words of each line of a file that is a table, without its comments."""
+    lines = (line.partition("#")[0].split() for line in read(name).decode().splitlines())
+    return [words for words in lines if words]

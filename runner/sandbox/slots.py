@@ -14,8 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
 from runner.errors import CoveyError, RefusedError, SandboxError
-from runner.sandbox.container import HOSTNAME
-from runner.sandbox.spec import FILES_DIR, HOME, RUN_DIR, Mount, SandboxSpec, sandbox_user
+from runner.sandbox.spec import FILES_DIR, HOME, HOSTNAME, RUN_DIR, Mount, SandboxSpec, sandbox_user
 from runner.state import StateDir
 
 
@@ -46,9 +45,11 @@ def _is_orphan(directory: Path) -> bool:
 def _system_files() -> dict[str, bytes]:
     uid, gid = sandbox_user()
     texts = {
-        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{uid}:{gid}::{HOME}:/bin/bash\n",
-        "/etc/group": f"root:x:0:\nagent:x:{gid}:\n",
-        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n",
+        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{uid}:{gid}::{HOME}:/bin/bash\n"
+        "daemon:x:1:1::/usr/sbin:/usr/sbin/nologin\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
+        "/etc/group": f"root:x:0:\nagent:x:{gid}:\ndaemon:x:1:\nnogroup:x:65534:\n",
+        # The gates and the services listen on IPv4, so `localhost` has no other address.
+        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n",
     }
     return {path: text.encode() for path, text in texts.items()}
 

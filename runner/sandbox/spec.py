@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 from runner.policy.model import Limits
 
 HOME = "/home/agent"
+HOSTNAME = "sandbox"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RUN_DIR = "/run/covey"
 FILES_DIR = f"{RUN_DIR}/files"
@@ -20,6 +21,7 @@ FILES_DIR = f"{RUN_DIR}/files"
 _UNPRIVILEGED_ID = 61000
 
 Sink = Callable[[bytes], Awaitable[None]]
+Progress = Callable[[str], None]
 Cause = Literal["exited", "stopped", "timeout", "out_of_memory", "disk_full"]
 
 
@@ -28,6 +30,14 @@ def sandbox_user() -> tuple[int, int]:
     if os.geteuid() == 0:
         return _UNPRIVILEGED_ID, _UNPRIVILEGED_ID
     return os.geteuid(), os.getegid()
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    id: str
+    env: Mapping[str, str]
+    """The variables that it was built with. A sandbox gets only those that its spec repeats."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +95,11 @@ class Engine(Protocol):
     async def run(self, spec: SandboxSpec, streams: Streams, stop: asyncio.Event) -> Exit:
         """Run to the end, or until `stop`. However this ends, the container is gone."""
 
-    def image(self, name: str | None) -> str:
-        """The image to use: `name`, or the built one. Raises UsageError where it is missing."""
+    def image(self, name: str | None) -> Image:
+        """The image of this name, or the built one. Raises UsageError where it is missing."""
+
+    def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
+        """That image with these Debian packages added. It is built once, and then kept."""
 
     def reap(self, name: str) -> None:
         """Remove the sandbox of this name, and return only once none of its processes lives."""

@@ -59,7 +59,7 @@ class Webhook:
 
     def _news(self, rows: Sequence[Row]) -> Iterator[tuple[float, str, str]]:
         for row in rows:
-            moments = [row.ended] if row.ended and row.request.kind != "exec" else []
+            moments = [row.ended] if row.ended and row.request.has_model else []
             if row.request.kind == "team" and row.status in LIVE:
                 # A team works on while one member waits for approval.
                 moments = [approval.requested for approval in row.pending]

@@ -4,12 +4,15 @@ import asyncio
 from dataclasses import dataclass
 
 from runner.actions.base import Caller
-from runner.actions.dev import DevParams, plan_sub_run, sub_run_spec
+from runner.actions.dev import DevParams, plan_sub_run, start_folder, sub_run_spec
 from runner.actions.permission import Denied, Pending, objection
+from runner.checkout.model import Checkout
+from runner.errors import UsageError
 from runner.record.model import Outcome, TaskState
 from runner.runs.context import TaskContext
 from runner.runs.stopping import in_thread
 from runner.tasks.repos import Repo, checkout_for
+from runner.text import one_line
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class Code:
         if before and before.answer:
             prompt += f"\n\nA person adds: {before.answer}"
         params = DevParams(
-            cwd=checkout.sandbox_path, task=prompt, max_turns=request.max_turns, model=request.model
+            cwd=_start(task, checkout, request.folder),
+            task=prompt,
+            max_turns=request.max_turns,
+            model=request.model,
         )
         spec = sub_run_spec(caller, checkout, params, earlier.session if earlier else None)
         async with plan_sub_run(caller, spec, params, stop) as plan:
@@ -40,3 +46,12 @@ class Code:
                 case None:
                     reply = await plan.perform()
                     return Outcome(reply["status"], reply["result"], reply["error"])
+
+
+def _start(task: TaskContext, checkout: Checkout, folder: str) -> str:
+    """A working copy can have a folder that its commit lacks, such as an ignored one."""
+    try:
+        return start_folder(checkout, f"{checkout.sandbox_path}/{folder}")
+    except UsageError:
+        task.notify(f"The checkout has no folder {one_line(folder)}, so the run starts at its top.")
+        return checkout.sandbox_path

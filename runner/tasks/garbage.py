@@ -10,6 +10,7 @@ from typing import Literal
 from runner.checkout.lock import Reap
 from runner.checkout.removal import remove_tree
 from runner.checkout.workspace import Workspace, remove_mirror, unused_mirrors
+from runner.environments.snapshots import all_snapshots
 from runner.errors import RefusedError
 from runner.record.model import LIVE, TaskState
 from runner.record.store import TaskRecord, TaskStore
@@ -20,7 +21,7 @@ from runner.state import StateDir
 
 @dataclass(frozen=True)
 class Garbage:
-    kind: Literal["checkouts", "record", "cache", "mirror", "demo"]
+    kind: Literal["checkouts", "record", "cache", "snapshot", "mirror", "demo"]
     path: Path
     remove: Callable[[], object]
 
@@ -44,9 +45,14 @@ class Collector:
             ):
                 record = TaskRecord(self.state, task.id)
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
-        # Nothing says which run has a cache or a demo open, so these wait until none runs.
+        # Nothing says which run has a cache, a snapshot or a demo open, so these wait until none runs.
         if not any(task.status in LIVE for task in tasks):
             found += self._aged("cache", self.state.root.glob("agents/*/caches/*"))
+            found += [
+                Garbage("snapshot", snapshot.path, partial(self._if_idle, snapshot.remove))
+                for snapshot in all_snapshots(self.state)
+                if self._has_aged(snapshot.path)
+            ]
             found += self._aged("demo", self.state.demos.glob("*"))
         mirrors = [path for path in unused_mirrors(self.state) if self._has_aged(path)]
         return found + [Garbage("mirror", path, partial(remove_mirror, self.state, path)) for path in mirrors]
@@ -82,15 +88,15 @@ class Collector:
 
     def _aged(self, kind: Literal["cache", "demo"], paths: Iterator[Path]) -> list[Garbage]:
         return [
-            Garbage(kind, path, partial(self._remove_if_idle, path))
+            Garbage(kind, path, partial(self._if_idle, partial(remove_tree, path)))
             for path in sorted(paths)
             if self._has_aged(path)
         ]
 
-    def _remove_if_idle(self, path: Path) -> None:
+    def _if_idle(self, remove: Callable[[], None]) -> None:
         if any(self.state.sandboxes.glob("*")):
             raise RefusedError("A run has started, and may be using it.")
-        remove_tree(path)
+        remove()
 
     def _has_aged(self, path: Path) -> bool:
         return _is_old(path.stat().st_mtime, self.retention.checkouts)

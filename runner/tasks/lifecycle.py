@@ -77,12 +77,12 @@ class Driver:
 
     def _preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
         settings = self.settings
-        # `code` and `exec` are a person's own, so they need no agent to be configured.
-        personal = request.kind in {"code", "exec"} and request.agent not in settings.agents
+        # These are a person's own, so they need no agent to be configured.
+        personal = request.kind in {"code", "exec", "check"} and request.agent not in settings.agents
         agent = Agent() if personal else settings.agent(request.agent)
         policy = task_policy(settings, agent, request.policy)
         require_free_disk(settings.state.root, settings.min_free_disk)
-        if request.kind != "exec":
+        if request.has_model:
             require_credential(settings)
             self.engine.image(settings.image)
         return agent, policy

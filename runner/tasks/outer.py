@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from runner.actions.base import Action, Caller
 from runner.actions.bridge import bridged_actions
 from runner.actions.create_task import CREATE_TASK
-from runner.actions.dev import DEV_AGENT
+from runner.actions.dev import DEV_AGENT, DEV_CHECK
 from runner.actions.dispatch import Dispatcher
 from runner.actions.forges.actions import forge_actions
 from runner.actions.git import git_actions
@@ -95,6 +95,7 @@ async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
     own = [
         *git_actions(caller.projects),
         DEV_AGENT,
+        DEV_CHECK,
         *forge_actions(caller.projects),
         *wiki_actions(),
         CREATE_TASK,

@@ -29,7 +29,7 @@ def test_every_check_holds_in_the_real_sandboxes_and_nothing_is_left_behind(cove
         (k, c) for k in ("outer", "sub") for c in CHECKS
     ]
     assert proof["rows"][-1]["evidence"] == "1024 MiB, 0.5 CPUs, 99 processes"
-    assert (proof["image_id"], proof["engine_version"]) == (engine.image_id(None), engine.describe().version)
+    assert (proof["image_id"], proof["engine_version"]) == (engine.image(None).id, engine.describe().version)
     assert proof["policy_digest"] in covey("policy", "show", policy, "--json").stdout
     assert list(covey.state.root.iterdir()) == []
 

@@ -24,7 +24,7 @@ def test_a_checkout_has_the_tag_an_identity_and_as_much_history_as_set(site):
     assert (checkout.sandbox_path, checkout.baseline) == ("/home/agent/repos/shop-main", head)
     assert git(checkout.path, "rev-parse", "covey-baseline", "main").split() == [head, head]
     assert git(checkout.path, "rev-list", "--count", "HEAD") == "3"
-    assert git(checkout.path, "tag").split() == ["covey-baseline", "v1"]
+    assert git(checkout.path, "tag").split() == ["v1"]
     assert git(checkout.path, "config", "user.name") == "covey-runner"
     assert not git(checkout.path, "status", "--porcelain")
     git(checkout.path, "fsck", "--strict")

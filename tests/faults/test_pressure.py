@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.demo.script import bash, say
-from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from tests.support.covey_fixtures import COMMAND
 from tests.support.faults import SOAK, STAY, WORK, ask_model
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, curl, delegate

@@ -11,10 +11,10 @@ import zipfile
 import pytest
 import trustme
 
+from runner.config.reserved import PROXY_PORT
 from runner.gates.route import SystemResolver
 from runner.record.model import TaskRequest
 from runner.runs.clients import JAVA_TRUST_STORE
-from runner.runs.environment import PROXY_PORT
 from runner.runs.spec import Command
 from runner.settings import load_settings
 from runner.tasks.command import Exec

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.demo.script import bash, hold, say
-from runner.runs.environment import ACTION_PORT, GATEWAY_PORT, PROXY_PORT, build_environment
+from runner.runs.environment import build_environment
 from runner.sandbox.container import STATE_LABEL
 from tests.support.covey_fixtures import API_KEY, wait_for
 from tests.support.git import git, make_repo

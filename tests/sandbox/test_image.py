@@ -2,13 +2,11 @@ import asyncio
 import shutil
 import tarfile
 import uuid
-import zipfile
 
 import pytest
 
 from runner.errors import SandboxError, UsageError
-from runner.sandbox import debian, recipe
-from runner.sandbox import image as building
+from runner.sandbox import debian, downloads, recipe
 from runner.sandbox.image import build_image
 from runner.state import shipped
 from tests.support.sandboxes import run
@@ -25,7 +23,7 @@ async def test_the_image_has_the_tools_that_agents_expect(engine):
 
 def test_an_unchanged_image_is_reused(engine, image):
     said = []
-    assert build_image(engine, None, said.append) == image == engine.image(None)
+    assert build_image(engine, None, said.append) == image == engine.image(None).name
     assert said == []
 
 
@@ -52,9 +50,9 @@ def test_only_debians_own_archives_are_taken_from_the_host():
 @pytest.fixture
 def small_binary(tmp_path, monkeypatch):
     """Stands in for Claude Code's 300 MB, which would make each build slow."""
-    with zipfile.ZipFile(tmp_path / "small.whl", "w") as wheel:
-        wheel.writestr("claude_agent_sdk/_bundled/claude", "#!/bin/sh\necho added\n")
-    monkeypatch.setattr(building, "_claude_wheel", lambda _: tmp_path / "small.whl")
+    (tmp_path / "claude").write_text("#!/bin/sh\necho added\n")
+    monkeypatch.setattr(downloads, "claude_code", lambda _: tmp_path / "claude")
+    monkeypatch.setattr(downloads, "micromamba", lambda _: tmp_path / "claude")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from runner.claude.ending import ending
 from runner.claude.launch import Conversation, launch
 from runner.claude.stream import LineReader, Progress
-from runner.runs.environment import GATEWAY_PORT, build_environment
+from runner.config.reserved import GATEWAY_PORT
+from runner.runs.environment import build_environment
 from runner.sandbox.mounts import own_directory
 from runner.sandbox.spec import HOME, Exit, Gate, Mount, SandboxSpec, Streams, sandbox_user
 from tests.support.git import make_repo, write_files
@@ -138,7 +139,7 @@ class Bench:
 
         spec = SandboxSpec(
             name=uuid.uuid4().hex,
-            image=self.engine.image(None),
+            image=self.engine.image(None).name,
             argv=argv,
             work_dir=work_dir,
             env=build_environment("sub", {"ANTHROPIC_API_KEY": "placeholder"}, env),

@@ -23,7 +23,7 @@ def small_image(engine):
 
     async def make(programs, *changes):
         tar, tag = Capture(), uuid.uuid4().hex
-        argv = ("sh", "-ec", _CUT, "sh", f"env cat mkdir rm {programs}")
+        argv = ("sh", "-ec", _CUT, "sh", f"env cat ln mkdir rm {programs}")
         result = await run(engine, "", argv=argv, stdout=tar)
         assert result.code == 0, result.err
         engine.daemon.api.import_image_from_data(bytes(tar.data), "covey-test", tag, list(changes))
@@ -33,7 +33,7 @@ def small_image(engine):
     yield make
     for name in made:
         # A failed build leaves untagged layers on top, which would outlive the image.
-        base = engine.image_id(name)
+        base = engine.image(name).id
         for layer in engine.daemon.api.images(filters={"dangling": True}, quiet=True):
             with suppress(NotFound):
                 if base in (step["Id"] for step in engine.daemon.api.history(layer)):

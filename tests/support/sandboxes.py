@@ -36,7 +36,7 @@ class Result:
 class Running:
     def __init__(self, engine, script, *, image=None, stdin=None, stdout=None, **changes):
         self.out, self.err, self.stop = Capture(), Capture(), asyncio.Event()
-        spec = spec_of(image or engine.image(None), script, **changes)
+        spec = spec_of(image or engine.image(None).name, script, **changes)
         self.task = asyncio.create_task(
             engine.run(spec, Streams(stdout or self.out, self.err, stdin), self.stop)
         )

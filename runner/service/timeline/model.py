@@ -7,7 +7,14 @@ from runner.record.model import LIVE, RunState, TaskState
 from runner.service.timeline.decisions import Decisions, Egress
 from runner.team.chart import Row
 
-_KINDS = {"outer": "Outer run", "sub": "Sub-run", "setup": "Setup", "exec": "Command"}
+_KINDS = {
+    "outer": "Outer run",
+    "sub": "Sub-run",
+    "exec": "Command",
+    "tools": "Tools",
+    "setup": "Setup",
+    "check": "Check",
+}
 
 
 @dataclass
@@ -56,7 +63,7 @@ class Block:
     @property
     def checkout(self) -> str:
         """Its name inside the container. The host's paths stay out of a file that may be passed around."""
-        return self.run.dir.rpartition("/")[2] if self.run.checkout else ""
+        return self.run.checkout.rpartition("/")[2] if self.run.checkout else ""
 
     @property
     def live(self) -> bool:

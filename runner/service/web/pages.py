@@ -86,10 +86,8 @@ class Pages:
         waiting = [(row, approval) for row in self._index.awaiting_approval() for approval in row.pending]
         # Oldest first, so that a new one does not move the buttons under the pointer.
         waiting.sort(key=lambda pair: pair[1].requested)
-        shown = [
-            (row, approval, self._store.open(row.id).diff(approval.id))
-            for row, approval in islice(waiting, PAGE_SIZE)
-        ]
+        records = ((self._store.open(row.id), approval) for row, approval in islice(waiting, PAGE_SIZE))
+        shown = [(record.fold(), approval, record.diff(approval.id)) for record, approval in records]
         return page("approvals.html", shown=shown, total=len(waiting))
 
     def _stop(self, request: web.Request, _form: Form) -> str:

@@ -1,0 +1,66 @@
+"""`env` and `check`."""
+
+import typer
+
+from runner.cli.common import Json, PolicyName, Ref, RepoName, Uncommitted, examples, note, print_json, say
+
+app = typer.Typer()
+
+
+@app.command(epilog=examples("covey env .", "covey env shop --ref v2.1 --json"))
+def env(
+    repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
+) -> None:
+    """Show a project's tools, setup, services and check, and where each came from. Runs none of it."""
+    from runner.environments.model import FILE
+    from runner.environments.resolve import resolve_environment
+    from runner.settings import load_settings
+    from runner.tasks.repos import Repo, peek
+
+    settings = load_settings()
+    with peek(settings, Repo(repo, ref, include_uncommitted), note) as checkout:
+        environment = resolve_environment(settings, checkout)
+    if as_json:
+        return print_json(environment.as_json())
+    for key, origin in environment.origins.items():
+        say(f"{key}  ({origin})".replace("\n", "\\n"), bold=True)
+        say("\n".join(f"    {line}" for line in environment.text_of(key).split("\n")))
+    for text in environment.notes:
+        note(text)
+    if not environment.origins:
+        say(f"Nothing is declared or detected. The project's settings or {FILE} can declare an environment.")
+    elif environment.is_detected("check"):
+        note("A detected check runs only when asked for, as with `covey check` or `covey code --check`.")
+    return None
+
+
+@app.command(epilog=examples("covey check .", "covey check 4f1a2c --json"))
+def check(
+    repo: RepoName,
+    ref: Ref = None,
+    include_uncommitted: Uncommitted = False,
+    policy: PolicyName = None,
+    as_json: Json = False,
+) -> None:
+    """Run a project's check in a sandbox, on a fresh copy with a checkout's changes. Needs no model."""
+    from runner.cli.driving import drive
+    from runner.cli.summary import print_check
+    from runner.record.model import TaskRequest
+    from runner.results import last_check
+    from runner.settings import load_settings
+    from runner.tasks.check import CheckRepo
+    from runner.tasks.repos import Repo, find_repo
+
+    settings = load_settings()
+    wanted = find_repo(settings, Repo(repo, ref, include_uncommitted))
+    request = TaskRequest("check", f"Check {wanted.label}", policy=policy)
+    state = drive(settings, lambda driver: driver.start(request, CheckRepo(wanted)))
+    result = last_check(state)
+    if as_json:
+        print_json(result)
+    else:
+        print_check(state.checks[-1], most_lines=60)
+        if refused := ", ".join(host for host, _ in state.refused_hosts.most_common(5)):
+            say(f"  Refused {refused}. `covey policy learn {state.id}` prints the lines to add.")
+        say(f"  All output: covey logs {state.id}")
+    raise typer.Exit(0 if result["passed"] else 1)

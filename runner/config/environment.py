@@ -1,0 +1,112 @@
+"""The keys of a project's environment, which the settings and `.covey/environment.toml` share."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from runner.config.reserved import GATE_PORTS, GATE_PORTS_TAKEN, Variables
+from runner.fields import STRICT, Misplaced, Port, Text, Timeout, listed, suggestion
+
+SHIPPED_PORTS = {"postgresql": 5432, "redis": 6379}
+MAX_TOOLS = 200
+MAX_SERVICES = 16
+MAX_TEXT = 32_000
+"""Characters in a command, and in all variables together. The kernel bounds a program's arguments."""
+
+_VERSION = r"(?: *[=<>!~ ][\w.*,|=<>!~+ ]{1,80})?"
+
+
+def _shaped(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text[:80]!r}: {advice}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _at_most(limit: int, what: str, size: Callable[[Any], int] = len) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if size(value) > limit:
+            raise ValueError(f"This has more than the limit of {limit:,} {what}. Shorten it.")
+        return value
+
+    return AfterValidator(check)
+
+
+# Neither a channel, a URL nor an option can be written, so a repository cannot pick a host.
+Tool = Annotated[
+    Text,
+    _shaped(
+        rf"\w[\w.+-]{{0,80}}{_VERSION}",
+        'Write one package of conda-forge, with a version if you want one, as in "python=3.13".',
+    ),
+]
+Package = Annotated[
+    Text,
+    _shaped(r"[a-z0-9][a-z0-9+.-]{0,80}[a-z0-9+]", 'Write one package of Debian, as in "poppler-utils".'),
+]
+Tools = Annotated[tuple[Tool, ...], _at_most(MAX_TOOLS, "tools"), BeforeValidator(listed)]
+Packages = Annotated[tuple[Package, ...], BeforeValidator(listed)]
+Shell = Annotated[Text, _at_most(MAX_TEXT, "characters")]
+ServiceName = Annotated[str, _shaped(r"\w[\w.-]{0,63}", "Name a service with letters, digits and . _ -")]
+
+
+class Service(BaseModel):
+    """Either a shipped service, or a command with its port."""
+
+    model_config = STRICT
+
+    shipped: Text | None = Field(None, description="postgresql or redis, with a version if you want one")
+    command: Shell | None = Field(None, description="Starts it, in the checkout")
+    port: Port = Field(description="Where it listens, on the sandbox's loopback")
+    timeout: Timeout = Field(60.0, description="How long it may take to listen")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        table = {"shipped": value} if isinstance(value, str) else value
+        if not (isinstance(table, dict) and isinstance(name := table.get("shipped"), str)):
+            return table
+        known = re.fullmatch(rf"({'|'.join(SHIPPED_PORTS)}){_VERSION}", name.strip(), re.ASCII)
+        if not known:
+            raise ValueError(
+                f"No service {name[:80]!r} is shipped. {suggestion(name[:80], SHIPPED_PORTS)} "
+                'Write any other as { command = "...", port = 8000 }.'
+            )
+        return {"port": SHIPPED_PORTS[known[1]], **table}
+
+    @model_validator(mode="after")
+    def _can_start(self) -> Self:
+        if bool(self.shipped) == bool(self.command):
+            raise ValueError("Give either `command` or `shipped`.")
+        if self.port in GATE_PORTS:
+            raise Misplaced(("port",), GATE_PORTS_TAKEN)
+        return self
+
+    @property
+    def kind(self) -> str | None:
+        """The shipped service's name, without its version."""
+        return next((name for name in SHIPPED_PORTS if (self.shipped or "").startswith(name)), None)
+
+    def as_written(self) -> str | dict[str, Any]:
+        if self.shipped and self == Service.model_validate(self.shipped):
+            return self.shipped
+        return self.model_dump(exclude_defaults=True)
+
+
+class EnvironmentKeys(BaseModel):
+    model_config = STRICT
+
+    tools: Tools | None = Field(None, description="Packages of conda-forge")
+    env: Annotated[Variables, _at_most(MAX_TEXT, "characters", lambda env: len(str(env)))] = Field(
+        {}, description="Variables for its sub-runs, as plain text: never a secret"
+    )
+    setup: Shell | None = Field(None, description="A command that prepares a checkout, in the sandbox")
+    check: Shell | None = Field(None, description="A command that succeeds where the project is sound")
+    check_timeout: Timeout | None = Field(None, description="How long the check may take")
+    services: Annotated[dict[ServiceName, Service], _at_most(MAX_SERVICES, "services")] = Field(
+        {}, description="What listens on loopback while a sub-run or a check runs"
+    )

@@ -1,0 +1,33 @@
+"""The variables and ports inside a sandbox that belong to the runner."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from runner.fields import Misplaced, Value, Variable
+
+# High and odd, to stay clear of the ports that a project's own tests listen on.
+PROXY_PORT, GATEWAY_PORT, ACTION_PORT = GATE_PORTS = range(18701, 18704)
+GATE_PORTS_TAKEN = (
+    f"The runner's own gates use the ports {GATE_PORTS[0]} to {GATE_PORTS[-1]}. Choose another."
+)
+
+_RESERVED = re.compile(
+    r"HOME|USER|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
+    r"|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_\w*"
+)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether only the runner may set this variable."""
+    return bool(_RESERVED.fullmatch(name))
+
+
+def _none_reserved(env: dict[str, str]) -> dict[str, str]:
+    for name in filter(is_reserved, env):
+        raise Misplaced((name,), "The runner owns this variable, and nothing else can set it. Remove it.")
+    return env
+
+
+Variables = Annotated[dict[Variable, Value], AfterValidator(_none_reserved)]

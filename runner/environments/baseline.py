@@ -1,0 +1,54 @@
+"""Reads files from a checkout's baseline, which no run can change."""
+
+import posixpath
+from fnmatch import fnmatchcase
+from typing import Any
+
+from runner.checkout.git import split_nul
+from runner.checkout.model import Checkout
+from runner.tomlfile import TomlFile, parse_toml, require_small, to_text
+
+_FOLDERS = (".covey", ".devcontainer", "requirements", "tests", "test")
+
+
+class BaselineFiles:
+    """The files at the top, and those directly in the few folders that tell about an environment."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._git, self._commit = checkout.git, checkout.baseline
+        folders = (f"{name}/" for name in _FOLDERS)
+        paths = split_nul(self._git.run("ls-tree", "-z", "--name-only", self._commit, ".", *folders))
+        self._names = {*paths, *filter(None, map(posixpath.dirname, paths))}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._names
+
+    def first(self, *paths: str) -> str | None:
+        return next((path for path in paths if path in self), None)
+
+    def matching(self, *patterns: str) -> list[str]:
+        return sorted(name for name in self._names if any(fnmatchcase(name, glob) for glob in patterns))
+
+    def read(self, path: str) -> bytes:
+        """Empty where there is no such file. A link is followed while it stays inside the commit."""
+        if path not in self:
+            return b""
+        question = f"{self._commit}:{path}\n".encode(errors="surrogateescape")
+        match self._git.text("cat-file", "--batch-check", "--follow-symlinks", stdin=question).split():
+            case [blob, "blob", size]:
+                require_small(int(size), path)
+                return self._git.run("cat-file", "blob", blob)
+        return b""
+
+    def text(self, path: str) -> str:
+        return to_text(self.read(path), path)
+
+    def toml(self, path: str) -> TomlFile:
+        return parse_toml(self.text(path), path)
+
+
+def dig(data: Any, *keys: str) -> Any:
+    """The value at the end of these keys in parsed TOML or JSON, or None."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data

@@ -1,0 +1,30 @@
+#!/bin/sh
+# Installs a project's tools, in a sandbox that holds nothing of the project.
+# Usage: install_tools.sh DIR PACKAGE...
+set -eu
+dir=$1
+shift
+if ! command -v micromamba >/dev/null; then
+    echo "The image has no micromamba. Build it again with \`covey image build\`, or with its --from." >&2
+    exit 127
+fi
+
+export HOME=/tmp
+# Beside the tools, so that files are linked from the packages and not copied.
+export MAMBA_ROOT_PREFIX="$dir/mamba"
+micromamba create --yes --no-rc --override-channels --channel conda-forge --prefix "$dir/tools" \
+    ${CONDA_CHANNEL_ALIAS:+--channel-alias "$CONDA_CHANNEL_ALIAS"} ${SSL_CERT_FILE:+--ssl-verify "$SSL_CERT_FILE"} "$@"
+
+# Packages such as openjdk and the compilers work only with the variables that their activation sets.
+env -0 >"$dir/before.env"
+search=$(pkg-config --variable pc_path pkg-config 2>/dev/null || true)
+export PKG_CONFIG_PATH="${search:+$search:}$dir/tools/lib/pkgconfig:$dir/tools/share/pkgconfig"
+# shellcheck disable=SC2016
+micromamba run --prefix "$dir/tools" sh -c 'env -0 >"$0"' "$dir/after.env"
+
+# The system's libraries come first. So a program finds a library of the tools, such as libpq, only where
+# the system has none of that name. LD_LIBRARY_PATH would replace those that Debian's own programs load.
+printf 'include /etc/ld.so.conf\n/lib\n/usr/lib\n%s\n' "$dir/tools/lib" >/tmp/ld.so.conf
+/sbin/ldconfig -X -f /tmp/ld.so.conf -C "$dir/ld.so.cache" 2>/dev/null || true
+
+rm -rf "$dir/mamba"
