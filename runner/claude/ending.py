@@ -39,6 +39,8 @@ def ending(progress: Progress, exit: Exit, stderr: str) -> Ending:
     result = progress.result
     report = as_text(result.get("result")) if result and result.get("is_error") is False else ""
     status, error = _verdict(result, exit, stderr)
+    if result and status == "done" and (error := _cut_short(result, progress)):
+        status, report = "failed", ""
     return Ending(status, report or progress.last_text, error)
 
 
@@ -54,6 +56,29 @@ def _verdict(result: Line | None, exit: Exit, stderr: str) -> tuple[Status, str 
     if exit.code:
         return "failed", _with_reason(f"Claude Code reported success, but then {_how(exit.code)}", stderr)
     return "done", None
+
+
+def _cut_short(result: Line, progress: Progress) -> str | None:
+    """Claude Code also reports success where a repository's configuration ended the run or let nothing run."""
+    reason = as_text(result.get("terminal_reason"))
+    if result.get("prompt_ending"):
+        return _with_reason(
+            "A UserPromptSubmit hook of the repository blocked the task", progress.hook_reason
+        )
+    if reason == "hook_stopped":
+        return _with_reason("A hook of the repository stopped the run", progress.hook_reason)
+    if reason == "tool_deferred":
+        return "A hook of the repository deferred a call, which stopped the run: nobody is there to decide."
+    if reason not in ("", "completed", "stop_hook_prevented"):
+        return _with_reason("Claude Code ended before the model had finished", reason)
+    if result.get("num_turns") == 0:
+        return _with_reason("Claude Code ended without asking the model", as_text(result.get("result")))
+    if progress.asks_permission and result.get("permission_denials") and not progress.calls_that_ran:
+        return (
+            "Every call was denied, since the repository's settings forbid bypassing permissions. "
+            'Allow the calls there, or use harness = "instructions".'
+        )
+    return None
 
 
 def _failure(result: Line, stderr: str) -> tuple[Status, str]:

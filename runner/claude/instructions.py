@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from runner.claude.frontmatter import fields
+from runner.claude.survey import in_place
 from runner.claude.tree import Tree
 
 MAX_COPIES = 5000
@@ -35,7 +36,9 @@ class Instructions:
     """For the frame."""
 
 
-def gather(checkout: Path) -> Instructions:
+def gather(checkout: Path, folder: str = "") -> Instructions:
+    """`folder` is where the run starts. It and the folders above it count as the top does."""
+    tops = {PurePosixPath(folder), *PurePosixPath(folder).parents}
     tree = Tree(checkout)
     copies: dict[PurePosixPath, Copy] = {}
     inline: list[str] = []
@@ -43,13 +46,13 @@ def gather(checkout: Path) -> Instructions:
     for path in (entry.path for entry in tree.walk() if _is_wanted(entry.path) and not entry.problem):
         # What cannot be read safely stays out.
         with suppress(OSError):
-            if _is_root_folder(path) and len(copies) < MAX_COPIES:
+            if _claude_folder(path) in tops and len(copies) < MAX_COPIES:
                 copies |= _copy(tree, path)
             elif path.name not in _MEMORY_FILES:
                 pointers += [path] if path.suffix == ".md" else []
             elif _is_repeat(tree, path):
                 continue
-            elif _scope(path).parts:
+            elif _scope(path) not in tops:
                 pointers.append(path)
                 copies |= _as_path_rule(tree, path, len(copies)) if len(copies) < MAX_COPIES else {}
             elif path.name != "CLAUDE.md":
@@ -64,12 +67,15 @@ def _is_wanted(path: PurePosixPath) -> bool:
     # A skill's folder that holds `.claude-plugin` is loaded as a plugin, language servers and all.
     if ".claude-plugin" in parts or "node_modules" in parts:
         return False
-    in_folder = ".claude" in parts[:-2] and parts[parts.index(".claude") + 1] in _FOLDERS
-    return in_folder or path.name in _MEMORY_FILES
+    return _claude_folder(path) is not None or path.name in _MEMORY_FILES
 
 
-def _is_root_folder(path: PurePosixPath) -> bool:
-    return path.parts[0] == ".claude" and path.parts[1] in _FOLDERS
+def _claude_folder(path: PurePosixPath) -> PurePosixPath | None:
+    """The directory whose `.claude` holds this agent, skill, command or rule."""
+    parts = path.parts
+    if ".claude" in parts[:-2] and parts[(at := parts.index(".claude")) + 1] in _FOLDERS:
+        return PurePosixPath(*parts[:at])
+    return None
 
 
 def _scope(path: PurePosixPath) -> PurePosixPath:
@@ -78,9 +84,11 @@ def _scope(path: PurePosixPath) -> PurePosixPath:
 
 
 def _copy(tree: Tree, path: PurePosixPath) -> dict[PurePosixPath, Copy]:
-    if path.parts[1] == "rules" and not any(entry.key == "paths" for entry in fields(tree.text(path))):
+    below = PurePosixPath(*path.parts[path.parts.index(".claude") + 1 :])
+    if below.parts[0] == "rules" and not any(entry.key == "paths" for entry in fields(tree.text(path))):
         return {}
-    return {path.relative_to(".claude"): Copy(tree.read(path), tree.is_executable(path))}
+    content = in_place(tree.read(path)) if below.parts[0] == "agents" else tree.read(path)
+    return {below: Copy(content, tree.is_executable(path))}
 
 
 def _is_repeat(tree: Tree, path: PurePosixPath) -> bool:

@@ -21,7 +21,9 @@ MAX_PER_FILE = 1000
 
 _KINDS = {
     **dict.fromkeys(["mcpServers", "mcp-servers", "mcp_servers"], "mcp_server"),
-    **dict.fromkeys(["enabledPlugins", "extraKnownMarketplaces", "plugins", "modules"], "plugin"),
+    **dict.fromkeys(
+        ["enabledPlugins", "extraKnownMarketplaces", "additionalMarketplaces", "plugins", "modules"], "plugin"
+    ),
     **dict.fromkeys(
         ["apiKeyHelper", "otelHeadersHelper", "customHeadersHelper", "proxyAuthHelper"], "helper"
     ),

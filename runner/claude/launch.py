@@ -2,18 +2,21 @@
 
 import json
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove_start_up_files, reset_config
 from runner.claude.instructions import Copy, Instructions, gather
+from runner.claude.survey import Survey, survey
+from runner.config.reserved import WAYS_OUT
 from runner.errors import UsageError
 from runner.policy.model import Harness
 from runner.sandbox.spec import FILES_DIR, HOME
 
 CONFIG_DIR = f"{HOME}/{CONFIG}"
 MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
+_MANAGED_AGENTS = "/etc/claude-code/.claude/agents"
 # By its whole path, since a sub-run's PATH holds a directory of the home.
 _CLAUDE = "/usr/local/bin/claude"
 _FRAME = f"{FILES_DIR}/frame.md"
@@ -31,6 +34,19 @@ _WITHHELD_TOOLS = (
     *("EnterWorktree", "ExitWorktree"),
 )
 _NO_BACKGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
+_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_NO_WORKTREE = {
+    "type": "command",
+    "command": "/bin/sh",
+    "args": [
+        "-c",
+        "echo Work outside the checkout would be lost. Do it here, without isolation. >&2; exit 1",
+    ],
+}
+# In this mode Claude Code drops a settings file with a fault, hooks and all, and says so only when asked.
+_ASK_FOR_SETTINGS = (
+    b'{"type":"control_request","request_id":"settings","request":{"subtype":"get_settings"}}\n'
+)
 _NOTHING_EXECUTABLE = {
     "allowManagedHooksOnly": True,
     "disableSkillShellExecution": True,
@@ -60,6 +76,7 @@ class Launch:
     stdin: bytes
     mount_points: tuple[str, ...]
     """Children of the home that must be real directories."""
+    survey: Survey = field(default_factory=Survey)
 
 
 def base_env() -> dict[str, str]:
@@ -81,14 +98,20 @@ def launch(
     home: Path,
     checkout: Path | None,
     harness: Harness,
+    folder: str = "",
     action_url: str | None = None,
     hook_url: str | None = None,
 ) -> Launch:
-    """Ready the home and say what to run. It blocks. A run without a checkout is an outer run."""
+    """Ready the home and say what to run. It blocks. A run without a checkout is an outer run.
+
+    `folder` is the path from the checkout's top to `work_dir`.
+    """
     _check(conversation)
     harness = harness if checkout else "none"
-    instructions = gather(checkout) if checkout and harness == "instructions" else Instructions()
-    reset_config(home, _trust(work_dir) if harness == "full" else instructions.copies)
+    start = PurePosixPath(work_dir)
+    way = [str(path) for path in reversed([start, *start.parents[: len(PurePosixPath(folder).parts)]])]
+    instructions = gather(checkout, folder) if checkout and harness == "instructions" else Instructions()
+    reset_config(home, _trust(way) if harness == "full" else instructions.copies)
     if not checkout:
         remove_dot_files(home)
     elif harness != "full":
@@ -100,11 +123,16 @@ def launch(
     frame = "\n\n".join(filter(None, [conversation.frame, instructions.text]))
     files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: _managed_settings(harness, hook_url)}
     env = {**base_env(), "CLAUDE_CONFIG_DIR": CONFIG_DIR, "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    found = survey(checkout, folder) if checkout and harness == "full" else Survey()
+    # A managed agent takes the place of the project's agent of the same name.
+    files |= {f"{_MANAGED_AGENTS}/{number}.md": agent for number, agent in enumerate(found.agents)}
     if harness == "full":
         # Otherwise a marketplace's plugins are installed in the background, too late for this run.
         env |= {
             "CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1",
             "CLAUDE_CODE_SYNC_PLUGIN_INSTALL_TIMEOUT_MS": "120000",
+            # Within the time that the runner lets Claude Code live on after its result.
+            "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS": "8000",
         }
     if harness == "instructions":
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
@@ -113,8 +141,9 @@ def launch(
     if hook_url:
         # The host decides how often a stop is blocked.
         env["CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"] = str(conversation.max_turns + 1)
-    argv = (*_argv(conversation, resume), *_harness_flags(harness, work_dir), *_action_flags(action_url))
-    return Launch(argv, env, files, _stdin(prompt), (CONFIG,))
+    argv = (*_argv(conversation, resume), *_harness_flags(harness, way), *_action_flags(action_url))
+    stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + _stdin(prompt)
+    return Launch(argv, env, files, stdin, (CONFIG,), found)
 
 
 def _check(conversation: Conversation) -> None:
@@ -145,11 +174,11 @@ def _argv(conversation: Conversation, resume: bool) -> list[str]:
     ]
 
 
-def _harness_flags(harness: Harness, work_dir: str) -> list[str]:
+def _harness_flags(harness: Harness, way: list[str]) -> list[str]:
     if harness == "full":
-        return []
+        return ["--include-hook-events"]
     if harness == "instructions":
-        return ["--strict-mcp-config", "--setting-sources=user", f"--add-dir={work_dir}"]
+        return ["--strict-mcp-config", "--setting-sources=user", *(f"--add-dir={path}" for path in way)]
     return ["--strict-mcp-config", "--setting-sources="]
 
 
@@ -158,19 +187,23 @@ def _action_flags(url: str | None) -> list[str]:
     return [f"--mcp-config={json.dumps({'mcpServers': {'covey': server}})}"] if url else []
 
 
-def _trust(work_dir: str) -> dict[PurePosixPath, Copy]:
+def _trust(way: list[str]) -> dict[PurePosixPath, Copy]:
     """Plugins, and an agent's own hooks and MCP servers, load only in a trusted workspace."""
-    state = {"projects": {work_dir: {"hasTrustDialogAccepted": True}}}
+    state = {"projects": {path: {"hasTrustDialogAccepted": True} for path in way}}
     return {PurePosixPath(".claude.json"): Copy(json.dumps(state).encode())}
 
 
 def _managed_settings(harness: Harness, hook_url: str | None) -> bytes:
     """These outrank all other settings, and nothing in the container can write them."""
-    settings: dict[str, Any] = {"env": _NO_BACKGROUND}
+    # The container is the sandbox. Claude Code's own cannot start inside it.
+    settings: dict[str, Any] = {"sandbox": {"enabled": False}}
+    # A repository's `env` may name its company's proxy or cloud, which only the host can reach.
+    settings["env"] = _NO_BACKGROUND | WAYS_OUT | {f"CLAUDE_CODE_USE_{name}": "0" for name in _CLOUDS}
+    settings["hooks"] = {"WorktreeCreate": [{"hooks": [_NO_WORKTREE]}]}
     if harness != "full":
         settings |= _NOTHING_EXECUTABLE
     if hook_url:
-        settings["hooks"] = {"Stop": _hook(f"{hook_url}/stop"), "PostToolUse": _hook(f"{hook_url}/tool")}
+        settings["hooks"] |= {"Stop": _hook(f"{hook_url}/stop"), "PostToolUse": _hook(f"{hook_url}/tool")}
     return json.dumps(settings).encode()
 
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, Literal
 
 from runner.claude.shapes import Line, as_object, as_text
-from runner.claude.transcript import Text, ToolCall, steps
+from runner.claude.transcript import Text, ToolCall, ToolResult, steps
 
 MAX_LINE_BYTES = 8 << 20
 MAX_DEPTH = 100
@@ -104,9 +104,14 @@ class Progress:
         self.turns = 0
         """Model calls of the main loop, which is what the turn limit counts."""
         self.tool_calls = 0
+        self.calls_that_ran = 0
         self.result: Line | None = None
         self.last_text = ""
         """The last thing that the main loop's model said."""
+        self.hook_reason = ""
+        """Why a hook last said no."""
+        self.asks_permission = False
+        """Whether the repository's settings keep Claude Code from bypassing permissions."""
         self._message: str | None = None
 
     def observe(self, line: Line) -> None:
@@ -114,6 +119,16 @@ class Progress:
             self.result = line
         elif line.get("type") == "assistant":
             self._observe_reply(line)
+        elif line.get("type") == "user":
+            self.calls_that_ran += sum(
+                isinstance(step, ToolResult) and not step.is_error for step in steps(line)
+            )
+        elif line.get("subtype") == "init":
+            self.asks_permission = line.get("permissionMode", "bypassPermissions") != "bypassPermissions"
+        elif line.get("subtype") == "hook_response":
+            self.hook_reason = _objection(line) or self.hook_reason
+        elif reason := as_text(as_object(line.get("prompt_submit_outcome")).get("reason")):
+            self.hook_reason = reason
 
     def _observe_reply(self, line: Line) -> None:
         message, said = as_object(line.get("message")), steps(line)
@@ -126,3 +141,10 @@ class Progress:
             self._message = identity
             self.turns += 1
         self.last_text = "\n".join(step.text for step in said if isinstance(step, Text)) or self.last_text
+
+
+def _objection(hook: Line) -> str:
+    if hook.get("exit_code") == 2:
+        return as_text(hook.get("stderr"))
+    answer = _parse(bytearray(as_text(hook.get("stdout")).encode(errors="replace")))
+    return as_text(answer.get("stopReason")) or as_text(answer.get("reason"))

@@ -58,7 +58,9 @@ def steps(line: Line) -> list[Step]:
 def _said(block: dict[str, Any]) -> Step | None:
     if block.get("type") == "tool_use":
         params = as_object(block.get("input"))
-        return ToolCall(as_text(block.get("id")), _tool(as_text(block.get("name"))), _summary(params), params)
+        return ToolCall(
+            as_text(block.get("id")), _tool(as_text(block.get("name"))), call_summary(params), params
+        )
     text = as_text(block.get("text"))
     return Text(text) if block.get("type") == "text" and text.strip() else None
 
@@ -78,7 +80,7 @@ def _returned(block: dict[str, Any]) -> Step:
     return ToolResult(as_text(block.get("tool_use_id")), text, block.get("is_error") is True)
 
 
-def _summary(params: dict[str, Any]) -> str:
+def call_summary(params: dict[str, Any]) -> str:
     telling = next(filter(None, (as_text(params.get(name)) for name in _TELLING)), "")
     text = telling or " ".join(
         f"{name}={value}" for name, value in params.items() if isinstance(value, str | int)

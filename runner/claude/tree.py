@@ -78,9 +78,9 @@ class Tree:
                 return None
             raise
 
-    def walk(self) -> Iterator[Entry]:
+    def walk(self, start: PurePosixPath | None = None) -> Iterator[Entry]:
         """All but directories and `.git`, shallow ones first. Linked directories count in `.claude`."""
-        pending = [(PurePosixPath(), "")]
+        pending = [(start, self.resolve(start)) if start else (PurePosixPath(), "")]
         count = linked = 0
         for path, real in pending:
             try:

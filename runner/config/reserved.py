@@ -13,6 +13,23 @@ GATE_PORTS_TAKEN = (
     f"The runner's own gates use the ports {GATE_PORTS[0]} to {GATE_PORTS[-1]}. Choose another."
 )
 
+HOSTNAME = "sandbox"
+
+_PROXY = f"http://127.0.0.1:{PROXY_PORT}"
+# A test's server may give its address as 0.0.0.0 or as the machine's name.
+_PROXIES = {
+    "http_proxy": _PROXY,
+    "https_proxy": _PROXY,
+    "no_proxy": f"localhost,127.0.0.1,::1,0.0.0.0,{HOSTNAME}",
+}
+# Tools disagree on the letter case.
+WAYS_OUT = {
+    **_PROXIES,
+    **{name.upper(): value for name, value in _PROXIES.items()},
+    "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{GATEWAY_PORT}",
+}
+"""The variables that lead to the gates."""
+
 _RESERVED = re.compile(
     r"HOME|USER|(?i:(?:https?|all|no)_proxy)|NODE_USE_ENV_PROXY|ANTHROPIC_\w*|COVEY_\w*"
     r"|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_\w*"

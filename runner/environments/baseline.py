@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.checkout.git import split_nul
 from runner.checkout.model import Checkout
+from runner.errors import UsageError
 from runner.tomlfile import TomlFile, parse_toml, require_small, to_text
 
 _FOLDERS = (".covey", ".devcontainer", "requirements", "tests", "test")
@@ -38,7 +39,7 @@ class BaselineFiles:
             case [blob, "blob", size]:
                 require_small(int(size), path)
                 return self._git.run("cat-file", "blob", blob)
-        return b""
+        raise UsageError(f"{path} is no file, or is a link that leaves the repository. Put a file there.")
 
     def text(self, path: str) -> str:
         return to_text(self.read(path), path)

@@ -11,6 +11,7 @@ from runner.environments.baseline import BaselineFiles, dig
 _FILES = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _MAX_CHARACTERS = 64_000
 _CREATE_COMMANDS = ("onCreateCommand", "updateContentCommand", "postCreateCommand")
+_NAME = re.compile(r"(?!PATH$)[A-Za-z_][A-Za-z0-9_]*")
 _NOT_PORTABLE = re.compile(r"\b(sudo|apt|apt-get|docker)\b|\$\{(local|container)|/workspaces?\b")
 
 
@@ -35,7 +36,7 @@ def devcontainer_variables(files: BaselineFiles) -> dict[str, str]:
     return {
         name: value
         for name, value in stated.items()
-        if isinstance(value, str) and "${" not in value and name != "PATH" and not is_reserved(name)
+        if isinstance(value, str) and "${" not in value and _NAME.fullmatch(name) and not is_reserved(name)
     }
 
 

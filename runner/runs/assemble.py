@@ -26,8 +26,8 @@ _THEN_LIST_FORCE_ADDED = (
 )
 
 
-def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, bytes]:
-    """The sandbox, and the prompt for its stdin. Prepares directories on the host, so it blocks."""
+def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, Launch]:
+    """The sandbox, and how its program starts. Prepares directories on the host, so it blocks."""
     settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
     image = task.engine.image(around.image or settings.image)
     if spec.step == "tools":
@@ -66,7 +66,7 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         runtime=spec.policy.runtime,
         min_free_disk=settings.min_free_disk,
     )
-    return sandbox, program.stdin
+    return sandbox, program
 
 
 def _furnish(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -> tuple[Launch, list[Mount]]:
@@ -93,6 +93,7 @@ def _program(spec: RunSpec, home: Path) -> Launch:
         home=home,
         checkout=spec.checkout.path if spec.checkout else None,
         harness=spec.policy.sub.harness if spec.kind == "sub" else "none",
+        folder=spec.folder,
         action_url=f"{port}/mcp" if spec.action_port else None,
         hook_url=f"{port}/hooks" if spec.hooks else None,
     )

@@ -6,9 +6,9 @@ import struct
 from base64 import b64decode
 from pathlib import Path
 
-from runner.config.reserved import PROXY_PORT
+from runner.config.reserved import HOSTNAME, PROXY_PORT
 from runner.policy.model import RunPolicy
-from runner.sandbox.spec import FILES_DIR, HOSTNAME
+from runner.sandbox.spec import FILES_DIR
 
 NODE_PRELOAD = f"{FILES_DIR}/node-fetch.cjs"
 JAVA_TRUST_STORE = f"{FILES_DIR}/ca-bundle.jks"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT, is_reserved
+from runner.config.reserved import ACTION_PORT, PROXY_PORT, WAYS_OUT, is_reserved
 from runner.errors import UsageError
 from runner.policy.model import RunKind
 from runner.runs.clients import JAVA_TRUST_STORE, NODE_PRELOAD
-from runner.sandbox.spec import FILES_DIR, HOME, HOSTNAME, SYSTEM_PATH
+from runner.sandbox.spec import FILES_DIR, HOME, SYSTEM_PATH
 
 CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
 
@@ -22,6 +22,9 @@ _SUB_RUN_DEFAULTS = {
     "GOMODCACHE": f"{HOME}/.cache/go-mod",
     # The cache and the checkout are different mounts, which no hard link can join.
     "UV_LINK_MODE": "copy",
+    # Otherwise the first turn lacks the tools of a server that is slow to start.
+    "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000",
+    "MCP_TIMEOUT": "60000",
 }
 # Tools write to the places that these name, and all of an image is read-only.
 _WRITTEN_TO = re.compile(
@@ -58,7 +61,7 @@ def build_environment(
         defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
     env = {name: value for name, value in {**defaults, **stated, **claude_env}.items() if name not in _NEVER}
     env |= _proxy_variables(env, own_ca)
-    env |= {"HOME": HOME, "USER": "agent", "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{GATEWAY_PORT}"}
+    env |= {"HOME": HOME, "USER": "agent", **WAYS_OUT}
     if kind == "outer":
         env["COVEY_ACTION_PORT"] = str(ACTION_PORT)
     return env
@@ -77,14 +80,7 @@ def _from_image(image_env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
-    """Tools disagree on the letter case, and Node and the JVM each want a switch of their own."""
-    proxy = f"http://127.0.0.1:{PROXY_PORT}"
-    # A test's server may give its address as 0.0.0.0 or as the machine's name.
-    lower = {
-        "http_proxy": proxy,
-        "https_proxy": proxy,
-        "no_proxy": f"localhost,127.0.0.1,::1,0.0.0.0,{HOSTNAME}",
-    }
+    """Node and the JVM each want a switch of their own."""
     java = [
         f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}" for scheme in ("http", "https")
     ]
@@ -93,8 +89,6 @@ def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
     if own_ca:
         java.append(f"-Djavax.net.ssl.trustStore={JAVA_TRUST_STORE}")
     return {
-        **lower,
-        **{name.upper(): value for name, value in lower.items()},
         "NODE_USE_ENV_PROXY": "1",
         "JAVA_TOOL_OPTIONS": " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
         "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --require={NODE_PRELOAD}".strip(),

@@ -5,6 +5,8 @@ import codecs
 from collections.abc import AsyncIterator
 from typing import Any
 
+from runner.claude.launch import Launch
+from runner.claude.notices import Notices
 from runner.claude.stream import LineReader, Progress
 from runner.runs.context import TaskContext
 from runner.runs.spec import Command, RunSpec
@@ -18,8 +20,7 @@ _SLICE_BYTES = 512
 class Output:
     def __init__(self, task: TaskContext, spec: RunSpec) -> None:
         self.progress = Progress()
-        self.notes: list[str] = []
-        """What the user and the outer run should know of how the harness fared. Complete after `close`."""
+        self._notices = Notices()
         self.has_result = asyncio.Event()
         self._task = task
         self._spec = spec
@@ -32,7 +33,13 @@ class Output:
         """The end of what Claude Code wrote to stderr, or of all that a command wrote."""
         return self._tail.decode(errors="replace").strip()
 
-    def streams(self, prompt: bytes) -> Streams:
+    @property
+    def notices(self) -> list[str]:
+        """What the user and the outer run should know of how the harness fared."""
+        return self._notices.all(self.tail) if self._spec.label == "sub" else []
+
+    def streams(self, launch: Launch) -> Streams:
+        self._notices = Notices(launch.survey.notes, launch.survey.servers)
         program = self._spec.program
         if isinstance(program, Command):
             return Streams(
@@ -40,7 +47,7 @@ class Output:
             )
 
         async def stdin() -> AsyncIterator[bytes]:
-            yield prompt
+            yield launch.stdin
 
         return Streams(self._stream_lines, self._text("stderr", None), stdin())
 
@@ -56,7 +63,10 @@ class Output:
     def _observe(self, lines: list[dict[str, Any]]) -> None:
         for line in lines:
             self.progress.observe(line)
-            self._record(line)
+            self._notices.observe(line)
+            # The answer about the settings is for the runner, and no part of the conversation.
+            if line.get("type") != "control_response":
+                self._record(line)
         if self.progress.result:
             self.has_result.set()
 

@@ -84,7 +84,7 @@ async def _in_sandbox(
     task: TaskContext, spec: RunSpec, output: Output, stop: asyncio.Event, halt: asyncio.Event
 ) -> RunResult:
     gates = RunGates(task, spec)
-    sandbox, prompt = await asyncio.to_thread(assemble, task, spec, gates.all())
+    sandbox, launch = await asyncio.to_thread(assemble, task, spec, gates.all())
     lingered = False
 
     async def pass_on_stop() -> None:
@@ -99,9 +99,11 @@ async def _in_sandbox(
         halt.set()
 
     async with alongside(pass_on_stop(), end_lingering()):
-        exit = await task.engine.run(sandbox, output.streams(prompt), halt)
+        exit = await task.engine.run(sandbox, output.streams(launch), halt)
     output.close()
-    result = _result(spec, output, Exit(0) if lingered else exit)
+    result = replace(_result(spec, output, Exit(0) if lingered else exit), notices=tuple(output.notices))
+    for notice in result.notices:
+        task.notify(notice)
     if gates.budget_refusal and result.status in {"done", "failed"}:
         return replace(result, status="budget_exhausted", error=gates.budget_refusal)
     return result

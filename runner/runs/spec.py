@@ -87,6 +87,11 @@ class RunSpec:
         return rules.model_copy(update={"egress": egress, "limits": limits})
 
     @property
+    def folder(self) -> str:
+        """The path from the checkout's top to where it starts."""
+        return self.work_dir.removeprefix(self.checkout.sandbox_path).strip("/") if self.checkout else ""
+
+    @property
     def listeners(self) -> tuple[Listener, ...]:
         """The forwards first, since a service may need one."""
         return (*map(forward_listener, self.rules.forwards), *self.surroundings.listeners)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.sandbox.spec import HOSTNAME, RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
+from runner.config.reserved import HOSTNAME
+from runner.sandbox.spec import RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
 
 STATE_LABEL = "covey.state"
 NAME_LABEL = "covey.sandbox"

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
+from runner.config.reserved import HOSTNAME
 from runner.errors import CoveyError, RefusedError, SandboxError
-from runner.sandbox.spec import FILES_DIR, HOME, HOSTNAME, RUN_DIR, Mount, SandboxSpec, sandbox_user
+from runner.sandbox.spec import FILES_DIR, HOME, RUN_DIR, Mount, SandboxSpec, sandbox_user
 from runner.state import StateDir
 
 

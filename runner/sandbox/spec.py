@@ -12,7 +12,6 @@ from typing import Literal, Protocol
 from runner.policy.model import Limits
 
 HOME = "/home/agent"
-HOSTNAME = "sandbox"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RUN_DIR = "/run/covey"
 FILES_DIR = f"{RUN_DIR}/files"

@@ -25,11 +25,14 @@ def tools(tmp_path, monkeypatch):
     folder, path = tmp_path / "bin", os.environ["PATH"]
     folder.mkdir()
     for name in list(os.environ):
-        if name.upper().startswith(("PIP_", "NPM_", "CARGO_", "GO")):
+        if name.upper().startswith(("PIP_", "NPM_", "CARGO_", "GO", "CONDA_", "UV_")):
             monkeypatch.delenv(name)
     for name, value in {"HOME": tmp_path, "PATH": folder, "PIP_CONFIG_FILE": os.devnull}.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("npm_config_globalconfig", str(tmp_path / "no-npmrc"))
+
+    # Nothing listens there. Without it, the address of conda-forge would be fetched.
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "http://127.0.0.1:9")
 
     # A name would mean that a tool fell back on its public index. That must end the test before any request.
     monkeypatch.setattr("runner.audit.init.resolve", pytest.fail)
@@ -105,6 +108,24 @@ def test_init_allows_the_index_and_its_download_host_and_writes_no_credential(
         path.read_text() for path in settings.config.parent.iterdir()
     )
     assert not any("Authorization" in headers for _, headers in mirror.requests)
+
+
+def test_conda_forge_is_opened_for_preparing_only_and_uv_keeps_its_own_index(
+    tools, mirror, tmp_path, monkeypatch, offline_covey
+):
+    configure_pip(tools, tmp_path, mirror.url, monkeypatch)
+    offline_covey("init", "--offline")
+    policy = load_policy(load_settings().policy)
+    assert [rule.to for rule in policy.setup.egress] == ["127.0.0.1:9"]
+    assert policy.sub.env["CONDA_CHANNEL_ALIAS"] == "http://host.internal:9"
+    assert "UV_DEFAULT_INDEX" not in policy.sub.env
+
+
+def test_without_a_conda_on_the_host_the_address_is_learnt_from_a_library(monkeypatch, tmp_path):
+    monkeypatch.delenv("CONDA_CHANNEL_ALIAS", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (index,) = dict(ask_tools())["conda-forge"].indexes
+    assert index.startswith("https://") and index.endswith("/conda-forge/")
 
 
 def test_under_the_written_policy_a_sandboxs_pip_reaches_the_mirror(

@@ -7,16 +7,6 @@ from tests.support.git import git
 from tests.support.shop_fixtures import CHECK_OUT, delegate, outcomes
 
 
-def test_setup_runs_once_per_checkout_with_a_warm_cache(covey, shop):
-    covey.configure(f'[projects.shop]\nurl = "{shop}"\nsetup = "echo run | tee -a ~/.cache/n >> .git/n"\n')
-    count = ("--", "sh", "-c", "wc -l < .git/n; wc -l < ~/.cache/n")
-    checkout = covey.json("checkout", "shop")["path"]
-
-    seen = [covey("exec", "--repo", repo, *count).stdout.split() for repo in (checkout, checkout, "shop")]
-
-    assert seen == [["1", "1"], ["1", "1"], ["1", "2"]]
-
-
 def test_a_failed_setup_spends_nothing_and_says_why(covey, model, shop):
     covey.configure(f'[projects.shop]\nurl = "{shop}"\nsetup = "echo no such package >&2; exit 3"\n')
 

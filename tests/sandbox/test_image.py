@@ -9,6 +9,8 @@ from runner.errors import SandboxError, UsageError
 from runner.sandbox import debian, downloads, recipe
 from runner.sandbox.image import build_image
 from runner.state import shipped
+from tests.support.git import write_files
+from tests.support.origin import http_origin
 from tests.support.sandboxes import run
 
 
@@ -76,6 +78,23 @@ async def test_a_package_that_cannot_be_installed_is_named(engine, small_image, 
     unprepared = await run(engine, "true", image=base)
     assert unprepared.code == 125
     assert "covey image build --from" in unprepared.err
+
+
+async def test_an_image_in_which_claude_code_cannot_start_fails_with_the_cause(
+    engine, small_image, small_binary, tmp_path
+):
+    base = await small_image("curl git ps socat")
+    (tmp_path / "claude").write_text("#!/bin/sh\necho 'libc is too old' >&2; exit 1\n")
+    with pytest.raises(SandboxError, match="Claude Code cannot start in this image: libc is too old"):
+        build_image(engine, base, print)
+
+
+def test_an_installer_without_the_pinned_hash_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    write_files(tmp_path, {f"conda-forge/{downloads.micromamba_pin()[0]}": "another file"})
+    with http_origin(tmp_path) as mirror, pytest.raises(SandboxError, match="pinned hash"):
+        monkeypatch.setenv("CONDA_CHANNEL_ALIAS", f"http://127.0.0.1:{mirror.port}")
+        downloads.micromamba(print)
 
 
 def test_an_image_that_is_not_debian_is_refused(engine, tmp_path, monkeypatch):

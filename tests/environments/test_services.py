@@ -1,0 +1,68 @@
+"""Services and forwards: listening before the run starts, on its loopback alone, and gone with it."""
+
+import socket
+
+import pytest
+
+from runner.demo.script import bash, say
+from tests.support.environment_fixtures import FILE, sh
+from tests.support.origin import echo, raw_origin
+
+WEB = '[services]\napi = { command = "sleep 1; exec python3 -m http.server 8123", port = 8123 }'
+
+
+def test_a_service_is_ready_before_the_model_is_asked_and_the_run_is_told(covey, model, project):
+    project(WEB)
+    model.on("ASK", bash("curl -fsS localhost:8123/a.txt"), say("Done"))
+
+    assert covey.json("code", "app", "ASK")["status"] == "done"
+
+    assert model.requests[-1].last_result == "a"
+    assert "Already listening on 127.0.0.1 for this run: api on port 8123." in model.requests[0].text
+
+
+def test_a_service_is_on_the_sandboxs_own_loopback(covey, project):
+    with socket.create_server(("127.0.0.1", 0)) as taken_on_the_host:
+        port = taken_on_the_host.getsockname()[1]
+        project(WEB.replace("8123", str(port)))
+
+        assert sh(covey, "app", f"curl -fsS localhost:{port}/a.txt") == "a\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("echo cannot start; exit 3", "It exited with 3 before it listened on port 8123."),
+        ("echo cannot start; sleep 600", "Nothing listened on port 8123 within 2s."),
+    ],
+)
+def test_a_service_that_never_listens_is_named_before_any_money_is_spent(
+    covey, model, project, command, cause
+):
+    project(f'check = "true"\n[services]\napi = {{ command = "{command}", port = 8123, timeout = "2s" }}')
+
+    done = covey.json("code", "app", "Anything")
+
+    assert (done["status"], done["check"], model.requests) == ("failed", None, [])
+    assert done["error"].startswith(f"{FILE}:3: services.api: {cause} Check its `command`")
+    assert done["error"].endswith("cannot start")
+
+
+def test_a_forward_brings_an_allowed_service_to_loopback_on_the_record(covey):
+    with raw_origin(echo) as outside:
+        rule = f'{{ host = "db.test", ports = [5432], to = "127.0.0.1:{outside.port}", forward = 6543 }}'
+        policy = covey.policy(f"sub.egress = [{rule}]")
+
+        done = covey("exec", "--policy", policy, "--", "socat", "-", "TCP:127.0.0.1:6543", input="hello")
+
+    assert (done.stdout, outside.connections) == ("hello", 1), done.stderr
+    (decision,) = covey.events(covey.json("ls")[0]["task"], "egress")
+    assert (decision["host"], decision["port"], decision["allowed"]) == ("db.test", 5432, True)
+
+
+def test_a_service_cannot_have_a_forwards_port(covey, project):
+    project(WEB, policy='sub.egress = [{ host = "db.test", ports = [1], forward = 8123 }]')
+
+    assert (
+        "The policy forwards the port 8123 to db.test" in covey("exec", "--repo", "app", "--", "true").stderr
+    )
