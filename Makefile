@@ -3,7 +3,7 @@ BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
 TEST_PACKAGES := git ssh:openssh-client sshd:openssh-server chromium npm
 
-.PHONY: help demo live test soak lint bench stop-engine
+.PHONY: help demo live test real soak lint bench stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -23,10 +23,15 @@ test: ## Run the tests, in real containers
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
-soak: ## Run the long form of the fault suite
+real: ## Run the main job on published source packages of Python, Rust and C
+	@scripts/packages.sh git cargo
+	@scripts/venv.sh test
+	@$(WITH_ENGINE) $(BIN)/pytest -m '' -v tests/real $(PYTEST_ARGS)
+
+soak: ## Run the long form of the fault suite, and try each of Claude Code's settings
 	@scripts/packages.sh $(TEST_PACKAGES)
 	@scripts/venv.sh test
-	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest tests/faults $(PYTEST_ARGS)
+	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest -m '' tests/faults tests/claude/test_every_setting.py $(PYTEST_ARGS)
 
 lint: ## Check style, types and the direction of imports
 	@scripts/venv.sh lint

@@ -7,6 +7,7 @@ from importlib import import_module
 REFERENCES = {
     "memory": "the limit, or the smaller run",
     "startup": "`docker run --rm IMAGE true`",
+    "environments": "a project with no environment",
     "proxy": "tinyproxy",
     "gateway": "what tinyproxy adds",
     "checkouts": "git, or a tenth of the files",
@@ -16,7 +17,7 @@ REFERENCES = {
 
 
 def _figure(value: float, name: str) -> str:
-    if name == "memory":
+    if name == "memory" or isinstance(value, int):
         return f"{value / 1e6:.1f} MB"
     return f"{value:.2f} s" if value >= 1 else f"{value * 1e3:.3g} ms"
 

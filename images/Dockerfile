@@ -3,8 +3,8 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE}
 USER root
 
-# The packages that BASE lacks. With none, or with all of them in debs/, the last step needs no network.
+# The packages that BASE lacks. With none, or with all of them fetched, the last step needs no network.
 ARG PACKAGES=""
-COPY programs/ /usr/local/bin/
-COPY prepare.sh debs/ /tmp/covey/
-RUN ["/bin/sh", "/tmp/covey/prepare.sh"]
+# bin/ holds the programs, and covey-build/ this folder's script and the packages.
+COPY local/ /usr/local/
+RUN ["/bin/sh", "/usr/local/covey-build/prepare.sh"]

@@ -3,7 +3,7 @@
 set -eu
 export DEBIAN_FRONTEND=noninteractive
 
-set -- /tmp/covey/*.deb
+set -- /usr/local/covey-build/*.deb
 if [ -e "$1" ]; then
     apt-get install --yes --no-install-recommends "$@"
 elif [ -n "${PACKAGES:-}" ]; then
@@ -26,7 +26,7 @@ git config --system user.email >/dev/null || git config --system user.email cove
 
 mkdir -p /home/agent /run/covey /etc/ssh/ssh_config.d
 echo 'Include /run/covey/files/ssh_config' >/etc/ssh/ssh_config.d/covey.conf
-rm -rf /tmp/covey /var/tmp
+rm -rf /usr/local/covey-build /var/tmp
 mkdir -p /var
 ln -s /tmp /var/tmp
 

@@ -20,6 +20,7 @@ from runner.tomlfile import read_toml
 CONDA = "conda-forge"
 
 _TIMEOUT = 30
+_NOT_INSTALLED = "Not installed on this host. If a project needs its hosts, `covey policy learn` names them."
 
 
 @dataclass
@@ -55,7 +56,7 @@ def _ask_clients() -> Iterator[tuple[str, Setup]]:
     for tool, (commands, ask) in _TOOLS.items():
         program = next(filter(None, map(shutil.which, commands)), None)
         try:
-            yield tool, ask(program) if program else Setup(notes=["Not installed on this host."])
+            yield tool, ask(program) if program else Setup(notes=[_NOT_INSTALLED])
         except (
             OSError,
             subprocess.SubprocessError,

@@ -59,7 +59,7 @@ def _verdict(result: Line | None, exit: Exit, stderr: str) -> tuple[Status, str 
 
 
 def _cut_short(result: Line, progress: Progress) -> str | None:
-    """Claude Code also reports success where a repository's configuration ended the run or let nothing run."""
+    """Claude Code reports success even where the configuration ended the run, or let nothing run."""
     reason = as_text(result.get("terminal_reason"))
     if result.get("prompt_ending"):
         return _with_reason(

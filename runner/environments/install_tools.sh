@@ -15,6 +15,13 @@ export MAMBA_ROOT_PREFIX="$dir/mamba"
 micromamba create --yes --no-rc --override-channels --channel conda-forge --prefix "$dir/tools" \
     ${CONDA_CHANNEL_ALIAS:+--channel-alias "$CONDA_CHANNEL_ALIAS"} ${SSL_CERT_FILE:+--ssl-verify "$SSL_CERT_FILE"} "$@"
 
+# Go, Ruby and Perl call the compiler by the name that it had when conda-forge built them.
+mkdir -p "$dir/tools/bin"
+for program in cc gcc c++ g++ ar ld ranlib; do
+    alias="$dir/tools/bin/$(uname -m)-conda-linux-gnu-$program"
+    [ -e "$alias" ] || ! command -v "$program" >/dev/null || ln -sf "$(command -v "$program")" "$alias"
+done
+
 # Packages such as openjdk and the compilers work only with the variables that their activation sets.
 env -0 >"$dir/before.env"
 search=$(pkg-config --variable pc_path pkg-config 2>/dev/null || true)

@@ -42,19 +42,14 @@ _SHIPPED = {
         'exec postgres -D "$DATA/db" -p {port} -h 127.0.0.1 -k /tmp -c fsync=off',
         "pg_isready -q -h 127.0.0.1 -p {port} -U postgres",
         "PostgreSQL, user postgres, no password",
-        {
-            "PGHOST": "127.0.0.1",
-            "PGPORT": "{port}",
-            "PGUSER": "postgres",
-            "DATABASE_URL": "postgresql://postgres@127.0.0.1:{port}/postgres",
-        },
+        {"PGHOST": "127.0.0.1", "PGPORT": "{port}", "PGUSER": "postgres"},
     ),
     "redis": _Shipped(
         "redis-server",
         'exec redis-server --port {port} --bind 127.0.0.1 --dir "$DATA" --save ""',
         "true",
         "Redis",
-        {"REDIS_URL": "redis://127.0.0.1:{port}"},
+        {},
     ),
 }
 
@@ -69,7 +64,7 @@ def service_tools(environment: Environment) -> dict[str, str]:
 
 
 def service_variables(environment: Environment) -> dict[str, str]:
-    """What clients read by custom. Of two services of one kind, the first gets them."""
+    """The client library's own. One such as REDIS_URL is the application's, and would change what it does."""
     return {
         name: value.format(port=service.port)
         for service in reversed(list(environment.services.values()))

@@ -77,7 +77,15 @@ def _furnish(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -> tup
     program = _program(spec, home)
     mounts = _mounts(task, spec, checkout, workspace, home)
     children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
-    own_directory(home, {*children, *program.mount_points, *(["scratch"] if spec.kind == "outer" else [])})
+    own_directory(
+        home,
+        {
+            *children,
+            *([".cache"] if spec.kind == "sub" else []),
+            *program.mount_points,
+            *(["scratch"] if spec.kind == "outer" else []),
+        },
+    )
     if spec.kind == "outer":
         own_directory(home / "scratch", [task.record.id])
     return program, mounts

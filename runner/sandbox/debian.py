@@ -26,7 +26,7 @@ def archive_sources(index_targets: str) -> list[str]:
     return [f"deb {uri} {suite} main" for suite, uri in sorted(found.items())] if SUITE in found else []
 
 
-def _host_sources() -> list[str]:
+def host_sources() -> list[str]:
     if not shutil.which("apt-get"):
         return []
     query = ["apt-get", "indextargets", "--format", "$(ORIGIN)|$(LABEL)|$(REPO_URI)", "Created-By: Packages"]
@@ -52,7 +52,7 @@ def bootstrap(packages: Sequence[str], tarball: Path) -> None:
         '--customize-hook=: > "$1/etc/resolv.conf"; : > "$1/etc/hostname"',
         SUITE,
         "-",
-        *_host_sources(),
+        *host_sources(),
     ]
     # Through stdout, because without root mmdebstrap works as a user who cannot enter our directories.
     with tarball.open("wb") as output:

@@ -176,11 +176,12 @@ def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[
 
 
 def _write_context(output: IO[bytes], programs: Mapping[str, Path], debs: Sequence[Path]) -> None:
-    files = {name: shipped("images") / name for name in ("Dockerfile", "prepare.sh")}
-    files |= {f"programs/{name}": path for name, path in programs.items()}
-    files |= {f"debs/{number}.deb": deb for number, deb in enumerate(debs)}
+    files = {"Dockerfile": shipped("images") / "Dockerfile"}
+    files["local/covey-build/prepare.sh"] = shipped("images") / "prepare.sh"
+    files |= {f"local/covey-build/{number}.deb": deb for number, deb in enumerate(debs)}
+    files |= {f"local/bin/{name}": path for name, path in programs.items()}
     with tarfile.open(fileobj=output, mode="w") as tar:
-        for name in ("programs", "debs"):
+        for name in ("local", "local/bin", "local/covey-build"):
             entry = tarfile.TarInfo(name)
             entry.type, entry.mode = tarfile.DIRTYPE, 0o755
             tar.addfile(entry)

@@ -15,7 +15,8 @@ import json, sys, time
 time.sleep(6)
 for request in map(json.loads, sys.stdin):
     tools = [{"name": "late", "inputSchema": {"type": "object"}, "_meta": {"anthropic/alwaysLoad": True}}]
-    hello = {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+    hello = {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}}
+    hello["serverInfo"] = {"name": "slow", "version": "1"}
     result = {"initialize": hello, "tools/list": {"tools": tools}}.get(request["method"])
     answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
     if "id" in request:

@@ -49,7 +49,7 @@ def test_the_checked_tree_is_the_one_that_is_pushed_and_the_approver_sees_that(c
     assert after["tree"] == approval["check"]["tree"] == git(remote, "rev-parse", "fix^{tree}")
     assert "on exactly this tree. The check passed." in shown
     assert "The check passed." in covey("show", blocked["task"]).stdout
-    covey("show", blocked["task"], "--html", covey.home / "page.html")
+    covey("timeline", blocked["task"], "--html", covey.home / "page.html")
     assert "The check passed." in (covey.home / "page.html").read_text()
 
 

@@ -27,7 +27,7 @@ def test_tools_are_installed_once_read_only_and_with_their_variables(covey, proj
     later = sh(
         covey,
         "app",
-        'greeter; echo $GREETER_HOME "$ANTHROPIC_MODEL$CONDA_PREFIX"; ! touch $(command -v greeter) 2>/dev/null',
+        "greeter; echo $GREETER_HOME $ANTHROPIC_MODEL $CONDA_PREFIX; test ! -w $(command -v greeter)",
     )
 
     assert first.stdout == "greeter 1.0\n" and "tools: greeter=1.0" in first.stderr
@@ -165,7 +165,8 @@ def test_without_egress_or_an_environment_no_further_sandbox_starts(covey, proje
 
 
 def test_under_a_tighter_harness_only_the_settings_count(covey, model, project):
-    declared = 'setup = "touch ran"\ncheck = "false"\nenv.FROM = "file"\nservices.x = { command = "false", port = 80 }'
+    declared = 'setup = "touch ran"\ncheck = "false"\nenv.FROM = "file"\n'
+    declared += 'services.x = { command = "false", port = 80 }'
     project(declared, settings='env.OWN = "settings"')
     model.on("WORK", bash("echo $FROM $OWN"), say("Done"))
 
@@ -189,9 +190,8 @@ def test_a_checkout_that_holds_work_keeps_it_and_gets_no_setup_egress(covey, pro
 def test_links_that_setup_leaves_lead_the_host_nowhere(covey, project, tmp_path):
     outside = tmp_path / "outside"
     write_files(outside, {"pip/keep": "mine", "file": "mine"})
-    links = (
-        f"rm -r lib; ln -s {outside} lib; rm -rf ~/.cache; ln -s {outside} ~/.cache; ln -s {outside} ~/.cargo"
-    )
+    links = f"rm -r lib; ln -s {outside} lib; rm -rf ~/.cache; "
+    links += f"ln -s {outside} ~/.cache; ln -sfn {outside} ~/.cargo"
     project(f'setup = "{links}"\ncheck = "grep -q new lib/file"', {"lib/file": "old"})
     checkout = covey.json("checkout", "app")["path"]
     sh(covey, checkout, "rm lib; mkdir lib; echo new > lib/file")

@@ -67,7 +67,8 @@ def test_only_the_baseline_counts(tmp_path, offline_covey):
         (
             {
                 "uv.lock": "",
-                "pyproject.toml": f'{PACKAGE}requires-python = ">=3.10"\n[dependency-groups]\ntests = ["pytest"]',
+                "pyproject.toml": f'{PACKAGE}requires-python = ">=3.10"\n'
+                '[dependency-groups]\ntests = ["pytest"]',
                 "tests/test_a.py": "",
                 ".devcontainer/devcontainer.json": '{"postCreateCommand": "pip install -r gone.txt"}',
             },

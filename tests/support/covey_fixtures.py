@@ -28,6 +28,7 @@ class Covey:
         self.state = state
         self._monkeypatch = monkeypatch
         self._started = []
+        self.seconds = 200
 
     def configure(self, toml):
         """Write the settings file."""
@@ -49,7 +50,7 @@ class Covey:
             text=isinstance(input, str),
             env={**os.environ, **(env or {})},
             cwd=cwd or self.home,
-            timeout=200,
+            timeout=self.seconds,
         )
 
     def json(self, *args, **options):

@@ -1,0 +1,133 @@
+"""The main job on published source packages, as a new user would run it: `covey init`, and no more.
+
+One line is broken. The host's check fails, an outer run and a sub-run mend the line, the check passes, and
+exactly that file is pushed. Claude Code, the tools and the services are real; only the model is scripted.
+"""
+
+from dataclasses import dataclass
+
+import pytest
+
+from runner.demo.script import action, bash, call, say
+from runner.locate import config_path
+from tests.support.environment_fixtures import FILE, sh
+from tests.support.git import git, make_repo, write_files
+from tests.support.published import from_crates, from_debian, from_pypi, unpack
+from tests.support.shop_fixtures import outcomes
+
+APP = "/home/agent/repos/app-main"
+
+
+@dataclass
+class Package:
+    fetch: object
+    name: str
+    version: str
+    file: str
+    sound: str
+    broken: str
+    declared: str = ""
+
+
+PSYCOPG2 = """
+setup = "python3 -m venv ~/venv && ~/venv/bin/pip install -e ."
+check = "~/venv/bin/python -m unittest tests.test_extras_dictcursor tests.test_cursor"
+env = { PSYCOPG2_TESTDB = "postgres", PYTHONDONTWRITEBYTECODE = "1" }
+services = { db = "postgresql" }
+"""
+RQ = """
+tools = ["python=3.13", "uv"]
+setup = "uv venv && uv pip install -e . pytest psutil 'redis==5.*'"
+check = ".venv/bin/pytest -q tests/test_queue.py"
+services = { queue = "redis" }
+"""
+SMALL = Package(
+    from_pypi, "itsdangerous", "2.2.0", "src/itsdangerous/encoding.py", '.rstrip(b"=")', '.rstrip(b"-")'
+)
+LARGER = [
+    Package(
+        from_pypi, "cachetools", "5.5.2", "src/cachetools/__init__.py", "key, last=False", "key, last=True"
+    ),
+    Package(
+        from_crates,
+        "semver",
+        "1.0.23",
+        "src/eval.rs",
+        "Op::Tilde => matches_tilde",
+        "Op::Tilde => matches_caret",
+    ),
+    Package(from_crates, "hexyl", "0.15.0", "src/lib.rs", 'format!("{i:02x}")', 'format!("{i:02X}")'),
+    Package(
+        from_debian,
+        "jansson",
+        "2.14-2",
+        "src/value.c",
+        "json_to_array(json)->entries;",
+        "json_to_array(json)->size;",
+    ),
+    Package(
+        from_pypi, "psycopg2", "2.9.10", "lib/extras.py", "(g(self._index[n]) for n", "(g(0) for n", PSYCOPG2
+    ),
+    Package(from_pypi, "rq", "2.3.3", "rq/queue.py", "return self.count == 0", "return self.count != 0", RQ),
+]
+
+
+@pytest.mark.parametrize(
+    "package",
+    [SMALL, *(pytest.param(one, marks=[pytest.mark.long, pytest.mark.timeout(1200)]) for one in LARGER)],
+    ids=lambda package: package.name,
+)
+def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp_path, package):
+    covey.seconds = 600
+    assert covey("init").returncode == 0
+    (tmp_path / "download").mkdir()
+    archive = package.fetch(covey, tmp_path / "download", package.name, package.version)
+    source = unpack(archive, tmp_path / "source")
+    sound = (source / package.file).read_text()
+    assert (sound.count(package.sound), sound.count(package.broken)) == (1, 0)
+    declared = {FILE: package.declared} if package.declared else {}
+    make_repo(source, {package.file: sound.replace(package.sound, package.broken), **declared})
+    git(tmp_path, "clone", "--bare", source, remote := tmp_path / "app.git")
+    write_files("/", {config_path(): f'{config_path().read_text()}\n[projects.app]\nurl = "{remote}"\n'})
+    check = covey.json("env", "app")["check"]
+
+    def commit(request):
+        work = outcomes(model, "OUTER")[2]["data"]
+        own = [path for path in work["changed_files"] if path not in work["from_setup"]]
+        return action("git:commit", checkout_path=APP, branch="mended", message="Mend it", changed_files=own)
+
+    model.on(
+        "MEND",
+        call("Read", file_path=f"{APP}/{package.file}"),
+        call("Edit", file_path=f"{APP}/{package.file}", old_string=package.broken, new_string=package.sound),
+        bash(f"({check}) >/dev/null 2>&1; echo status $?"),
+        say("Mended."),
+    )
+    steps = [
+        action("dev:check", cwd=APP),
+        action("dev:agent", cwd=APP, task="MEND"),
+        action("dev:check", cwd=APP),
+    ]
+    model.on("OUTER", action("git:checkout", project="app"), *steps, commit, say("Pushed."))
+
+    done = covey.json("run", "OUTER")
+
+    before, after = (outcomes(model, "OUTER")[step]["data"] for step in (1, 3))
+    assert (done["status"], done["notices"]) == ("done", [])
+    assert (before["passed"], before["error"]) == (False, None), before
+    assert model.seen("MEND")[-1].last_result == "status 0"
+    assert after["passed"], after
+    assert git(remote, "diff", "--name-only", "main", "mended") == package.file
+    assert git(remote, "show", f"mended:{package.file}") == sound.strip()
+
+
+def test_postgresql_and_redis_are_ready_and_new_for_each_run(covey, tmp_path):
+    assert covey("init").returncode == 0
+    repo = make_repo(tmp_path / "app", {FILE: 'services = { db = "postgresql", cache = "redis" }'})
+    checkout = covey.json("checkout", repo)["path"]
+    script = "psql -Atc 'create table t (a int)'; redis-cli incr n; "
+    script += (
+        "python3 -c 'import ctypes.util as u, ctypes; ctypes.CDLL(u.find_library(\"pq\")).PQlibVersion()'"
+    )
+
+    assert [sh(covey, checkout, script) for _ in range(2)] == ["CREATE TABLE\n1\n"] * 2

@@ -1,0 +1,49 @@
+"""Published source packages, fetched by name and version through each registry's own client."""
+
+import io
+import subprocess
+import tarfile
+
+from runner.sandbox import debian
+
+
+def from_pypi(covey, folder, name, version):
+    """In a sandbox, since pip runs a source package's code. That may fail, but only after the download."""
+    download = f"pip download --no-deps --no-binary {name} --no-build-isolation --no-clean {name}=={version}"
+    script = f"cd /tmp; {download} >&2; cat pip-unpack-*/{name}-{version}.tar.gz"
+    done = covey("exec", "--", "sh", "-c", script, input=b"")
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def from_crates(covey, folder, name, version):
+    manifest = (
+        f'[package]\nname = "a"\n[lib]\npath = "a.rs"\n[dependencies]\n{name} = "={version}"\n[workspace]\n'
+    )
+    (folder / "Cargo.toml").write_text(manifest)
+    subprocess.run(["env", f"CARGO_HOME={folder}", "cargo", "fetch", "--quiet"], cwd=folder, check=True)
+    return next(folder.glob(f"registry/cache/*/{name}-{version}.crate")).read_bytes()
+
+
+def from_debian(covey, folder, name, version):
+    """With lists of its own, so that the host's apt stays as it is."""
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "sources.list").write_text(debian.host_sources()[0].replace("deb ", "deb-src ", 1))
+    places = {
+        "Etc::SourceList": "sources.list",
+        "Etc::SourceParts": "none",
+        "State::Lists": "lists",
+        "Cache": ".",
+    }
+    apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / place}" for key, place in places.items())]
+    for command in (["update"], ["source", "--download-only", f"{name}={version}"]):
+        subprocess.run([*apt, *command], cwd=folder, check=True, capture_output=True)
+    return next(path for path in folder.glob("*.orig.tar.*") if path.suffix != ".asc").read_bytes()
+
+
+def unpack(archive, into):
+    """The archive's one directory."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(into, filter="data")
+    (top,) = into.iterdir()
+    return top
