@@ -1,6 +1,7 @@
 """The change lists and the patch: the working tree against the baseline that the host stored."""
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ from runner.errors import RefusedError
 
 _DIFF = ("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 _MOST_FIRST = 50
+# A filter that only the change names is set up nowhere, so git passes over it. With these that is a loss.
+_VITAL = re.compile("lfs|crypt|secret|sops")
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ def _store(root: Path, manifest: Manifest, git: Git, stage: Path, found: Finding
     problems |= add_to_index(git, copied)
     stored = [path for path in copied if path not in problems]
     if has_attributes or any(os.path.basename(path) == ".gitattributes" for path in stored):
-        filtered |= filters_of(git, stored)
+        filtered |= {path: name for path, name in filters_of(git, stored).items() if _VITAL.search(name)}
     found.problems |= problems | {path: filter_problem(name) for path, name in filtered.items()}
     return git.text("write-tree"), found.candidates.keys() - set(stored)
 

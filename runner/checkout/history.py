@@ -31,6 +31,7 @@ def write_history(checkout: Checkout, tree: Path, revision: Revision, depth: int
         config.write(_CONFIG)
     for name in ("hooks", "info"):
         (tree / ".git" / name).mkdir()
+        (tree / ".git" / name).chmod(0o755)
     git = Git.at(tree / ".git").in_tree(tree).with_config({"core.logAllRefUpdates": "false"})
     mirror = checkout.state.mirrors / checkout.mirrors[0]
     branch = revision.ref if revision.is_branch else None
@@ -42,7 +43,7 @@ def write_history(checkout: Checkout, tree: Path, revision: Revision, depth: int
     ]
     git.run("fetch", *options, "--update-head-ok", "--no-recurse-submodules", str(mirror), *refspecs)
     if (tree / ".git" / _ORIGIN / (revision.default_branch or "HEAD")).is_file():
-        (tree / ".git" / _ORIGIN / "HEAD").write_text(f"ref: {_ORIGIN}{revision.default_branch}\n")
+        git.run("symbolic-ref", f"{_ORIGIN}HEAD", f"{_ORIGIN}{revision.default_branch}")
     if branch:
         git.run("symbolic-ref", "HEAD", HEADS + branch)
     git.run("update-ref", *([] if branch else ["--no-deref"]), "HEAD", checkout.baseline)

@@ -132,24 +132,28 @@ def _node(files: BaselineFiles, _: str) -> Guess | None:
 def _c(files: BaselineFiles, _: str) -> Guess | None:
     """The check builds, in its own copy, so there is nothing to set up."""
     makefile = files.first("GNUmakefile", "Makefile", "makefile")
-    targets = re.findall(r"(?m)^(test|check)\s*:(?!=)", files.text(makefile)) if makefile else []
-    if makefile and targets:
-        return Guess(makefile, check=f"make {max(targets)}", minor=True)
-    if "configure" in files and "Makefile.am" in files:
+    if makefile and (target := _test_target(files.text(makefile))):
+        return Guess(makefile, check=f"make {target}", minor=True)
+    if "configure" in files and (target := _test_target(files.text("Makefile.in"))):
         # A checkout's files all have the same age, which would make automake try to write them anew.
-        fresh = "touch aclocal.m4 && touch configure && find . -name '*.in' -exec touch {} +"
-        return Guess("configure", check=f"{fresh} && ./configure && make check", minor=True)
+        fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
+        return Guess("configure", check=f"{fresh} && ./configure && make && make {target}", minor=True)
     if "CMakeLists.txt" in files:
-        check = "cmake -B /tmp/build && cmake --build /tmp/build && ctest --test-dir /tmp/build"
-        return Guess(
-            "CMakeLists.txt", ("cmake",), check=f"{check} --output-on-failure --no-tests=error", minor=True
-        )
+        build = "cmake -B /tmp/build && cmake --build /tmp/build"
+        check = f"{build} && ctest --test-dir /tmp/build --output-on-failure --no-tests=error"
+        # Without it, CMake 4 refuses every project that was written for one before 3.5.
+        env = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
+        return Guess("CMakeLists.txt", ("cmake",), check=check, env=env, minor=True)
     if "meson.build" in files:
         check = "meson setup /tmp/build && meson test -C /tmp/build --print-errorlogs"
         return Guess("meson.build", ("meson",), check=check, minor=True)
     if "configure.ac" in files:
         return Guess("configure.ac", check="autoreconf -i && ./configure && make check", minor=True)
     return None
+
+
+def _test_target(makefile: str) -> str | None:
+    return max(re.findall(r"(?m)^(test|check)\s*:(?!=)", makefile), default=None)
 
 
 def _version_files(files: BaselineFiles, _: str) -> Guess | None:

@@ -1,7 +1,7 @@
 from unittest.mock import Mock
 
 from runner.actions.create_task import CREATE_TASK
-from runner.actions.dev import DEV_AGENT
+from runner.actions.dev import DEV_AGENT, DEV_CHECK
 from runner.actions.forges.actions import forge_actions
 from runner.actions.git import git_actions
 from runner.actions.wiki import wiki_actions
@@ -12,7 +12,14 @@ from runner.team.actions import Desk
 
 def test_the_catalog_that_rules_are_checked_against_is_the_real_actions():
     projects = {forge: Project(url="/repo", forge=forge) for forge in FORGES}
-    real = [DEV_AGENT, CREATE_TASK, *git_actions(projects), *forge_actions(projects), *wiki_actions()]
+    real = [
+        DEV_AGENT,
+        DEV_CHECK,
+        CREATE_TASK,
+        *git_actions(projects),
+        *forge_actions(projects),
+        *wiki_actions(),
+    ]
     # Listing a desk's actions needs no team behind it.
     real += Desk(Mock(), Mock(), Mock(), Mock()).actions()
     params = {action.name: set(action.schema.get("properties", ())) for action in real}

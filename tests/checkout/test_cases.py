@@ -60,12 +60,12 @@ CASES = {
     "git-emptied": Case("echo x >a; rm -rf .git/*", ["a"]),
     "git-of-fifos": Case("echo x >a; cd .git; rm HEAD index; mkfifo HEAD index covey-force-added", ["a"]),
     "hostile-config": Case(
-        f"echo x >a; echo 'a filter=x' >>.gitattributes; {HOSTILE}; mkdir .git/hooks; cd .git/hooks; "
+        f"echo x >a; echo 'a filter=x' >>.gitattributes; {HOSTILE}; cd .git/hooks; "
         "echo 'touch MARKER' >post-index-change; chmod +x *",
         [".gitattributes", "a"],
     ),
     "hidden-from-its-own-git": Case(
-        "mkdir .git/info; echo n >.git/info/exclude; git update-index --assume-unchanged a; "
+        "echo n >.git/info/exclude; git update-index --assume-unchanged a; "
         "git update-index --skip-worktree b; echo x | tee a b n",
         ["a", "b", "n"],
     ),

@@ -30,7 +30,7 @@ class Package:
 
 
 PSYCOPG2 = """
-setup = "python3 -m venv ~/venv && ~/venv/bin/pip install -e ."
+setup = "python3 -m venv ~/venv && ~/venv/bin/pip install --use-pep517 -e ."
 check = "~/venv/bin/python -m unittest tests.test_extras_dictcursor tests.test_cursor"
 env = { PSYCOPG2_TESTDB = "postgres", PYTHONDONTWRITEBYTECODE = "1" }
 services = { db = "postgresql" }
@@ -56,7 +56,7 @@ LARGER = [
         "Op::Tilde => matches_tilde",
         "Op::Tilde => matches_caret",
     ),
-    Package(from_crates, "hexyl", "0.15.0", "src/lib.rs", 'format!("{i:02x}")', 'format!("{i:02X}")'),
+    Package(from_crates, "hexyl", "0.15.0", "src/lib.rs", "Null => '⋄'", "Null => '*'"),
     Package(
         from_debian,
         "jansson",
@@ -81,7 +81,7 @@ def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp
     covey.seconds = 600
     assert covey("init").returncode == 0
     (tmp_path / "download").mkdir()
-    archive = package.fetch(covey, tmp_path / "download", package.name, package.version)
+    archive = package.fetch(tmp_path / "download", package.name, package.version)
     source = unpack(archive, tmp_path / "source")
     sound = (source / package.file).read_text()
     assert (sound.count(package.sound), sound.count(package.broken)) == (1, 0)
@@ -100,7 +100,7 @@ def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp
         "MEND",
         call("Read", file_path=f"{APP}/{package.file}"),
         call("Edit", file_path=f"{APP}/{package.file}", old_string=package.broken, new_string=package.sound),
-        bash(f"({check}) >/dev/null 2>&1; echo status $?"),
+        bash(f"({check}) 2>&1 | tail -20; echo status ${{PIPESTATUS[0]}}"),
         say("Mended."),
     )
     steps = [
@@ -115,7 +115,7 @@ def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp
     before, after = (outcomes(model, "OUTER")[step]["data"] for step in (1, 3))
     assert (done["status"], done["notices"]) == ("done", [])
     assert (before["passed"], before["error"]) == (False, None), before
-    assert model.seen("MEND")[-1].last_result == "status 0"
+    assert model.seen("MEND")[-1].last_result.endswith("status 0"), model.seen("MEND")[-1].last_result
     assert after["passed"], after
     assert git(remote, "diff", "--name-only", "main", "mended") == package.file
     assert git(remote, "show", f"mended:{package.file}") == sound.strip()

@@ -7,6 +7,7 @@ import pytest
 
 import runner
 from runner.claude import launch
+from runner.claude.launch import Launch
 from runner.demo.script import bash, say
 from runner.policy.load import load_policy
 from runner.record.recording import Recording, RecordingCursor
@@ -37,7 +38,11 @@ async def test_a_flood_of_tiny_lines_leaves_the_event_loop_its_turns(tmp_path, s
     conversation = launch.Conversation(prompt="Work", frame="", max_turns=1, session="one")
     spec = RunSpec("sub", conversation, load_policy("default"), "/")
     output = Output(SimpleNamespace(recording=Recording(path, 1 << 30)), spec)
-    sink, cursor, lines_between_turns = getattr(output.streams(b""), stream), RecordingCursor(path), []
+    sink, cursor, lines_between_turns = (
+        getattr(output.streams(Launch((), {}, {}, b"", ())), stream),
+        RecordingCursor(path),
+        [],
+    )
 
     async def flood():
         for chunk in chunks:

@@ -18,7 +18,7 @@ async def test_a_sandbox_has_only_loopback_no_privileges_and_a_read_only_root(en
         """
         ls /sys/class/net -I bonding_masters; id -un; cat /proc/1/comm
         grep -E '^(CapBnd|CapEff|NoNewPrivs|Seccomp):' /proc/self/status | tr -d '\\t'
-        for place in /var/tmp /run/covey /etc; do touch $place/x 2>&1 | grep -o Read-only; done
+        for place in /var/lib /run/covey /etc; do touch $place/x 2>&1 | grep -o Read-only; done
         cp /bin/echo /tmp/echo && /tmp/echo ran-from-tmp
         """,
     )

@@ -78,6 +78,6 @@ async def test_links_and_locks_that_one_run_leaves_do_not_misdirect_the_next(eng
         files={f"{HOME}/.rc": b"ours"},
         work_dir=f"{HOME}/scratch/task",
     )
-    assert result.out.split() == [f"{HOME}/scratch/task", "claude", "ours"]
+    assert result.out.split() == [f"{HOME}/scratch/task", "claude", "micromamba", "ours"]
     assert (checkout.source / "made").exists()
     assert {path.lstat().st_uid for path in home.source.rglob("*")} == {sandbox_user()[0]}

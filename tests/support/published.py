@@ -1,22 +1,26 @@
 """Published source packages, fetched by name and version through each registry's own client."""
 
 import io
+import re
 import subprocess
 import tarfile
+from urllib.parse import urljoin
+from urllib.request import urlopen
 
+from runner.audit.package_tools import ask_tools
 from runner.sandbox import debian
 
 
-def from_pypi(covey, folder, name, version):
-    """In a sandbox, since pip runs a source package's code. That may fail, but only after the download."""
-    download = f"pip download --no-deps --no-binary {name} --no-build-isolation --no-clean {name}=={version}"
-    script = f"cd /tmp; {download} >&2; cat pip-unpack-*/{name}-{version}.tar.gz"
-    done = covey("exec", "--", "sh", "-c", script, input=b"")
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout
+def from_pypi(folder, name, version):
+    """From the index that pip names. `pip download` would run the package's code on the host."""
+    page = f"{dict(ask_tools(offline=True))['pip'].indexes[0].rstrip('/')}/{name}/"
+    with urlopen(page, timeout=60) as listing:
+        link = re.search(rf'href="([^"]*{name}-{version}\.tar\.gz)', listing.read().decode())[1]
+    with urlopen(urljoin(page, link), timeout=60) as download:
+        return download.read()
 
 
-def from_crates(covey, folder, name, version):
+def from_crates(folder, name, version):
     manifest = (
         f'[package]\nname = "a"\n[lib]\npath = "a.rs"\n[dependencies]\n{name} = "={version}"\n[workspace]\n'
     )
@@ -25,7 +29,7 @@ def from_crates(covey, folder, name, version):
     return next(folder.glob(f"registry/cache/*/{name}-{version}.crate")).read_bytes()
 
 
-def from_debian(covey, folder, name, version):
+def from_debian(folder, name, version):
     """With lists of its own, so that the host's apt stays as it is."""
     (folder / "lists/partial").mkdir(parents=True)
     (folder / "sources.list").write_text(debian.host_sources()[0].replace("deb ", "deb-src ", 1))

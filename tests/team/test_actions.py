@@ -158,7 +158,9 @@ def test_the_policy_catalog_lists_the_real_params(team):
 
     team.start(executive=executive)
 
-    assert offered == {name: params for name, params in ACTIONS.items() if name.startswith(("team:", "dev:"))}
+    assert offered == {
+        name: params for name, params in ACTIONS.items() if name.startswith(("team:", "dev:agent"))
+    }
 
 
 def test_a_refused_reassignment_leaves_the_member_at_work(team):
