@@ -41,8 +41,8 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         {**program.env, **placeholder_env(find_credential(settings))},
         own_ca=settings.ca_file is not None,
         image_env=image.env,
+        path=around.path,
     )
-    env["PATH"] = ":".join([*around.path, env["PATH"]])
     start, scripts = launcher(spec.listeners, checkout.sandbox_path if checkout else spec.work_dir)
     argv = (*start, *program.argv)
     if checkout and not spec.step:

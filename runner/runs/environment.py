@@ -1,7 +1,7 @@
 """A container's environment, built from nothing. No variable of the host is read here."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from runner.config.reserved import ACTION_PORT, PROXY_PORT, WAYS_OUT, is_reserved
@@ -49,6 +49,7 @@ def build_environment(
     *,
     own_ca: bool = False,
     image_env: Mapping[str, str] | None = None,
+    path: Sequence[str] = (),
 ) -> dict[str, str]:
     """Defaults, a sub-run's image, what the project and the policy state, and last what the runner owns."""
     defaults = {"LANG": "C.UTF-8", "SHELL": "/bin/bash", "TMPDIR": "/tmp", "GIT_TERMINAL_PROMPT": "0"}
@@ -60,6 +61,10 @@ def build_environment(
     if own_ca:
         defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
     env = {name: value for name, value in {**defaults, **stated, **claude_env}.items() if name not in _NEVER}
+    # `path` comes first, unless a stated PATH says where the rest goes.
+    usual = ":".join([*path, defaults["PATH"]])
+    env["PATH"], placed = re.subn(r"\$PATH\b|\$\{PATH\}", lambda _: usual, env["PATH"])
+    env["PATH"] = ":".join([*(() if placed else path), env["PATH"]])
     env |= _proxy_variables(env, own_ca)
     env |= {"HOME": HOME, "USER": "agent", **WAYS_OUT}
     if kind == "outer":

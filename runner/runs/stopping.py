@@ -1,6 +1,7 @@
 """Stopping by signal and not by cancellation, so that a run always gets to write its ending."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
@@ -30,9 +31,12 @@ async def in_thread(function: Callable[..., T], *args: Any, stop: asyncio.Event 
 
 @asynccontextmanager
 async def entered(manager: AbstractContextManager[T], stop: asyncio.Event | None = None) -> AsyncIterator[T]:
-    """`with manager`, for one that blocks on the way in."""
-    with ExitStack() as stack:
+    """`with manager`, for one that blocks on the way in and on the way out."""
+    stack = ExitStack()
+    try:
         yield await in_thread(stack.enter_context, manager, stop=stop)
+    finally:
+        await in_thread(stack.__exit__, *sys.exc_info())
 
 
 @asynccontextmanager

@@ -35,6 +35,12 @@ def test_tools_are_installed_once_read_only_and_with_their_variables(covey, proj
     assert len(channel.requests) == asked
 
 
+def test_a_stated_path_can_go_before_the_tools(covey, project):
+    project('tools = "greeter"\nenv.PATH = "bin:$PATH"')
+
+    assert sh(covey, "app", "echo $PATH").startswith("bin:/opt/covey/tools/bin:/usr/local/sbin:")
+
+
 @pytest.mark.parametrize("tool", ["no-such-tool", "greeter=9"])
 def test_a_tool_that_does_not_exist_is_named_before_any_money_is_spent(covey, model, project, state, tool):
     project(f'\ntools = ["{tool}"]')

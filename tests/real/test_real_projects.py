@@ -7,11 +7,14 @@ exactly that file is pushed. Claude Code, the tools and the services are real; o
 from dataclasses import dataclass
 
 import pytest
+import trustme
 
 from runner.demo.script import action, bash, call, say
 from runner.locate import config_path
+from runner.settings import load_settings
 from tests.support.environment_fixtures import FILE, sh
 from tests.support.git import git, make_repo, write_files
+from tests.support.origin import http_origin
 from tests.support.published import from_crates, from_debian, from_pypi, unpack
 from tests.support.shop_fixtures import outcomes
 
@@ -131,3 +134,28 @@ def test_postgresql_and_redis_are_ready_and_new_for_each_run(covey, tmp_path):
     )
 
     assert [sh(covey, checkout, script) for _ in range(2)] == ["CREATE TABLE\n1\n"] * 2
+
+
+@pytest.mark.long
+def test_maven_fetches_a_parent_from_an_allowed_https_host(covey, tmp_path):
+    assert covey("init").returncode == 0
+    settings, authority = load_settings(), trustme.CA()
+    trusted = settings.ca_file.read_bytes() if settings.ca_file else b""
+    (covey.home / "ca.pem").write_bytes(trusted + authority.cert_pem.bytes())
+    pom = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
+    name = "<groupId>t</groupId><artifactId>p</artifactId><version>1</version>"
+    write_files(tmp_path, {"m2/t/p/1/p-1.pom": pom.format(f"{name}<packaging>pom</packaging>")})
+    where = (
+        "<repositories><repository><id>central</id><url>https://m2.test/</url></repository></repositories>"
+    )
+    child = pom.format(f"<parent>{name}</parent><artifactId>c</artifactId>{where}")
+    repo = make_repo(tmp_path / "app", {"pom.xml": child, FILE: 'setup = "true"\ncheck = "mvn -B validate"'})
+    with http_origin(tmp_path / "m2", authority.issue_cert("m2.test")) as server:
+        rule = f'{{ host = "m2.test", to = "127.0.0.1:{server.port}" }}'
+        policy = covey.policy(f'extends = "{settings.policy}"\nsub.egress = [{rule}]')
+
+        result = covey.json(
+            "check", repo, "--policy", policy, env={"COVEY_CA_FILE": str(covey.home / "ca.pem")}
+        )
+
+    assert result["passed"] and "Downloaded from central: https://m2.test/" in result["output"], result
