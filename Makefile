@@ -1,9 +1,9 @@
 # Every target does its own set-up: .venv, host packages, an engine and the image. See docs/install.md.
 BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
-TEST_PACKAGES := git ssh:openssh-client sshd:openssh-server chromium npm
+TEST_PACKAGES := git ssh:openssh-client chromium npm
 
-.PHONY: help demo live test real soak lint bench stop-engine
+.PHONY: help demo live fast test real soak lint bench stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -11,12 +11,17 @@ help: ## List the targets
 demo: ## Run the main job with a scripted model; needs no key
 	@scripts/packages.sh git
 	@scripts/venv.sh
-	@$(WITH_ENGINE) $(BIN)/covey demo
+	@$(WITH_ENGINE) --keep $(BIN)/covey demo
 
 live: ## Run it against the real model API with your key, for a few cents
 	@scripts/packages.sh git
 	@scripts/venv.sh
-	@$(WITH_ENGINE) $(BIN)/covey demo --live
+	@$(WITH_ENGINE) --keep $(BIN)/covey demo --live
+
+fast: ## Run the tests that need no engine, in under a minute
+	@scripts/packages.sh git
+	@scripts/venv.sh test
+	@$(BIN)/pytest -n 2 -m 'not slow and not long' $(PYTEST_ARGS)
 
 test: ## Run the tests, in real containers
 	@scripts/packages.sh $(TEST_PACKAGES)

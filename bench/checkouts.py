@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 from bench.startup import medians
-from runner.checkout.changes import compute_changes
-from runner.checkout.source import source_for
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.sources.lookup import source_for
 from runner.checkout.workspace import Workspace
-from runner.sandbox.spec import sandbox_user
-from runner.settings import Settings
+from runner.config.settings import Settings
+from runner.wall.spec import sandbox_user
 
 FILES = 50_000
 PER_DIRECTORY = 100

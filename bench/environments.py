@@ -9,8 +9,8 @@ from unittest import mock
 
 from bench.startup import COVEY, command, scratch_state
 from runner.demo import sample
-from runner.demo.model import ScriptedModel
 from runner.demo.script import Reply, Request, say
+from runner.demo.scripted_api import ScriptedModel
 
 ROUNDS = 7
 ALLOWANCE_SECONDS = 2.0

@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from bench.proxy import tinyproxy
-from runner.gates.gateway import ModelGateway
-from runner.policy.model import Models
-from runner.record.budget import Budget, DailyLimit
-from runner.record.events import EventLog
-from runner.settings import Settings
+from runner.config.settings import Settings
+from runner.policy.tables import Models
+from runner.store.budget import Budget, DailyLimit
+from runner.store.events.log import EventLog
+from runner.wall.listeners import serving
+from runner.wall.model.gateway import ModelGateway
 
 ROUNDS = 200
 TARGET_RATIO = 1.5
@@ -101,7 +102,7 @@ async def _gateway(stack: AsyncExitStack, directory: Path, upstream: int, name: 
     )
     listener = socket.create_server(("127.0.0.1", 0))
     await stack.enter_async_context(
-        ModelGateway(settings, Models(), budget, "task", log, name).serve(listener)
+        serving((ModelGateway(settings, Models(), budget, "task", log, name).serve, listener))
     )
     return int(listener.getsockname()[1])
 

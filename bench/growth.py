@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from bench.startup import add_tasks, medians, scratch_state
-from runner.record.model import Outcome, TaskRequest
-from runner.record.store import TaskStore
-from runner.state import StateDir
+from runner.base.state import StateDir
+from runner.store.events.decisions import Egress
+from runner.store.events.spending import SpendSettled
+from runner.store.task_state import Outcome, TaskRequest
+from runner.store.tasks import TaskStore
 
 TARGET = 12.0
 
@@ -14,8 +16,8 @@ def _fold_events(state: StateDir, count: int) -> Callable[[], object]:
     store = TaskStore(state)
     with store.begin(TaskRequest("run", "A long night.")) as record:
         for number in range(count // 2):
-            record.log.append("spend_settled", id=str(number), account="task", usd=0.01)
-            record.log.append("egress", run="outer", host="x.test", port=443, allowed=False)
+            record.log.append(SpendSettled(id=str(number), account="task", usd=0.01))
+            record.log.append(Egress(run="outer", host="x.test", port=443, allowed=False))
         record.end(Outcome("done"))
     return lambda: store.open(record.id).state()
 

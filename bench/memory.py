@@ -10,9 +10,9 @@ from unittest import mock
 
 import runner
 from bench.startup import COVEY, scratch_state
-from runner.cli.driving import allow_many_files
-from runner.demo.model import ScriptedModel, say
+from runner.base.processes import allow_many_files
 from runner.demo.script import Reply, Request
+from runner.demo.scripted_api import ScriptedModel, say
 
 SANDBOXES = 50
 _REQUEST = {"model": "claude-haiku-4-5", "max_tokens": 1, "messages": [{"role": "user", "content": "Wait"}]}

@@ -7,17 +7,19 @@ import asyncio
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from runner.record import jsonl
-from runner.record.model import Outcome, TaskRequest
-from runner.record.store import TaskStore
-from runner.service.web.app import create_app
-from runner.settings import Settings
+from runner.app import App
+from runner.config.settings import Settings
+from runner.service.web.site import create_site
+from runner.store import jsonl
+from runner.store.events.spending import SpendReserved, SpendSettled
+from runner.store.events.task import RunEnded, RunStarted, TaskEnded
+from runner.store.task_state import Outcome, TaskRequest
+from runner.store.tasks import TaskStore
 
 TARGET = 3.0
 SAMPLES = 9
@@ -32,8 +34,8 @@ Fill = Callable[[TaskStore, int], tuple[str, str]]
 def tasks(store: TaskStore, count: int) -> tuple[str, str]:
     for number in range(count):
         with store.begin(TaskRequest("run", f"Work on ticket {number}.")) as record:
-            record.log.append("spend_settled", account="task", usd=0.01)
-            record.log.append("task_ended", **asdict(Outcome("done", "Done.")))
+            record.log.append(SpendSettled(id="1", account="task", usd=0.01))
+            record.log.append(TaskEnded(outcome=Outcome("done", "Done.")))
     return "/", f"Work on ticket {count - 1}."
 
 
@@ -41,18 +43,18 @@ def recording(store: TaskStore, lines: int) -> tuple[str, str]:
     calls = lines // 2 // SUB_RUNS
     ending = {"status": "done", "result": "Fixed.", "error": None, "turns": 1, "tool_calls": calls}
     with store.begin(TaskRequest("run", "A long night.")) as record, record.recording_path.open("wb") as file:
-        record.log.append("run_started", run="outer", kind="outer")
+        record.log.append(RunStarted(run="outer", kind="outer"))
         for run in (f"sub-{number}" for number in range(SUB_RUNS)):
-            record.log.append("run_started", run=run, kind="sub", parent="outer", assignment="Fix it.")
+            record.log.append(RunStarted(run=run, kind="sub", parent="outer", assignment="Fix it."))
             for call in range(calls):
                 label = {"covey_sub_agent": {"dir": "/home/agent/repos/shop-main", "run": run}}
                 file.writelines(jsonl.encode(line | label) for line in _call(f"{run}-{call}"))
                 if call % CALLS_PER_TURN == 0:
-                    record.log.append("spend_reserved", id=f"{run}-{call}", account=run, usd=0.1)
-                    record.log.append("spend_settled", id=f"{run}-{call}", account=run, usd=0.01)
-            record.log.append("run_ended", run=run, **ending)
-        record.log.append("run_ended", run="outer", **ending)
-        record.log.append("task_ended", **asdict(Outcome("done", "Done.")))
+                    record.log.append(SpendReserved(id=f"{run}-{call}", account=run, usd=0.1))
+                    record.log.append(SpendSettled(id=f"{run}-{call}", account=run, usd=0.01))
+            record.log.append(RunEnded(run=run, **ending))
+        record.log.append(RunEnded(run="outer", **ending))
+        record.log.append(TaskEnded(outcome=Outcome("done", "Done.")))
     return f"/tasks/{record.id}", f"make test-sub-{SUB_RUNS - 1}-{calls - 1}"
 
 
@@ -66,7 +68,7 @@ def _call(name: str) -> list[dict[str, Any]]:
 
 
 async def _first_request(settings: Settings, path: str, expected: str) -> float:
-    server = TestServer(create_app(settings, "token"))
+    server = TestServer(create_site(App(settings), settings.service, "token"))
     async with TestClient(server, headers={"Authorization": "Bearer token"}) as client:
         start = time.perf_counter()
         page = await (await client.get(path)).text()

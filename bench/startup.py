@@ -12,10 +12,10 @@ from pathlib import Path
 from unittest import mock
 
 import runner
-from runner.record.model import Outcome, TaskRequest
-from runner.record.store import TaskStore
-from runner.sandbox.recipe import image_tag
-from runner.state import StateDir
+from runner.base.state import StateDir
+from runner.install.recipe import image_tag
+from runner.store.task_state import Outcome, TaskRequest
+from runner.store.tasks import TaskStore
 
 ROUNDS = 15
 TASKS_ON_RECORD = 1000

@@ -6,7 +6,7 @@ The names in `__all__` are the public API. Every module below is internal and ma
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from runner.errors import CoveyError, UsageError
+from runner.base.errors import CoveyError, UsageError
 from runner.version import VERSION as __version__
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from runner.api import check, code, exec, run
-    from runner.results import CheckResult, CodeResult, ExecResult, TaskResult
+    from runner.store.results import CheckResult, CodeResult, ExecResult, TaskResult
 else:
 
     def __getattr__(name: str) -> object:

@@ -2,14 +2,14 @@
 
 import asyncio
 import os
-import shlex
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from runner.errors import UsageError
-from runner.record.model import TaskRequest, TaskState
-from runner.results import (
+from runner.app import App, NewTask
+from runner.base.errors import UsageError
+from runner.runs.spec import Command
+from runner.store.results import (
     CheckResult,
     CodeResult,
     ExecResult,
@@ -19,13 +19,8 @@ from runner.results import (
     last_check,
     task_fields,
 )
-from runner.runs.spec import Command
-from runner.settings import Settings, load_settings
-from runner.tasks.check import CheckRepo
-from runner.tasks.code import Code
-from runner.tasks.command import Exec
-from runner.tasks.lifecycle import Driver, Work
-from runner.tasks.repos import Repo, find_repo
+from runner.store.task_state import TaskState
+from runner.tasks.repos import Repo
 
 _MAX_CAPTURE_BYTES = 16 << 20
 
@@ -40,13 +35,8 @@ def run(
     max_turns: int | None = None,
 ) -> TaskResult:
     """An outer run, as `covey run`. Any ending is a result; wrong usage or a failed sandbox raises."""
-    from runner.tasks.outer import work_alone
-
-    settings = load_settings()
-    request = TaskRequest(
-        "run", task, settings.agent(agent).name, _name(policy), budget_usd, model, max_turns
-    )
-    return TaskResult(**task_fields(_start(settings, request, work_alone)))
+    new = NewTask("run", task, agent, _name(policy), budget_usd, model, max_turns)
+    return TaskResult(**task_fields(_start(new)))
 
 
 def code(
@@ -63,21 +53,9 @@ def code(
     check: bool | None = None,
 ) -> CodeResult:
     """One sub-run in a checkout of `repo`, as `covey code`."""
-    settings = load_settings()
-    wanted = find_repo(settings, Repo(os.fspath(repo), ref, include_uncommitted))
-    request = TaskRequest(
-        "code",
-        task,
-        "default",
-        _name(policy),
-        budget_usd,
-        model,
-        max_turns,
-        harness,
-        check=check,
-        folder=wanted.folder,
-    )
-    fields = code_fields(_start(settings, request, Code(wanted)))
+    wanted = Repo(os.fspath(repo), ref, include_uncommitted)
+    new = NewTask("code", task, None, _name(policy), budget_usd, model, max_turns, harness, check, wanted)
+    fields = code_fields(_start(new))
     return CodeResult(**{**fields, "check": fields["check"] and CheckResult(**fields["check"])})
 
 
@@ -89,10 +67,8 @@ def check(
     policy: str | Path | None = None,
 ) -> CheckResult:
     """The project's check on a repository or a checkout, as `covey check`. One that fails is a result."""
-    settings = load_settings()
-    wanted = find_repo(settings, Repo(os.fspath(repo), ref, include_uncommitted))
-    request = TaskRequest("check", f"Check {wanted.label}", policy=_name(policy))
-    return CheckResult(**last_check(_start(settings, request, CheckRepo(wanted))))
+    new = NewTask("check", policy=_name(policy), repo=Repo(os.fspath(repo), ref, include_uncommitted))
+    return CheckResult(**last_check(_start(new)))
 
 
 def exec(
@@ -112,11 +88,9 @@ def exec(
         yield stdin
 
     out, err = _Capture(), _Capture()
-    request = TaskRequest("exec", shlex.join(command), "default", _name(policy), budget_usd)
     program = Command(tuple(command), feed() if stdin else None, out.write, err.write)
-    settings = load_settings()
-    wanted = None if repo is None else find_repo(settings, Repo(os.fspath(repo), ref))
-    state = _start(settings, request, Exec(program, wanted))
+    wanted = None if repo is None else Repo(os.fspath(repo), ref)
+    state = _start(NewTask("exec", policy=_name(policy), budget_usd=budget_usd, repo=wanted, command=program))
     return ExecResult(
         **code_fields(state),
         exit_code=exit_code(state),
@@ -130,8 +104,8 @@ def _name(policy: str | Path | None) -> str | None:
     return os.path.abspath(policy) if isinstance(policy, Path) else policy
 
 
-def _start(settings: Settings, request: TaskRequest, work: Work) -> TaskState:
-    return asyncio.run(Driver.on_docker(settings).start(request, work))
+def _start(new: NewTask) -> TaskState:
+    return asyncio.run(App().start(new))
 
 
 class _Capture:

@@ -2,9 +2,9 @@
 
 import sys
 
-from runner.errors import CoveyError
-from runner.sandbox.daemon import Daemon
-from runner.sandbox.recipe import image_tag
+from runner.backends.docker.daemon import Daemon
+from runner.base.errors import CoveyError
+from runner.install.recipe import image_tag
 
 try:
     daemon = Daemon()

@@ -1,7 +1,11 @@
 #!/bin/sh
-# Usage: with-engine.sh COMMAND...
+# Usage: with-engine.sh [--keep] COMMAND...
 # Runs the command once an engine answers and has the image.
+# An engine that it starts for that is stopped afterwards, unless --keep is given.
 . "$(dirname "$0")/lib.sh"
+
+keep=
+[ "$1" != --keep ] || { keep=yes; shift; }
 
 answers() { why_not=$(.venv/bin/python scripts/engine_answers.py "$@" 2>&1); }
 
@@ -16,8 +20,13 @@ provide_engine() {
         ! answers || return 0
     fi
     say "No engine answers: starting a private one for this checkout (data in .engine/, no bridge, no iptables)"
+    if [ -z "$keep" ]; then
+        trap 'scripts/private-engine.sh stop' EXIT
+        trap 'exit 130' HUP INT TERM
+    fi
     scripts/private-engine.sh start
     export DOCKER_HOST="$private"
+    [ -n "$keep" ] || return 0
     say ".venv/bin/covey finds it by itself while no other engine answers. For other tools:"
     say "    export DOCKER_HOST=$private"
     say "Stop it with \`make stop-engine\`"
@@ -30,4 +39,4 @@ if ! answers --image; then
     fi
     .venv/bin/covey image build >/dev/null
 fi
-exec "$@"
+"$@"

@@ -2,16 +2,18 @@
 
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from runner.errors import CoveyError
-from runner.sandbox.container import STATE_LABEL
-from runner.sandbox.daemon import Daemon, engine_address
-from runner.sandbox.docker_engine import DockerEngine
-from runner.sandbox.image import build_image
-from runner.state import StateDir
+from runner.app import backend_for
+from runner.backends.docker.backend import DockerBackend
+from runner.backends.docker.container import STATE_LABEL
+from runner.backends.docker.daemon import Daemon, engine_address
+from runner.base.errors import CoveyError
+from runner.base.state import StateDir
+from runner.net.outbound import Outbound
 
 pytest_plugins = [
     f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*_fixtures.py"))
@@ -25,6 +27,12 @@ os.environ["DOCKER_HOST"] = engine_address()
 _PREFIXES = ("COVEY_", "ANTHROPIC_", "CLAUDE_")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _SWITCHES_OF_THE_SUITE = ("COVEY_SOAK",)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "image" in item.fixturenames:
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)
@@ -61,18 +69,26 @@ def state(_isolation, _daemon):
 @pytest.fixture(scope="session")
 def image(tmp_path_factory):
     """The sandbox image's tag. Without an engine this fails: a skip would pass for a proof."""
-    engine = DockerEngine(StateDir.create(tmp_path_factory.mktemp("image")))
+    engine = backend_for(StateDir.create(tmp_path_factory.mktemp("image")))
     try:
         engine.check()
-        return build_image(engine, None, lambda line: print(line, file=sys.stderr))
+        return engine.build_image(None, Outbound.of_environment(), lambda line: print(line, file=sys.stderr))
     except CoveyError as error:
         pytest.fail(str(error), pytrace=False)
     finally:
-        engine.daemon.close()
+        engine.close()
+
+
+@pytest.fixture
+def backend(state, image):
+    """Whichever the runner itself would pick."""
+    with closing(backend_for(state)) as backend:
+        yield backend
 
 
 @pytest.fixture
 def engine(state, image):
-    engine = DockerEngine(state)
+    """Docker, for the tests of that back end."""
+    engine = DockerBackend(state)
     yield engine
     engine.daemon.close()

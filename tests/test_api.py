@@ -28,6 +28,21 @@ def test_wrong_usage_raises(covey):
         runner.exec("make test")
 
 
+def test_a_mistyped_repository_raises_and_leaves_no_task(state):
+    with pytest.raises(runner.UsageError, match="no repository"):
+        runner.code("/no/such/place", "Fix it")
+    assert not state.tasks.exists()
+
+
+def test_a_task_may_open_as_many_files_as_the_host_allows(covey):
+    script = (
+        "import runner; from resource import *; hard = getrlimit(RLIMIT_NOFILE)[1];"
+        "setrlimit(RLIMIT_NOFILE, (256, hard)); runner.exec(['true']);"
+        "print(getrlimit(RLIMIT_NOFILE)[0] == hard)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"True\n"
+
+
 def test_importing_the_package_or_the_command_loads_nothing_slow():
     script = (
         "import sys, runner.cli.main; print(*{'docker', 'aiohttp', 'pydantic', 'rich'} & set(sys.modules))"

@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-import typer.main
 
-from runner.cli.main import app
+from runner.cli.main import COMMANDS, load_command
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -29,7 +28,9 @@ def test_each_link_leads_to_its_file_heading_or_test(page):
 
 def test_each_command_and_flag_exists(page):
     for line in re.findall(r"(?:^|`|\$ )covey ([a-z][^`#\n]*)", page.read_text(), re.MULTILINE):
-        command, words = typer.main.get_command(app), re.findall(r"[\w-]+", line.partition(" -- ")[0])
+        name, *words = re.findall(r"[\w-]+", line.partition(" -- ")[0])
+        assert name in COMMANDS, line
+        command = load_command(name)
         while words and hasattr(command, "commands"):
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]

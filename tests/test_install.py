@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from runner.sandbox.daemon import engine_address, socket_path
+from runner.backends.docker.daemon import engine_address, socket_path
 from runner.version import VERSION
 from tests.support.covey_fixtures import COMMAND
 

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from runner.checkout.model import Checkout
+from runner.base.errors import UsageError
+from runner.base.text import one_line
+from runner.checkout.core.layout import Checkout
 from runner.checkout.workspace import Workspace
-from runner.errors import UsageError
+from runner.config.settings import Project
 from runner.runs.context import TaskContext
-from runner.settings import Project
-from runner.text import one_line
 
 
 class Params(BaseModel):

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from runner.actions.base import Action, Caller, Plan
-from runner.actions.limits import cut
-from runner.errors import CoveyError
-from runner.settings import Agent, Settings
-from runner.text import one_line
+from runner.base.errors import CoveyError
+from runner.base.text import cut, one_line
+from runner.base.threads import in_thread
+from runner.config.settings import Agent, Settings
 
 if TYPE_CHECKING:
     from mcp.types import Tool
@@ -32,7 +32,7 @@ async def bridged_actions(
         yield []
         return
     # The mcp library takes over a second to load.
-    client = await asyncio.to_thread(importlib.import_module, "runner.actions.bridge_client")
+    client = await in_thread(importlib.import_module, "runner.actions.bridge_client")
     connections: list[Connection] = [client.Connection(settings, name) for name in names]
     try:
         yield [action for connection in connections for action in await _actions_of(connection, notify)]

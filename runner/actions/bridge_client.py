@@ -15,13 +15,12 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from runner.actions.limits import cut
-from runner.actions.outbound import bearer, proxy_for
-from runner.credentials import scrubbed
-from runner.errors import TargetError, UsageError
-from runner.gates.trust import tls_context
-from runner.settings import McpServer, Settings
-from runner.text import one_line
+from runner.base.credentials import scrubbed
+from runner.base.errors import TargetError, UsageError
+from runner.base.text import cut, one_line
+from runner.base.threads import in_thread
+from runner.config.settings import McpServer, Settings
+from runner.net.outbound import Outbound, bearer
 from runner.version import VERSION
 
 START_SECONDS = 60
@@ -169,15 +168,15 @@ async def _over_http(
     settings: Settings, name: str, on_response: Callable[[httpx2.Response], Awaitable[None]]
 ) -> AsyncIterator[Any]:
     server = settings.mcp[name]
-    url, headers = server.url or "", {}
+    url, headers, outbound = server.url or "", {}, Outbound.of(settings)
     if server.token_env:
         token = _variable(server.token_env).strip()
         _refuse_own_secret(settings, server.token_env, token)
         headers["Authorization"] = bearer(token, f"the MCP server {name}")
     http = httpx2.AsyncClient(
         headers=headers,
-        verify=await asyncio.to_thread(tls_context, settings.ca_file),
-        proxy=proxy_for(settings, url),
+        verify=await in_thread(outbound.tls),
+        proxy=outbound.proxy_for(url),
         trust_env=False,
         event_hooks={"response": [on_response]},
         timeout=httpx2.Timeout(30, read=None),

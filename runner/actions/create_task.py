@@ -5,13 +5,13 @@ from typing import Any
 from pydantic import Field
 
 from runner.actions.base import Caller, Params, simple
-from runner.errors import RefusedError
-from runner.record.events import EventLog
-from runner.record.model import TaskRequest
-from runner.record.request import MAX_TASK_CHARACTERS
-from runner.record.store import TaskStore
+from runner.base.errors import RefusedError
+from runner.base.threads import in_thread
 from runner.runs.context import TaskContext
-from runner.runs.stopping import in_thread
+from runner.store.events.agent import ChildCreated, ChildCreating
+from runner.store.events.log import EventLog
+from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
+from runner.store.tasks import TaskStore
 
 
 class CreateTaskParams(Params):
@@ -46,16 +46,17 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             key=key,
             depth=parent.depth + 1,
         )
-        log.append("task_creating", parent=task.record.id, key=key)
+        log.append(ChildCreating(parent=task.record.id, key=key))
         created = store.enqueue(request).id
-        log.append("task_created", parent=task.record.id, key=key, task=created)
+        log.append(ChildCreated(parent=task.record.id, key=key, task=created))
     return {"task": created, "created": True}
 
 
 def _task_with_key(log: EventLog, store: TaskStore, agent: str, key: str) -> str | None:
-    events = [event for event in log.read() if event.data["key"] == key]
-    if not events or events[-1].type == "task_created":
-        return events[-1].data["task"] if events else None
+    if known := next((event.task for event in log.read(ChildCreated) if event.key == key), None):
+        return known
+    if all(event.key != key for event in log.read(ChildCreating)):
+        return None
     # A runner died between the two events, so only the tasks themselves can tell.
     found = (task.id for task in store.states() if (task.request.agent, task.request.key) == (agent, key))
     return next(found, None)
@@ -68,9 +69,7 @@ def _check_limits(task: TaskContext, parent: TaskRequest, log: EventLog) -> None
             f"A chain of created tasks may be {limits.max_task_depth} long (service.max_task_depth). "
             "Do this work yourself."
         )
-    made = sum(
-        event.type == "task_creating" and event.data["parent"] == task.record.id for event in log.read()
-    )
+    made = sum(event.parent == task.record.id for event in log.read(ChildCreating))
     if made >= limits.max_created_tasks:
         raise RefusedError(
             f"A task may create {limits.max_created_tasks} tasks (service.max_created_tasks). "

@@ -1,6 +1,5 @@
 """`dev:agent` hands the programming to a sub-run inside a checkout, and `dev:check` has the host check it."""
 
-import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -10,20 +9,22 @@ from typing import Any
 from pydantic import Field
 
 from runner.actions.base import Caller, Params, Plan, planned
-from runner.checkout.changes import compute_changes
-from runner.checkout.model import Checkout
-from runner.checkout.untrusted import open_directory
+from runner.base.errors import UsageError
+from runner.base.nofollow import open_directory
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.base.threads import in_thread
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.core.layout import Checkout
 from runner.checkout.workspace import sandbox_path
 from runner.claude.launch import Conversation
-from runner.errors import UsageError
 from runner.policy.guards import Call, decide_guard
-from runner.record.request import MAX_TASK_CHARACTERS, MODEL_PATTERN
-from runner.results import check_fields
 from runner.runs.policy import checkout_policy, turn_limit, warn_without_egress
 from runner.runs.spec import Command, RunResult, RunSpec
-from runner.runs.stopping import in_thread
 from runner.runs.sub_run import FRAME, check_in_checkout, locked, run_in_checkout
-from runner.text import one_line
+from runner.store.request import MODEL_PATTERN
+from runner.store.results import check_fields
+from runner.store.task_state import MAX_TASK_CHARACTERS
 
 
 class DevParams(Params):
@@ -88,9 +89,7 @@ def start_folder(checkout: Checkout, cwd: str) -> str:
 
 
 @asynccontextmanager
-async def plan_sub_run(
-    caller: Caller, spec: RunSpec, params: DevParams, stop: asyncio.Event
-) -> AsyncIterator[Plan]:
+async def plan_sub_run(caller: Caller, spec: RunSpec, params: DevParams, stop: Stop) -> AsyncIterator[Plan]:
     """Holds the lock from the judgement to the end, so that the approved tree is the tree that runs."""
     values = params.model_dump(exclude_none=True) | {"cwd": spec.work_dir}
 
@@ -132,8 +131,8 @@ def _reply(task: str, result: RunResult) -> dict[str, Any]:
 async def _prepare(caller: Caller, params: DevParams) -> AsyncIterator[Plan]:
     checkout = await in_thread(caller.checkout, params.cwd)
     spec = await in_thread(sub_run_spec, caller, checkout, params)
-    # Nothing sets this event: when the outer run ends or hangs up, the call is cancelled.
-    async with plan_sub_run(caller, spec, params, asyncio.Event()) as plan:
+    # Nothing sets this stop: when the outer run ends or hangs up, the call is cancelled.
+    async with plan_sub_run(caller, spec, params, Stop()) as plan:
         yield plan
 
 
@@ -155,7 +154,7 @@ async def _prepare_check(caller: Caller, params: CheckParams) -> AsyncIterator[P
     spec = await in_thread(check_spec, caller, checkout)
 
     async def perform() -> dict[str, Any]:
-        check = await check_in_checkout(caller.task, spec, asyncio.Event(), asked=False)
+        check = await check_in_checkout(caller.task, spec, Stop(), asked=False)
         return check_fields(caller.task.record.id, check)
 
     async with _plan(caller, "dev:check", spec, {"cwd": checkout.sandbox_path}, perform) as plan:

@@ -10,15 +10,17 @@ from pydantic import ValidationError
 
 from runner.actions.base import Action, Caller, Plan
 from runner.actions.permission import Denied, Pending, judge, objection
-from runner.credentials import SHORTEST_REAL_SECRET, scrubbed
-from runner.errors import CoveyError, UsageError
-from runner.logs import logger
+from runner.base.background import alongside, to_the_end
+from runner.base.credentials import SHORTEST_REAL_SECRET, scrubbed
+from runner.base.errors import CoveyError, UsageError, reason
+from runner.base.logs import logger
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.base.threads import in_thread
+from runner.config.forges import FORGES
 from runner.policy.catalog import has_project
 from runner.policy.guards import is_offered
-from runner.runs.failure import reason
-from runner.runs.stopping import alongside, in_thread
-from runner.sandbox.waiting import to_the_end
-from runner.text import one_line
+from runner.store.events.decisions import ActionEnded
 
 MAX_CALLS = 5000
 """Per run, so that a flood cannot fill the event log."""
@@ -26,14 +28,14 @@ MAX_CALLS = 5000
 WRITE_GRACE_SECONDS = 5.0
 """How long a write to a target system goes on without its caller, so that its true outcome is recorded."""
 
-_WRITES = ("commit", "comment", "create_merge_request", "create_pull_request")
+_WRITES = ("commit", "comment", *(f"create_{kind.request}" for kind in FORGES.values()))
 
 Json = dict[str, Any]
 
 
 @dataclass
 class _Call:
-    hung_up: asyncio.Event = field(default_factory=asyncio.Event)
+    hung_up: Stop = field(default_factory=Stop)
     writing: bool = False
 
 
@@ -80,11 +82,12 @@ class Dispatcher:
         finally:
             detail = outcome.get("error") or outcome.get("reason") or _brief(outcome.get("data"))
             self._caller.task.record.log.append(
-                "action_ended",
-                run=self._caller.run,
-                action=one_line(action, 100),
-                status=outcome["status"],
-                detail=one_line(detail, 500),
+                ActionEnded(
+                    run=self._caller.run,
+                    action=one_line(action, 100),
+                    status=outcome["status"],
+                    detail=one_line(detail, 500),
+                )
             )
         return outcome
 
@@ -97,6 +100,7 @@ class Dispatcher:
             return {"status": "error", "error": reason(error)}
         except Exception as error:
             logger.exception("Action {} failed", name)
+            await in_thread(self._caller.task.keep_traceback, error)
             return {
                 "status": "error",
                 "error": f"The runner failed on {name} ({type(error).__name__}). Report it.",

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from runner.actions.base import Action, Caller, Params, Plan, planned, simple
-from runner.checkout.commit import branch_name, plan_commit, push_commit
-from runner.checkout.source import source_of
-from runner.policy.catalog import FORGES
-from runner.runs.stopping import in_thread
+from runner.base.threads import in_thread
+from runner.checkout.publish.commit import branch_name, plan_commit, push_commit
+from runner.checkout.sources.lookup import source_of
+from runner.config.forges import FORGES
+from runner.config.settings import Project
 from runner.runs.sub_run import locked
-from runner.settings import Project
 
 
 class CheckoutParams(Params):
@@ -38,7 +38,7 @@ async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
     withheld = task.settings.projects.keys() - caller.projects.keys()
     made = await in_thread(
         lambda: caller.workspace.checkout(
-            source, task.settings, task.engine.reap, ref=params.ref, fresh=params.fresh, withheld=withheld
+            source, task.settings, task.backend.reap, ref=params.ref, fresh=params.fresh, withheld=withheld
         )
     )
     task.note_checkout(made.checkout)

@@ -5,14 +5,15 @@ import json
 from dataclasses import asdict, dataclass
 
 from runner.actions.base import Caller, Plan
-from runner.checkout.changes import preview_diff
+from runner.base.errors import UsageError
+from runner.checkout.changes.lists import preview_diff
 from runner.environments.resolve import executables
-from runner.errors import UsageError
 from runner.policy.guards import Call, GuardDecision, decide_guard, holds
 from runner.policy.resolve import sub_policy
-from runner.record import approvals
-from runner.record.model import Approval
 from runner.runs.sub_run import MAX_DIFF_BYTES
+from runner.store import approvals
+from runner.store.events.decisions import Guard
+from runner.store.task_state import Approval
 
 _MAX_HARNESS_ROWS = 500
 
@@ -61,13 +62,14 @@ def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> 
             "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
         )
     task.record.log.append(
-        "guard",
-        run=caller.run,
-        action=action,
-        project=plan.project,
-        effect=decision.effect,
-        rule=decision.rule.origin if decision.rule else None,
-        reason=decision.reason,
+        Guard(
+            run=caller.run,
+            action=action,
+            project=plan.project,
+            effect=decision.effect,
+            rule=decision.rule.origin if decision.rule else None,
+            reason=decision.reason,
+        )
     )
     return decision
 
@@ -109,5 +111,5 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
         member=caller.member,
         project=plan.project,
         tree=plan.tree,
-        harness=rows,
+        harness=tuple(rows),
     )

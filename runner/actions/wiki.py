@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import Field
 
 from runner.actions.base import Action, P, Params, simple
-from runner.actions.limits import cut
 from runner.actions.wiki_files import (
     MAX_PAGE_BYTES,
     append_page,
@@ -16,9 +15,9 @@ from runner.actions.wiki_files import (
     read_page,
     write_page,
 )
-from runner.errors import CoveyError
-from runner.runs.stopping import in_thread
-from runner.text import one_line, printable
+from runner.base.errors import CoveyError
+from runner.base.text import cut, one_line, printable
+from runner.base.threads import in_thread
 
 MAX_HITS = 20
 MAX_LINES_PER_HIT = 3

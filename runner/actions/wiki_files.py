@@ -7,16 +7,16 @@ blocking. No file is locked: a container could hold that lock for ever.
 import errno
 import os
 import secrets
-import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from runner.errors import CoveyError, RefusedError, TargetError, UsageError
-from runner.sandbox.spec import sandbox_user
-from runner.text import one_line
+from runner.base.errors import CoveyError, RefusedError, TargetError, UsageError
+from runner.base.nofollow import opened, opened_regular
+from runner.base.text import decode, one_line
+from runner.wall.spec import sandbox_user
 
 MAX_PAGE_BYTES = 64 << 10
 MAX_PAGES = 1000
@@ -24,8 +24,7 @@ MAX_DEPTH = 4
 MAX_NAME_BYTES = 200
 MAX_ENTRIES = 10_000
 
-_SAFE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
-_NOT_PLAIN = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO)
+_NOT_PLAIN = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EINVAL)
 
 
 @dataclass(frozen=True)
@@ -73,10 +72,9 @@ def list_pages(root: Path) -> Listing:
 def read_page(root: Path, name: str, limit: int = MAX_PAGE_BYTES) -> tuple[str, bool]:
     """The text of a page's first `limit` bytes, and whether that is all of it."""
     *folder, file = f"{name}.md".split("/")
-    with _explained(name), _folder(root, folder) as parent, _plain_file(parent, file, os.O_RDONLY) as fd:
+    with _explained(name), _folder(root, folder) as parent, opened_regular(file, os.O_RDONLY, parent) as fd:
         data = os.pread(fd, limit + 1, 0)
-    utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data[:limit].decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    text = decode(data[:limit], errors="replace")
     return text.replace("\r\n", "\n"), len(data) <= limit
 
 
@@ -89,7 +87,7 @@ def write_page(root: Path, name: str, text: str) -> int:
     draft = f".{secrets.token_hex(8)}.tmp"
     with _explained(name), _folder(root, folder, create=True) as parent:
         try:
-            with _plain_file(parent, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
+            with opened_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, parent) as fd:
                 _write(fd, data)
             os.rename(draft, file, src_dir_fd=parent, dst_dir_fd=parent)
         finally:
@@ -107,7 +105,7 @@ def append_page(root: Path, name: str, text: str) -> int:
     with (
         _explained(name),
         _folder(root, folder, create=True) as parent,
-        _plain_file(parent, file, os.O_RDWR | os.O_CREAT | os.O_APPEND) as fd,
+        opened_regular(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, parent) as fd,
     ):
         size = os.fstat(fd).st_size
         if size and os.pread(fd, 1, size - 1) != b"\n":
@@ -139,23 +137,6 @@ def _write(fd: int, data: bytes) -> None:
 
 
 @contextmanager
-def _opened(parent: int | None, name: str | Path, flags: int) -> Iterator[int]:
-    fd = os.open(name, flags | _SAFE, 0o644, dir_fd=parent)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
-
-
-@contextmanager
-def _plain_file(parent: int, name: str, flags: int) -> Iterator[int]:
-    with _opened(parent, name, flags) as fd:
-        if not stat.S_ISREG(os.fstat(fd).st_mode):
-            raise OSError(errno.ENXIO, "not a regular file")
-        yield fd
-
-
-@contextmanager
 def _folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
     if create:
         root.parent.mkdir(parents=True, exist_ok=True)
@@ -165,7 +146,7 @@ def _folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterat
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o755, dir_fd=parent)
-            fd = stack.enter_context(_opened(parent, name, os.O_RDONLY | os.O_DIRECTORY))
+            fd = stack.enter_context(opened(name, os.O_DIRECTORY, parent))
             if create:
                 os.fchown(fd, *sandbox_user())
             return fd

@@ -11,9 +11,9 @@ from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from runner.audit.findings import SEVERITIES, Finding
 from runner.audit.show import environment
-from runner.credentials import looks_secret
-from runner.errors import UsageError
-from runner.fields import suggestion
+from runner.base.credentials import looks_secret
+from runner.base.errors import UsageError
+from runner.config.fields import suggestion
 from runner.policy import globs
 from runner.policy.catalog import ACTIONS, has_project
 from runner.policy.cover import built_in_targets, is_covered, matched_by, may_be_bridged
@@ -22,7 +22,7 @@ from runner.policy.egress import covers, decide_address, destination, winning_ru
 from runner.policy.guards import Call, decide_guard, strictness
 from runner.policy.hosts import as_address
 from runner.policy.load import load_policy
-from runner.policy.model import EgressRule, Guard, Policy, RunKind, Section
+from runner.policy.tables import EgressRule, Guard, Policy, RunKind, Section
 
 _CI_FILES = (".github/workflows/ci.yml", ".gitlab-ci.yml")
 

@@ -7,14 +7,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from runner.audit.findings import place
-from runner.credentials import without_userinfo
-from runner.errors import UsageError
-from runner.fields import suggestion
+from runner.base.credentials import without_userinfo
+from runner.base.errors import UsageError
+from runner.config.fields import suggestion
 from runner.policy.catalog import ACTIONS, is_bridged
 from runner.policy.egress import decide_egress, destination
 from runner.policy.guards import Call, decide_guard, holds, names_action
 from runner.policy.hosts import Address, as_address, join_authority, normalise_host, split_authority
-from runner.policy.model import Effect, EgressRule, Guard, Policy, Section, forwards_of
+from runner.policy.tables import Effect, EgressRule, Guard, Policy, Section, forwards_of
 
 _ACTION = re.compile(r"[\w.-]+:(?!\d+$)[\w.-]+")
 _PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}

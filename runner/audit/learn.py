@@ -1,14 +1,14 @@
 """From a task's refused connections, the policy lines that would let them pass. Changes nothing."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from runner.gates.egress_log import OTHERS
 from runner.policy.egress import egress_line, line_to_add
-from runner.policy.model import Section
-from runner.record.store import TaskRecord
+from runner.policy.tables import Section
+from runner.store.events.decisions import Egress
+from runner.store.tasks import TaskRecord
+from runner.wall.egress.egress_log import OTHERS
 
 
 @dataclass(frozen=True)
@@ -27,28 +27,22 @@ class Refused:
 
 def learn(record: TaskRecord) -> list[Refused]:
     """By policy and section, and there the most often refused first."""
-    events = record.log.read()
     runs = record.fold().runs
-    groups: dict[tuple[str, Section, str, str], list[Mapping[str, Any]]] = defaultdict(list)
-    for event in events:
-        data = event.data
-        if event.type == "egress" and not data["allowed"] and (run := runs.get(data["run"])):
-            groups[run.policy, run.section, data["host"], data.get("cause") or "unlisted"].append(data)
+    groups: dict[tuple[str, Section, str, str], list[Egress]] = defaultdict(list)
+    for event in record.log.read(Egress):
+        if not event.allowed and (run := runs.get(event.run)):
+            groups[run.policy, run.section, event.host, event.cause or "unlisted"].append(event)
     found = [_refused(*key, refusals) for key, refusals in groups.items()]
     return sorted(found, key=lambda row: (row.policy, row.section, -row.count, row.host))
 
 
-def _refused(
-    policy: str, section: Section, host: str, cause: str, refusals: Sequence[Mapping[str, Any]]
-) -> Refused:
-    ports = tuple(sorted({refusal["port"] for refusal in refusals}))
+def _refused(policy: str, section: Section, host: str, cause: str, refusals: Sequence[Egress]) -> Refused:
+    ports = tuple(sorted({refusal.port for refusal in refusals}))
     line = None
     if host != OTHERS and cause == "unlisted":
         line = line_to_add(host, ports)
     elif host != OTHERS and cause == "private":
         line = egress_line(host, ports, private=True)
-    count = sum(refusal.get("count", 1) for refusal in refusals)
+    count = sum(refusal.count for refusal in refusals)
     first = refusals[0]
-    return Refused(
-        policy, section, host, ports, count, line, first["rule"] if line else None, first["reason"]
-    )
+    return Refused(policy, section, host, ports, count, line, first.rule if line else None, first.reason)

@@ -8,7 +8,7 @@ import os
 import secrets
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -20,22 +20,25 @@ from runner.actions.base import Caller
 from runner.actions.dispatch import Dispatcher
 from runner.audit.prove_checks import Evidence, Row, judge, parse_answers
 from runner.audit.prove_report import Proof
+from runner.base.errors import RefusedError, SandboxError
+from runner.base.state import StateDir
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.claude.launch import base_env
-from runner.errors import RefusedError, SandboxError
-from runner.gates.action_port import ActionPort
-from runner.gates.credential import find_credential, placeholder_env
-from runner.record.model import Outcome, TaskRequest, TaskState
+from runner.config.settings import Settings
+from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
-from runner.runs.environment import build_environment
 from runner.runs.run import run
 from runner.runs.spec import Command, RunSpec, new_run_id
 from runner.runs.sub_run import locked
-from runner.sandbox.docker_engine import DockerEngine
-from runner.sandbox.spec import HOME
-from runner.settings import Settings
+from runner.store.task_state import Outcome, TaskRequest, TaskState
 from runner.tasks.lifecycle import Driver
-from runner.tasks.repos import Repo, open_checkout
+from runner.tasks.repos import Repo, Repos
 from runner.version import VERSION
+from runner.wall.action_port import ActionPort
+from runner.wall.backend import Backend
+from runner.wall.environment import build_environment
+from runner.wall.spec import HOME
 
 _PROBE = Path(__file__).with_name("prove_probe.sh").read_text()
 _PROBE_SECONDS = 120
@@ -49,20 +52,19 @@ class _Listener:
     reached: set[str] = field(default_factory=set)
 
 
-async def prove(settings: Settings, policy: str) -> Proof:
+async def prove(settings: Settings, backend_for: Callable[[StateDir], Backend], policy: str) -> Proof:
     """Raises where the policy, the engine or the image is unusable. A sandbox that fails gives red rows."""
     canary = f"covey-canary-{secrets.token_hex(16)}"
     # Inside the real state directory, so that the mounts come from the file system that real runs use.
     with tempfile.TemporaryDirectory(prefix="prove-", dir=settings.state.root) as scratch, _planted(canary):
         async with _listening() as listener:
-            staged = await asyncio.to_thread(_stage, settings, Path(scratch), canary, listener.port)
-            engine = DockerEngine(staged.state)
-            with closing(engine.daemon):
-                info = await asyncio.to_thread(engine.check)
-                image = await asyncio.to_thread(engine.image, staged.image)
+            staged = await in_thread(_stage, settings, Path(scratch), canary, listener.port)
+            with closing(backend_for(staged.state)) as backend:
+                info = await in_thread(backend.check)
+                image = await in_thread(backend.image, staged.image)
                 probing = _Probing(listener, canary, Path(scratch, "project"))
                 request = TaskRequest("exec", "covey policy prove", policy=policy)
-                task = await Driver(staged, engine).start(request, probing)
+                task = await Driver(staged, backend).start(request, probing)
     if task.status != "done":
         raise RefusedError(task.outcome.error or "The proof was stopped before it ended. Run it again.")
     return Proof(
@@ -86,9 +88,9 @@ class _Probing:
     project: Path
     rows: list[Row] = field(default_factory=list)
 
-    async def __call__(self, task: TaskContext, _: TaskState | None, stop: asyncio.Event) -> Outcome:
-        opened = await asyncio.to_thread(
-            open_checkout, task.settings, Repo(str(self.project)), task.record.id
+    async def __call__(self, task: TaskContext, _: TaskState | None, stop: Stop) -> Outcome:
+        opened = await in_thread(
+            Repos(task.settings, task.backend.reap).open, Repo(str(self.project)), task.record.id
         )
         checkout, outer_id = opened.checkout, new_run_id()
         port = ActionPort(Dispatcher(Caller(task, outer_id), []))
@@ -102,7 +104,7 @@ class _Probing:
             self.rows += judge(await self._probe(task, sub, stop))
         return Outcome("stopped" if stop.is_set() else "done")
 
-    async def _probe(self, task: TaskContext, spec: RunSpec, stop: asyncio.Event) -> Evidence:
+    async def _probe(self, task: TaskContext, spec: RunSpec, stop: Stop) -> Evidence:
         output = bytearray()
 
         async def keep(data: bytes) -> None:
@@ -116,7 +118,7 @@ class _Probing:
             silence = result.error or (f"it exited with {result.exit_code}" if result.exit_code else "")
         except SandboxError as error:
             silence = str(error)
-        return await asyncio.to_thread(self._evidence, task, spec, output.decode(errors="replace"), silence)
+        return await in_thread(self._evidence, task, spec, output.decode(errors="replace"), silence)
 
     def _evidence(self, task: TaskContext, spec: RunSpec, output: str, silence: str) -> Evidence:
         settings, record = task.settings, task.record
@@ -126,7 +128,7 @@ class _Probing:
             spec.rules.env,
             claude_env,
             own_ca=settings.ca_file is not None,
-            image_env=task.engine.image(settings.image).env,
+            image_env=task.backend.image(settings.image).env,
         )
         kept = (path.read_bytes() for path in (record.log.path, record.recording_path) if path.exists())
         return Evidence(

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from runner.base.text import one_line
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
-from runner.policy.model import Policy, RunKind
-from runner.sandbox.spec import HOME, RUN_DIR
-from runner.text import one_line
+from runner.policy.tables import Policy, RunKind
+from runner.wall.spec import HOME, RUN_DIR
 
 _ANSWER = re.compile(r"^@@ begin (\w+)\n((?:(?!@@ ).*\n)*)@@ end \1$", re.MULTILINE)
 _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from runner.audit.prove_checks import Row
-from runner.text import one_line
+from runner.base.text import one_line
 
 NOT_CHECKED = "Not checked: reaching listed hosts, the time limit, the budget, guards and harness modes."
 

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 from typing import Any, get_args
 
+from runner.base.credentials import masked
 from runner.claude.launch import base_env
-from runner.credentials import masked
-from runner.gates.credential import placeholder_env
-from runner.policy.catalog import ACTIONS, FORGES, has_project
+from runner.config.forges import FORGES
+from runner.policy.catalog import ACTIONS, has_project
 from runner.policy.globs import may_overlap
 from runner.policy.guards import Call, decide_guard, names_action
-from runner.policy.model import MAX_TURNS, Guard, Policy, RunKind
-from runner.runs.environment import build_environment
-from runner.runs.layout import mount_table
+from runner.policy.tables import MAX_TURNS, Guard, Policy, RunKind
+from runner.providers.credential import placeholder_env
+from runner.wall.environment import build_environment
+from runner.wall.layout import mount_table
 
 
 def environment(policy: Policy, kind: RunKind, *, own_ca: bool = False) -> dict[str, str]:

@@ -9,22 +9,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.checkout.access import copy_git_dir, share_top
-from runner.checkout.git import Git, init_bare, object_format
+from runner.base.errors import UsageError
+from runner.base.state import StateDir
+from runner.checkout.core.access import copy_git_dir, share_top
+from runner.checkout.core.git import Git, init_bare, object_format
+from runner.checkout.core.layout import Checkout, pin_ref
+from runner.checkout.core.manifest import list_tree, write_manifest
+from runner.checkout.core.source import Source
+from runner.checkout.core.trees import commit_tree, some, tree_of
 from runner.checkout.history import filter_notes, leave_submodules, seal_submodules, write_history
-from runner.checkout.manifest import list_tree, write_manifest
-from runner.checkout.mirror import Mirror, open_mirror, unpin
-from runner.checkout.model import Checkout, pin_ref
-from runner.checkout.revision import Revision, no_such_ref
-from runner.checkout.source import Source, is_partial_clone
-from runner.checkout.submodules import Submodules, declared_submodules, gitlinks
-from runner.checkout.trees import commit_tree, some, tree_of
-from runner.checkout.working_copy import borrowed_git, snapshot, uncommitted_paths
-from runner.errors import UsageError
-from runner.state import StateDir
+from runner.checkout.sources.lookup import is_partial_clone
+from runner.checkout.sources.mirror import Mirror, open_mirror, unpin
+from runner.checkout.sources.revision import Revision, no_such_ref
+from runner.checkout.sources.submodules import Submodules, declared_submodules, gitlinks
+from runner.checkout.sources.working_copy import borrowed_git, snapshot, uncommitted_paths
 
 if TYPE_CHECKING:
-    from runner.settings import Settings
+    from runner.config.settings import Settings
 
 
 @dataclass(frozen=True)

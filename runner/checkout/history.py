@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from runner.checkout.git import Git, join_nul, object_format, split_nul
-from runner.checkout.model import BASELINE_REF, Checkout
-from runner.checkout.remote import HEADS
-from runner.checkout.revision import Revision
-from runner.checkout.stage import filters_of
-from runner.checkout.trees import some
-from runner.text import one_line
+from runner.base.text import one_line
+from runner.checkout.changes.stage import filters_of
+from runner.checkout.core.git import Git, join_nul, object_format, split_nul
+from runner.checkout.core.layout import BASELINE_REF, Checkout
+from runner.checkout.core.source import HEADS
+from runner.checkout.core.trees import some
+from runner.checkout.sources.revision import Revision
 
 _ORIGIN = "refs/remotes/origin/"
 _CONFIG = """\

@@ -11,20 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.checkout.files import digest, flocked, slug
-from runner.checkout.lock import Reap, hold_lock
-from runner.checkout.mirror import keeping_mirrors, remove_mirror, unpin, unused_mirrors
-from runner.checkout.model import SANDBOX_HOME, SANDBOX_REPOS, Checkout, load_checkout, load_checkouts
-from runner.checkout.removal import remove_tree
-from runner.checkout.revision import find_revision
-from runner.checkout.source import Source
-from runner.errors import RefusedError, UsageError
-from runner.state import StateDir
-from runner.text import one_line
+from runner.base.errors import RefusedError, UsageError
+from runner.base.locks import flocked
+from runner.base.removal import remove_tree
+from runner.base.state import StateDir
+from runner.base.stored import digest, slug
+from runner.base.text import one_line
+from runner.checkout.core.layout import SANDBOX_HOME, SANDBOX_REPOS, Checkout, load_checkout, load_checkouts
+from runner.checkout.core.lock import Reap, hold_lock
+from runner.checkout.core.source import Source
+from runner.checkout.sources.mirror import keeping_mirrors, remove_mirror, unpin, unused_mirrors
+from runner.checkout.sources.revision import find_revision
 
 if TYPE_CHECKING:
     from runner.checkout.build import Order
-    from runner.settings import Settings
+    from runner.config.settings import Settings
 
 __all__ = ["CheckedOut", "Workspace", "find_checkout", "remove_mirror", "sandbox_path", "unused_mirrors"]
 
@@ -156,7 +157,7 @@ class Workspace:
 
     def _make(self, order: Order, settings: Settings, old: Checkout | None, reap: Reap) -> CheckedOut:
         from runner.checkout.build import build
-        from runner.checkout.unpushed import save_unpushed
+        from runner.checkout.publish.unpushed import save_unpushed
 
         draft = self.root / "draft"
         with ExitStack() as stack:

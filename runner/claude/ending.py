@@ -4,10 +4,10 @@ import signal
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.base.text import one_line
 from runner.claude.shapes import Line, as_list, as_text
 from runner.claude.stream import Progress
-from runner.sandbox.spec import Exit
-from runner.text import one_line
+from runner.wall.spec import Exit
 
 Status = Literal["done", "failed", "turns_exhausted", "budget_exhausted", "timeout", "stopped"]
 

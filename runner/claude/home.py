@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from runner.checkout.removal import remove_tree
-from runner.checkout.untrusted import open_directory, open_file
+from runner.base.nofollow import open_directory, open_file
+from runner.base.removal import remove_tree
 from runner.claude.instructions import Copy
-from runner.sandbox.mounts import own_directory
-from runner.sandbox.spec import sandbox_user
+from runner.wall.mounts import own_directory
+from runner.wall.spec import sandbox_user
 
 CONFIG = ".claude"
 _TRANSCRIPTS = "projects"

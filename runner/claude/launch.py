@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from runner.base.errors import UsageError
 from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove_start_up_files, reset_config
 from runner.claude.instructions import Copy, Instructions, gather
 from runner.claude.survey import Survey, survey
 from runner.config.reserved import WAYS_OUT
-from runner.errors import UsageError
-from runner.policy.model import Harness
-from runner.sandbox.spec import FILES_DIR, HOME
+from runner.policy.tables import Harness
+from runner.wall.spec import FILES_DIR, HOME
 
 CONFIG_DIR = f"{HOME}/{CONFIG}"
 MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from runner.base.text import one_line
 from runner.claude.shapes import Line, as_list, as_object, as_text
 from runner.claude.transcript import ToolResult, call_summary, steps
-from runner.text import one_line
 
 MAX_NOTICES = 20
 _REMEMBERED_ERRORS = 200

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from runner.base.text import one_line
 from runner.claude.frontmatter import fields
 from runner.claude.tree import Tree
-from runner.text import one_line
 
 _MAX_AGENTS = 100
 

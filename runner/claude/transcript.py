@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from runner.base.text import one_line
 from runner.claude.shapes import Line, as_list, as_object, as_text
-from runner.text import one_line
 
 # The inputs that say most about a call, in that order.
 _TELLING = (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from runner.checkout.untrusted import open_directory, read_file, read_link
+from runner.base.nofollow import open_directory, read_file, read_link
 
 MAX_ENTRIES = 1_000_000
 MAX_LINKED_ENTRIES = 10_000

@@ -1,18 +1,20 @@
 """`approvals`, `approve` and `deny`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from runner.cli.common import Json, examples, note, print_json, say, table, who
-from runner.text import iso_time, one_line
+from runner.app import App
+from runner.base.text import iso_time, one_line
+from runner.cli.arguments import who
+from runner.cli.common import Json, commands, examples, note, print_json, say, table
+from runner.store.approvals import find, pending
+from runner.store.results import approval_fields
+from runner.store.task_state import Approval
+from runner.store.tasks import TaskRecord
 
-if TYPE_CHECKING:
-    from runner.record.model import Approval
-    from runner.record.store import TaskRecord, TaskStore
-
-app = typer.Typer()
+app = commands()
 
 ApprovalId = Annotated[str, typer.Argument(help="An id from `covey approvals`.")]
 Comment = Annotated[str, typer.Option(help="A remark for the record and for the run.")]
@@ -26,10 +28,8 @@ def approvals(
     as_json: Json = False,
 ) -> None:
     """Show the calls that wait for a person, with their params, diff and executable configuration."""
-    from runner.record.approvals import find, pending
-    from runner.results import approval_fields
 
-    store = _store()
+    store = App().tasks
     if approval_id:
         found = [find(store, approval_id)]
     else:
@@ -55,26 +55,16 @@ def deny(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) 
     _decide(approval_id, False, comment, as_json)
 
 
-def _store() -> "TaskStore":
-    from runner.locate import find_state
-    from runner.record.store import TaskStore
-
-    return TaskStore(find_state())
-
-
 def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
-    from runner.record.approvals import decide, find
-    from runner.results import approval_fields
 
-    record, approval = find(_store(), name)
-    approval = decide(record, approval.id, approved=approved, by=who(), comment=comment)
+    record, approval = App().decide(name, who(), approved=approved, comment=comment)
     if as_json:
         print_json(approval_fields(record, approval))
     else:
         say(f"{approval.action} is {approval.status}. Without `covey serve`, run: covey resume {record.id}")
 
 
-def _print(record: "TaskRecord", approval: "Approval", most_diff_lines: int | None) -> None:
+def _print(record: TaskRecord, approval: Approval, most_diff_lines: int | None) -> None:
     say(
         f"{approval.id}  {approval.action}  {approval.status}, expires {iso_time(approval.expires)}",
         bold=True,

@@ -1,14 +1,17 @@
-"""`audit` and `init`."""
+"""`audit`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
-from runner.cli.common import Json, examples, note, print_json, say
-from runner.errors import UsageError
+from runner.app import App
+from runner.audit import report as reporting
+from runner.base.units import format_duration
+from runner.cli.common import Json, commands, examples, print_json, say
+from runner.cli.policy_text import print_findings, section, short
 
-app = typer.Typer()
+app = commands()
 
 Row = tuple[str, str, str]
 
@@ -19,10 +22,9 @@ def audit(as_json: Json = False) -> None:
 
     Prints no secret and connects to nothing. Exits with 1 if it lists a problem.
     """
-    from runner.audit import install
-    from runner.settings import load_settings
 
-    report = install.audit(load_settings())
+    covey = App()
+    report = reporting.audit(covey.settings, covey.backend)
     if as_json:
         print_json(report)
     else:
@@ -31,7 +33,6 @@ def audit(as_json: Json = False) -> None:
 
 
 def _print_audit(report: Mapping[str, Any]) -> None:
-    from runner.cli.policy_text import print_findings, section, short
 
     none = [("none", "", "")]
     say("Audit of this install", bold=True)
@@ -49,7 +50,6 @@ def _print_audit(report: Mapping[str, Any]) -> None:
 
 
 def _host_rows(report: Mapping[str, Any]) -> Iterator[Row]:
-    from runner.units import format_duration
 
     yield "settings", report["settings"] or "no file; `covey init` writes one", ""
     yield "state", report["state_dir"], ""
@@ -110,60 +110,3 @@ def _server_rows(server: Mapping[str, Any]) -> Iterator[Row]:
         yield server["name"], f"variables: {', '.join(server['variables']) or 'none'}", ""
     else:
         yield server["name"], f"called from the host: {server['url']}", ""
-
-
-@app.command(epilog=examples("covey init", "covey init --offline", "covey init --force"))
-def init(
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Ask no index for its download hosts, and resolve no name.")
-    ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace the policy. Settings are never replaced.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Write first settings, and a policy that opens conda-forge and this host's package indexes."""
-    from runner.audit import init as drafting
-    from runner.audit.package_tools import ask_tools
-    from runner.locate import config_path
-
-    settings = config_path()
-    policy = settings.with_name(drafting.POLICY_FILE)
-    if policy == settings:
-        raise UsageError(f"COVEY_CONFIG names {policy}, where the policy goes. Call the settings covey.toml.")
-    if settings.exists() and policy.exists() and not force:
-        raise UsageError(f"{settings} and {policy} exist. To replace the policy, run `covey init --force`.")
-    note("Asking pip, npm, cargo, Go and conda which hosts they use ...")
-    found = drafting.draft(ask_tools(offline=offline), None if offline else drafting.resolve)
-    written = {
-        policy: drafting.write(policy, drafting.policy_text(found), replace=force),
-        settings: drafting.write(settings, drafting.settings_text(found), replace=False),
-    }
-    if not written[settings]:
-        ca = f' and ca_file = "{found.ca_file}"' if found.ca_file else ""
-        found.notes.append(
-            f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
-        )
-    rules = found.egress.values() if written[policy] else ()
-    for_setup = found.setup_egress if written[policy] else []
-    if as_json:
-        return print_json(
-            {
-                "settings": str(settings),
-                "policy": str(policy),
-                "written": [str(path) for path, done in written.items() if done],
-                "egress": [rule.model_dump(exclude={"origin"}) for rule in rules],
-                "setup_egress": [rule.model_dump(exclude={"origin"}) for rule in for_setup],
-                "notes": found.notes,
-            }
-        )
-    lines = [f"{'Wrote' if done else 'Kept'} {path}" for path, done in written.items()]
-    lines += [f"  allows {rule.host}:{rule.ports[0]} ({rule.why})" for rule in rules]
-    lines += [
-        f"  allows {rule.host}:{rule.ports[0]} ({rule.why}), only while preparing" for rule in for_setup
-    ]
-    return say(
-        "\n".join(
-            [*lines, *found.notes, "Next: review both files, then run `covey audit` and `covey doctor`."]
-        )
-    )

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from runner.cli.common import open_task, print_json, say
-from runner.record.model import TaskState
-from runner.results import task_fields
-from runner.team.chart import Row, chart
-from runner.text import one_line
+from runner.base.text import one_line
+from runner.cli.arguments import open_task
+from runner.cli.common import print_json, say
+from runner.store.results import task_fields
+from runner.store.task_state import TaskState
+from runner.teams.chart import Row, chart
 
 _COLORS = {"blocked": "yellow", "quiet": "yellow", "lost": "red", "stalled": "red"}
 

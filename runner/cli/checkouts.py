@@ -1,28 +1,37 @@
 """`checkout`, `changes` and `apply`."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from runner.app import App
+from runner.base.errors import UsageError
+from runner.checkout.changes.lists import compute_changes, lists_of, make_patch
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.lock import lock_checkout
+from runner.checkout.publish.apply import apply_changes
+from runner.checkout.sources.lookup import is_copy_of, repository_root
+from runner.checkout.workspace import find_checkout
 from runner.cli.common import (
     Json,
     Ref,
     RepoName,
     TaskId,
     Uncommitted,
+    commands,
     examples,
     note,
     print_json,
     say,
 )
-from runner.errors import UsageError
+from runner.cli.summary import print_changes
+from runner.config.locate import find_state
+from runner.tasks.repos import Repo, checkout_of_task
 
-if TYPE_CHECKING:
-    from runner.checkout.model import Checkout
-
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey checkout . --json", "covey checkout shop --ref v2.1"))
@@ -30,11 +39,9 @@ def checkout(
     repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
 ) -> None:
     """Make a checkout for `covey code` or `covey exec` to work in, and print its path."""
-    from runner.settings import load_settings
-    from runner.tasks.repos import Repo, find_repo, open_checkout
 
-    settings = load_settings()
-    opened = open_checkout(settings, find_repo(settings, Repo(repo, ref, include_uncommitted)))
+    repos = App().repos
+    opened = repos.open(repos.find(Repo(repo, ref, include_uncommitted)))
     for text in opened.notes:
         note(text)
     made = opened.checkout
@@ -51,11 +58,6 @@ def changes(
     as_json: Json = False,
 ) -> None:
     """List what differs from a checkout's baseline."""
-    from dataclasses import asdict
-
-    from runner.checkout.changes import compute_changes, make_patch
-    from runner.cli.summary import print_changes
-    from runner.runs.lists import lists_of
 
     if patch and as_json:
         raise UsageError("A patch is not JSON. Give --patch or --json, not both.")
@@ -84,19 +86,10 @@ def apply(
 
     The merge is three-way and leaves them unstaged. On a conflict nothing is touched.
     """
-    from dataclasses import asdict
-
-    from runner.checkout.apply import apply_changes
-    from runner.checkout.changes import compute_changes
-    from runner.checkout.lock import lock_checkout
-    from runner.cli.summary import print_changes
-    from runner.locate import find_state
-    from runner.runs.lists import lists_of
-    from runner.sandbox.docker_engine import DockerEngine
 
     known = _find(task_id)
     target = to or _working_copy(known)
-    with lock_checkout(known, DockerEngine(find_state()).reap):
+    with lock_checkout(known, App().backend.reap):
         found = compute_changes(known)
         apply_changes(known, found, target)
     if as_json:
@@ -108,8 +101,7 @@ def apply(
         print_changes(lists_of(found))
 
 
-def _working_copy(known: "Checkout") -> Path:
-    from runner.checkout.source import is_copy_of, repository_root
+def _working_copy(known: Checkout) -> Path:
 
     origin = Path(known.url)
     if origin.is_absolute() and (origin / ".git").exists():
@@ -120,16 +112,13 @@ def _working_copy(known: "Checkout") -> Path:
     return root
 
 
-def _find(name: str) -> "Checkout":
+def _find(name: str) -> Checkout:
     """A checkout by its host path, or the only one of a task."""
-    from runner.checkout.workspace import find_checkout
-    from runner.locate import find_state
 
     state = find_state()
     if known := find_checkout(state, Path(name)):
         return known
     if "/" in name or Path(name).exists():
         raise UsageError(f"{name} is not one of the runner's checkouts. `covey checkout REPO` makes one.")
-    from runner.tasks.repos import checkout_of_task
 
     return checkout_of_task(state, name)

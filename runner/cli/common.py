@@ -1,29 +1,21 @@
-"""What the commands share: options, and output that keeps untrusted text harmless.
-
-Command modules import the rest of the package inside their functions, so that `--help` stays quick.
-"""
+"""What the commands share: options, and output that keeps untrusted text harmless."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from difflib import get_close_matches
+from typing import Annotated, Any
 
 import typer
 
-from runner.errors import UsageError
-from runner.text import decode, one_line, printable
-
-if TYPE_CHECKING:
-    from runner.record.store import TaskRecord
+from runner.base.errors import UsageError
+from runner.base.text import one_line, printable
 
 
 def _not_a_flag(context: typer.Context, text: str) -> str:
     """A task may start with a dash, but a mistyped flag must not become one and spend money."""
     if re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
-        from difflib import get_close_matches
-
         flags = [flag for option in context.command.params for flag in option.opts if flag.startswith("--")]
         near = get_close_matches(text.partition("=")[0], flags, 1)
         advice = (
@@ -60,6 +52,11 @@ MaxTurns = Annotated[int | None, typer.Option(help="The turn limit, within the p
 DASHES_ARE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
+def commands() -> typer.Typer:
+    """For a module's commands."""
+    return typer.Typer(rich_markup_mode=None)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
@@ -86,34 +83,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def examples(*commands: str) -> str:
     """A help epilog. The backspace keeps the lines from being wrapped into one paragraph."""
     return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
-
-
-def read_task(text: str) -> str:
-    """The task as given, or from stdin where it is `-`."""
-    if text != "-":
-        return text
-    from runner.record.request import MAX_TASK_CHARACTERS
-
-    data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
-    try:
-        return decode(data).replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise UsageError("The task on stdin is not UTF-8 text, or is too long. Save it as UTF-8.") from None
-
-
-def open_task(name: str) -> "TaskRecord":
-    from runner.locate import find_state
-    from runner.record.store import TaskStore
-
-    return TaskStore(find_state()).open(name)
-
-
-def who() -> str:
-    """The person at this terminal, for the record."""
-    import pwd
-
-    try:
-        user = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        user = f"uid {os.getuid()}"
-    return f"{os.environ['SUDO_USER']} as {user}" if os.environ.get("SUDO_USER") else user

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Json, examples
-from runner.errors import UsageError
+from runner.base.errors import UsageError
+from runner.cli.common import Json, commands, examples
+from runner.cli.demo_stage import play_job, play_team
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey demo", "covey demo --team"))
@@ -19,7 +20,6 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the main job on a sample project, with no key and no network."""
-    from runner.cli.demo_stage import play_job, play_team
 
     if team and live:
         raise UsageError("The team demo is always scripted. For a real team, use `covey team start`.")

@@ -4,29 +4,26 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 from pydantic import SecretStr
 
+from runner.app import App, NewTask
 from runner.cli.chart import team_fields
 from runner.cli.common import note, print_json, say
 from runner.cli.driving import drive
 from runner.cli.summary import print_summary
+from runner.config.settings import Agent, Project
 from runner.demo import job, sample
-from runner.demo.model import ScriptedModel
+from runner.demo.scripted_api import ScriptedModel
 from runner.demo.team import OBJECTIVE, script_team
-from runner.gates.credential import require_credential
-from runner.record.model import TaskRequest, TaskState
-from runner.record.store import TaskStore
-from runner.results import task_fields
-from runner.sandbox.docker_engine import DockerEngine
-from runner.sandbox.image import build_image
-from runner.service.timeline.export import write_timeline
-from runner.settings import Agent, Project, Settings, load_settings
-from runner.tasks.outer import work_alone
-from runner.team.work import work_as_team
+from runner.providers.credential import require_credential
+from runner.store.results import task_fields
+from runner.store.task_state import TaskState
+from runner.timeline.export import write_timeline
 
 AGENT = "demo"
 _LIVE_MODEL = "haiku"
@@ -35,7 +32,7 @@ _LIVE_BUDGET_USD = 0.25
 
 @dataclass(frozen=True)
 class Stage:
-    settings: Settings
+    app: App
     remote: Path
     scripted: bool
 
@@ -43,11 +40,12 @@ class Stage:
 @contextmanager
 def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
     """Without a script the model is the real one. The user's projects and MCP servers stay out of it."""
-    own = load_settings()
+    covey = App()
+    own = covey.settings
     if script is None:
         require_credential(own)
     if not own.image:
-        build_image(DockerEngine(own.state), None, note)
+        covey.build_image(None, note)
     own.state.demos.mkdir(exist_ok=True)
     remote = sample.make_remote(Path(tempfile.mkdtemp(prefix="", dir=own.state.demos)) / "shop.git")
     changes: dict[str, Any] = {
@@ -69,29 +67,29 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
                 "Only the model is scripted, so its cost is notional. "
                 "The containers, Claude Code, git and the tests are real."
             )
-        yield Stage(own.model_copy(update=changes), remote, script is not None)
+        yield Stage(App(own.model_copy(update=changes), covey.backend), remote, script is not None)
 
 
 def play_job(*, live: bool, as_json: bool) -> NoReturn:
-    request = TaskRequest("run", job.TASK, AGENT)
+    request = NewTask("run", job.TASK, AGENT)
     if live:
-        request = TaskRequest("run", job.TASK, AGENT, budget_usd=_LIVE_BUDGET_USD, model=_LIVE_MODEL)
+        request = NewTask("run", job.TASK, AGENT, budget_usd=_LIVE_BUDGET_USD, model=_LIVE_MODEL)
     with staged(None if live else job.script_job) as stage:
-        state = drive(stage.settings, lambda driver: driver.start(request, work_alone))
+        state = drive(partial(stage.app.start, request))
     report(stage, state, as_json)
 
 
 def play_team(as_json: bool) -> NoReturn:
-    request = TaskRequest("team", OBJECTIVE, AGENT)
+    request = NewTask("team", OBJECTIVE, AGENT)
     with staged(script_team) as stage:
-        state = drive(stage.settings, lambda driver: driver.start(request, work_as_team))
+        state = drive(partial(stage.app.start, request))
     report(stage, state, as_json)
 
 
 def report(stage: Stage, state: TaskState, as_json: bool) -> NoReturn:
     """The branches are read back from the remote. The demo succeeds only if one is there."""
     timeline = stage.remote.with_name("timeline.html")
-    write_timeline(TaskStore(stage.settings.state).open(state.id), timeline)
+    write_timeline(stage.app.tasks.open(state.id), timeline)
     heads = sample.git(stage.remote, "for-each-ref", "--format=%(refname:short) %(objectname)", "refs/heads")
     branches = {name: commit for name, commit in map(str.split, heads.splitlines()) if name != "main"}
     if as_json:

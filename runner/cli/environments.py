@@ -1,10 +1,30 @@
 """`env` and `check`."""
 
+from functools import partial
+
 import typer
 
-from runner.cli.common import Json, PolicyName, Ref, RepoName, Uncommitted, examples, note, print_json, say
+from runner.app import App, NewTask
+from runner.cli.common import (
+    Json,
+    PolicyName,
+    Ref,
+    RepoName,
+    Uncommitted,
+    commands,
+    examples,
+    note,
+    print_json,
+    say,
+)
+from runner.cli.driving import drive
+from runner.cli.summary import print_check
+from runner.environments.environment import FILE
+from runner.environments.resolve import resolve_environment
+from runner.store.results import last_check
+from runner.tasks.repos import Repo
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey env .", "covey env shop --ref v2.1 --json"))
@@ -12,14 +32,10 @@ def env(
     repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
 ) -> None:
     """Show a project's tools, setup, services and check, and where each came from. Runs none of it."""
-    from runner.environments.model import FILE
-    from runner.environments.resolve import resolve_environment
-    from runner.settings import load_settings
-    from runner.tasks.repos import Repo, peek
 
-    settings = load_settings()
-    with peek(settings, Repo(repo, ref, include_uncommitted), note) as checkout:
-        environment = resolve_environment(settings, checkout)
+    covey = App()
+    with covey.repos.peek(Repo(repo, ref, include_uncommitted), note) as checkout:
+        environment = resolve_environment(covey.settings, checkout)
     if as_json:
         return print_json(environment.as_json())
     for key, origin in environment.origins.items():
@@ -43,18 +59,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Run a project's check in a sandbox, on a fresh copy with a checkout's changes. Needs no model."""
-    from runner.cli.driving import drive
-    from runner.cli.summary import print_check
-    from runner.record.model import TaskRequest
-    from runner.results import last_check
-    from runner.settings import load_settings
-    from runner.tasks.check import CheckRepo
-    from runner.tasks.repos import Repo, find_repo
 
-    settings = load_settings()
-    wanted = find_repo(settings, Repo(repo, ref, include_uncommitted))
-    request = TaskRequest("check", f"Check {wanted.label}", policy=policy)
-    state = drive(settings, lambda driver: driver.start(request, CheckRepo(wanted)))
+    state = drive(
+        partial(App().start, NewTask("check", policy=policy, repo=Repo(repo, ref, include_uncommitted)))
+    )
     result = last_check(state)
     if as_json:
         print_json(result)

@@ -5,10 +5,13 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Json, examples, note, print_json, say, table
-from runner.errors import CoveyError, UsageError
+from runner.app import App
+from runner.base.errors import CoveyError, UsageError
+from runner.base.units import parse_duration
+from runner.cli.common import Json, commands, examples, note, print_json, say, table
+from runner.tasks.garbage import Collector
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey gc", "covey gc --older-than 1d --yes"))
@@ -27,13 +30,9 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """List old checkouts, caches, snapshots and records, and remove them once you agree."""
-    from runner.sandbox.docker_engine import DockerEngine
-    from runner.settings import load_settings
-    from runner.tasks.garbage import Collector
-    from runner.units import parse_duration
 
-    settings = load_settings()
-    retention = settings.retention
+    covey = App()
+    retention = covey.settings.retention
     if older_than is not None:
         try:
             seconds = parse_duration(older_than)
@@ -42,9 +41,8 @@ def gc(
         retention = retention.model_copy(update={"checkouts": seconds})
     if caches:
         retention = retention.model_copy(update={"checkouts": 0})
-    engine = DockerEngine(settings.state)
-    engine.reap_orphans()
-    found = Collector(settings.state, retention, engine.reap, abandon).find()
+    covey.backend.reap_orphans()
+    found = Collector(covey.state, retention, covey.backend.reap, abandon).find()
     found = [garbage for garbage in found if garbage.kind in ("cache", "snapshot") or not caches]
     if not as_json:
         if not found:

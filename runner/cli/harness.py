@@ -1,25 +1,23 @@
 """`harness`."""
 
-import typer
+from dataclasses import asdict
 
-from runner.cli.common import Json, Ref, RepoName, examples, note, print_json, say
+from runner.app import App
+from runner.base.text import printable
+from runner.cli.common import Json, Ref, RepoName, commands, examples, note, print_json, say
+from runner.environments.resolve import executables
+from runner.tasks.repos import Repo
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey harness .", "covey harness shop --ref v2.1 --json"))
 def harness(repo: RepoName, ref: Ref = None, as_json: Json = False) -> None:
     """List the hooks, MCP servers and other executable configuration of a repository. Runs none of it."""
-    from dataclasses import asdict
 
-    from runner.environments.resolve import executables
-    from runner.settings import load_settings
-    from runner.tasks.repos import Repo, peek
-    from runner.text import printable
-
-    settings = load_settings()
-    with peek(settings, Repo(repo, ref), note) as checkout:
-        found = executables(settings, checkout)
+    covey = App()
+    with covey.repos.peek(Repo(repo, ref), note) as checkout:
+        found = executables(covey.settings, checkout)
     if as_json:
         print_json([asdict(item) for item in found])
         return

@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Json, examples, note, print_json, say
-from runner.text import one_line
+from runner.app import App, backend_for
+from runner.base.text import one_line
+from runner.cli.common import Json, commands, examples, note, print_json, say
+from runner.install.doctor import run_checks
 
-app = typer.Typer()
+app = commands()
 image_app = typer.Typer(
     help="Build the sandbox image.", no_args_is_help=True, epilog=examples("covey image build")
 )
@@ -25,10 +27,9 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check that this host can run tasks, with a real sandbox."""
-    from runner.cli.checks import run_checks
 
     checks = []
-    for check in run_checks(project):
+    for check in run_checks(backend_for, project):
         checks.append(check)
         if not as_json:
             line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 600)}"
@@ -50,13 +51,8 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build the image, unless it is up to date, and print its tag."""
-    from runner.sandbox.docker_engine import DockerEngine
-    from runner.sandbox.image import build_image
-    from runner.settings import load_settings
 
-    engine = DockerEngine(load_settings().state)
-    engine.check()
-    image = build_image(engine, base, note)
+    image = App().build_image(base, note)
     if as_json:
         print_json({"image": image})
         return

@@ -5,32 +5,66 @@ import gc as collector
 import io
 import os
 import sys
-from typing import Annotated
+import traceback
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_group
 
-from runner.cli import (
-    approvals,
-    audit,
-    checkouts,
-    demo,
-    environments,
-    gc,
-    harness,
-    host,
-    policy,
-    prove,  # noqa: F401 - adds its commands to `policy`
-    runs,
-    service,
-    tasks,
-    team,
-    timeline,
-)
+from runner.base.errors import CoveyError, UsageError
 from runner.cli.common import examples, note
-from runner.errors import CoveyError, UsageError
 from runner.version import VERSION
 
+# Each command's module, and its line in the list of commands.
+COMMANDS = {
+    "demo": ("demo", "Run the main job on a sample project, with no key."),
+    "run": ("runs", "Start an outer run, which triages, delegates and commits."),
+    "code": ("runs", "Start one sub-run in a checkout, and list what it changed."),
+    "exec": ("command", "Run any command in a sub-run's sandbox."),
+    "resume": ("runs", "Go on with a task's conversation."),
+    "env": ("environments", "Show a project's tools, setup, services and check."),
+    "check": ("environments", "Run a project's check in a sandbox."),
+    "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
+    "changes": ("checkouts", "List what differs from a checkout's baseline."),
+    "apply": ("checkouts", "Bring a task's changes into your own working copy."),
+    "ls": ("listing", "List tasks, newest first."),
+    "logs": ("logs", "Print a task's recording."),
+    "stop": ("stop", "Stop a task, or a branch of a team."),
+    "show": ("timeline", "Show a task's runs, policy and decisions."),
+    "timeline": ("timeline", "Write a task's timeline as one self-contained HTML file."),
+    "approvals": ("approvals", "Show the calls that wait for a person."),
+    "approve": ("approvals", "Allow one call, once."),
+    "deny": ("approvals", "Refuse a call that waits for approval."),
+    "harness": ("harness", "List what a repository would have Claude Code run."),
+    "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
+    "audit": ("audit", "Report on the whole install."),
+    "init": ("init", "Write first settings, and a policy for this host's packages."),
+    "serve": ("service", "Run queued tasks and heartbeats, and serve the pages."),
+    "submit": ("service", "Queue an outer run for `covey serve`, and print its id."),
+    "heartbeat": ("service", "Try an agent's heartbeats."),
+    "team": ("team", "Run a team under an executive, or look at one."),
+    "doctor": ("host", "Check that this host can run tasks, with a real sandbox."),
+    "image": ("host", "Build the sandbox image."),
+    "gc": ("gc", "Remove old checkouts, caches, snapshots and records."),
+}
+
+
+def load_command(name: str) -> Any:
+    return get_group(import_module(f"runner.cli.{COMMANDS[name][0]}").app).commands[name]
+
+
+class _LoadsOnDemand(TyperGroup):
+    """It lists stand-ins, and loads only the command that is called, so that each starts quickly."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, stand_in, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name and stand_in else None, rest
+
+
 app = typer.Typer(
+    cls=_LoadsOnDemand,
     help="A self-hosted, sandboxed task runner for Claude Code agents.",
     epilog=examples("covey demo", 'covey code . "Fix the failing test"', "covey COMMAND --help"),
     no_args_is_help=True,
@@ -38,23 +72,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (
-    demo,
-    runs,
-    environments,
-    checkouts,
-    tasks,
-    timeline,
-    approvals,
-    harness,
-    policy,
-    audit,
-    service,
-    team,
-    host,
-    gc,
-):
-    app.add_typer(module.app)
+for _name, (_, _summary) in COMMANDS.items():
+    app.command(_name, help=_summary)(lambda: None)
 
 
 def _print_version(asked: bool) -> None:
@@ -64,7 +83,7 @@ def _print_version(asked: bool) -> None:
 
 
 def _log_to_stderr() -> None:
-    from runner.logs import enable_logging
+    from runner.base.logs import enable_logging
 
     enable_logging("DEBUG")
 
@@ -118,8 +137,6 @@ def main() -> None:
         os._exit(141)
     except Exception as error:
         if seen.get("verbose"):
-            import traceback
-
             note(traceback.format_exc())
         note(f"covey: {_describe(error)}")
         if seen.get("command") == "exec":

@@ -8,8 +8,8 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from runner.errors import CoveyError
-from runner.sandbox.spec import Sink
+from runner.base.errors import CoveyError
+from runner.wall.spec import Sink
 
 _CHUNK_BYTES = 1 << 18
 

@@ -2,19 +2,29 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from runner.cli.common import AgentName, Json, examples, note, print_json, say
-from runner.errors import UsageError
+from runner.audit.check import check_file
+from runner.audit.explain import explain_call, explain_connection, is_action
+from runner.audit.sarif import sarif
+from runner.audit.show import effective
+from runner.base.errors import UsageError
+from runner.cli.common import AgentName, Json, commands, examples, note, print_json, say
+from runner.cli.policy_text import print_changes, print_explanation, print_findings, print_policy
+from runner.config.forges import FORGES
+from runner.config.settings import Settings, load_settings
+from runner.policy import diff as comparing
+from runner.policy.catalog import is_bridged
+from runner.policy.guards import Call
+from runner.policy.load import load_policy
+from runner.policy.resolve import sub_policy, task_policy
+from runner.policy.schema import policy_schema
+from runner.policy.tables import Policy
+from runner.wall.egress.own_ports import OwnPorts
 
-if TYPE_CHECKING:
-    from runner.policy.guards import Call
-    from runner.policy.model import Policy
-    from runner.settings import Settings
-
-app = typer.Typer()
+app = commands()
 policy_app = typer.Typer(
     help="Review a policy: what it allows, why, and whether it holds.", no_args_is_help=True
 )
@@ -27,10 +37,8 @@ ProjectName = Annotated[
 ]
 
 
-def _holding(settings: "Settings", name: str | None, agent: str | None, project: str | None) -> "Policy":
+def _holding(settings: Settings, name: str | None, agent: str | None, project: str | None) -> Policy:
     """A policy on its own, or what holds for an agent and a project, under the ceiling."""
-    from runner.policy.load import load_policy
-    from runner.policy.resolve import sub_policy, task_policy
 
     if name is not None and not (agent or project):
         return load_policy(name)
@@ -56,12 +64,7 @@ def show(
 ) -> None:
     """Print the effective policy, each value's source, and what a hostile repository can still do."""
     if schema:
-        from runner.policy.schema import policy_schema
-
         return print_json(policy_schema())
-    from runner.audit.show import effective
-    from runner.cli.policy_text import print_policy
-    from runner.settings import load_settings
 
     settings = load_settings()
     servers = settings.agent(agent).mcp if agent else None
@@ -98,10 +101,6 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Print the decision on a connection or an action, with its rule. Connects to nothing."""
-    from runner.audit.explain import explain_call, explain_connection, is_action
-    from runner.cli.policy_text import print_explanation
-    from runner.gates.own_ports import OwnPorts
-    from runner.settings import load_settings
 
     settings, target = load_settings(), target.strip()
     if is_action(target):
@@ -118,11 +117,7 @@ def explain(
     return print_json(answer.as_json()) if as_json else print_explanation(answer)
 
 
-def _call(
-    settings: "Settings", action: str, project: str | None, pairs: list[str], paths: list[str]
-) -> "Call":
-    from runner.policy.catalog import FORGES, is_bridged
-    from runner.policy.guards import Call
+def _call(settings: Settings, action: str, project: str | None, pairs: list[str], paths: list[str]) -> Call:
 
     params: dict[str, list[str]] = {}
     for pair in pairs:
@@ -153,10 +148,6 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Find errors, risks and rules without effect. Exits with 2 if a policy cannot be loaded."""
-    from runner.audit.check import check_file
-    from runner.audit.sarif import sarif
-    from runner.cli.policy_text import print_findings
-    from runner.settings import load_settings
 
     if as_json and as_sarif:
         raise UsageError("--json and --sarif exclude each other. Give one of them.")
@@ -186,9 +177,6 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Compare two policies by meaning. Exits with 1 if NEW is wider in anything."""
-    from runner.cli.policy_text import print_changes
-    from runner.policy import diff as comparing
-    from runner.policy.load import load_policy
 
     changes = comparing.diff(load_policy(old), load_policy(new))
     wider = any(change.direction == "wider" for change in changes)

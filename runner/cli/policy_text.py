@@ -3,15 +3,13 @@
 import os
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from runner.audit.explain import Explanation
+from runner.base.text import one_line
+from runner.base.units import format_duration, format_size
 from runner.cli.common import say
-from runner.text import one_line
-from runner.units import format_duration, format_size
-
-if TYPE_CHECKING:
-    from runner.audit.explain import Explanation
-    from runner.policy.diff import Change
+from runner.policy.diff import Change
 
 Row = tuple[str, str, str]
 """A label, a value, and the value's source."""
@@ -143,7 +141,7 @@ def _rule_text(rule: Mapping[str, Any]) -> str:
     return f"{rule['host']} on {', '.join(map(str, rule['ports']))}{route}{why}"
 
 
-def print_explanation(answer: "Explanation") -> None:
+def print_explanation(answer: Explanation) -> None:
     run = {"sub": "a sub-run", "outer": "an outer run", "setup": "the setup"}[answer.run]
     say(f"{answer.decision}: {answer.target} for {run}", color=_COLORS[answer.decision], bold=True)
     say(answer.reason)

@@ -4,17 +4,21 @@ import asyncio
 import sys
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
+from runner.base.text import duration, one_line, printable
 from runner.claude.stream import Progress
 from runner.claude.transcript import ToolCall, steps
 from runner.cli.common import note
-from runner.record.events import EventCursor
-from runner.record.model import RunState
-from runner.record.recording import Line, RecordingCursor, run_of
-from runner.record.store import TaskRecord
-from runner.text import duration, one_line, printable
+from runner.store.events.decisions import ModelRefused
+from runner.store.events.event import Event
+from runner.store.events.log import EventCursor
+from runner.store.events.task import RunStarted
+from runner.store.events.team import MemberHired
+from runner.store.recording import Line, RecordingCursor, run_of
+from runner.store.task_state import RunState
+from runner.store.tasks import TaskRecord
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -33,7 +37,7 @@ class LiveView:
         self._record: TaskRecord | None = None
         self._cursor: RecordingCursor | None = None
         self._runs: defaultdict[str, Progress] = defaultdict(Progress)
-        self._events: EventCursor | None = None
+        self._events: EventCursor[Event] | None = None
         self._known: dict[str, RunState] = {}
         self._refusal = ""
         self._names: dict[str, str] = {}
@@ -52,7 +56,7 @@ class LiveView:
             record,
             RecordingCursor(path, path.stat().st_size if path.exists() else 0),
         )
-        self._events = EventCursor(record.log)
+        self._events = EventCursor(record.log, RunStarted, MemberHired, ModelRefused)
         if not self._steps_only:
             self.write(f"Task {record.id}")
 
@@ -65,27 +69,27 @@ class LiveView:
             note(text)
 
     async def follow(self) -> None:
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            self.catch_up()
+        # A terminal that has gone ends the display, and not the task.
+        with suppress(OSError):
+            while True:
+                await asyncio.sleep(_POLL_SECONDS)
+                self.catch_up()
 
     def catch_up(self) -> None:
         if not (self._record and self._cursor):
             return
         for event in self._events.new() if self._events else ():
-            if event.type == "run_started" and event.data["kind"] in _STEPS and event.at >= int(self._began):
-                indent = "  " if event.data["parent"] else ""
-                self.write(f"{indent}{event.data['kind']}: {one_line(event.data['assignment'], 100)}")
-            if event.type == "member_hired":
-                self._names[event.data["member"]] = event.data["name"]
-            if (
-                event.type == "model_refused"
-                and not self._steps_only
-                and event.at >= self._began
-                and event.data["reason"] != self._refusal
-            ):
-                self._refusal = event.data["reason"]
-                self.write(f"  {self._refusal}")
+            match event:
+                case RunStarted() if event.kind in _STEPS and event.at >= int(self._began):
+                    self.write(
+                        f"{'  ' if event.parent else ''}{event.kind}: {one_line(event.assignment, 100)}"
+                    )
+                case MemberHired():
+                    self._names[event.member] = event.name
+                case ModelRefused() if event.at >= self._began and not self._steps_only:
+                    if event.reason != self._refusal:
+                        self._refusal = event.reason
+                        self.write(f"  {self._refusal}")
         for line in self._cursor.new():
             self._show(self._record, line)
         if self._status:

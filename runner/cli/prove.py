@@ -1,19 +1,24 @@
 """`policy prove` and `policy learn`."""
 
+import asyncio
 from dataclasses import asdict
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from runner.app import backend_for
+from runner.audit import learn as learning
+from runner.audit import prove as proving
+from runner.audit.learn import Refused
+from runner.audit.prove_report import NOT_CHECKED, Proof
+from runner.base.errors import UsageError
+from runner.base.text import one_line
 from runner.cli.common import Json, examples, note, print_json, say
+from runner.cli.policy import app as app
 from runner.cli.policy import policy_app
-from runner.errors import UsageError
-from runner.text import one_line
-
-if TYPE_CHECKING:
-    from runner.audit.learn import Refused
-    from runner.audit.prove_report import Proof
+from runner.config.settings import load_settings
+from runner.store.tasks import TaskStore
 
 
 @policy_app.command(
@@ -28,14 +33,10 @@ def prove(
 
     Needs no model key and connects to nothing outside. Exits with 1 if any check fails.
     """
-    import asyncio
-
-    from runner.audit import prove as proving
-    from runner.settings import load_settings
 
     if as_json and as_markdown:
         raise UsageError("--json and --markdown exclude each other. Give one of them.")
-    proof = asyncio.run(proving.prove(load_settings(), policy))
+    proof = asyncio.run(proving.prove(load_settings(), backend_for, policy))
     if as_json:
         print_json(proof.as_json())
     elif as_markdown:
@@ -45,8 +46,7 @@ def prove(
     raise typer.Exit(0 if proof.ok else 1)
 
 
-def _show_proof(proof: "Proof") -> None:
-    from runner.audit.prove_report import NOT_CHECKED
+def _show_proof(proof: Proof) -> None:
 
     for name, value in proof.facts.items():
         say(f"{name:8}{one_line(value)}")
@@ -68,9 +68,6 @@ def learn(
 
     It changes no file.
     """
-    from runner.audit import learn as learning
-    from runner.record.store import TaskStore
-    from runner.settings import load_settings
 
     record = TaskStore(load_settings().state).open(task)
     refused = learning.learn(record)
@@ -87,7 +84,7 @@ def learn(
         )
 
 
-def _entry(row: "Refused") -> str:
+def _entry(row: Refused) -> str:
     times = "refused once" if row.count == 1 else f"refused {row.count} times"
     if row.line is None:
         return f"  # No line helps {row.host}, {times}. {one_line(row.reason, 400)}"

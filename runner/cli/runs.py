@@ -1,9 +1,12 @@
-"""`run`, `code`, `exec` and `resume`."""
+"""`run`, `code` and `resume`."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
+from runner.app import App, NewTask
+from runner.cli.arguments import read_task, who
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
@@ -17,14 +20,14 @@ from runner.cli.common import (
     Task,
     TaskId,
     Uncommitted,
+    commands,
     examples,
-    note,
-    open_task,
-    read_task,
-    who,
 )
+from runner.cli.driving import drive
+from runner.cli.summary import finish
+from runner.tasks.repos import Repo
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(
@@ -43,17 +46,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Start an outer run, which triages, delegates the coding and commits."""
-    from runner.cli.driving import drive
-    from runner.cli.summary import finish
-    from runner.record.model import TaskRequest
-    from runner.settings import load_settings
-    from runner.tasks.outer import work_alone
-
-    settings = load_settings()
-    request = TaskRequest(
-        "run", read_task(task), settings.agent(agent).name, policy, budget, model, max_turns
-    )
-    finish(drive(settings, lambda driver: driver.start(request, work_alone)), as_json)
+    new = NewTask("run", read_task(task), agent, policy, budget, model, max_turns)
+    finish(drive(partial(App().start, new)), as_json)
 
 
 @app.command(
@@ -85,81 +79,10 @@ def code(
     as_json: Json = False,
 ) -> None:
     """Start one sub-run in a checkout, and list what it changed."""
-    from runner.cli.driving import drive
-    from runner.cli.summary import finish
-    from runner.record.model import TaskRequest
-    from runner.settings import load_settings
-    from runner.tasks.code import Code
-    from runner.tasks.repos import Repo, find_repo
 
-    text, settings = read_task(task), load_settings()
-    wanted = find_repo(settings, Repo(repo, ref, include_uncommitted))
-    request = TaskRequest(
-        "code", text, "default", policy, budget, model, max_turns, harness, check=check, folder=wanted.folder
-    )
-    finish(drive(settings, lambda driver: driver.start(request, Code(wanted))), as_json)
-
-
-@app.command(
-    "exec",
-    context_settings={"allow_interspersed_args": False},
-    epilog=examples("covey exec -- env", "covey exec --repo . -- make test"),
-)
-def exec_(
-    command: Annotated[
-        list[str], typer.Argument(metavar="CMD", help="The command and its arguments, after `--`.")
-    ],
-    repo: Annotated[str | None, typer.Option(help="Start in a checkout of this repository.")] = None,
-    ref: Ref = None,
-    include_uncommitted: Uncommitted = False,
-    policy: PolicyName = None,
-    budget: BudgetUsd = None,
-) -> None:
-    """Run any command in a sub-run's sandbox.
-
-    Its streams and exit status are passed on. 125 means that the runner refused or failed.
-    """
-    import errno
-    import shlex
-
-    from runner.cli.driving import drive
-    from runner.cli.pipes import sink_to, stdin_chunks
-    from runner.errors import UsageError
-    from runner.record.model import TaskRequest, TaskState
-    from runner.results import exit_code
-    from runner.runs.spec import Command
-    from runner.settings import load_settings
-    from runner.tasks.command import Exec
-    from runner.tasks.lifecycle import Driver
-    from runner.tasks.repos import Repo, find_repo
-
-    if repo is None and (ref or include_uncommitted):
-        raise UsageError("--ref and --include-uncommitted need a repository. Add --repo.")
-
-    settings = load_settings()
-    wanted = None if repo is None else find_repo(settings, Repo(repo, ref, include_uncommitted))
-    reader_left = False
-
-    async def begin(driver: Driver) -> TaskState:
-        def on_closed() -> None:
-            nonlocal reader_left
-            reader_left = True
-            driver.stop.set()
-
-        program = Command(tuple(command), stdin_chunks(), sink_to(1, on_closed), sink_to(2, on_closed))
-        work = Exec(program, wanted)
-        return await driver.start(TaskRequest("exec", shlex.join(command), "default", policy, budget), work)
-
-    state = drive(settings, begin, show="steps" if wanted else "nothing")
-    if reader_left:
-        raise BrokenPipeError(errno.EPIPE, "The reader has left")
-    if state.outcome.error:
-        note(f"covey: {state.outcome.error}")
-    if refused := state.refused_hosts:
-        hosts = ", ".join(host for host, _ in refused.most_common(5))
-        note(f"covey: Refused {hosts}. `covey policy learn {state.id}` prints the lines to add.")
-    status = exit_code(state)
-    raise typer.Exit(125 if status is None else status)
+    wanted = Repo(repo, ref, include_uncommitted)
+    new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted)
+    finish(drive(partial(App().start, new)), as_json)
 
 
 @app.command(
@@ -176,15 +99,8 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Go on with a task's conversation, under the policy as it now stands."""
-    from runner.cli.driving import drive
-    from runner.cli.summary import finish
-    from runner.record.request import change_limits
-    from runner.settings import load_settings
-    from runner.wiring import work_for
-
-    record = open_task(task_id)
-    work = work_for(record.fold().request)
+    covey = App()
     if budget is not None or max_turns is not None:
-        change_limits(record, who(), budget, max_turns)
+        covey.change_limits(task_id, who(), budget, max_turns)
     reply = None if answer is None else (read_task(answer), who())
-    finish(drive(load_settings(), lambda driver: driver.resume(record, work, reply)), as_json)
+    finish(drive(partial(covey.resume, task_id, answer=reply)), as_json)

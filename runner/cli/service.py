@@ -1,10 +1,18 @@
 """`serve`, `submit` and `heartbeat run`."""
 
+import asyncio
 import sys
+import time
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from runner.app import App, NewTask
+from runner.base.errors import RefusedError
+from runner.base.logs import enable_logging
+from runner.base.processes import allow_many_files
+from runner.cli.arguments import read_task
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
@@ -14,15 +22,21 @@ from runner.cli.common import (
     ModelName,
     PolicyName,
     Task,
+    commands,
     examples,
     note,
     print_json,
-    read_task,
     say,
 )
-from runner.errors import RefusedError
+from runner.cli.driving import drive
+from runner.cli.summary import finish
+from runner.providers.credential import require_credential
+from runner.service import server
+from runner.service.heartbeats import Skipped, find_beat
+from runner.store.results import task_row
+from runner.store.task_state import LIVE
 
-app = typer.Typer()
+app = commands()
 heartbeat_app = typer.Typer(help="Try an agent's heartbeats.", no_args_is_help=True)
 app.add_typer(heartbeat_app, name="heartbeat")
 
@@ -36,14 +50,9 @@ def serve(
     ] = None,
 ) -> None:
     """Run queued tasks and heartbeats, and serve the timeline and the API."""
-    import asyncio
 
-    from runner.cli.driving import allow_many_files
-    from runner.logs import enable_logging
-    from runner.service import server
-    from runner.settings import load_settings
-
-    settings = load_settings()
+    covey = App()
+    settings = covey.settings
 
     def announce(url: str, token: str) -> None:
         note(f"Listening on {url}")
@@ -55,7 +64,7 @@ def serve(
     enable_logging("DEBUG" if context.obj["verbose"] else "INFO")
     allow_many_files()
     address = host or settings.service.host, settings.service.port if port is None else port
-    asyncio.run(server.serve(settings, *address, announce))
+    asyncio.run(server.serve(covey, *address, announce))
 
 
 @app.command(
@@ -71,20 +80,11 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Queue an outer run for `covey serve`, and print its id."""
-    from runner.record.model import TaskRequest
-    from runner.results import task_row
-    from runner.service.submit import submit
-    from runner.settings import load_settings
-
-    settings = load_settings()
-    request = TaskRequest(
-        "run", read_task(task), settings.agent(agent).name, policy, budget, model, max_turns
-    )
-    record = submit(settings, request)
+    state = App().submit(NewTask("run", read_task(task), agent, policy, budget, model, max_turns))
     if as_json:
-        print_json(task_row(record.fold()))
+        print_json(task_row(state))
     else:
-        say(record.id)
+        say(state.id)
 
 
 @heartbeat_app.command("run", epilog=examples("covey heartbeat run", "covey heartbeat run night/1"))
@@ -94,24 +94,15 @@ def heartbeat_run(
     as_json: Json = False,
 ) -> None:
     """Fire a heartbeat now, and run its task here."""
-    import time
 
-    from runner.cli.driving import drive
-    from runner.cli.summary import finish
-    from runner.gates.credential import require_credential
-    from runner.record.model import LIVE
-    from runner.service.heartbeats import Skipped, find_beat
-    from runner.settings import load_settings
-    from runner.tasks.outer import work_alone
-
-    settings = load_settings()
-    beat = find_beat(settings, "/".join(filter(None, (agent, name))) or None)
-    require_credential(settings)
+    covey = App()
+    beat = find_beat(covey.settings, "/".join(filter(None, (agent, name))) or None)
+    require_credential(covey.settings)
     record = beat.fire(by_hand=True)
     if isinstance(record, Skipped):
         raise RefusedError(f"Heartbeat {beat.name} does not fire: {record.reason}. Wait for it, or stop it.")
     try:
-        state = drive(settings, lambda driver: driver.resume(record, work_alone, if_ready=True))
+        state = drive(partial(covey.resume, record.id, if_ready=True))
     except RefusedError:
         if record.state().ready:
             raise

@@ -6,11 +6,11 @@ from typing import NoReturn
 
 import typer
 
+from runner.base.text import duration, one_line
 from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
-from runner.record.model import ChangeLists, Check, TaskState
-from runner.results import code_fields, task_fields
-from runner.text import duration, one_line
+from runner.store.results import code_fields, task_fields
+from runner.store.task_state import ChangeLists, Check, TaskState
 
 _MOST_FILES = 50
 _COLORS = {"done": "green", "blocked": "yellow", "escalated": "yellow", "stopped": "yellow"}

@@ -1,7 +1,13 @@
 """`team start` and `team status`."""
 
+from functools import partial
+
 import typer
 
+from runner.app import App, NewTask
+from runner.base.errors import UsageError
+from runner.cli.arguments import open_task, read_task
+from runner.cli.chart import print_status
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
@@ -11,13 +17,13 @@ from runner.cli.common import (
     PolicyName,
     Task,
     TaskId,
+    commands,
     examples,
-    open_task,
-    read_task,
 )
-from runner.errors import UsageError
+from runner.cli.driving import drive
+from runner.cli.summary import finish
 
-app = typer.Typer()
+app = commands()
 team_app = typer.Typer(help="Teams of runs under an executive.", no_args_is_help=True)
 app.add_typer(team_app, name="team")
 
@@ -35,15 +41,9 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Start an executive, which hires as it needs, and wait for its report."""
-    from runner.cli.driving import drive
-    from runner.cli.summary import finish
-    from runner.record.model import TaskRequest
-    from runner.settings import load_settings
-    from runner.team.work import work_as_team
 
-    settings = load_settings()
-    request = TaskRequest("team", read_task(objective), settings.agent(agent).name, policy, budget, model)
-    finish(drive(settings, lambda driver: driver.start(request, work_as_team)), as_json)
+    new = NewTask("team", read_task(objective), agent, policy, budget, model)
+    finish(drive(partial(App().start, new)), as_json)
 
 
 @team_app.command(
@@ -51,7 +51,6 @@ def start(
 )
 def status(task_id: TaskId, as_json: Json = False) -> None:
     """Draw a team's chart, with each member's health and spend."""
-    from runner.cli.chart import print_status
 
     state = open_task(task_id).state()
     if state.request.kind != "team":

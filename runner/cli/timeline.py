@@ -5,10 +5,16 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Json, TaskId, examples, open_task, print_json, say
-from runner.errors import UsageError
+from runner.base.errors import UsageError
+from runner.cli.arguments import open_task
+from runner.cli.common import Json, TaskId, commands, examples, print_json, say
+from runner.cli.timeline_text import print_timeline
+from runner.timeline.build import build_timeline
+from runner.timeline.excerpt import DOCUMENT
+from runner.timeline.export import write_timeline
+from runner.timeline.summary import summary
 
-app = typer.Typer()
+app = commands()
 
 
 @app.command(epilog=examples("covey show 3f9a1c", "covey show 3f9a1c --unfold", "covey show 3f9a1c --json"))
@@ -20,10 +26,6 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a task's timeline: its runs, its policy, and every egress, guard and approval decision."""
-    from runner.cli.timeline_text import print_timeline
-    from runner.service.timeline.build import build_timeline
-    from runner.service.timeline.excerpt import DOCUMENT
-    from runner.service.timeline.summary import summary
 
     record = open_task(task_id)
     if as_json:
@@ -39,7 +41,6 @@ def timeline(
     as_json: Json = False,
 ) -> None:
     """Write a task's timeline as one self-contained HTML file."""
-    from runner.service.timeline.export import write_timeline
 
     if str(html) == "-":
         raise UsageError("The timeline is written to a file. Give its name, such as night.html.")

@@ -6,14 +6,14 @@ Every line of a run starts with its margin, so that nothing a run wrote can pass
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runner.base.text import one_line
 from runner.cli.common import say
-from runner.record.model import Approval, ChangeLists, Check, TaskState
-from runner.service.timeline import words
-from runner.service.timeline.decisions import Egress
-from runner.service.timeline.diff import split_diff
-from runner.service.timeline.model import Block, Gap, Step, Timeline
-from runner.team.chart import Row
-from runner.text import one_line
+from runner.store.events.decisions import Egress
+from runner.store.task_state import Approval, ChangeLists, Check, TaskState
+from runner.teams.chart import Row
+from runner.timeline import words
+from runner.timeline.diff import split_diff
+from runner.timeline.parts import Block, Gap, Step, Timeline
 
 _COLORS = {"good": "green", "live": "cyan", "warn": "yellow", "bad": "red", "add": "green", "del": "red"}
 _LINES_OF_A_RESULT = 12

@@ -1,1 +1,1 @@
-"""What people write in files, as models."""
+"""The settings, and the other files that people write."""

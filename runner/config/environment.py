@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
+from runner.config.fields import STRICT, Misplaced, Port, Text, Timeout, listed, suggestion
 from runner.config.reserved import GATE_PORTS, GATE_PORTS_TAKEN, Variables
-from runner.fields import STRICT, Misplaced, Port, Text, Timeout, listed, suggestion
 
 SHIPPED_PORTS = {"postgresql": 5432, "redis": 6379}
 MAX_TOOLS = 200

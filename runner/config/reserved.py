@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from runner.fields import Misplaced, Value, Variable
+from runner.config.fields import Misplaced, Value, Variable
 
 # High and odd, to stay clear of the ports that a project's own tests listen on.
 PROXY_PORT, GATEWAY_PORT, ACTION_PORT = GATE_PORTS = range(18701, 18704)

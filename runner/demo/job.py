@@ -3,8 +3,8 @@
 import json
 import re
 
-from runner.demo.model import ScriptedModel
 from runner.demo.script import Reply, Request, action, bash, call, say
+from runner.demo.scripted_api import ScriptedModel
 
 BRANCH = "fix/discount-rounding"
 TASK = (
@@ -34,10 +34,10 @@ def script_job(model: ScriptedModel) -> None:
     script_fix(model)
 
 
-def script_fix(model: ScriptedModel) -> None:
+def script_fix(model: ScriptedModel, assignment: str = ASSIGNMENT) -> None:
     """The sub-run's half."""
     model.on(
-        ASSIGNMENT,
+        assignment,
         say("CLAUDE.md asks for a test run before any change.") + bash("make test"),
         call("Read", file_path=f"{_CHECKOUT}/shop/cart.py") + bash("cat shop/floats.py"),
         say("The discount goes through a float and is cut off. Money here is whole cents, rounded half up.")

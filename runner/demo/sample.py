@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from runner.errors import TargetError
+from runner.base.errors import TargetError
 
 FILES = {
     "CLAUDE.md": """\

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from runner.demo import job
-from runner.demo.model import ScriptedModel
 from runner.demo.script import Reply, Request, action, bash, fail, say
+from runner.demo.scripted_api import ScriptedModel
 
 OBJECTIVE = "Get the shop ready for its release: correct discounts, a README, and a look at its tests."
 

@@ -4,10 +4,10 @@ import posixpath
 from fnmatch import fnmatchcase
 from typing import Any
 
-from runner.checkout.git import split_nul
-from runner.checkout.model import Checkout
-from runner.errors import UsageError
-from runner.tomlfile import TomlFile, parse_toml, require_small, to_text
+from runner.base.errors import UsageError
+from runner.base.tomlfile import TomlFile, parse_toml, require_small, to_text
+from runner.checkout.core.git import split_nul
+from runner.checkout.core.layout import Checkout
 
 _FOLDERS = (".covey", ".devcontainer", "requirements", "tests", "test")
 

@@ -10,18 +10,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from runner.checkout.access import copy_git_dir, open_top, share_top
+from runner.base.errors import RefusedError
+from runner.base.processes import run_process
+from runner.base.removal import remove_tree
+from runner.base.text import one_line
 from runner.checkout.build import write_private
-from runner.checkout.changes import compute_changes
-from runner.checkout.git import join_nul
-from runner.checkout.manifest import MANIFEST, copy_manifest, read_manifest, write_manifest
-from runner.checkout.model import Checkout
-from runner.checkout.removal import remove_tree
-from runner.checkout.trees import ABSENT, SUBMODULE, differences, parents_of
-from runner.errors import RefusedError
-from runner.processes import run_process
-from runner.sandbox.mounts import own_directory
-from runner.text import one_line
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.core.access import copy_git_dir, open_top, share_top
+from runner.checkout.core.git import join_nul
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.manifest import MANIFEST, copy_manifest, read_manifest, write_manifest
+from runner.checkout.core.trees import ABSENT, SUBMODULE, differences, parents_of
+from runner.wall.mounts import own_directory
 
 _COPY_SECONDS = 3600
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.checkout.model import SANDBOX_HOME
+from runner.base.errors import UsageError
+from runner.base.text import one_line
+from runner.checkout.core.layout import SANDBOX_HOME
 from runner.config.environment import EnvironmentKeys
 from runner.environments.baseline import BaselineFiles, dig
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
 from runner.environments.guess import Guess
 from runner.environments.python import guess_python
 from runner.environments.versions import LANGUAGES, pinned
-from runner.errors import UsageError
-from runner.text import one_line
 
 
 @dataclass

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from runner.checkout.model import SANDBOX_HOME
+from runner.checkout.core.layout import SANDBOX_HOME
 from runner.environments.baseline import BaselineFiles, dig
 from runner.environments.guess import Guess
 from runner.environments.versions import pinned

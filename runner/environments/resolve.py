@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runner.checkout.model import Checkout
+from runner.base.errors import UsageError
+from runner.base.tomlfile import Key, dotted, read_toml
+from runner.checkout.core.layout import Checkout
 from runner.claude.inventory import Executable, scan_harness
 from runner.config.environment import EnvironmentKeys
+from runner.config.fields import explain_error
+from runner.config.settings import Settings
 from runner.environments.baseline import BaselineFiles
 from runner.environments.detect import detect
-from runner.environments.model import FILE, PARTS, Environment, Origin
-from runner.errors import UsageError
-from runner.fields import explain_error
-from runner.settings import Settings
-from runner.tomlfile import Key, dotted, read_toml
+from runner.environments.environment import FILE, PARTS, Environment, Origin
 
 _Layer = tuple[EnvironmentKeys, Callable[[Key], Origin]]
 

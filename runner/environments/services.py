@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from runner.base.errors import UsageError
 from runner.config.environment import Service
 from runner.config.reserved import PROXY_PORT
-from runner.environments.model import Environment
-from runner.errors import UsageError
+from runner.environments.environment import Environment
 from runner.policy.hosts import join_authority
-from runner.policy.model import Forward
+from runner.policy.tables import Forward
 
 
 @dataclass(frozen=True)

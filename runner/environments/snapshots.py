@@ -1,6 +1,5 @@
 """What preparing leaves behind. A run gets a copy or a read-only mount of it, and so cannot change it."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -10,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.checkout.files import flocked, flocked_while_wanted, read_record, write_record
-from runner.checkout.removal import remove_tree
-from runner.errors import RefusedError, UsageError
-from runner.state import StateDir
+from runner.base.errors import RefusedError, UsageError
+from runner.base.locks import flocked, flocked_unless_stopped
+from runner.base.removal import remove_tree
+from runner.base.state import StateDir
+from runner.base.stored import read_record, write_record
 
 _RECORD = "snapshot.json"
 
@@ -31,11 +31,11 @@ class Snapshot:
         return cls(state.snapshots / f"{kind}-{key}")
 
     def locked(self) -> AbstractContextManager[int]:
-        return flocked_while_wanted(self._lock_file)
+        return flocked_unless_stopped(self._lock_file)
 
     def is_locked(self) -> bool:
         try:
-            with flocked(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with flocked(self._lock_file, wait=False):
                 return False
         except BlockingIOError:
             return True
@@ -74,7 +74,7 @@ class Snapshot:
     @contextmanager
     def _unused(self) -> Iterator[None]:
         try:
-            with flocked(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with flocked(self._lock_file, wait=False):
                 yield
         except BlockingIOError:
             raise RefusedError("A task is using it.") from None

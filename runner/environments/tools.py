@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from runner.checkout.untrusted import read_file
+from runner.base.nofollow import read_file
 from runner.config.reserved import is_reserved
 
 TOOLS_DIR = "/opt/covey"

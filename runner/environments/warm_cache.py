@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from runner.checkout.model import Checkout
-from runner.checkout.removal import remove_tree
+from runner.base.removal import remove_tree
+from runner.checkout.core.layout import Checkout
 from runner.environments.copies import copy_tree, is_real
 from runner.environments.snapshots import Snapshot
-from runner.sandbox.mounts import own_directory
+from runner.wall.mounts import own_directory
 
 _CACHES = (".cache", ".cargo/registry", ".m2/repository", ".gradle/caches")
 # Installing copies what it needs out of these, so each checkout would only carry it twice.

@@ -1,8 +1,9 @@
 """The built-in actions and their params, for checking rules without loading the actions."""
 
+import re
 from functools import lru_cache
 
-FORGES = ("gitlab", "github")
+from runner.config.forges import FORGES
 
 _SHARED = {
     "checkout": ("project", "ref", "fresh"),
@@ -19,10 +20,11 @@ _READ = ("project", "number", "source_branch", "skip_comments")
 ACTIONS: dict[str, tuple[str, ...]] = {
     **{f"{system}:{name}": params for system in ("git", *FORGES) for name, params in _SHARED.items()},
     **{f"{forge}:{name}": params for forge in FORGES for name, params in _ISSUES.items()},
-    "gitlab:create_merge_request": _CREATE,
-    "gitlab:read_merge_request": _READ,
-    "github:create_pull_request": _CREATE,
-    "github:read_pull_request": _READ,
+    **{
+        f"{forge}:{verb}_{kind.request}": params
+        for forge, kind in FORGES.items()
+        for verb, params in (("create", _CREATE), ("read", _READ))
+    },
     "dev:agent": ("cwd", "task", "max_turns", "model"),
     "dev:check": ("cwd",),
     "covey:wiki_search": ("query",),
@@ -65,6 +67,6 @@ def names_of(action: str, forge: str | None) -> tuple[str, ...]:
     if system in ("git", *FORGES) and verb in _SHARED:
         names += [f"{other}:{verb}" for other in ("git", *([forge] if forge else FORGES))]
     elif system in FORGES and forge:
-        own = verb.replace("_merge_", "_pull_") if forge == "github" else verb.replace("_pull_", "_merge_")
+        own = re.sub("|".join(kind.request for kind in FORGES.values()), FORGES[forge].request, verb)
         names.append(f"{forge}:{own}")
     return tuple(dict.fromkeys(names))

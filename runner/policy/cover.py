@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
+from runner.config.forges import FORGES
 from runner.policy import globs
-from runner.policy.catalog import ACTIONS, FORGES, is_bridged, names_of
+from runner.policy.catalog import ACTIONS, is_bridged, names_of
 from runner.policy.guards import Call, condition_globs, names_action
-from runner.policy.model import Guard
+from runner.policy.tables import Guard
 
 _MAX_PIECES = 512
 # The project's forge matters only to the actions that have aliases.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal, get_args
 
-from runner.credentials import masked
+from runner.base.credentials import masked
+from runner.base.units import format_duration, format_size
 from runner.policy import globs
 from runner.policy.cover import Calls, is_covered, matched_by
 from runner.policy.egress import decide_address, destination, winning_rule
 from runner.policy.guards import Call, decide_guard, strictness
 from runner.policy.hosts import as_address, join_authority
-from runner.policy.model import MAX_TURNS, EgressRule, Guard, Policy, RunKind, Section, forwards_of
-from runner.units import format_duration, format_size
+from runner.policy.tables import MAX_TURNS, EgressRule, Guard, Policy, RunKind, Section, forwards_of
 
 
 @dataclass(frozen=True)

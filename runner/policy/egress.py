@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Literal
 
+from runner.base.text import one_line
 from runner.policy.hosts import Address, as_address, join_authority, normalise_host, split_authority
-from runner.policy.model import EgressRule
-from runner.text import one_line
+from runner.policy.tables import EgressRule
 
 DEFAULT_PORTS = (443, 80)
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from runner.config.fields import Misplaced, as_text, listed
 from runner.config.reserved import GATE_PORTS, GATE_PORTS_TAKEN
-from runner.fields import Misplaced, as_text, listed
 from runner.policy.hosts import as_address, join_authority, normalise_host, split_authority
 
 _ENTRY = re.compile(r"(?:([a-z][a-z0-9+.-]*)://)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from runner.policy.catalog import FORGES, HELD_WITH, has_project, names_of
+from runner.config.forges import FORGES
+from runner.policy.catalog import HELD_WITH, has_project, names_of
 from runner.policy.globs import matches
-from runner.policy.model import Effect, Guard
+from runner.policy.tables import Effect, Guard
 
 
 @dataclass(frozen=True)

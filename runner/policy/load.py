@@ -7,13 +7,13 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from runner.errors import UsageError
-from runner.fields import explain_error, suggestion, unknown_key
-from runner.locate import anchored
+from runner.base.errors import UsageError
+from runner.base.state import shipped
+from runner.base.tomlfile import Key, TomlFile, dotted, merged, read_toml
+from runner.config.fields import explain_error, suggestion, unknown_key
+from runner.config.locate import anchored
 from runner.policy.hosts import join_authority
-from runner.policy.model import Forward, Policy, Section, forwards_of
-from runner.state import shipped
-from runner.tomlfile import Key, TomlFile, dotted, merged, read_toml
+from runner.policy.tables import Forward, Policy, Section, forwards_of
 
 _MAX_EXTENDS = 8
 # These lists add up over `extends`, so a policy cannot drop a guard that it inherits.

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
-from runner.errors import RefusedError
+from runner.base.errors import RefusedError
 from runner.policy.egress import covers, winning_rule
 from runner.policy.globs import common
 from runner.policy.load import load_policy
-from runner.policy.model import (
+from runner.policy.tables import (
     Budget,
     EgressRule,
     Guard,
@@ -21,7 +21,7 @@ from runner.policy.model import (
 )
 
 if TYPE_CHECKING:
-    from runner.settings import Agent, Settings
+    from runner.config.settings import Agent, Settings
 
 FLAG = "--policy"
 

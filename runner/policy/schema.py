@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from runner.fields import is_internal
-from runner.policy.model import Policy
+from runner.config.fields import is_internal
+from runner.policy.tables import Policy
 
 
 def policy_schema() -> dict[str, Any]:

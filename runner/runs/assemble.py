@@ -3,19 +3,19 @@
 import hashlib
 from pathlib import Path
 
-from runner.checkout.model import FORCE_ADDED, Checkout
+from runner.checkout.core.layout import FORCE_ADDED, Checkout
 from runner.checkout.workspace import Workspace
 from runner.claude.launch import Launch, base_env, launch
 from runner.config.reserved import ACTION_PORT
-from runner.gates.credential import find_credential, placeholder_env
-from runner.runs.clients import client_files
+from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
-from runner.runs.environment import CA_BUNDLE, build_environment, ca_bundle
 from runner.runs.launcher import launcher
-from runner.runs.layout import CHECKOUT, Source, mount_table
 from runner.runs.spec import Command, RunSpec
-from runner.sandbox.mounts import own_directory
-from runner.sandbox.spec import Gate, Mount, SandboxSpec, sandbox_user
+from runner.wall.clients import client_files
+from runner.wall.environment import CA_BUNDLE, build_environment, ca_bundle
+from runner.wall.layout import CHECKOUT, Source, mount_table
+from runner.wall.mounts import own_directory
+from runner.wall.spec import Gate, Mount, SandboxSpec, sandbox_user
 
 # Only the sub-run's git knows which ignored files were force-added. The host reads this as an untrusted hint.
 _THEN_LIST_FORCE_ADDED = (
@@ -29,7 +29,7 @@ _THEN_LIST_FORCE_ADDED = (
 def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, Launch]:
     """The sandbox, and how its program starts. Prepares directories on the host, so it blocks."""
     settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
-    image = task.engine.image(around.image or settings.image)
+    image = task.backend.image(around.image or settings.image)
     if spec.step == "tools":
         program, mounts = _program(spec, Path()), list[Mount]()
     else:

@@ -1,20 +1,21 @@
 """The check that the host runs: a project's own command, on a fresh copy with exactly the listed changes."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from runner.checkout.changes import Changes, compute_changes
-from runner.checkout.model import Checkout
-from runner.checkout.trees import some
+from runner.base.errors import UsageError
+from runner.base.threads import entered, in_thread
+from runner.base.units import format_duration
+from runner.checkout.changes.lists import Changes, compute_changes
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.trees import some
 from runner.environments import copies
-from runner.environments.model import FILE, Environment
+from runner.environments.environment import FILE, Environment
 from runner.environments.paths import is_test, needs_setup
-from runner.errors import UsageError
-from runner.record.model import Check
 from runner.runs.prepare import NotPrepared, Preparation
 from runner.runs.run import run
 from runner.runs.setup import Setup
-from runner.runs.stopping import entered, in_thread
-from runner.units import format_duration
+from runner.store.events.task import CheckEnded
+from runner.store.task_state import Check
 
 _MOST_TESTS = 200
 
@@ -48,7 +49,7 @@ async def check_checkout(preparation: Preparation, setup: Setup) -> Check:
         baseline_passed = await _baseline_passes(preparation, setup, changes, check) if own else False
         check = replace(check, baseline_passed=baseline_passed)
     check = replace(check, changed_tests=tuple(filter(is_test, own))[:_MOST_TESTS])
-    task.record.log.append("check_ended", **asdict(check))
+    task.record.log.append(CheckEnded(check=check))
     return check
 
 

@@ -4,20 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.checkout.model import Checkout
+from runner.checkout.core.layout import Checkout
 from runner.checkout.workspace import Workspace
-from runner.policy.model import Policy
-from runner.record.budget import Budget
-from runner.record.recording import Recording
-from runner.record.store import TaskRecord
-from runner.sandbox.spec import Engine, sandbox_user
-from runner.settings import Agent, Settings
+from runner.config.settings import Agent, Settings
+from runner.policy.tables import Policy
+from runner.store.budget import Budget
+from runner.store.events.task import CheckoutOpened, Notice
+from runner.store.recording import Recording
+from runner.store.tasks import TaskRecord
+from runner.wall.backend import Backend
+from runner.wall.spec import sandbox_user
 
 
 @dataclass(frozen=True)
 class TaskContext:
     settings: Settings
-    engine: Engine
+    backend: Backend
     agent: Agent
     policy: Policy
     record: TaskRecord
@@ -37,12 +39,15 @@ class TaskContext:
 
     def note_checkout(self, checkout: Checkout) -> None:
         self.record.log.append(
-            "checkout_opened", path=str(checkout.path), project=checkout.project, baseline=checkout.baseline
+            CheckoutOpened(path=str(checkout.path), project=checkout.project, baseline=checkout.baseline)
         )
+
+    def keep_traceback(self, error: Exception) -> None:
+        self.record.save_traceback(error, self.settings.secrets())
 
     def notify(self, text: str) -> None:
         """Tell the user something, once, and keep it in the record."""
         if text not in self.record.fold().notices:
-            self.record.log.append("notice", text=text)
+            self.record.log.append(Notice(text=text))
             if self.on_notice:
                 self.on_notice(text)

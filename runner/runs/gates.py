@@ -1,19 +1,16 @@
 """The gates of one run. Each loads its code at its first connection."""
 
-import asyncio
-import importlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from socket import socket
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from runner.base.threads import in_thread
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.runs.context import TaskContext
 from runner.runs.spec import RunSpec
-from runner.sandbox.spec import Gate
+from runner.wall.spec import Connections, Gate
 
 if TYPE_CHECKING:
-    from runner.gates.gateway import ModelGateway
+    from runner.wall.model.gateway import ModelGateway
 
 
 class RunGates:
@@ -38,22 +35,16 @@ class RunGates:
             return self._gateway.refusal or "The budget is spent."
         return None
 
-    @asynccontextmanager
-    async def _serve_proxy(self, listener: socket) -> AsyncIterator[None]:
-        from runner.gates.proxy import EgressProxy
+    async def _serve_proxy(self, connections: Connections) -> None:
+        from runner.wall.egress.proxy import EgressProxy
 
         task, spec = self._task, self._spec
-        async with EgressProxy(spec.rules.egress, task.record.log, spec.id, task.settings).serve(listener):
-            yield
+        await EgressProxy(spec.rules.egress, task.record.log, spec.id, task.settings).serve(connections)
 
-    @asynccontextmanager
-    async def _serve_gateway(self, listener: socket) -> AsyncIterator[None]:
-        await asyncio.to_thread(importlib.import_module, "runner.gates.gateway")
-        from runner.gates.gateway import ModelGateway
-
+    async def _serve_gateway(self, connections: Connections) -> None:
         task, spec = self._task, self._spec
-        self._gateway = ModelGateway(
+        gateway: type[ModelGateway] = await in_thread(resolve_name, "runner.wall.model.gateway:ModelGateway")
+        self._gateway = gateway(
             task.settings, spec.policy.models, task.budget, spec.id, task.record.log, spec.id
         )
-        async with self._gateway.serve(listener):
-            yield
+        await self._gateway.serve(connections)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from runner.base.units import format_duration
 from runner.environments.services import Listener
-from runner.sandbox.spec import FILES_DIR
-from runner.units import format_duration
+from runner.wall.spec import FILES_DIR
 
 _SCRIPT = f"{FILES_DIR}/launcher.sh"
 _FAILED = 125

@@ -10,7 +10,7 @@ from runner.claude.notices import Notices
 from runner.claude.stream import LineReader, Progress
 from runner.runs.context import TaskContext
 from runner.runs.spec import Command, RunSpec
-from runner.sandbox.spec import Sink, Streams
+from runner.wall.spec import Sink, Streams
 
 _TAIL_BYTES = 4096
 _SLICE_BYTES = 512

@@ -1,8 +1,8 @@
 """Which policy a sub-run is under."""
 
-from runner.checkout.model import Checkout
-from runner.policy.model import Policy, RunPolicy
+from runner.checkout.core.layout import Checkout
 from runner.policy.resolve import sub_policy, tighter_harness
+from runner.policy.tables import Policy, RunPolicy
 from runner.runs.context import TaskContext
 
 

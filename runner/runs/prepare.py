@@ -1,24 +1,24 @@
 """Prepares a project's environment behind the wall: first its image and its tools, then its setup."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from runner.base.errors import CoveyError, SandboxError, UsageError
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.base.threads import entered, in_thread
 from runner.environments import tools
-from runner.environments.model import Environment
+from runner.environments.environment import Environment
 from runner.environments.services import service_listeners, service_tools, service_variables
 from runner.environments.snapshots import Snapshot
-from runner.errors import CoveyError, SandboxError, UsageError
-from runner.record.model import Status
 from runner.runs.context import TaskContext
 from runner.runs.run import run
 from runner.runs.spec import Command, RunResult, RunSpec, Surroundings, new_run_id
-from runner.runs.stopping import entered, in_thread
-from runner.sandbox.mounts import own_directory
-from runner.sandbox.spec import Mount
-from runner.text import one_line
+from runner.store.task_state import Status
+from runner.wall.mounts import own_directory
+from runner.wall.spec import Mount
 
 DETECTED_SECONDS = 1200.0
 """The time limit of a step that nobody asked for."""
@@ -37,9 +37,7 @@ class NotPrepared(CoveyError):
 class Preparation:
     """The steps that come before one run. `spec` is that run's, and `around` grows as they succeed."""
 
-    def __init__(
-        self, task: TaskContext, spec: RunSpec, environment: Environment, stop: asyncio.Event
-    ) -> None:
+    def __init__(self, task: TaskContext, spec: RunSpec, environment: Environment, stop: Stop) -> None:
         self.task = task
         self.spec = spec
         self.environment = environment
@@ -112,7 +110,7 @@ class Preparation:
         return env | dict(environment.env)
 
     def _choose_image(self) -> None:
-        engine, environment = self.task.engine, self.environment
+        engine, environment = self.task.backend, self.environment
         image = engine.image(environment.image or self.task.settings.image)
         if environment.packages:
             try:

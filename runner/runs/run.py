@@ -3,51 +3,54 @@
 import asyncio
 from dataclasses import replace
 
+from runner.base.background import alongside, to_the_end
+from runner.base.errors import reason
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.claude.ending import ending, exit_error
 from runner.claude.launch import Conversation
-from runner.record.model import Status
 from runner.runs.assemble import assemble
 from runner.runs.context import TaskContext
-from runner.runs.failure import reason
 from runner.runs.gates import RunGates
 from runner.runs.launcher import launcher_error
 from runner.runs.output import Output
 from runner.runs.spec import RunResult, RunSpec
-from runner.runs.stopping import alongside
-from runner.sandbox.spec import Exit
-from runner.sandbox.waiting import to_the_end
+from runner.store.events.task import RunEnded, RunStarted
+from runner.store.task_state import Status
+from runner.wall.spec import Exit
 
 LINGER_SECONDS = 10.0
 """How long Claude Code may live on after it printed its result."""
 
 
-async def run(task: TaskContext, spec: RunSpec, stop: asyncio.Event) -> RunResult:
+async def run(task: TaskContext, spec: RunSpec, stop: Stop) -> RunResult:
     """Raises where the sandbox failed; a program that failed is a result. Cancelling it stops the run."""
-    halt = asyncio.Event()
-    return await to_the_end(_recorded(task, spec, stop, halt), halt)
+    own = Stop(stop)
+    return await to_the_end(_recorded(task, spec, own), own)
 
 
-async def _recorded(task: TaskContext, spec: RunSpec, stop: asyncio.Event, halt: asyncio.Event) -> RunResult:
+async def _recorded(task: TaskContext, spec: RunSpec, stop: Stop) -> RunResult:
     log, output = task.record.log, Output(task, spec)
     log.append(
-        "run_started",
-        run=spec.id,
-        kind=spec.label,
-        assignment=spec.assignment,
-        dir=spec.work_dir,
-        checkout=str(spec.checkout.path) if spec.checkout else None,
-        parent=spec.parent,
-        member=spec.member,
-        session=spec.program.session if isinstance(spec.program, Conversation) else None,
-        policy=spec.policy.name,
-        policy_digest=spec.policy.digest,
-        prepares=spec.prepares,
+        RunStarted(
+            run=spec.id,
+            kind=spec.label,
+            assignment=spec.assignment,
+            dir=spec.work_dir,
+            checkout=str(spec.checkout.path) if spec.checkout else None,
+            parent=spec.parent,
+            member=spec.member,
+            session=spec.program.session if isinstance(spec.program, Conversation) else None,
+            policy=spec.policy.name,
+            policy_digest=spec.policy.digest,
+            prepares=spec.prepares,
+        )
     )
     result = RunResult("stopped", error="Stopped before it started.")
     try:
         task.budget.open(spec.id, _parent_account(task, spec), None)
         if not stop.is_set():
-            result = await _in_sandbox(task, spec, output, stop, halt)
+            result = await _in_sandbox(task, spec, output, stop)
     except Exception as error:
         result = RunResult("failed", error=reason(error))
         raise
@@ -59,14 +62,15 @@ async def _recorded(task: TaskContext, spec: RunSpec, stop: asyncio.Event, halt:
 def _record_end(task: TaskContext, spec: RunSpec, output: Output, result: RunResult) -> None:
     task.budget.close(spec.id)
     task.record.log.append(
-        "run_ended",
-        run=spec.id,
-        status=result.status,
-        result=result.result,
-        error=result.error,
-        exit_code=result.exit_code,
-        turns=output.progress.turns,
-        tool_calls=output.progress.tool_calls,
+        RunEnded(
+            run=spec.id,
+            status=result.status,
+            result=result.result,
+            error=result.error,
+            exit_code=result.exit_code,
+            turns=output.progress.turns,
+            tool_calls=output.progress.tool_calls,
+        )
     )
 
 
@@ -80,26 +84,20 @@ def _parent_account(task: TaskContext, spec: RunSpec) -> str:
     return account
 
 
-async def _in_sandbox(
-    task: TaskContext, spec: RunSpec, output: Output, stop: asyncio.Event, halt: asyncio.Event
-) -> RunResult:
+async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: Stop) -> RunResult:
     gates = RunGates(task, spec)
-    sandbox, launch = await asyncio.to_thread(assemble, task, spec, gates.all())
+    sandbox, launch = await in_thread(assemble, task, spec, gates.all())
     lingered = False
-
-    async def pass_on_stop() -> None:
-        await stop.wait()
-        halt.set()
 
     async def end_lingering() -> None:
         nonlocal lingered
         await output.has_result.wait()
         await asyncio.sleep(LINGER_SECONDS)
-        lingered = not halt.is_set()
-        halt.set()
+        lingered = not stop.is_set()
+        stop.set()
 
-    async with alongside(pass_on_stop(), end_lingering()):
-        exit = await task.engine.run(sandbox, output.streams(launch), halt)
+    async with alongside(end_lingering()):
+        exit = await task.backend.run(sandbox, output.streams(launch), stop)
     output.close()
     result = replace(_result(spec, output, Exit(0) if lingered else exit), notices=tuple(output.notices))
     for notice in result.notices:

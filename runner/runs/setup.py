@@ -4,17 +4,17 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from runner.checkout.changes import compute_changes
-from runner.checkout.files import digest, read_record, write_record
-from runner.checkout.git import Git
-from runner.checkout.manifest import is_untouched
-from runner.checkout.model import Checkout
-from runner.checkout.trees import differences
+from runner.base.stored import digest, read_record, write_record
+from runner.base.threads import entered, in_thread
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.core.git import Git
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.manifest import is_untouched
+from runner.checkout.core.trees import differences
 from runner.environments import copies, warm_cache
 from runner.environments.snapshots import Snapshot
 from runner.runs.prepare import NotPrepared, Preparation
 from runner.runs.run import run
-from runner.runs.stopping import entered, in_thread
 
 # Afterwards it names the programs that are newer than itself, other than the sandbox's own relays.
 _SCRIPT = r"""

@@ -1,18 +1,16 @@
 """What goes into a run, and what comes out."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
-from socket import socket
 from typing import Literal
 
-from runner.checkout.model import Checkout
+from runner.checkout.core.layout import Checkout
 from runner.claude.launch import Conversation
 from runner.environments.services import Listener, forward_listener
-from runner.policy.model import Policy, RunKind, RunPolicy
-from runner.record.model import ChangeLists, Check, RunLabel, Status
-from runner.sandbox.spec import HOME, Mount, Sink
+from runner.policy.tables import Policy, RunKind, RunPolicy
+from runner.store.task_state import ChangeLists, Check, RunLabel, Status
+from runner.wall.spec import HOME, Mount, Serve, Sink
 
 
 def new_run_id() -> str:
@@ -61,7 +59,7 @@ class RunSpec:
     member: str | None = None
     account: str = "task"
     """Whose budget it spends."""
-    action_port: Callable[[socket], AbstractAsyncContextManager[object]] | None = None
+    action_port: Serve | None = None
     hooks: bool = False
     """Whether Claude Code reports each tool call and the end of each turn to the action port."""
     step: Literal["tools", "setup", "check"] | None = None

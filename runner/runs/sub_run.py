@@ -1,26 +1,25 @@
 """A run inside a checkout: its environment first, and the change lists and the check afterwards."""
 
-import asyncio
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from runner.checkout.changes import compute_changes, preview_diff
-from runner.checkout.lock import lock_checkout
-from runner.checkout.model import Checkout
+from runner.base.errors import CoveyError, reason
+from runner.base.stop import Stop
+from runner.base.threads import entered, in_thread
+from runner.checkout.changes.lists import compute_changes, lists_of, preview_diff
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.lock import lock_checkout
 from runner.claude.launch import Conversation
 from runner.environments.resolve import resolve_environment
 from runner.environments.services import describe
-from runner.errors import CoveyError
-from runner.record.model import ChangeLists, Check
 from runner.runs.check import check_checkout, not_run, require_check
 from runner.runs.context import TaskContext
-from runner.runs.failure import reason
-from runner.runs.lists import lists_of
 from runner.runs.prepare import NotPrepared, Preparation
 from runner.runs.run import run
 from runner.runs.setup import Setup
 from runner.runs.spec import RunResult, RunSpec
-from runner.runs.stopping import entered, in_thread
+from runner.store.events.task import ChangesListed, CheckEnded
+from runner.store.task_state import ChangeLists, Check
 
 MAX_DIFF_BYTES = 1 << 20
 
@@ -36,11 +35,11 @@ with their results, and what is still open.
 
 def locked(task: TaskContext, checkout: Checkout) -> AbstractAsyncContextManager[object]:
     """The checkout's lock. Raises CheckoutBusy while another sub-run or a commit holds it."""
-    return entered(lock_checkout(checkout, task.engine.reap))
+    return entered(lock_checkout(checkout, task.backend.reap))
 
 
 async def run_in_checkout(
-    task: TaskContext, spec: RunSpec, stop: asyncio.Event, check: bool | None = False
+    task: TaskContext, spec: RunSpec, stop: Stop, check: bool | None = False
 ) -> RunResult:
     """The caller holds the checkout's lock. However the run ends, its lists are recorded.
 
@@ -68,7 +67,7 @@ async def run_in_checkout(
     return replace(result, changes=changes, notices=(*dict.fromkeys(preparation.notices), *result.notices))
 
 
-async def check_in_checkout(task: TaskContext, spec: RunSpec, stop: asyncio.Event, *, asked: bool) -> Check:
+async def check_in_checkout(task: TaskContext, spec: RunSpec, stop: Stop, *, asked: bool) -> Check:
     """The check alone. `asked` says that a person wants it. The caller holds the checkout's lock."""
     assert spec.checkout
     preparation = await _preparation(task, spec, stop, asked=asked)
@@ -82,11 +81,11 @@ async def _check(preparation: Preparation, *, furnish: bool) -> Check:
         return await check_checkout(preparation, await _prepare(preparation, furnish=furnish))
     except NotPrepared as error:
         check = not_run(preparation, await in_thread(compute_changes, preparation.spec.checkout), str(error))
-        preparation.task.record.log.append("check_ended", **asdict(check))
+        preparation.task.record.log.append(CheckEnded(check=check))
         return check
 
 
-async def _preparation(task: TaskContext, spec: RunSpec, stop: asyncio.Event, *, asked: bool) -> Preparation:
+async def _preparation(task: TaskContext, spec: RunSpec, stop: Stop, *, asked: bool) -> Preparation:
     checkout, trust = spec.checkout, asked or spec.policy.sub.harness == "full"
     assert checkout
     environment = await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
@@ -127,7 +126,5 @@ def _record_changes(task: TaskContext, checkout: Checkout) -> ChangeLists:
     except (CoveyError, OSError) as error:
         changes = ChangeLists(problems=(f".: the changes could not be listed: {reason(error)}",))
     if runs:
-        task.record.write_ending(
-            lambda: task.record.log.append("changes_listed", run=runs[-1], **asdict(changes))
-        )
+        task.record.write_ending(lambda: task.record.log.append(ChangesListed(run=runs[-1], changes=changes)))
     return changes

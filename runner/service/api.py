@@ -1,23 +1,22 @@
 """The JSON API, the health endpoint and the metrics. The web application's middleware guards them."""
 
-import asyncio
 from typing import TypeVar, get_args
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from runner.errors import UsageError
+from runner.app import NewTask
+from runner.base.errors import UsageError
+from runner.base.text import one_line
+from runner.base.threads import in_thread
 from runner.policy.load import shipped_names
-from runner.record import approvals
-from runner.record.model import Status, TaskRequest
-from runner.record.store import TaskRecord, TaskStore
-from runner.results import approval_fields, task_row
 from runner.service.heartbeats import beats
 from runner.service.loop import Loop
-from runner.service.submit import submit
-from runner.service.web.listing import GROUPS, Filter, TaskIndex
-from runner.text import one_line
+from runner.store.listing import GROUPS, Filter, TaskIndex
+from runner.store.results import approval_fields, task_row
+from runner.store.task_state import Status
+from runner.store.tasks import TaskRecord, TaskStore
 
 
 class _Body(BaseModel):
@@ -70,7 +69,7 @@ class Api:
         return web.json_response({"status": status}, status=200 if status == "ok" else 503)
 
     async def _metrics(self, _request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(_metrics, self._loop)
+        body = await in_thread(_metrics, self._loop)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _list(self, request: web.Request) -> web.Response:
@@ -86,52 +85,55 @@ class Api:
                 "before": found.older,
             }
 
-        return web.json_response(await asyncio.to_thread(page))
+        return web.json_response(await in_thread(page))
 
     async def _submit(self, request: web.Request) -> web.Response:
-        new, settings = await _parse(request, _NewTask), self._loop.settings
+        new = await _parse(request, _NewTask)
         if new.policy is not None and new.policy not in shipped_names():
             # A path would let a caller pick any file that a run has written on this host.
             raise UsageError(
                 f"Name a shipped policy ({', '.join(shipped_names())}), or an agent that has yours."
             )
-        agent = settings.agent(new.agent).name
-        asked = TaskRequest("run", new.task, agent, new.policy, new.budget_usd, new.model, new.max_turns)
-        return await _task_reply(await asyncio.to_thread(submit, settings, asked), 201)
+        asked = NewTask("run", new.task, new.agent, new.policy, new.budget_usd, new.model, new.max_turns)
+        return web.json_response(task_row(await in_thread(self._loop.app.submit, asked)), status=201)
 
     async def _show(self, request: web.Request) -> web.Response:
-        return await _task_reply(self._store.open(request.match_info["task"]), 200)
+        return await _task_reply(await self._open(request), 200)
 
     async def _stop(self, request: web.Request) -> web.Response:
-        record, body = self._store.open(request.match_info["task"]), await _parse(request, _Body)
-        await asyncio.to_thread(record.request_stop, body.by)
-        return await _task_reply(record, 202)
+        record, body = await self._open(request), await _parse(request, _Body)
+        return await _task_reply(await in_thread(self._loop.app.stop, record.id, body.by), 202)
 
     async def _resume(self, request: web.Request) -> web.Response:
-        record, body = self._store.open(request.match_info["task"]), await _parse(request, _Resume)
-        await asyncio.to_thread(record.request_resume, body.by, body.answer)
-        return await _task_reply(record, 202)
+        record, body = await self._open(request), await _parse(request, _Resume)
+        return await _task_reply(
+            await in_thread(self._loop.app.resume_later, record.id, body.by, body.answer), 202
+        )
+
+    async def _open(self, request: web.Request) -> TaskRecord:
+        return await in_thread(self._store.open, request.match_info["task"])
 
     async def _approvals(self, _request: web.Request) -> web.Response:
         def pending() -> list[object]:
             rows = self._index.awaiting_approval()
             return [approval_fields(self._store.open(row.id), one) for row in rows for one in row.pending]
 
-        return web.json_response(await asyncio.to_thread(pending))
+        return web.json_response(await in_thread(pending))
 
     async def _decide(self, request: web.Request) -> web.Response:
         body, approved = await _parse(request, _Decision), request.match_info["verdict"] == "approve"
 
         def decide() -> object:
-            record, found = approvals.find(self._store, request.match_info["approval"])
-            decided = approvals.decide(record, found.id, approved=approved, by=body.by, comment=body.comment)
-            return approval_fields(record, decided)
+            name = request.match_info["approval"]
+            return approval_fields(
+                *self._loop.app.decide(name, body.by, approved=approved, comment=body.comment)
+            )
 
-        return web.json_response(await asyncio.to_thread(decide))
+        return web.json_response(await in_thread(decide))
 
 
 async def _task_reply(record: TaskRecord, status: int) -> web.Response:
-    return web.json_response(task_row(await asyncio.to_thread(record.state)), status=status)
+    return web.json_response(task_row(await in_thread(record.state)), status=status)
 
 
 async def _parse(request: web.Request, model: type[B]) -> B:

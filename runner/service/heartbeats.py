@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from runner.errors import UsageError
+from runner.base.errors import UsageError
+from runner.config.settings import Agent, Heartbeat, Settings
 from runner.policy.resolve import chosen_policy
-from runner.record.events import Event, EventLog
-from runner.record.model import LIVE, TaskRequest, TaskState
-from runner.record.store import TaskRecord, TaskStore
-from runner.settings import Agent, Heartbeat, Settings
+from runner.store.events.agent import HeartbeatBackedOff, HeartbeatDue, HeartbeatStarted
+from runner.store.events.event import Event
+from runner.store.events.log import EventLog
+from runner.store.task_state import LIVE, TaskRequest, TaskState
+from runner.store.tasks import TaskRecord, TaskStore
 
 MAX_SKIPPED = 16
 _FAILURES = frozenset({"failed", "lost", "timeout", "refused", "budget_exhausted", "turns_exhausted"})
@@ -31,21 +33,25 @@ class Beat:
         return f"{self.agent.name}/{self.heartbeat.name}"
 
     @property
+    def schedule(self) -> tuple[str, str | None]:
+        return self.heartbeat.cron, self.heartbeat.timezone
+
+    @property
     def _log(self) -> EventLog:
         directory = self.settings.state.agent(self.agent.name) / "heartbeats"
         directory.mkdir(parents=True, exist_ok=True)
         return EventLog(directory / f"{self.heartbeat.name}.jsonl")
 
     def last_scheduled(self) -> float | None:
-        return next((event.at for event in reversed(self._log.read()) if event.type == "due"), None)
+        return next((event.at for event in reversed(self._log.read(HeartbeatDue))), None)
 
     def fire(self, *, by_hand: bool = False) -> TaskRecord | Skipped:
         """Queue its task, or ask for the last one to go on. A person is not held to the back-off."""
         log = self._log
         with log.claim():
-            history = log.read()
+            history = log.read(HeartbeatStarted, HeartbeatBackedOff)
             if not by_hand:
-                log.append("due")
+                log.append(HeartbeatDue())
             tasks = self._recent_tasks(history)
             if busy := next((task for task in tasks if task.status in LIVE or task.ready), None):
                 return Skipped(f"its task {busy.id} has not ended")
@@ -54,17 +60,19 @@ class Beat:
                 record.request_resume(f"heartbeat {self.name}")
                 return record
             failures = len(list(takewhile(lambda task: task.status in _FAILURES, tasks)))
-            rested = sum(event.type == "backed_off" for event in takewhile(_is_not_start, reversed(history)))
+            rested = len(
+                list(takewhile(lambda event: isinstance(event, HeartbeatBackedOff), reversed(history)))
+            )
             if not by_hand and rested < firings_to_skip(failures):
-                log.append("backed_off")
+                log.append(HeartbeatBackedOff())
                 return Skipped(f"its last {failures} tasks failed")
             record = TaskStore(self.settings.state).enqueue(self._request(tasks))
-            log.append("started", task=record.id)
+            log.append(HeartbeatStarted(task=record.id))
             return record
 
     def _recent_tasks(self, history: list[Event]) -> list[TaskState]:
         """Newest first, without those that `covey gc` has removed."""
-        ids = [event.data["task"] for event in reversed(history) if event.type == "started"]
+        ids = [event.task for event in reversed(history) if isinstance(event, HeartbeatStarted)]
         records = (TaskRecord(self.settings.state, task) for task in ids[:_REMEMBERED_TASKS])
         return [record.state() for record in records if record.exists()]
 
@@ -86,10 +94,6 @@ class Beat:
 def firings_to_skip(failures: int) -> int:
     """None after one failure, then 1, 2, 4 and so on."""
     return min(1 << (failures - 2), MAX_SKIPPED) if failures >= 2 else 0
-
-
-def _is_not_start(event: Event) -> bool:
-    return event.type != "started"
 
 
 def beats(settings: Settings) -> list[Beat]:

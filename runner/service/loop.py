@@ -5,36 +5,43 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from runner.errors import CoveyError
-from runner.logs import logger
-from runner.sandbox.spec import Engine
-from runner.sandbox.watch import require_free_disk
+from runner.app import App
+from runner.base.disk import require_free_disk
+from runner.base.errors import CoveyError
+from runner.base.logs import logger
+from runner.base.threads import in_thread
+from runner.config.settings import Settings, load_settings
 from runner.service.heartbeats import Beat, Skipped, beats
 from runner.service.queue import Queue
 from runner.service.schedule import next_due
-from runner.service.web.listing import Row, TaskIndex
 from runner.service.webhook import Webhook
-from runner.settings import Settings, load_settings
+from runner.store.listing import Row, TaskIndex
+from runner.wall.backend import Backend
 
 CATCH_UP_SECONDS = 3600
-"""A firing that was missed while the service was down is made up for, once, within this time."""
+"""A firing that was missed while the service was down or paused is made up for, once, within this time."""
 _ROUND_SECONDS = 0.5
 
 
 class Loop:
-    def __init__(self, settings: Settings, engine: Engine, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, settings: Settings, backend: Backend, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
-        self.queue = Queue(engine)
+        self.queue = Queue(backend)
         self.webhook = Webhook(settings.state.service / "webhook.json")
         self.rows: list[Row] = []
         self.problem: str | None = None
         """Why no task is being started."""
         self.draining = asyncio.Event()
-        self._engine = engine
+        self._backend = backend
         self._clock = clock
         self._index = TaskIndex(settings.state)
         self._settings_stamp = self._stamp()
         self._handled: dict[str, float] = {}
+
+    @property
+    def app(self) -> App:
+        """Under the settings as they were last read."""
+        return App(self.settings, self._backend)
 
     async def run(self) -> None:
         """Until `draining` is set."""
@@ -49,7 +56,7 @@ class Loop:
     async def round(self) -> None:
         problem = None
         try:
-            for task in await asyncio.to_thread(self._look):
+            for task in await in_thread(self._look):
                 if not self.draining.is_set():
                     self.queue.start(self.settings, task)
         except (CoveyError, OSError) as error:
@@ -69,12 +76,10 @@ class Loop:
         """The tasks to start. Bad settings, no engine or a low disk raise, and leave them queued."""
         self.rows = self._index.rows()
         if (stamp := self._stamp()) != self._settings_stamp:
-            self.settings = load_settings().model_copy(update={"state_dir": self.settings.state_dir})
+            self._take(load_settings().model_copy(update={"state_dir": self.settings.state_dir}))
             self._settings_stamp = stamp
-            # An edited schedule counts from now.
-            self._handled = dict.fromkeys(self._handled, self._clock())
             logger.info("The settings were read again")
-        self._engine.reap_orphans()
+        self._backend.reap_orphans()
         if self.draining.is_set():
             return []
         for beat in beats(self.settings):
@@ -87,8 +92,19 @@ class Loop:
                 logger.info("Heartbeat {} {}", beat.name, news)
         if ready := self.queue.startable(self.settings, self.rows):
             require_free_disk(self.settings.state.root, self.settings.min_free_disk)
-            self._engine.image(self.settings.image)
+            self._backend.image(self.settings.image)
         return ready
+
+    def _take(self, settings: Settings) -> None:
+        """An edited schedule counts from now. Any other still owes what fell due meanwhile."""
+        before, now = {beat.name: beat.schedule for beat in beats(self.settings)}, self._clock()
+        for beat in beats(settings):
+            if beat.name in self._handled:
+                same = before.get(beat.name) == beat.schedule
+                self._handled[beat.name] = (
+                    max(self._handled[beat.name], now - CATCH_UP_SECONDS) if same else now
+                )
+        self.settings = settings
 
     def _stamp(self) -> int | None:
         return self.settings.config.stat().st_mtime_ns if self.settings.config else None

@@ -4,25 +4,27 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from runner.errors import CoveyError, RefusedError
-from runner.logs import logger
-from runner.record.budget import DailyLimit
-from runner.record.model import Outcome, TaskState
-from runner.record.store import TaskRecord
-from runner.sandbox.spec import Engine
-from runner.service.web.listing import Row
-from runner.settings import Settings
-from runner.tasks.lifecycle import Driver
-from runner.wiring import work_for
+from runner.app import App
+from runner.base.errors import CoveyError, RefusedError
+from runner.base.logs import logger
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
+from runner.config.settings import Settings
+from runner.store.budget import DailyLimit
+from runner.store.listing import Row
+from runner.store.task_state import Outcome, TaskState
+from runner.store.tasks import TaskRecord
+from runner.tasks.lifecycle import Observer
+from runner.wall.backend import Backend
 
 # With less than this left of the day's limit, a task would start only to run out.
 _USEFUL_USD = 0.25
 
 
 class Queue:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._stop = asyncio.Event()
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._stop = Stop()
         self._running: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -52,18 +54,16 @@ class Queue:
         self._stop.set()
 
     async def _drive(self, settings: Settings, record: TaskRecord) -> None:
-        starts = record.fold().starts
-        driver = Driver(
-            settings, self._engine, self._stop, lambda _: logger.info("Task {} started", record.id)
-        )
+        starts = (await in_thread(record.fold)).starts
+        observer = Observer(lambda _: logger.info("Task {} started", record.id))
         try:
-            state = await driver.resume(record, work_for(record.fold().request), if_ready=True)
+            state = await App(settings, self._backend).resume(record.id, self._stop, observer, if_ready=True)
             logger.info("Task {} ended: {}", record.id, state.status)
         except Exception as error:
             if not isinstance(error, CoveyError):
                 logger.exception("Task {} broke off", record.id)
             logger.warning("Task {}: {}", record.id, error)
-            _fail_if_unstarted(record, starts, error)
+            await in_thread(_fail_if_unstarted, record, starts, error)
 
 
 def _fail_if_unstarted(record: TaskRecord, starts: int, error: Exception) -> None:

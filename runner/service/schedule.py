@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from tzlocal import get_localzone
 
-from runner.settings import Heartbeat
+from runner.config.settings import Heartbeat
 
 
 def next_due(beat: Heartbeat, after: float) -> float:

@@ -1,7 +1,6 @@
 """`covey serve` as a process: its lock, its token, its listener and its signals."""
 
 import asyncio
-import fcntl
 import os
 import secrets
 import signal
@@ -11,32 +10,34 @@ from pathlib import Path
 
 from aiohttp import web
 
-from runner.errors import RefusedError, UsageError
-from runner.gates.credential import require_credential
-from runner.logs import logger
+from runner.app import App
+from runner.base.background import alongside
+from runner.base.errors import RefusedError, UsageError
+from runner.base.locks import flocked
+from runner.base.logs import logger
+from runner.base.threads import in_thread
+from runner.config.settings import Settings
 from runner.policy.hosts import join_authority
-from runner.runs.stopping import alongside
-from runner.sandbox.docker_engine import DockerEngine
+from runner.providers.credential import require_credential
 from runner.service.api import Api
 from runner.service.loop import Loop
-from runner.service.web.app import create_app
-from runner.settings import Settings
+from runner.service.web.site import create_site
 
 _FLUSH_SECONDS = 5
 
 
-async def serve(settings: Settings, host: str, port: int, announce: Callable[[str, str], None]) -> None:
+async def serve(app: App, host: str, port: int, announce: Callable[[str, str], None]) -> None:
     """Until SIGTERM or SIGINT has drained it. `announce` gets the URL and the token once it listens."""
+    settings = app.settings
     require_credential(settings)
-    engine = DockerEngine(settings.state)
-    await asyncio.to_thread(engine.image, settings.image)
+    await in_thread(app.backend.image, settings.image)
     with _only_service(settings):
-        loop, token = Loop(settings, engine), _token(settings)
+        loop, token = Loop(settings, app.backend), _token(settings)
         listening = settings.service.model_copy(update={"host": host})
-        app = create_app(settings.model_copy(update={"service": listening}), token)
-        app.add_routes(Api(loop).routes())
+        site = create_site(app, listening, token)
+        site.add_routes(Api(loop).routes())
         _drain_on_signals(loop)
-        async with _listening(app, settings, host, port) as url, alongside(loop.webhook.deliver()):
+        async with _listening(site, settings, host, port) as url, alongside(loop.webhook.deliver()):
             announce(url, token)
             try:
                 await loop.run()
@@ -63,10 +64,9 @@ def _token(settings: Settings) -> str:
 
 @contextmanager
 def _only_service(settings: Settings) -> Iterator[None]:
-    settings.state.service.mkdir(exist_ok=True)
-    with (settings.state.service / "lock").open("a") as lock:
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(flocked(settings.state.service / "lock", wait=False))
         except BlockingIOError:
             raise RefusedError(
                 f"`covey serve` already runs on {settings.state.root}. Use that one."

@@ -10,16 +10,16 @@ from typing import Any
 import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from runner.actions.outbound import proxy_for
-from runner.checkout.files import read_record, write_record
-from runner.errors import CoveyError
-from runner.gates.trust import tls_context
-from runner.logs import logger
-from runner.record.model import LIVE
-from runner.record.store import TaskRecord
-from runner.results import task_fields
-from runner.service.web.listing import Row
-from runner.settings import Settings
+from runner.base.errors import CoveyError
+from runner.base.logs import logger
+from runner.base.stored import read_record, write_record
+from runner.base.threads import in_thread
+from runner.config.settings import Settings
+from runner.net.outbound import Outbound
+from runner.store.listing import Row
+from runner.store.results import task_fields
+from runner.store.task_state import LIVE
+from runner.store.tasks import TaskRecord
 
 _ATTEMPTS = 5
 _FAULTS = (aiohttp.ClientError, OSError, CoveyError)
@@ -46,12 +46,13 @@ class Webhook:
             settings, delivery, task, at = await self._outbox.get()
             try:
                 if url := settings.service.webhook_url:
-                    await _post(settings, url.get_secret_value(), _payload(settings, delivery, task))
+                    payload = await in_thread(_payload, TaskRecord(settings.state, task), delivery)
+                    await _post(Outbound.of(settings), url.get_secret_value(), payload)
             except _FAULTS as error:
                 # The error's own text would name the URL, which is a secret.
                 logger.warning("The webhook was not told of task {} ({})", task, type(error).__name__)
             with suppress(OSError):  # At worst, a restart tells it again.
-                write_record(self._mark, {"told": at})
+                await in_thread(write_record, self._mark, {"told": at})
             self._outbox.task_done()
 
     async def flush(self, seconds: float) -> None:
@@ -68,31 +69,31 @@ class Webhook:
                     yield at, delivery, row.id
 
 
-def _payload(settings: Settings, delivery: str, task: str) -> dict[str, Any]:
-    state = TaskRecord(settings.state, task).fold()
+def _payload(record: TaskRecord, delivery: str) -> dict[str, Any]:
+    state = record.fold()
     needs_person = state.status in {"blocked", "escalated", *LIVE}
     return {
         "id": delivery,
         "event": "needs_person" if needs_person else "ended",
         "agent": state.request.agent,
         # Chat services render this field as markup, so it holds nothing that a run wrote.
-        "text": f"covey: task {task} of {state.request.agent} "
+        "text": f"covey: task {state.id} of {state.request.agent} "
         + ("needs you" if needs_person else f"is {state.status}"),
         **task_fields(state),
     }
 
 
-async def _post(settings: Settings, url: str, payload: dict[str, Any]) -> None:
+async def _post(outbound: Outbound, url: str, payload: dict[str, Any]) -> None:
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(_FAULTS),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=wait_exponential(),
         reraise=True,
     )
-    tls = await asyncio.to_thread(tls_context, settings.ca_file)
+    tls = await in_thread(outbound.tls)
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10), raise_for_status=True) as session:
         async for attempt in retrying:
             with attempt:
-                proxy = proxy_for(settings, url)
+                proxy = outbound.proxy_for(url)
                 async with session.post(url, json=payload, ssl=tls, proxy=proxy, allow_redirects=False):
                     pass

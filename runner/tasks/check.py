@@ -1,13 +1,13 @@
 """The work of `covey check`: the project's check, with no model."""
 
-import asyncio
 from dataclasses import dataclass
 
 from runner.actions.base import Caller
 from runner.actions.dev import check_spec
-from runner.record.model import Outcome, TaskState
+from runner.base.stop import Stop
 from runner.runs.context import TaskContext
 from runner.runs.sub_run import check_in_checkout, locked
+from runner.store.task_state import Outcome, TaskState
 from runner.tasks.repos import Repo, checkout_for
 
 
@@ -15,7 +15,7 @@ from runner.tasks.repos import Repo, checkout_for
 class CheckRepo:
     repo: Repo
 
-    async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+    async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
         checkout = await checkout_for(task, self.repo, stop)
         async with locked(task, checkout):
             check = await check_in_checkout(task, check_spec(Caller(task, None), checkout), stop, asked=True)

@@ -1,18 +1,18 @@
 """The work of `covey code`: one sub-run with no outer run, under the same guards as `dev:agent`."""
 
-import asyncio
 from dataclasses import dataclass
 
 from runner.actions.base import Caller
 from runner.actions.dev import DevParams, plan_sub_run, start_folder, sub_run_spec
 from runner.actions.permission import Denied, Pending, objection
-from runner.checkout.model import Checkout
-from runner.errors import UsageError
-from runner.record.model import Outcome, TaskState
+from runner.base.errors import UsageError
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.base.threads import in_thread
+from runner.checkout.core.layout import Checkout
 from runner.runs.context import TaskContext
-from runner.runs.stopping import in_thread
+from runner.store.task_state import Outcome, TaskState
 from runner.tasks.repos import Repo, checkout_for
-from runner.text import one_line
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Code:
     repo: Repo | None = None
     """None for a resumed task, which has its checkout."""
 
-    async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+    async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
         state = task.record.fold()
         checkout = await checkout_for(task, self.repo or Repo(state.checkouts[0]), stop)
         request, caller = state.request, Caller(task, None)

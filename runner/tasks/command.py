@@ -1,15 +1,15 @@
 """The work of `covey exec`: any command in a sub-run's place."""
 
-import asyncio
 from dataclasses import dataclass
 
-from runner.record.model import Outcome, TaskState
+from runner.base.stop import Stop
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy
 from runner.runs.run import run
 from runner.runs.spec import Command, RunSpec
-from runner.sandbox.spec import HOME
+from runner.store.task_state import Outcome, TaskState
 from runner.tasks.repos import Repo, checkout_for
+from runner.wall.spec import HOME
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Exec:
     command: Command
     repo: Repo | None = None
 
-    async def __call__(self, task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+    async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
         checkout = await checkout_for(task, self.repo, stop) if self.repo else None
         spec = RunSpec(
             "sub",

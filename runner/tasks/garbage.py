@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from runner.checkout.lock import Reap
-from runner.checkout.removal import remove_tree
+from runner.base.errors import RefusedError
+from runner.base.removal import remove_tree
+from runner.base.state import StateDir
+from runner.checkout.core.lock import Reap
 from runner.checkout.workspace import Workspace, remove_mirror, unused_mirrors
+from runner.config.settings import Retention
 from runner.environments.snapshots import all_snapshots
-from runner.errors import RefusedError
-from runner.record.model import LIVE, TaskState
-from runner.record.store import TaskRecord, TaskStore
-from runner.sandbox.spec import sandbox_user
-from runner.settings import Retention
-from runner.state import StateDir
+from runner.store.task_state import LIVE, TaskState
+from runner.store.tasks import TaskRecord, TaskStore
+from runner.wall.spec import sandbox_user
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Collector:
         remove_tree(record.dir)
 
     def _check_unchanged(self, record: TaskRecord) -> None:
-        """A person may take a while to say yes."""
+        """Check again: the task may have resumed during the prompt."""
         if self.keeps(record.state()):
             raise RefusedError(f"Task {record.id} is in use again.")
 

@@ -1,6 +1,5 @@
 """An outer run: a conversation in a scratch directory, with the action port."""
 
-import asyncio
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -11,21 +10,23 @@ from runner.actions.bridge import bridged_actions
 from runner.actions.create_task import CREATE_TASK
 from runner.actions.dev import DEV_AGENT, DEV_CHECK
 from runner.actions.dispatch import Dispatcher
-from runner.actions.forges.actions import forge_actions
+from runner.actions.forge import forge_actions
 from runner.actions.git import git_actions
 from runner.actions.wiki import wiki_actions
+from runner.base.background import to_the_end
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.claude.launch import Conversation
-from runner.gates.action_port import ActionPort, Hooks
-from runner.record.model import Outcome, TaskState
-from runner.record.store import TaskRecord
 from runner.runs.context import TaskContext
 from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
-from runner.sandbox.spec import HOME
-from runner.sandbox.waiting import to_the_end
+from runner.store.task_state import Outcome, TaskState
+from runner.store.tasks import TaskRecord
 from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
 from runner.tasks.status_line import read_status
+from runner.wall.action_port import ActionPort, Hooks
+from runner.wall.spec import HOME
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Seat:
     hooks: Hooks | None = None
 
 
-async def work_alone(task: TaskContext, before: TaskState | None, stop: asyncio.Event) -> Outcome:
+async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
     """The work of `covey run`. `before` is the state that a resumed task was left in."""
     state = task.record.fold()
     warn_without_egress(task, task.policy)
@@ -54,9 +55,7 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: asyncio.
     return outcome_of(result, task.record)
 
 
-async def run_outer(
-    task: TaskContext, seat: Seat, prompt: str, stop: asyncio.Event, recap: str = ""
-) -> RunResult:
+async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: Stop, recap: str = "") -> RunResult:
     """Start the seat's conversation, or go on with it where it has had a run before."""
     state = task.record.fold()
     earlier = next(
@@ -67,7 +66,7 @@ async def run_outer(
     async with _dispatcher(caller, seat) as dispatcher:
         conversation = Conversation(
             prompt=prompt,
-            frame=await asyncio.to_thread(outer_frame, caller, dispatcher.offered(), seat.briefing),
+            frame=await in_thread(outer_frame, caller, dispatcher.offered(), seat.briefing),
             max_turns=turn_limit(task, task.policy.outer, state.request.max_turns),
             session=earlier.session if earlier and earlier.session else str(uuid.uuid4()),
             resume=earlier is not None,

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from runner.actions.base import Action, Caller
 from runner.actions.wiki import wiki_index
-from runner.record.model import Approval, TaskState
-from runner.record.store import TaskRecord
-from runner.text import one_line
-from runner.tomlfile import read_text
+from runner.base.text import one_line
+from runner.base.tomlfile import read_text
+from runner.store.events.decisions import ActionEnded
+from runner.store.task_state import Approval, TaskState
+from runner.store.tasks import TaskRecord
 
 _HAND_OVER_ROWS = 20
 
@@ -84,9 +85,9 @@ def hand_over(record: TaskRecord, member: str | None, last_words: str) -> str:
     """Where a run stood at its turn limit. The runner writes it, since the model has no turn left."""
     runs = {run.id: run for run in record.fold().runs.values() if run.member == member}
     calls = [
-        f"- {event.data['action']} ({event.data['status']}) {event.data['detail']}"
-        for event in record.log.read()
-        if event.type == "action_ended" and event.data["run"] in runs
+        f"- {call.action} ({call.status}) {call.detail}"
+        for call in record.log.read(ActionEnded)
+        if call.run in runs
     ]
     lines = ["Hand-over: the run reached its turn limit.", *calls[-_HAND_OVER_ROWS:]]
     for run in runs.values():

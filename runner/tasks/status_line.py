@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from runner.record.model import Outcome
-from runner.text import one_line
+from runner.base.text import one_line
+from runner.store.task_state import Outcome
 
 # Models wrap the line in code ticks, a fence or bold marks.
 _MARK = re.compile(r"[`*_]{0,3}COVEY_STATUS[`*_]*(:?)[`*_\s]*(?:json\s+)?", re.IGNORECASE)

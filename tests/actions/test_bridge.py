@@ -7,9 +7,13 @@ from pathlib import Path
 import pytest
 
 from runner.actions.bridge import bridged_actions
-from runner.errors import TargetError
+from runner.actions.bridge_client import START_SECONDS
+from runner.base.background import alongside
+from runner.base.errors import TargetError
+from tests.support.clock import skip_ahead
 from tests.support.covey_fixtures import wait_for
 from tests.support.forge_agent import perform, settings_with
+from tests.support.sandboxes import eventually
 
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_tickets.py")
 TOKEN = "tickets-token-93b1d6c2"
@@ -114,10 +118,14 @@ async def test_servers_that_do_not_start_are_reported_and_the_rest_work(bridge, 
 
 
 async def test_a_server_that_never_answers_is_given_up_and_stopped(bridge, notices, tmp_path, monkeypatch):
-    monkeypatch.setattr("runner.actions.bridge_client.START_SECONDS", 0.5)
     monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.5)
     silent = {"command": "sh", "args": ["-c", f"echo $$ > {tmp_path}/pid; exec sleep 60"]}
-    async with bridge(silent=silent) as actions:
+
+    async def give_up_once_it_runs():
+        await eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        skip_ahead(START_SECONDS)
+
+    async with alongside(give_up_once_it_runs()), bridge(silent=silent) as actions:
         assert actions == []
     assert "no answer within" in notices[0]
     assert not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}")

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from runner.demo.model import action, bash, say
+from runner.demo.scripted_api import action, bash, say
 from tests.support.forge_fixtures import only_gitlab
 from tests.support.forge_server import TOKEN, Note
 from tests.support.git import git

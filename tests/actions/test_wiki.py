@@ -7,8 +7,8 @@ import pytest
 
 from runner.actions.wiki import wiki_actions, wiki_index
 from runner.actions.wiki_files import MAX_PAGE_BYTES, MAX_PAGES
-from runner.errors import RefusedError, UsageError
-from runner.sandbox.spec import sandbox_user
+from runner.base.errors import RefusedError, UsageError
+from runner.wall.spec import sandbox_user
 from tests.support.forge_agent import caller_of, perform, settings_with
 
 

@@ -2,12 +2,13 @@ from unittest.mock import Mock
 
 from runner.actions.create_task import CREATE_TASK
 from runner.actions.dev import DEV_AGENT, DEV_CHECK
-from runner.actions.forges.actions import forge_actions
+from runner.actions.forge import forge_actions
 from runner.actions.git import git_actions
 from runner.actions.wiki import wiki_actions
-from runner.policy.catalog import ACTIONS, FORGES
-from runner.settings import Project
-from runner.team.actions import Desk
+from runner.config.forges import FORGES
+from runner.config.settings import Project
+from runner.policy.catalog import ACTIONS
+from runner.teams.actions import Desk
 
 
 def test_the_catalog_that_rules_are_checked_against_is_the_real_actions():

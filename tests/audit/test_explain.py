@@ -1,7 +1,7 @@
 from runner.audit.explain import explain_connection
-from runner.gates.own_ports import OwnPorts
+from runner.config.settings import load_settings
 from runner.policy.load import load_policy
-from runner.settings import load_settings
+from runner.wall.egress.own_ports import OwnPorts
 from tests.support.origin import echo, live_proxy, raw_origin
 
 

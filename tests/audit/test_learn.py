@@ -2,9 +2,10 @@ import tomllib
 from pathlib import Path
 
 from runner.audit.learn import learn
-from runner.gates.egress_log import OTHERS
-from runner.record.model import TaskRequest
-from runner.record.store import TaskStore
+from runner.store.task_state import TaskRequest
+from runner.store.tasks import TaskStore
+from runner.wall.egress.egress_log import OTHERS
+from tests.support import stored_events
 
 
 def test_the_lines_learnt_from_a_run_let_its_requests_pass(covey):
@@ -27,7 +28,7 @@ def test_the_lines_learnt_from_a_run_let_its_requests_pass(covey):
 def test_refusals_are_told_apart_by_section_and_by_what_would_cure_them(state):
     with TaskStore(state).begin(TaskRequest("run", "A task")) as record:
         for run, kind in (("o", "outer"), ("s", "setup")):
-            record.log.append("run_started", run=run, kind=kind, policy="p")
+            stored_events.write(record.log, "run_started", run=run, kind=kind, policy="p")
         for run, host, port, cause, rule in [
             ("o", "a.test", 443, "unlisted", None),
             ("s", "a.test", 443, "unlisted", None),
@@ -39,7 +40,7 @@ def test_refusals_are_told_apart_by_section_and_by_what_would_cure_them(state):
             ("s", OTHERS, 0, "unlisted", None),
         ]:
             fields = {"host": host, "port": port, "cause": cause, "rule": rule, "allowed": cause is None}
-            record.log.append("egress", run=run, reason="Why.", **fields)
+            stored_events.write(record.log, "egress", run=run, reason="Why.", **fields)
     assert [(row.section, row.host, row.count, row.line, row.before) for row in learn(record)] == [
         ("outer", "a.test", 1, '"a.test"', None),
         ("sub", "a.test", 2, '{ host = "a.test", ports = [22, 443] }', None),

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import pytest
 
+from runner.app import backend_for
 from runner.audit import prove as proving
 from runner.audit.prove_checks import CHECKS, Evidence, Row, judge, parse_answers
 from runner.audit.prove_report import Proof
-from runner.gates import route
+from runner.backends.docker import container
+from runner.config.settings import load_settings
 from runner.policy.egress import decide_egress
-from runner.policy.model import EgressRule, Policy
+from runner.policy.tables import EgressRule, Policy
 from runner.runs import assemble, run
-from runner.sandbox import container
-from runner.sandbox.spec import HOME, Mount
-from runner.settings import load_settings
+from runner.wall.egress import route
+from runner.wall.spec import HOME, Mount
 
 
 def test_every_check_holds_in_the_real_sandboxes_and_nothing_is_left_behind(covey, engine, monkeypatch):
@@ -37,7 +38,7 @@ def test_every_check_holds_in_the_real_sandboxes_and_nothing_is_left_behind(cove
 @pytest.fixture
 def red_rows(state, image):
     async def prove():
-        proof = await proving.prove(load_settings(), "default")
+        proof = await proving.prove(load_settings(), backend_for, "default")
         assert not proof.ok
         return {(row.run, row.check): row.evidence for row in proof.rows if not row.ok}
 

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from runner.checkout.apply import apply_changes
-from runner.checkout.changes import compute_changes
-from runner.checkout.trees import Conflict
-from runner.errors import CoveyError
+from runner.base.errors import CoveyError
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.core.trees import Conflict
+from runner.checkout.publish.apply import apply_changes
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import FILES, LINES, fingerprint
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from runner.checkout.changes import compute_changes, make_patch
-from runner.errors import RefusedError
-from runner.sandbox.docker_engine import DockerEngine
-from runner.sandbox.spec import Mount
+from runner.backends.docker.backend import DockerBackend
+from runner.base.errors import RefusedError
+from runner.checkout.changes.lists import compute_changes, make_patch
+from runner.wall.spec import Mount
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import Site
 from tests.support.sandboxes import PATH, run
@@ -167,7 +167,7 @@ def played(tmp_path_factory, image):
         mounts += [Mount(checkout.path, inside, True), Mount(checkout.git_dir, f"{inside}/.git", True)]
         script += f"echo {name}; (cd {inside}; {CASES[name].script})\n"
     script = script.replace("MARKER", f"{site.root}/marker").replace("OUTSIDE", f"{site.root}/outside")
-    engine = DockerEngine(site.state)
+    engine = DockerBackend(site.state)
     result = asyncio.run(
         run(engine, script, image=image, mounts=tuple(mounts), env={"PATH": PATH, "HOME": "/tmp"})
     )

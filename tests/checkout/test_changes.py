@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runner.checkout import limits
-from runner.checkout.changes import compute_changes, make_patch, preview_diff
-from runner.checkout.removal import remove_tree
+from runner.base.removal import remove_tree
+from runner.checkout.changes.lists import compute_changes, make_patch, preview_diff
+from runner.checkout.core import limits
 from tests.support.git import git, write_files
 from tests.support.git_site import lists, python
 
@@ -76,7 +76,7 @@ def test_whatever_stands_in_the_place_of_git_has_no_effect(site, make):
 
 UNPRIVILEGED = """
 import json, os, pathlib, sys
-from runner.checkout.changes import compute_changes
+from runner.checkout.changes.lists import compute_changes
 from runner.checkout.workspace import Workspace
 from tests.support.git_site import Site
 site = Site(pathlib.Path(sys.argv[1]))

@@ -1,8 +1,8 @@
 import pytest
 
-from runner.checkout.commit import plan_commit, push_commit
-from runner.checkout.trees import Conflict
-from runner.errors import CoveyError, RefusedError, TargetError
+from runner.base.errors import CoveyError, RefusedError, TargetError
+from runner.checkout.core.trees import Conflict
+from runner.checkout.publish.commit import plan_commit, push_commit
 from tests.support.git import git, push_files, write_files
 from tests.support.git_site import LINES
 
@@ -11,7 +11,7 @@ from tests.support.git_site import LINES
 def remote(site):
     remote = site.repo(name="shop.git", bare=True)
     git(remote, "config", "receive.fsckObjects", "true")
-    site.configure({"shop": {"url": str(remote), "author": "Night Shift <night@example.com>"}})
+    site.configure({"shop": {"url": str(remote), "author": "Night MemberRun <night@example.com>"}})
     return remote
 
 
@@ -34,7 +34,7 @@ def test_a_commit_holds_the_planned_files_with_modes_links_and_bytes_intact(site
     assert list(plan.paths) == differing(remote) == ["b.txt", "link", "run"]
     assert (
         git(remote, "log", "-1", "--format=%H %P %an %s", "fix")
-        == f"{commit} {checkout.baseline} Night Shift -m Größe"
+        == f"{commit} {checkout.baseline} Night MemberRun -m Größe"
     )
     assert git(remote, "ls-tree", "--format=%(objectmode) %(objectsize)", "fix", "link", "run").split(
         "\n"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.checkout.changes import compute_changes
-from runner.errors import RefusedError
+from runner.base.errors import RefusedError
+from runner.checkout.changes.lists import compute_changes
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import lists
 

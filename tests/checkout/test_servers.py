@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from runner.checkout.changes import compute_changes
-from runner.checkout.source import probe
-from runner.checkout.submodules import submodule_source
-from runner.errors import CoveyError, TargetError
+from runner.base.errors import CoveyError, TargetError
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.sources.lookup import probe
+from runner.checkout.sources.submodules import submodule_source
 from tests.support.git import git, push_files, write_files
 from tests.support.git_server import TOKEN, git_server, ssh_server
 from tests.support.git_site import FILES, lists
@@ -98,9 +98,9 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(site, http, http
     assert {request["password"] for request in https.requests() if "moved" in request["path"]} == {""}
 
 
-def test_checkout_and_push_work_over_ssh_and_only_with_a_known_host(site, tmp_path_factory):
+def test_checkout_and_push_work_over_ssh_and_only_with_a_known_host(site, backend, tmp_path_factory):
     remote = site.repo(name="shop.git", bare=True)
-    with ssh_server(tmp_path_factory.mktemp("ssh")) as server:
+    with ssh_server(backend, tmp_path_factory.mktemp("ssh"), remote) as server:
         table = {"url": f"{server.origin}{remote}", "ssh_key": server.key}
         site.configure({"shop": table | {"known_hosts": server.known_hosts}})
         checkout = site.checkout("shop")

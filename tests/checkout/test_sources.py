@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from runner.checkout.apply import apply_changes
-from runner.checkout.changes import compute_changes
-from runner.checkout.source import default_branch, probe
-from runner.errors import UsageError
+from runner.base.errors import UsageError
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.publish.apply import apply_changes
+from runner.checkout.sources.lookup import default_branch, probe
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import FILES, fingerprint, lists
 

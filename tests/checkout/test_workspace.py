@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runner.checkout.lock import CheckoutBusy, lock_checkout
-from runner.checkout.mirror import keeping_mirrors, remove_mirror, unused_mirrors
+from runner.base.errors import CoveyError, RefusedError, UsageError
+from runner.checkout.core.lock import CheckoutBusy, lock_checkout
+from runner.checkout.sources.mirror import keeping_mirrors, remove_mirror, unused_mirrors
 from runner.checkout.workspace import find_checkout
-from runner.errors import CoveyError, RefusedError, UsageError
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import fingerprint, lists, python
 
@@ -168,9 +168,9 @@ def test_a_second_holder_is_refused_while_other_checkouts_stay_free(site):
 
 HOLDER = """
 import pathlib, sys
-from runner.checkout.lock import lock_checkout
+from runner.checkout.core.lock import lock_checkout
 from runner.checkout.workspace import find_checkout
-from runner.state import StateDir
+from runner.base.state import StateDir
 with lock_checkout(find_checkout(StateDir(pathlib.Path(sys.argv[1])), sys.argv[2]), print):
     print("held", flush=True)
     sys.stdin.read()

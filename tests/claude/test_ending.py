@@ -7,8 +7,8 @@ import pytest
 
 from runner.claude.ending import Ending, ending, exit_error
 from runner.claude.stream import Progress
-from runner.demo.model import bash, call, fail, hold, say
-from runner.sandbox.spec import Exit
+from runner.demo.scripted_api import bash, call, fail, hold, say
+from runner.wall.spec import Exit
 from tests.support.claude import conversation
 from tests.support.sandboxes import eventually
 

@@ -9,7 +9,7 @@ import json
 import pytest
 
 from runner.claude.notices import Notices
-from runner.demo.model import bash, call, say
+from runner.demo.scripted_api import bash, call, say
 from tests.support.claude import Bench
 from tests.support.harness import prompt_file
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from runner.claude.launch import MANAGED_SETTINGS
-from runner.demo.model import bash, call, fail, say
+from runner.demo.scripted_api import bash, call, fail, say
 from tests.support.claude import REPO, SCRATCH, hooks, mark, server
 from tests.support.harness import FILES, heard, use_everything
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from runner.demo.model import bash, call, say
+from runner.demo.scripted_api import bash, call, say
 from tests.support.claude import REPO, as_files, hooks, mark, server
 from tests.support.git import commit_files, make_repo
 from tests.support.harness import FILES, INSTRUCTIONS, MARKERS, heard, prompt_file, use_everything

@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from runner.base.errors import UsageError
 from runner.claude.launch import launch
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT
-from runner.demo.model import action, bash, call, say
-from runner.errors import UsageError
+from runner.demo.scripted_api import action, bash, call, say
 from tests.support.claude import REPO, conversation, relay
 from tests.support.harness import prompt_file
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from runner.claude.ending import ending
 from runner.claude.stream import KEPT_BYTES, MAX_DEPTH, MAX_LINE_BYTES, LineReader, Progress
 from runner.claude.transcript import Text, ToolCall, ToolResult, steps
-from runner.sandbox.spec import Exit
+from runner.wall.spec import Exit
 
 RESULT = b'{"type": "result"}\n'
 fuzz = settings(max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck))

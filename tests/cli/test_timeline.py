@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runner.text import printable
+from runner.base.text import printable
 from tests.support import timelines
 
 

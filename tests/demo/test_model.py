@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from runner.demo.model import ScriptedModel, action, bash, fail, hold, say
+from runner.demo.scripted_api import ScriptedModel, action, bash, fail, hold, say
 
 
 def user(content):

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.support import stored_events
 from tests.support.covey_fixtures import wait_for
 from tests.support.engine_relay import engine_relay
 from tests.support.faults import SEED, SOAK, quick
@@ -142,7 +143,7 @@ def test_a_push_under_way_at_a_stop_is_recorded_truly_and_before_the_end(scene, 
 
     check("stopped")
 
-    events = scene.record.log.read()
+    events = stored_events.stored(scene.record.log)
     (push,) = (
         event.data for event in events if event.type == "action_ended" and "commit" in event.data["action"]
     )

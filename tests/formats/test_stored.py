@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from runner.checkout.model import load_checkouts
-from runner.checkout.pushes import pushes_of
-from runner.record.recording import RecordingCursor, run_of
-from runner.record.store import TaskStore
+from runner.checkout.core.layout import load_checkouts
+from runner.checkout.publish.pushes import pushes_of
+from runner.store.recording import RecordingCursor, run_of
+from runner.store.tasks import TaskStore
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from runner.demo.script import action, say
 from runner.policy.load import load_policy
-from runner.record.ledger import DailyLimit, to_usd
+from runner.store.ledger import DailyLimit, to_usd
 from tests.support.git import git
 
 HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from runner.policy.egress import covers, decide_address, decide_egress
-from runner.policy.model import EgressRule
+from runner.policy.tables import EgressRule
 
 RULES = [EgressRule(host="x.test"), EgressRule(host="*.y.test"), EgressRule(host="xn--bcher-kva.test")]
 

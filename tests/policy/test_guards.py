@@ -5,7 +5,7 @@ import pytest
 from runner.policy import globs
 from runner.policy.guards import Call, decide_guard, is_offered
 from runner.policy.load import load_policy, shipped_names
-from runner.policy.model import Guard
+from runner.policy.tables import Guard
 
 
 def rule(effect, action, **when):

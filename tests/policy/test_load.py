@@ -5,11 +5,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from runner.errors import UsageError
+from runner.base.errors import UsageError
+from runner.base.state import shipped
 from runner.policy.load import load_policy, shipped_names
-from runner.policy.model import Policy
 from runner.policy.schema import policy_schema
-from runner.state import shipped
+from runner.policy.tables import Policy
 
 DOCUMENTED = re.findall(
     r"```toml\n(version = 1.*?)```", (Path(__file__).parents[2] / "docs/policies.md").read_text(), re.DOTALL

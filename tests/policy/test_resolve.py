@@ -1,10 +1,10 @@
 import pytest
 
-from runner.errors import RefusedError, UsageError
+from runner.base.errors import RefusedError, UsageError
+from runner.config.settings import load_settings
 from runner.policy.egress import decide_egress
 from runner.policy.guards import Call, decide_guard
 from runner.policy.resolve import sub_policy, task_policy, tighter_harness
-from runner.settings import load_settings
 
 SHOP = '[projects.shop]\nurl = "shop"\npolicy = "project.toml"\n'
 

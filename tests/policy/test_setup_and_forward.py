@@ -2,12 +2,12 @@
 
 import pytest
 
-from runner.errors import RefusedError, UsageError
+from runner.base.errors import RefusedError, UsageError
+from runner.config.settings import load_settings
 from runner.policy.diff import diff
 from runner.policy.guards import Call, decide_guard
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
-from runner.settings import load_settings
 
 FORWARD = 'sub.egress = [{ host = "db.test", ports = [5432], forward = 5432 }]'
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import pytest
 import trustme
 
+from runner.config.locate import config_path
+from runner.config.settings import load_settings
 from runner.demo.script import action, bash, call, say
-from runner.locate import config_path
-from runner.settings import load_settings
 from tests.support.environment_fixtures import FILE, sh
 from tests.support.git import git, make_repo, write_files
 from tests.support.origin import http_origin

@@ -10,10 +10,10 @@ from runner.claude import launch
 from runner.claude.launch import Launch
 from runner.demo.script import bash, say
 from runner.policy.load import load_policy
-from runner.record.recording import Recording, RecordingCursor
 from runner.runs import run
 from runner.runs.output import Output
 from runner.runs.spec import RunSpec
+from runner.store.recording import Recording, RecordingCursor
 from tests.support.git import commit_files, make_repo
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from runner.record.model import Outcome
+from runner.config.settings import Agent, Heartbeat, Settings
 from runner.service.heartbeats import Skipped, find_beat
-from runner.settings import Agent, Heartbeat, Settings
+from runner.store.task_state import Outcome
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from runner.config.settings import Heartbeat
 from runner.service.schedule import next_due
-from runner.settings import Heartbeat
 
 
 def firings(cron, start, count):

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from runner.demo import job
 from runner.demo.script import action, bash, hold, say
-from runner.record.store import TaskStore
+from runner.store.tasks import TaskStore
 from tests.support.covey_fixtures import wait_for
 from tests.support.git import git
 from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes

@@ -5,6 +5,11 @@ import shutil
 import threading
 
 import pytest
+from aiohttp import web
+
+from runner.app import App
+from runner.config.settings import load_settings
+from runner.service.web.site import create_site
 
 TOKEN = "a-token-for-the-tests"
 
@@ -42,11 +47,6 @@ def page(browser):
 @pytest.fixture
 def pages_url(state):
     """The pages alone, with no queue behind them, so that a test's tasks stay as it wrote them."""
-    from aiohttp import web
-
-    from runner.service.web.app import create_app
-    from runner.settings import load_settings
-
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
@@ -55,7 +55,9 @@ def pages_url(state):
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result(60)
 
     async def start():
-        runner = web.AppRunner(create_app(load_settings(), TOKEN), access_log=None)
+        runner = web.AppRunner(
+            create_site(App(load_settings()), load_settings().service, TOKEN), access_log=None
+        )
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         return runner

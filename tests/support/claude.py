@@ -4,17 +4,19 @@ import asyncio
 import json
 import os
 import uuid
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
+from runner.base.background import alongside
+from runner.base.stop import Stop
 from runner.claude.ending import ending
 from runner.claude.launch import Conversation, launch
 from runner.claude.stream import LineReader, Progress
 from runner.config.reserved import GATEWAY_PORT
-from runner.runs.environment import build_environment
-from runner.sandbox.mounts import own_directory
-from runner.sandbox.spec import HOME, Exit, Gate, Mount, SandboxSpec, Streams, sandbox_user
+from runner.wall.environment import build_environment
+from runner.wall.mounts import own_directory
+from runner.wall.spec import HOME, Exit, Gate, Mount, SandboxSpec, Streams, sandbox_user
 from tests.support.git import make_repo, write_files
 from tests.support.sandboxes import Capture
 
@@ -50,10 +52,10 @@ def relay(port, url):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
-    @asynccontextmanager
-    async def serve(listener):
-        with closing(await asyncio.start_unix_server(connect, sock=listener)):
-            yield
+    async def serve(connections):
+        async with alongside() as background:
+            async for connection in connections:
+                background.start(connect(*await asyncio.open_connection(sock=connection)))
 
     return Gate(f"relay-{port}", port, serve)
 
@@ -152,5 +154,5 @@ class Bench:
             **changes,
         )
         out, err, reader = Capture(), Capture(), LineReader()
-        exit = await self.engine.run(spec, Streams(out, err, stdin()), stop or asyncio.Event())
+        exit = await self.engine.run(spec, Streams(out, err, stdin()), stop or Stop())
         return Outcome(exit, reader.feed(bytes(out.data)) + reader.close(), err.data.decode())

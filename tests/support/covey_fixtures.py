@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import stored_events
+
 COMMAND = str(Path(sys.executable).with_name("covey"))
 API_KEY = "sk-ant-test-5c1d0e7a9b3f4d62"
 
@@ -20,6 +22,16 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "what the test waits for never happened"
         time.sleep(0.1)
     return value
+
+
+def inside(covey, policy, script):
+    done = covey("exec", "--policy", policy, "--", "bash", "-ec", script)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def decisions(covey):
+    return covey.events(covey.json("ls")[0]["task"], "egress")
 
 
 class Covey:
@@ -76,9 +88,13 @@ class Covey:
 
     def events(self, task, kind):
         """The data of each event of that type."""
-        from runner.record.store import TaskStore
+        from runner.store.tasks import TaskStore
 
-        return [event.data for event in TaskStore(self.state).open(task).log.read() if event.type == kind]
+        return [
+            event.data
+            for event in stored_events.stored(TaskStore(self.state).open(task).log)
+            if event.type == kind
+        ]
 
     def close(self):
         for process in self._started:

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from contextlib import contextmanager, suppress
 
-from runner.sandbox.daemon import engine_address, socket_path
+from runner.backends.docker.daemon import engine_address, socket_path
 
 
 class EngineRelay(socketserver.ThreadingUnixStreamServer):

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from runner.backends.docker.container import NAME_LABEL, STATE_LABEL
+from runner.backends.docker.daemon import Daemon
+from runner.base.errors import UsageError
+from runner.base.state import StateDir
 from runner.demo.script import say
-from runner.errors import UsageError
-from runner.record.store import TaskStore
-from runner.sandbox.container import NAME_LABEL, STATE_LABEL
-from runner.sandbox.daemon import Daemon
-from runner.state import StateDir
+from runner.store.tasks import TaskStore
+from tests.support import stored_events
 from tests.support.covey_fixtures import COMMAND, wait_for
 
 SOAK = os.environ.get("COVEY_SOAK") == "1"
@@ -210,7 +211,7 @@ class Scene:
 
 
 def _of(record, kind):
-    return [event.data for event in record.log.read() if event.type == kind]
+    return [event.data for event in stored_events.stored(record.log) if event.type == kind]
 
 
 def _check_no_lock(state):

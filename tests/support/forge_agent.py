@@ -1,8 +1,8 @@
 """Calls actions as an agent does, with real settings but no run around them."""
 
 from runner.actions.base import Caller
+from runner.config.settings import Settings
 from runner.runs.context import TaskContext
-from runner.settings import Settings
 
 
 def settings_with(tmp_path, **values):
@@ -12,7 +12,7 @@ def settings_with(tmp_path, **values):
 
 def caller_of(settings):
     task = TaskContext(
-        settings, engine=None, agent=settings.agent(), policy=None, record=None, recording=None, budget=None
+        settings, backend=None, agent=settings.agent(), policy=None, record=None, recording=None, budget=None
     )
     return Caller(task, run=None)
 

@@ -25,7 +25,7 @@ class ForgeAgent:
         )
 
     async def __call__(self, verb, **params):
-        from runner.actions.forges.actions import forge_actions
+        from runner.actions.forge import forge_actions
 
         caller = caller_of(self.settings)
         name = f"{self.server.name}:{verb.replace('request', self.server.noun)}"
@@ -41,7 +41,7 @@ def forge(request):
 @pytest.fixture
 def forge_agent(forge, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", TOKEN)
-    monkeypatch.setattr("runner.actions.forges.session.FIRST_PAUSE", 0)
+    monkeypatch.setattr("runner.forges.session.FIRST_PAUSE", 0)
     return ForgeAgent(forge, tmp_path)
 
 

@@ -5,16 +5,19 @@ import json
 import socket
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 from aiohttp import web
 
-from runner.gates.gateway import ModelGateway
-from runner.gates.server import serve_http
-from runner.policy.model import Models
-from runner.record.budget import Budget
-from runner.record.events import EventLog
-from runner.settings import Settings
+from runner.config.settings import Settings
+from runner.policy.tables import Models
+from runner.store.budget import Budget
+from runner.store.events.log import EventLog
+from runner.wall.http_server import serve_http
+from runner.wall.listeners import serving
+from runner.wall.model.gateway import ModelGateway
+from tests.support import stored_events
 
 KEY = "sk-ant-test-0f9e8d7c6b5a4/+31"
 OPUS = "claude-opus-5-6"
@@ -106,7 +109,7 @@ async def upstream(answer=plain, count=None):
 
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    async with serve_http(listener, handle, max_body=64 << 20):
+    async with serving((partial(serve_http, handler=handle, max_body=64 << 20), listener)):
         yield url, seen
 
 
@@ -146,7 +149,7 @@ class Rig:
             return Answer(reply.status, reply.headers, await reply.read())
 
     def events(self, kind):
-        return [event.data for event in self.log.read() if event.type == kind]
+        return [event.data for event in stored_events.stored(self.log) if event.type == kind]
 
     @property
     def messages(self):
@@ -163,5 +166,5 @@ async def gateway(directory, answer=plain, *, count=None, usd=None, models=None,
         settings = Settings(**{"api_key": KEY, "base_url": url + prefix, **settings})
         gate = ModelGateway(settings, models or Models(), budget, "r1", log, "r1")
         listener = unix_listener()
-        async with client_of(listener) as client, gate.serve(listener):
+        async with client_of(listener) as client, serving((gate.serve, listener)):
             yield Rig(gate, budget, log, client, seen)

@@ -1,6 +1,5 @@
-"""Real git servers on loopback: git http-backend in a container, and the host's sshd."""
+"""Real git servers on loopback: git http-backend and sshd, each in a container."""
 
-import getpass
 import json
 import shutil
 import socket
@@ -73,29 +72,35 @@ class SshServer:
 
 
 @contextmanager
-def ssh_server(root: Path):
-    """Lets the current user in with a key of its own."""
+def ssh_server(backend, root: Path, served: Path):
+    """Lets one key in, to the repositories below `served`."""
+    from testcontainers.core.container import DockerContainer
+
     for name in ("host key", "user key"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", root / name], check=True)
     (root / "sshd_config").write_text(
         f'HostKey "{root}/host key"\nAuthorizedKeysFile "{root}/user key.pub"\n'
         "StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nAcceptEnv GIT_PROTOCOL\n"
     )
-    if getpass.getuser() == "root":
-        Path("/run/sshd").mkdir(exist_ok=True)  # sshd wants it for privilege separation.
+    owner = f"{root.stat().st_uid}:{root.stat().st_gid}"
+    (root / "passwd").write_text(f"git:*:{owner}::/:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     (root / "known hosts").write_text(f"[127.0.0.1]:{port} {(root / 'host key.pub').read_text()}")
     log = root / "sshd.log"
     options = ["-D", "-E", log, "-f", root / "sshd_config", "-o", f"ListenAddress=127.0.0.1:{port}"]
-    with subprocess.Popen([shutil.which("sshd") or "/usr/sbin/sshd", *options, "-o", "PidFile=none"]) as sshd:
-        try:
-            _wait_for(lambda: log.exists() and "listening" in log.read_text(), log.read_text)
-            yield SshServer(
-                f"ssh://{getpass.getuser()}@127.0.0.1:{port}", root / "user key", root / "known hosts"
-            )
-        finally:
-            sshd.terminate()
+    container = (
+        DockerContainer(backend.with_packages(backend.image(None), ["openssh-server"], print).name)
+        .with_kwargs(network_mode="host", user=owner, entrypoint=["/usr/sbin/sshd"])
+        .with_volume_mapping(str(root), str(root), "rw")
+        .with_volume_mapping(str(served), str(served), "rw")
+        .with_volume_mapping(str(root / "passwd"), "/etc/passwd")
+        .with_tmpfs_mount("/run/sshd", "mode=755")
+        .with_command([*map(str, options), "-o", "PidFile=none"])
+    )
+    with container:
+        _wait_for(lambda: log.exists() and "listening" in log.read_text(), container.get_logs)
+        yield SshServer(f"ssh://git@127.0.0.1:{port}", root / "user key", root / "known hosts")
 
 
 def _wait_for(condition, log):

@@ -6,12 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runner.checkout.changes import compute_changes
-from runner.checkout.commit import plan_commit, push_commit
-from runner.checkout.source import source_for
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.publish.commit import plan_commit, push_commit
+from runner.checkout.sources.lookup import source_for
 from runner.checkout.workspace import Workspace
-from runner.sandbox.spec import sandbox_user
-from runner.settings import Project, Settings
+from runner.config.settings import Project, Settings
+from runner.wall.spec import sandbox_user
 from tests.support.git import make_repo
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))

@@ -2,7 +2,7 @@
 
 import json
 
-from runner.demo.model import bash, call, say
+from runner.demo.scripted_api import bash, call, say
 from tests.support.claude import REPO, hooks, mark, server
 
 PLUGIN = ".claude/skills/bundle"

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.demo.model import ScriptedModel
+from runner.demo.scripted_api import ScriptedModel
 
 
 @pytest.fixture

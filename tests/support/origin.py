@@ -11,10 +11,12 @@ from http.server import SimpleHTTPRequestHandler
 
 import h11
 
-from runner.gates.proxy import EgressProxy
-from runner.policy.model import EgressRule
-from runner.record.events import EventLog
-from runner.settings import Settings
+from runner.config.settings import Settings
+from runner.policy.tables import EgressRule
+from runner.store.events.log import EventLog
+from runner.wall import listeners
+from runner.wall.egress.proxy import EgressProxy
+from tests.support import stored_events
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -192,7 +194,7 @@ class LiveProxy:
         return self.clients[-1]
 
     def events(self):
-        return [event.data for event in self.log.read()]
+        return [event.data for event in stored_events.stored(self.log)]
 
 
 @asynccontextmanager
@@ -204,7 +206,9 @@ async def live_proxy(directory, rules, resolver=None, limits=None, **settings):
         listener.listen(512)
         proxy = LiveProxy(listener.getsockname(), log, [])
         try:
-            async with EgressProxy(rules, log, "r1", settings, resolver or Names(), limits).serve(listener):
+            async with listeners.serving(
+                (EgressProxy(rules, log, "r1", settings, resolver or Names(), limits).serve, listener)
+            ):
                 yield proxy
         finally:
             for client in proxy.clients:

@@ -10,14 +10,15 @@ from collections import defaultdict
 
 from runner.actions.base import Caller
 from runner.actions.dispatch import Dispatcher
-from runner.record.model import TaskRequest
-from runner.record.store import TaskStore
+from runner.config.settings import load_settings
 from runner.runs.spec import RunResult, new_run_id
-from runner.settings import load_settings
+from runner.store.task_state import TaskRequest
+from runner.store.tasks import TaskStore
 from runner.tasks.lifecycle import Driver
-from runner.team.chart import chart
-from runner.team.fold import TeamFold
-from runner.team.work import work_as_team
+from runner.teams.chart import chart
+from runner.teams.fold import TeamFold
+from runner.teams.work import work_as_team
+from tests.support import stored_events
 
 
 class Run:
@@ -101,8 +102,8 @@ class PlayedTeam:
         self.prompts = defaultdict(list)
         self._folder = folder
         monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
-        monkeypatch.setattr("runner.team.shift.run_outer", self._run)
-        monkeypatch.setattr("runner.team.work._TICK_SECONDS", 0.01)
+        monkeypatch.setattr("runner.teams.member_run.run_outer", self._run)
+        monkeypatch.setattr("runner.teams.work._TICK_SECONDS", 0.01)
 
     def start(self, policy="[budget]\nusd = 10", **players):
         """A player is a coroutine function, a last message or a RunResult. `name-2` plays as `name_2`."""
@@ -128,7 +129,9 @@ class PlayedTeam:
 
     def finals(self):
         names = {row.id: name for name, row in self.rows.items()}
-        reports = [event.data for event in self.record.log.read() if event.type == "member_reported"]
+        reports = [
+            event.data for event in stored_events.stored(self.record.log) if event.type == "member_reported"
+        ]
         return sorted(names[report["member"]] for report in reports if report["final"])
 
     def _drive(self, begin):
@@ -143,12 +146,14 @@ class PlayedTeam:
         self.prompts[name].append(prompt)
         run = Run(task, seat, prompt, len(self.prompts[name]))
         log = task.record.log
-        log.append("run_started", run=run.id, kind="outer", member=seat.member, session=session_of(seat))
+        stored_events.write(
+            log, "run_started", run=run.id, kind="outer", member=seat.member, session=session_of(seat)
+        )
         player = self._players[name.replace("-", "_")]
         result = await _until_stopped(player(run), stop) if callable(player) else player
         result = RunResult("done", result) if isinstance(result, str) else result
         ending = {"status": result.status, "result": result.result, "error": result.error}
-        log.append("run_ended", run=run.id, turns=1, tool_calls=0, **ending)
+        stored_events.write(log, "run_ended", run=run.id, turns=1, tool_calls=0, **ending)
         return result
 
 

@@ -7,8 +7,8 @@ import tarfile
 from urllib.parse import urljoin
 from urllib.request import urlopen
 
-from runner.audit.package_tools import ask_tools
-from runner.sandbox import debian
+from runner.install import debian
+from runner.install.package_tools import ask_tools
 
 
 def from_pypi(folder, name, version):

@@ -1,11 +1,11 @@
 """Runs shell scripts in real sandboxes, below the level of policies and runs."""
 
 import asyncio
-from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
-from runner.sandbox.container import STATE_LABEL
-from runner.sandbox.spec import Gate, SandboxSpec, Streams
+from runner.base.stop import Stop
+from runner.wall.spec import Gate, SandboxSpec, Streams
+from tests.support.inspectors import INSPECTORS
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -35,7 +35,7 @@ class Result:
 
 class Running:
     def __init__(self, engine, script, *, image=None, stdin=None, stdout=None, **changes):
-        self.out, self.err, self.stop = Capture(), Capture(), asyncio.Event()
+        self.out, self.err, self.stop = Capture(), Capture(), Stop()
         spec = spec_of(image or engine.image(None).name, script, **changes)
         self.task = asyncio.create_task(
             engine.run(spec, Streams(stdout or self.out, self.err, stdin), self.stop)
@@ -50,16 +50,25 @@ class Running:
         return Result(ending.code, ending.cause, self.out.data.decode(), self.err.data.decode())
 
 
+async def chunks(*parts):
+    for part in parts:
+        yield part
+
+
 async def run(engine, script, **options):
     return await Running(engine, script, **options).result()
 
 
-def containers(engine):
-    return engine.daemon.api.containers(all=True, filters={"label": f"{STATE_LABEL}={engine.state.root}"})
+def containers(backend):
+    return INSPECTORS[type(backend)](backend).living()
 
 
-def leftovers(engine):
-    return [*containers(engine), *engine.state.sandboxes.glob("*")]
+def descriptions(backend):
+    return INSPECTORS[type(backend)](backend).described()
+
+
+def leftovers(backend):
+    return [*containers(backend), *backend.state.sandboxes.glob("*")]
 
 
 async def eventually(condition):
@@ -72,15 +81,11 @@ def greeting_gate(port, word, log=None):
     """A gate that sends `word` to each caller, and notes in `log` when it is entered and left."""
     log = [] if log is None else log
 
-    def greet(_, writer):
-        writer.write(word.encode())
-        writer.close()
-
-    @asynccontextmanager
-    async def serve(listener):
+    async def serve(connections):
         log.append(f"enter {word}")
-        with closing(await asyncio.start_unix_server(greet, sock=listener)):
-            yield
+        async for connection in connections:
+            with connection:
+                connection.sendall(word.encode())
         log.append(f"leave {word}")
 
     return Gate(word, port, serve)

@@ -4,8 +4,9 @@ import json
 from collections import Counter
 
 from runner.demo.script import action, say
-from runner.record.store import TaskStore
-from runner.team.chart import chart
+from runner.store.tasks import TaskStore
+from runner.teams.chart import chart
+from tests.support import stored_events
 from tests.support.covey_fixtures import wait_for
 
 WAIT = say("Waiting.")
@@ -59,7 +60,7 @@ def times_handed(covey):
 def most_at_once(covey):
     """The most outer runs that were under way at one time."""
     running, most = set(), 0
-    for event in record_of(covey).log.read():
+    for event in stored_events.stored(record_of(covey).log):
         if event.type == "run_started" and event.data["kind"] == "outer":
             running.add(event.data["run"])
         elif event.type == "run_ended":

@@ -3,10 +3,11 @@
 import itertools
 from contextlib import contextmanager
 
-from runner.record import approvals
-from runner.record.model import Outcome, TaskRequest
-from runner.record.recording import Recording
-from runner.record.store import TaskStore
+from runner.store import approvals
+from runner.store.recording import Recording
+from runner.store.task_state import Outcome, TaskRequest
+from runner.store.tasks import TaskStore
+from tests.support import stored_events
 
 DIGEST = "sha256:" + "5d" * 32
 DIFF = """\
@@ -42,7 +43,7 @@ class Run:
         )
 
     def log(self, type, **data):
-        self.task.record.log.append(type, run=self.id, **data)
+        stored_events.write(self.task.record.log, type, run=self.id, **data)
 
     def sub(self, assignment):
         return Run(self.task, "sub", assignment, parent=self.id)
@@ -83,7 +84,9 @@ class Run:
         )
 
     def spend(self, usd):
-        self.task.record.log.append("spend_settled", id=f"{next(_numbers):x}", account=self.id, usd=usd)
+        stored_events.write(
+            self.task.record.log, "spend_settled", id=f"{next(_numbers):x}", account=self.id, usd=usd
+        )
 
     def end(self, status="done", result="", error=None, changed=(), diff=""):
         counts = {"turns": self.calls + 1, "tool_calls": self.calls}
@@ -100,7 +103,9 @@ class Task:
     def __init__(self, record):
         self.record, self.id = record, record.id
         self.recording = Recording(record.recording_path, 1 << 30)
-        record.log.append("policy_applied", policy="default", digest=DIGEST, budget_usd=10, daily_usd=None)
+        stored_events.write(
+            record.log, "policy_applied", policy="default", digest=DIGEST, budget_usd=10, daily_usd=None
+        )
 
     def run(self, kind="outer", assignment="", member=None):
         return Run(self, kind, assignment, member=member)
@@ -110,7 +115,7 @@ class Task:
         return approvals.request(self.record, str(next(_numbers)), diff, lifetime, action=action, **details)
 
     def end(self, status="done", result="", **more):
-        self.record.log.append("task_ended", **vars(Outcome(status, result, **more)))
+        stored_events.write(self.record.log, "task_ended", **vars(Outcome(status, result, **more)))
 
 
 @contextmanager
@@ -165,8 +170,8 @@ def team(state):
                 "budget_usd": grant,
                 "model": None,
             }
-            task.record.log.append("member_hired", member=member, **hire)
-            task.record.log.append("member_woken", member=member)
+            stored_events.write(task.record.log, "member_hired", member=member, **hire)
+            stored_events.write(task.record.log, "member_woken", member=member)
             task.run(member=member).spend(grant / 10)
     return task
 
@@ -191,7 +196,7 @@ def hostile(state):
         sub.end("failed", HOSTILE, HOSTILE, changed=[f"file {HOSTILE}"], diff=diff)
         harness = [{"kind": HOSTILE, "file": HOSTILE, "line": 1, "command": HOSTILE}]
         task.ask_approval(HOSTILE, diff, params={HOSTILE: [HOSTILE]}, harness=harness, reason=HOSTILE)
-        task.record.log.append("notice", text=HOSTILE)
+        stored_events.write(task.record.log, "notice", text=HOSTILE)
         outer.end(result=HOSTILE)
         task.end("escalated", HOSTILE, error=HOSTILE, question=HOSTILE)
     return task

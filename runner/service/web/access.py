@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from runner.errors import UsageError
-from runner.settings import Service
+from runner.base.errors import UsageError
+from runner.config.settings import Service
 
 SESSION_SECONDS = 30 * 86400
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})

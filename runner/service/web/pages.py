@@ -1,6 +1,5 @@
 """The pages, and the forms on them. Files are read and pages rendered in threads."""
 
-import asyncio
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,14 +9,14 @@ from urllib.parse import urlencode
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from runner.errors import NotFoundError, UsageError
-from runner.record import approvals
-from runner.record.store import TaskRecord, TaskStore
-from runner.service.timeline.build import build_timeline, run_page
-from runner.service.timeline.excerpt import SCREEN
-from runner.service.web.listing import GROUPS, PAGE_SIZE, Filter, TaskIndex
+from runner.app import App
+from runner.base.errors import NotFoundError, UsageError
+from runner.base.threads import in_thread
 from runner.service.web.responses import form, page, redirect
-from runner.state import StateDir
+from runner.store.listing import GROUPS, PAGE_SIZE, Filter, TaskIndex
+from runner.store.tasks import TaskRecord
+from runner.timeline.build import build_timeline, run_page
+from runner.timeline.excerpt import SCREEN
 
 _REDRAW_SECONDS = 10
 """Durations grow, approvals expire and runners die without a line in any file."""
@@ -26,9 +25,10 @@ Form = Mapping[str, str]
 
 
 class Pages:
-    def __init__(self, state: StateDir) -> None:
-        self._store = TaskStore(state)
-        self._index = TaskIndex(state)
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._store = app.tasks
+        self._index = TaskIndex(app.state)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -91,24 +91,20 @@ class Pages:
         return page("approvals.html", shown=shown, total=len(waiting))
 
     def _stop(self, request: web.Request, _form: Form) -> str:
-        record = self._open(request)
-        record.request_stop(_person(request))
+        record = self._app.stop(request.match_info["task"], _person(request))
         return f"/tasks/{record.id}"
 
     def _resume(self, request: web.Request, _form: Form) -> str:
-        record = self._open(request)
-        record.request_resume(_person(request))
+        record = self._app.resume_later(request.match_info["task"], _person(request))
         return f"/tasks/{record.id}"
 
     def _answer(self, request: web.Request, form: Form) -> str:
-        record = self._open(request)
-        record.request_resume(_person(request), form.get("answer", ""))
+        record = self._app.resume_later(request.match_info["task"], _person(request), form.get("answer", ""))
         return f"/tasks/{record.id}"
 
     def _decide(self, request: web.Request, form: Form, *, approved: bool) -> str:
-        record, approval = approvals.find(self._store, request.match_info["approval"])
-        comment = form.get("comment", "").strip()
-        approvals.decide(record, approval.id, approved=approved, by=_person(request), comment=comment)
+        name, comment = request.match_info["approval"], form.get("comment", "").strip()
+        record, _ = self._app.decide(name, _person(request), approved=approved, comment=comment)
         return form.get("next") or f"/tasks/{record.id}"
 
     def _open(self, request: web.Request) -> TaskRecord:
@@ -117,14 +113,14 @@ class Pages:
 
 def _view(render: Callable[[web.Request], web.Response]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return await asyncio.to_thread(render, request)
+        return await in_thread(render, request)
 
     return handle
 
 
 def _change(act: Callable[[web.Request, Form], str]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return redirect(await asyncio.to_thread(act, request, await form(request)))
+        return redirect(await in_thread(act, request, await form(request)))
 
     return handle
 

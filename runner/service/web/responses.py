@@ -8,9 +8,9 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from runner.errors import UsageError
-from runner.service.timeline.html import ICON, STYLESHEET, Templates
-from runner.text import printable
+from runner.base.errors import UsageError
+from runner.base.text import printable
+from runner.timeline.html import ICON, STYLESHEET, Templates
 
 _HERE = Path(__file__).parent
 _TEMPLATES = Templates(_HERE / "templates")

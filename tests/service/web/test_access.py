@@ -4,10 +4,11 @@ import pytest
 from aiohttp import DummyCookieJar, web
 from aiohttp.test_utils import TestClient, TestServer
 
-from runner.errors import RefusedError, TargetError, UsageError
+from runner.app import App
+from runner.base.errors import RefusedError, TargetError, UsageError
+from runner.config.settings import Service, Settings
 from runner.service.web import access
-from runner.service.web.app import create_app
-from runner.settings import Service, Settings
+from runner.service.web.site import create_site
 from tests.support import timelines
 
 TOKEN = "a-token-for-the-tests"
@@ -24,7 +25,7 @@ async def client(state):
         raise ERRORS[request.match_info["kind"]]
 
     settings = Settings(state_dir=state.root, service=Service(allowed_hosts=("covey.example.com",)))
-    app = create_app(settings, TOKEN)
+    app = create_site(App(settings), settings.service, TOKEN)
     app.add_routes([web.route("*", "/api/later", ok), web.get("/api/fail/{kind}", fail)])
     app.add_routes([web.get("/metrics", ok), web.get("/healthz", ok)])
     async with TestClient(TestServer(app), cookie_jar=DummyCookieJar()) as client:
@@ -68,7 +69,7 @@ async def test_programs_send_the_token_in_a_header_and_not_in_the_address(client
 @pytest.mark.parametrize("token", ["", " \n"])
 def test_an_empty_token_is_refused_at_start(state, token):
     with pytest.raises(UsageError, match="token is empty"):
-        create_app(Settings(state_dir=state.root), token)
+        create_site(App(Settings(state_dir=state.root)), Service(), token)
 
 
 async def test_the_link_becomes_a_strict_cookie_and_leaves_the_address(client):

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from runner.service.timeline.export import write_timeline
+from runner.timeline.export import write_timeline
 from tests.support import timelines
 from tests.support.browser_fixtures import TOKEN
 

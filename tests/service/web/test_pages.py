@@ -5,15 +5,16 @@ import shutil
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from runner.service.web.app import create_app
-from runner.settings import Settings
-from runner.text import printable
+from runner.app import App
+from runner.base.text import printable
+from runner.config.settings import Service, Settings
+from runner.service.web.site import create_site
 from tests.support import timelines
 
 
 @pytest.fixture
 async def client(state):
-    app = create_app(Settings(state_dir=state.root), "token")
+    app = create_site(App(Settings(state_dir=state.root)), Service(), "token")
     async with TestClient(TestServer(app), headers={"Authorization": "Bearer token"}) as client:
         yield client
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from runner.demo.model import action, bash, hold, say
+from runner.demo.scripted_api import action, bash, hold, say
 from tests.support.browser_fixtures import TOKEN
 from tests.support.git import git, make_repo
 

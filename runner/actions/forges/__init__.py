@@ -1,1 +1,0 @@
-"""GitLab and GitHub: one set of actions over two back ends."""

@@ -1,0 +1,185 @@
+"""Puts the parts together, and offers the operations that the command line, the API and the service share."""
+
+import shlex
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from runner.base.errors import RefusedError
+from runner.base.processes import allow_many_files
+from runner.base.state import StateDir
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
+from runner.config.locate import find_state
+from runner.config.settings import Settings, load_settings
+from runner.net.outbound import Outbound
+from runner.policy.resolve import task_policy
+from runner.policy.tables import Harness
+from runner.runs.spec import Command
+from runner.store import approvals
+from runner.store.request import change_limits, checked
+from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
+from runner.store.tasks import TaskRecord, TaskStore
+from runner.tasks.lifecycle import Driver, Observer, Work
+from runner.tasks.repos import Repo, Repos
+from runner.wall.backend import Backend
+from runner.wall.spec import Progress
+
+
+def backend_for(state: StateDir) -> Backend:
+    """The only place that picks the back end. Its library loads here, and it connects at its first use."""
+    from runner.backends.docker.backend import DockerBackend
+
+    return DockerBackend(state)
+
+
+@dataclass(frozen=True)
+class NewTask:
+    """What a person or a program asks for, before any name in it has been looked up."""
+
+    kind: TaskKind
+    text: str = ""
+    agent: str | None = None
+    policy: str | None = None
+    budget_usd: float | None = None
+    model: str | None = None
+    max_turns: int | None = None
+    harness: Harness | None = None
+    check: bool | None = None
+    repo: Repo | None = None
+    command: Command | None = None
+
+
+class App:
+    """Each part is made at its first use, so a task can be stopped even while the settings are broken."""
+
+    def __init__(self, settings: Settings | None = None, backend: Backend | None = None) -> None:
+        if settings:
+            self.settings, self.state = settings, settings.state
+        if backend:
+            self.backend = backend
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings()
+
+    @cached_property
+    def state(self) -> StateDir:
+        return find_state()
+
+    @cached_property
+    def backend(self) -> Backend:
+        return backend_for(self.state)
+
+    @property
+    def tasks(self) -> TaskStore:
+        return TaskStore(self.state)
+
+    @property
+    def repos(self) -> Repos:
+        return Repos(self.settings, lambda name: self.backend.reap(name))
+
+    async def start(
+        self, new: NewTask, stop: Stop | None = None, observer: Observer | None = None
+    ) -> TaskState:
+        """Drive a new task to its end. Wrong usage raises, and leaves no task behind."""
+        request, repo = await in_thread(self._resolve, new, stop=stop)
+        return await self._driver(stop, observer).start(request, _work(request.kind, repo, new.command))
+
+    async def resume(
+        self,
+        task: str,
+        stop: Stop | None = None,
+        observer: Observer | None = None,
+        *,
+        answer: tuple[str, str] | None = None,
+        if_ready: bool = False,
+    ) -> TaskState:
+        """Drive a queued task, or one that has ended. `answer` is a text and who gave it."""
+        record, work = await in_thread(self._resumable, task)
+        return await self._driver(stop, observer).resume(record, work, answer, if_ready=if_ready)
+
+    def submit(self, new: NewTask) -> TaskState:
+        """Queue a task for `covey serve`. An unusable policy is reported now, not in the night."""
+        request = checked(self._resolve(new)[0])
+        task_policy(self.settings, self.settings.agent(request.agent), request.policy)
+        return self.tasks.enqueue(request).state()
+
+    def resume_later(self, task: str, by: str, answer: str | None = None) -> TaskRecord:
+        """Ask `covey serve` to go on with a task."""
+        record = self.tasks.open(task)
+        record.request_resume(by, answer)
+        return record
+
+    def change_limits(self, task: str, by: str, budget_usd: float | None, max_turns: int | None) -> None:
+        change_limits(self.tasks.open(task), by, budget_usd, max_turns)
+
+    def stop(self, task: str, by: str) -> TaskRecord:
+        """Ask whoever drives the task to stop it. This does not wait."""
+        record = self.tasks.open(task)
+        record.request_stop(by)
+        return record
+
+    def decide(
+        self, approval: str, by: str, *, approved: bool, comment: str = ""
+    ) -> tuple[TaskRecord, Approval]:
+        record, found = approvals.find(self.tasks, approval)
+        return record, approvals.decide(record, found.id, approved=approved, by=by, comment=comment)
+
+    def build_image(self, base: str | None, progress: Progress) -> str:
+        self.backend.check()
+        return self.backend.build_image(base, Outbound.of(self.settings), progress)
+
+    def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
+        allow_many_files()
+        return Driver(self.settings, self.backend, stop or Stop(), observer or Observer())
+
+    def _resolve(self, new: NewTask) -> tuple[TaskRequest, Repo | None]:
+        repo = self.repos.find(new.repo) if new.repo else None
+        agent = self.settings.agent(new.agent).name if new.kind in {"run", "team"} else "default"
+        request = TaskRequest(
+            new.kind,
+            new.text,
+            agent,
+            new.policy,
+            new.budget_usd,
+            new.model,
+            new.max_turns,
+            new.harness,
+            check=new.check,
+        )
+        if new.command:
+            return replace(request, text=shlex.join(new.command.argv)), repo
+        if repo and new.kind == "check":
+            return replace(request, text=f"Check {repo.label}"), repo
+        return replace(request, folder=repo.folder if repo else ""), repo
+
+    def _resumable(self, task: str) -> tuple[TaskRecord, Work]:
+        record = self.tasks.open(task)
+        return record, _work(record.fold().request.kind)
+
+
+def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = None) -> Work:
+    """Only the code for this kind of task is loaded, so that `covey exec` starts quickly."""
+    match kind:
+        case "run":
+            from runner.tasks.outer import work_alone
+
+            return work_alone
+        case "team":
+            from runner.teams.work import work_as_team
+
+            return work_as_team
+        case "code":
+            from runner.tasks.code import Code
+
+            return Code(repo)
+        case "check" if repo:
+            from runner.tasks.check import CheckRepo
+
+            return CheckRepo(repo)
+        case "exec" if command:
+            from runner.tasks.command import Exec
+
+            return Exec(command, repo)
+        case _:
+            raise RefusedError(f"This task cannot be resumed. Run it again with `covey {kind}`.")

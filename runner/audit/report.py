@@ -1,0 +1,188 @@
+"""The whole install in one report. It names where each credential comes from, and never its value."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from runner.audit.check import check
+from runner.base.credentials import looks_secret, masked, scrubbed, without_userinfo
+from runner.base.errors import CoveyError
+from runner.config.settings import MODEL_CREDENTIALS, Agent, McpServer, Project, Settings
+from runner.environments.environment import PARTS
+from runner.policy.load import load_policy
+from runner.policy.resolve import sub_policy, task_policy
+from runner.policy.tables import Policy
+from runner.wall.backend import Backend
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+_ENGINE_MEANS = (
+    "Whoever can use the engine can mount any host path into a container: that is root on this host, or the "
+    "engine's user where it is rootless. The runner has that access. No sandbox has the engine's socket, "
+    "and no egress rule can open its port."
+)
+
+
+def audit(settings: Settings, backend: Backend) -> Json:
+    problems: list[str] = []
+    agents = [_agent(settings, agent, problems) for agent in settings.agents.values()]
+    named = [settings.policy, settings.ceiling]
+    named += [agent.policy for agent in settings.agents.values()]
+    named += [project.policy for project in settings.projects.values()]
+    policies = [_attempt(partial(load_policy, name), problems) for name in dict.fromkeys(named) if name]
+    report = {
+        "settings": str(settings.config) if settings.config else None,
+        "state_dir": str(settings.state_dir),
+        "ceiling": settings.ceiling,
+        "agents": agents,
+        "projects": [_project(project) for project in settings.projects.values()],
+        "policies": [_policy(policy, settings) for policy in policies if policy],
+        "credentials": list(_credentials(settings)),
+        "mcp": [_server(name, server) for name, server in settings.mcp.items()],
+        "outbound": {
+            "model": _origin(settings.base_url),
+            "proxy": settings.proxy and _origin(settings.proxy.get_secret_value()),
+            "webhook": settings.service.webhook_url
+            and _origin(settings.service.webhook_url.get_secret_value()),
+        },
+        "service": {"host": settings.service.host, "port": settings.service.port},
+        "retention": settings.retention.model_dump(),
+        "engine": {
+            "address": without_userinfo(_attempt(backend.address, problems) or "unknown"),
+            "means": _ENGINE_MEANS,
+        },
+        "problems": list(dict.fromkeys([*problems, *_file_problems(settings)])),
+    }
+    return dict(_redacted(report, settings.secrets()))
+
+
+def _attempt(step: Callable[[], T], problems: list[str]) -> T | None:
+    """One broken part must not hide the rest of the report."""
+    try:
+        return step()
+    except CoveyError as error:
+        problems.append(str(error))
+        return None
+
+
+def _agent(settings: Settings, agent: Agent, problems: list[str]) -> Json:
+    task = _attempt(partial(task_policy, settings, agent, None), problems)
+    projects = []
+    for name in settings.projects_of(agent):
+        sub = task and _attempt(partial(sub_policy, settings, task, name), problems)
+        facts = (
+            {"policy": sub.name, "digest": sub.digest, "harness": sub.sub.harness}
+            if sub
+            else {"policy": None}
+        )
+        projects.append({"name": name, **facts})
+    return {
+        "name": agent.name,
+        "policy": task.name if task else None,
+        "budget_usd": task.budget.usd if task else None,
+        "daily_usd": agent.daily_usd,
+        "projects": projects,
+        "mcp": list(settings.mcp if agent.mcp is None else agent.mcp),
+        "heartbeats": [beat.model_dump() for beat in agent.heartbeats],
+    }
+
+
+def _project(project: Project) -> Json:
+    shown = project.model_dump(mode="json", include={"name", "forge", "policy", "issues", *PARTS})
+    return {**shown, "url": without_userinfo(project.url)}
+
+
+def _policy(policy: Policy, settings: Settings) -> Json:
+    findings = [finding.as_json() for finding in check(policy, settings.mcp)]
+    return {"name": policy.name, "digest": policy.digest, "findings": findings}
+
+
+def _credentials(settings: Settings) -> Iterator[Json]:
+    def variable(purpose: str, name: str) -> Json:
+        return {
+            "for": purpose,
+            "source": f"variable {name}",
+            "present": bool(os.environ.get(name, "").strip()),
+        }
+
+    def setting(purpose: str, name: str) -> Json:
+        return variable(purpose, name) if os.environ.get(name) else file(purpose, settings.config)
+
+    def file(purpose: str, path: Path | None) -> Json:
+        return {"for": purpose, "source": f"file {path}", "present": bool(path and os.access(path, os.R_OK))}
+
+    held = [name for key, name in MODEL_CREDENTIALS.items() if getattr(settings, key)]
+    yield from (variable("the model", name) for name in held or ["ANTHROPIC_API_KEY"])
+    for project in settings.projects.values():
+        purpose = f"project {project.name}"
+        if project.token_env:
+            yield variable(purpose, project.token_env)
+        yield from (file(purpose, path) for path in (project.token_file, project.ssh_key) if path)
+    for name, server in settings.mcp.items():
+        purpose = f"MCP server {name}"
+        yield from (variable(purpose, key) for key in (server.token_env, *server.pass_env) if key)
+        yield from (
+            file(f"{purpose}: {key}", settings.config)
+            for key in server.env
+            if looks_secret(key, server.env[key])
+        )
+    if settings.daemon_token:
+        yield setting("covey serve", "COVEY_DAEMON_TOKEN")
+    if settings.service.webhook_url:
+        yield setting("the webhook", "COVEY_SERVICE__WEBHOOK_URL")
+    if settings.proxy and "@" in (proxy := settings.proxy.get_secret_value()):
+        names = ("COVEY_PROXY", "https_proxy", "HTTPS_PROXY")
+        source = next(
+            (name for name in names if (value := os.environ.get(name)) and proxy.endswith(value)), ""
+        )
+        yield setting("the company proxy", source)
+
+
+def _server(name: str, server: McpServer) -> Json:
+    # In `--token VALUE`, the word before a value is its name.
+    args = [_argument(before, word) for before, word in pairwise(("", *server.args))]
+    return {
+        "name": name,
+        "command": server.command and shlex.join([server.command, *args]),
+        "url": server.url and _origin(server.url),
+        "variables": [*server.env, *server.pass_env],
+    }
+
+
+def _argument(before: str, word: str) -> str:
+    if named := re.fullmatch(r"([\w-]+)(=|: ?)(?!//)(.+)", word):
+        return named[1] + named[2] + masked(named[1], named[3])
+    return masked(before if before.startswith("-") else "", word)
+
+
+def _origin(url: str) -> str:
+    """The path and the query of a URL often hold a token."""
+    parts = urlsplit(without_userinfo(url))
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _file_problems(settings: Settings) -> Iterator[str]:
+    secret = [
+        path for project in settings.projects.values() for path in (project.token_file, project.ssh_key)
+    ]
+    for path in filter(None, secret):
+        if os.path.exists(path) and path.stat().st_mode & 0o077:
+            yield f"Other users can open {path}. Run `chmod 600` on it."
+    if settings.config and settings.config.stat().st_mode & 0o002:
+        yield f"Any user can change {settings.config}, and so what the host runs. Run `chmod o-w` on it."
+
+
+def _redacted(value: Any, secrets: list[str]) -> Any:
+    """A secret may also stand where none is expected, such as in a `setup` command."""
+    if isinstance(value, dict):
+        return {key: _redacted(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, secrets) for item in value]
+    return scrubbed(value, secrets) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""What runs sandboxes. Each folder implements `wall.backend.Backend`."""

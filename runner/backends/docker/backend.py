@@ -1,0 +1,148 @@
+"""Sandboxes as Docker containers."""
+
+import os
+import signal
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from runner.backends.docker import container
+from runner.backends.docker.daemon import Daemon, engine_address
+from runner.backends.docker.directories import Directories, SandboxDirectory
+from runner.backends.docker.support import EngineInfo, engine_problem, runtime_problem
+from runner.backends.docker.watch import Watch
+from runner.base.disk import require_free_disk
+from runner.base.errors import CoveyError, UsageError
+from runner.base.state import StateDir
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
+from runner.install import recipe
+from runner.net.outbound import Outbound
+from runner.wall.backend import BackendInfo
+from runner.wall.listeners import serving
+from runner.wall.mounts import prepare_mount_points
+from runner.wall.spec import Exit, Image, Progress, SandboxSpec, Serve, Streams
+
+_NO_SECCOMP = "The engine filters no system calls. Use one with seccomp support."
+
+
+def _selinux_enforcing() -> bool:
+    try:
+        return Path("/sys/fs/selinux/enforce").read_text().strip() == "1"
+    except OSError:
+        return False
+
+
+class _Sandbox:
+    """What one run has acquired so far. Set from a thread, so that a cancellation cannot lose it."""
+
+    slot: SandboxDirectory | None = None
+    lifeline: socket.socket
+    gates: list[tuple[Serve, socket.socket]]
+    container = ""
+    may_exist = False
+
+
+class DockerBackend:
+    """Implements `Backend`."""
+
+    def __init__(self, state: StateDir) -> None:
+        self.state = state
+        self.daemon = Daemon()
+        self._directories = Directories(state, self.daemon.remove)
+
+    def describe(self) -> EngineInfo:
+        return self.daemon.describe()
+
+    def address(self) -> str:
+        return engine_address()
+
+    def check(self, runtime: str = "runc") -> BackendInfo:
+        info = self.describe()
+        problem = engine_problem(info, os.uname().release, _selinux_enforcing())
+        if problem := problem or runtime_problem(info, runtime):
+            raise UsageError(problem)
+        warnings = () if "seccomp" in info.security else (("seccomp", _NO_SECCOMP),)
+        return BackendInfo("Docker", info.version, info.address, info.kernel, warnings)
+
+    def close(self) -> None:
+        self.daemon.close()
+
+    def image(self, name: str | None) -> Image:
+        found = self._inspect(name)
+        variables = (entry.partition("=") for entry in (found.get("Config") or {}).get("Env") or ())
+        return Image(name or recipe.image_tag(), found["Id"], {key: value for key, _, value in variables})
+
+    def build_image(self, base: str | None, outbound: Outbound, progress: Progress) -> str:
+        from runner.backends.docker.image import build_image
+
+        return build_image(self.daemon, base, outbound, progress)
+
+    def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
+        from runner.backends.docker.image import add_packages
+
+        return self.image(add_packages(self.daemon, image, packages, progress))
+
+    def reap(self, name: str) -> None:
+        self._directories.reap(name)
+
+    def reap_orphans(self) -> None:
+        self._directories.reap_orphans()
+
+    async def run(self, spec: SandboxSpec, streams: Streams, stop: Stop) -> Exit:
+        sandbox = _Sandbox()
+        try:
+            await in_thread(lambda: self._create(sandbox, spec, stdin=streams.stdin is not None))
+            if stop.is_set():
+                return Exit(128 + signal.SIGTERM, "stopped")
+            async with serving(*sandbox.gates) as gates:
+                watch = Watch(self.daemon, sandbox.container, spec, self.state.root, sandbox.lifeline, gates)
+                try:
+                    ending = await watch.run(streams, stop)
+                    sandbox.may_exist = False
+                    return ending
+                finally:
+                    # Before the gates are left, so that no connection to them is still open.
+                    await in_thread(lambda: self._remove(sandbox))
+        finally:
+            await in_thread(lambda: self._release(sandbox))
+
+    def _inspect(self, name: str | None) -> dict[str, Any]:
+        if found := self.daemon.inspect_image(name or recipe.image_tag()):
+            return found
+        # On the wrong engine the image is missing too, and building it there would not help.
+        self.check()
+        if name in (None, "", recipe.image_tag()):
+            raise UsageError("The sandbox image is not built yet. Run `covey image build`.")
+        raise UsageError(f"The engine has no image {name!r}. Make one with `covey image build --from IMAGE`.")
+
+    def _create(self, sandbox: _Sandbox, spec: SandboxSpec, *, stdin: bool) -> None:
+        if not spec.argv:
+            raise UsageError("There is no command to run. Name one.")
+        self.check(spec.runtime)
+        image = self._inspect(spec.image)
+        require_free_disk(self.state.root, spec.min_free_disk)
+        slot = sandbox.slot = self._directories.claim(spec.name)
+        mounts = [*spec.mounts, *slot.furnish(spec)]
+        prepare_mount_points(mounts, spec.work_dir)
+        sandbox.lifeline = slot.listen("lifeline")
+        sandbox.gates = [(gate.serve, slot.listen(str(gate.port))) for gate in spec.gates]
+        config = container.container_config(spec, mounts, image, self.describe().cpus)
+        config["Labels"] = {container.STATE_LABEL: str(self.state.root), container.NAME_LABEL: spec.name}
+        config["OpenStdin"] = config["StdinOnce"] = stdin
+        sandbox.may_exist = True
+        sandbox.container = self.daemon.create(slot.directory.name, config)
+
+    def _remove(self, sandbox: _Sandbox) -> None:
+        if sandbox.slot and sandbox.may_exist:
+            # The error that led here is the one to report. The lifeline and the next reaping do the rest.
+            with suppress(CoveyError):
+                self.daemon.remove(sandbox.slot.directory.name)
+                sandbox.may_exist = False
+
+    def _release(self, sandbox: _Sandbox) -> None:
+        if sandbox.slot:
+            self._remove(sandbox)
+            sandbox.slot.close(container_gone=not sandbox.may_exist)

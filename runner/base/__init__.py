@@ -1,0 +1,1 @@
+"""What any part may use: errors, text, files, locks, threads and stopping."""

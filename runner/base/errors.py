@@ -1,0 +1,40 @@
+"""The errors that users see. Each message says what happened, to what, and what to do next."""
+
+import errno
+import os
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
+class CoveyError(Exception):
+    """The root of every error that covey-runner raises on purpose."""
+
+
+class UsageError(CoveyError):
+    """Wrong arguments, settings or policy, or something they name is missing."""
+
+
+class NotFoundError(UsageError):
+    """No task, run or approval has that id."""
+
+
+class RefusedError(CoveyError):
+    """The request is well formed, but a lock, a limit or a rule stands in its way."""
+
+
+class SandboxError(CoveyError):
+    """The engine or the container failed. A command that fails inside is a result, not this."""
+
+
+class TargetError(CoveyError):
+    """Git, a forge or another target system failed."""
+
+
+def reason(error: Exception) -> str:
+    """An exception, in the words that a task's record keeps."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error) or type(error).__name__
+    if error.errno in NO_ROOM:
+        return "The disk of the state directory is full. Free some space, as with `covey gc`."
+    place = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+    return f"{error.strerror}{place}."

@@ -1,0 +1,96 @@
+"""Where things lie in the state directory, and the files that ship with the package."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.base.errors import UsageError
+
+
+@dataclass(frozen=True)
+class StateDir:
+    """The directories below are siblings, so no mount source lies under a writable mount."""
+
+    root: Path
+
+    @classmethod
+    def create(cls, root: Path) -> "StateDir":
+        """Open the directory, making it if need be, for its owner alone."""
+        try:
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if root.stat().st_mode & 0o077:
+                root.chmod(0o700)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {root} as the state directory: {error.strerror}. "
+                "Set COVEY_STATE_DIR to a directory that you own."
+            ) from error
+        return cls(root.resolve())
+
+    @property
+    def tasks(self) -> Path:
+        """Per task: the event log, the recording and saved patches."""
+        return self.root / "tasks"
+
+    @property
+    def work(self) -> Path:
+        """Per task or member: its home and its checkouts."""
+        return self.root / "work"
+
+    @property
+    def mirrors(self) -> Path:
+        return self.root / "mirrors"
+
+    @property
+    def snapshots(self) -> Path:
+        """Installed tools, and what the setup of each baseline left."""
+        return self.root / "snapshots"
+
+    @property
+    def sandboxes(self) -> Path:
+        """Per living container: its sockets and read-only files."""
+        return self.root / "sandboxes"
+
+    @property
+    def sandbox_locks(self) -> Path:
+        """A file for each sandbox that is being made or removed."""
+        return self.root / "sandbox-locks"
+
+    @property
+    def demos(self) -> Path:
+        """Per `covey demo`: the sample's remote and the timeline."""
+        return self.root / "demos"
+
+    @property
+    def service(self) -> Path:
+        """The lock and the token of `covey serve`."""
+        return self.root / "service"
+
+    @property
+    def listeners(self) -> Path:
+        """An empty file for each port that `covey serve` listens on."""
+        return self.root / "listeners"
+
+    def relocated(self, checkout: str) -> str:
+        """A checkout's stored host path, as it is after the state directory was moved or restored."""
+        match checkout.split("/")[-4:]:
+            case ["work", owner, "checkouts", name]:
+                return f"{self.root}/work/{owner}/checkouts/{name}"
+        return checkout
+
+    def agent(self, name: str) -> Path:
+        """An agent's wiki, package caches and daily ledger."""
+        return self.root / "agents" / name
+
+
+def xdg_dir(variable: str, fallback: str) -> Path:
+    """Our folder in an XDG base directory. The specification ignores relative values."""
+    value = Path(os.environ.get(variable, ""))
+    return (value if value.is_absolute() else Path.home() / fallback) / "covey"
+
+
+def shipped(folder: str) -> Path:
+    """`images` or `policies`: inside the package in a wheel, beside it in a source tree."""
+    package = Path(__file__).parents[1]
+    packed = package / "data" / folder
+    return packed if packed.is_dir() else package.parent / folder

@@ -1,0 +1,44 @@
+"""Stored records in directories that only the host writes."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from runner.base.errors import UsageError
+
+VERSION = 1
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Replace the file in one step. JSON's ASCII escapes keep names that are not UTF-8."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".", delete=False) as file:
+        file.write(json.dumps({"version": VERSION, **record}))
+    os.replace(file.name, path)
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        record = None
+    if not isinstance(record, dict) or record.pop("version", None) != VERSION:
+        raise UsageError(
+            f"{path} is damaged, or was written by a newer covey-runner. Upgrade, or restore the file."
+        )
+    return record
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
+
+
+def slug(text: str, width: int) -> str:
+    """The text as a file or container name. Different texts can give the same one."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:width].strip("_.-") or "x"

@@ -1,0 +1,45 @@
+"""Text on its way in and out: decoded, made harmless for a terminal or a log, and times."""
+
+import json
+import re
+import time
+
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, but for tab and newline
+    r"\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"  # what reorders or breaks a line
+    r"\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f"  # what a model reads and a person cannot see
+    r"\ud800-\udfff]"  # bytes that were not UTF-8
+)
+
+
+def decode(raw: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 as Windows PowerShell writes it. Raises UnicodeDecodeError."""
+    return raw.decode(json.detect_encoding(raw), errors)
+
+
+def printable(text: str) -> str:
+    """The text with everything that a terminal would act on written as a visible escape."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """Printable text on a single line, with a mark where it was cut."""
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def duration(seconds: float) -> str:
+    """Such as `8s`, `3m 05s` or `2h 10m`."""
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def iso_time(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(timestamp))
+
+
+def cut(text: str, limit: int) -> str:
+    """The text, with a mark where it was cut."""
+    return text if len(text) <= limit else f"{text[:limit]}[… {len(text) - limit} more characters]"

@@ -1,0 +1,1 @@
+"""What a checkout is: its directories, its manifest and its lock."""

@@ -1,0 +1,51 @@
+"""One sub-run per checkout, across threads and processes, and also after a runner was killed."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from runner.base.errors import RefusedError
+from runner.base.locks import flocked
+from runner.checkout.core.access import mend
+from runner.checkout.core.layout import Checkout, load_checkout
+
+Reap = Callable[[str], None]
+"""Ends the container that has this checkout id as its name."""
+
+
+class CheckoutBusy(RefusedError):
+    """Another sub-run, commit or removal holds the checkout."""
+
+
+@contextmanager
+def lock_checkout(checkout: Checkout, reap: Reap) -> Iterator[None]:
+    """Hold the checkout, ready for a sub-run, or raise CheckoutBusy at once."""
+    _require_current(checkout)
+    with hold_lock(checkout, reap):
+        _require_current(checkout)
+        mend(checkout)
+        yield
+
+
+@contextmanager
+def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[None]:
+    """A container can outlive the lock of its runner. So the file is empty only after a clean end."""
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context(flocked(checkout.lock_file, wait=False))
+        except BlockingIOError:
+            raise CheckoutBusy(
+                f"A sub-run is already running in {checkout.sandbox_path}. "
+                "Wait for it to end, and read the running sub-run's report first."
+            ) from None
+        if os.fstat(lock).st_size:
+            reap(checkout.id)
+        os.ftruncate(lock, 1)
+        yield
+        os.ftruncate(lock, 0)
+
+
+def _require_current(checkout: Checkout) -> None:
+    stored = load_checkout(checkout.state, checkout.owner, checkout.name)
+    if stored is None or stored.generation != checkout.generation:
+        raise RefusedError(f"The checkout {checkout.name} has been replaced or removed. Check it out again.")

@@ -1,0 +1,27 @@
+"""Where a checkout comes from, and what is needed to reach that place."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.net.outbound import Outbound
+
+HEADS = "refs/heads/"
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    """Never holds credentials. A local repository's is its absolute path."""
+    name: str
+    project: str | None = None
+    username: str = field(default="oauth2", repr=False)
+    token: str | None = field(default=None, repr=False)
+    ssh_key: Path | None = None
+    known_hosts: Path | None = None
+    outbound: Outbound = field(default_factory=Outbound)
+    follow_redirects: bool = True
+    author: str = "covey-runner <covey-runner@localhost>"
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("/")

@@ -1,0 +1,1 @@
+"""Takes changes out of a checkout: to a branch, or to the user's working copy."""

@@ -1,0 +1,109 @@
+"""Brings a checkout's changes into the user's own working copy."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from runner.base.errors import RefusedError, UsageError
+from runner.checkout.changes.lists import Changes, refuse_problems
+from runner.checkout.changes.stage import is_unchanged
+from runner.checkout.core.git import Git, join_nul
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.manifest import read_manifest
+from runner.checkout.core.trees import (
+    ABSENT,
+    SUBMODULE,
+    Conflict,
+    Difference,
+    differences,
+    merge,
+    parents_of,
+    some,
+)
+from runner.checkout.sources.lookup import repository_root
+from runner.checkout.sources.working_copy import borrowed_git, holds_file, snapshot
+
+
+def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> None:
+    """A three-way merge into the files. The index stays as it is, and on a conflict so does all else."""
+    refuse_problems(changes, "apply the changes")
+    root = repository_root(target, checkout.state)
+    if Git.of_user(root).text("rev-parse", "--is-inside-work-tree") != "true":
+        raise UsageError(f"{root} is a bare repository. Name a working copy with --to.")
+    manifest = read_manifest(checkout.store)
+    diverged = [
+        path
+        for path, change in differences(checkout.git, manifest.tree, changes.tree).items()
+        if not _is_as_in_baseline(root, path, change, manifest.line(path))
+    ]
+    with checkout.scratch() as scratch:
+        git = borrowed_git(root, checkout.private_dir / "objects", scratch / "index")
+        ours = snapshot(git, manifest.tree, diverged)
+        merged = merge(checkout.git, manifest.tree, ours, changes.tree)
+        steps = differences(checkout.git, ours, merged.tree)
+        if conflicts := merged.conflicts or set(_obstacles(root, steps)):
+            raise Conflict(
+                f"The changes are in conflict with {root}, in {some(conflicts)}. Nothing was touched. "
+                "Set your own changes there aside, or merge the output of `covey changes --patch` by hand."
+            )
+        _require_writable(root, steps)
+        git.run("read-tree", merged.tree)
+        _write(git, root, steps)
+
+
+def _is_as_in_baseline(root: Path, path: str, change: Difference, line: str | None) -> bool:
+    if change.old.mode == SUBMODULE:
+        return (root / path).is_dir()
+    return holds_file(root, path) and is_unchanged(root, path, (root / path).lstat(), line)
+
+
+def _obstacles(root: Path, steps: Mapping[str, Difference]) -> Iterator[str]:
+    """The user's files, ignored ones included, that stand where a directory or a file must go."""
+    removed = {path for path, step in steps.items() if step.new.mode == ABSENT}
+    for path in steps.keys() - removed:
+        blocking = next((parent for parent in parents_of(path) if holds_file(root, parent)), None)
+        if blocking is None:
+            yield from (inside for inside in _files_below(root, path) if inside not in removed)
+        elif blocking not in removed:
+            yield blocking
+
+
+def _files_below(root: Path, path: str) -> Iterator[str]:
+    if not (root / path).is_symlink():
+        for directory, directories, files in os.walk(root / path):
+            links = [name for name in directories if os.path.islink(os.path.join(directory, name))]
+            yield from (os.path.relpath(os.path.join(directory, name), root) for name in files + links)
+
+
+def _require_writable(root: Path, paths: Collection[str]) -> None:
+    for path in paths:
+        directory = next(parent for parent in (root / path).parents if parent.is_dir())
+        if not os.access(directory, os.W_OK | os.X_OK):
+            raise RefusedError(f"Cannot write to {directory}. Nothing was touched. Check its permissions.")
+
+
+def _write(git: Git, root: Path, steps: Mapping[str, Difference]) -> None:
+    """Every file is written aside first, so a filter that fails or a full disk costs the user nothing."""
+    removed = {path for path, step in steps.items() if step.new.mode == ABSENT}
+    written = sorted(steps.keys() - removed)
+    with tempfile.TemporaryDirectory(dir=root, prefix=".covey-apply-") as aside:
+        git.run("checkout-index", f"--prefix={aside}/", "-z", "--stdin", stdin=join_nul(written))
+        for path in removed:
+            _remove(root, path)
+        for path in written:
+            if (root / path).is_dir() and not (root / path).is_symlink():
+                shutil.rmtree(root / path)  # Only empty directories: a file in it was an obstacle.
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(os.path.join(aside, path), root / path)
+
+
+def _remove(root: Path, path: str) -> None:
+    if holds_file(root, path):
+        (root / path).unlink()
+    # Like git, leave no directory that only the removed files kept, and keep a filled submodule.
+    for directory in reversed([*parents_of(path), path]):
+        with suppress(OSError):
+            (root / directory).rmdir()

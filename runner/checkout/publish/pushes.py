@@ -1,0 +1,54 @@
+"""What the runner has pushed. It is written before each push, so a reply that gets lost loses nothing."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from runner.base.state import StateDir
+from runner.base.stored import digest, read_record, write_record
+from runner.checkout.core.address import parse_address
+from runner.checkout.core.layout import Checkout
+
+
+@dataclass(frozen=True)
+class Push:
+    branch: str
+    commit: str
+    tree: str
+    """The baseline with all that this checkout has put on the branch, and nothing of others."""
+    confirmed: bool = False
+
+
+def pushes_of(checkout: Checkout) -> list[Push]:
+    """Oldest first."""
+    record = read_record(checkout.store / "pushes.json")
+    return [Push(**push) for push in record["pushes"]] if record else []
+
+
+def record_push(checkout: Checkout, push: Push) -> None:
+    others = [
+        known for known in pushes_of(checkout) if (known.branch, known.commit) != (push.branch, push.commit)
+    ]
+    write_record(checkout.store / "pushes.json", {"pushes": [asdict(each) for each in (*others, push)]})
+
+
+@dataclass(frozen=True)
+class BranchRecord:
+    """The commits that the runner pushed to one branch. It outlives tasks, checkouts and mirrors."""
+
+    state: StateDir
+    url: str
+    branch: str
+
+    @property
+    def path(self) -> Path:
+        name = digest(*parse_address(self.url).identity, self.branch)
+        return self.state.root / "branches" / f"{name}.json"
+
+    def commits(self) -> list[str]:
+        record = read_record(self.path)
+        return record["commits"] if record else []
+
+    def add(self, commit: str) -> None:
+        write_record(
+            self.path, {"url": self.url, "branch": self.branch, "commits": [*self.commits(), commit]}
+        )

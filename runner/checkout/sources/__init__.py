@@ -1,0 +1,1 @@
+"""Where checkouts come from: remotes, mirrors and working copies."""

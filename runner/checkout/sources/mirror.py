@@ -1,0 +1,103 @@
+"""One bare mirror for each source, shared by all its checkouts."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.base.errors import TargetError, UsageError
+from runner.base.locks import flocked, flocked_unless_stopped
+from runner.base.removal import remove_tree
+from runner.base.state import StateDir
+from runner.base.stored import digest, slug
+from runner.checkout.core.git import Git, init_bare
+from runner.checkout.core.layout import Checkout, load_checkouts
+from runner.checkout.core.source import Source
+from runner.checkout.sources.lookup import is_partial_clone
+from runner.checkout.sources.remote import download, fetch
+
+
+@dataclass(frozen=True)
+class Mirror:
+    path: Path
+    git: Git
+
+    def update(self, source: Source, wanted: str) -> str | None:
+        """Fetch what is new, and return the commit that the object id names, if the source has it."""
+        if is_partial_clone(source):
+            self._fetch_without_history(source, wanted)
+        else:
+            # Not `refs/*`: pruning would remove the pins.
+            fetch(self.git, source, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        if not self.holds(wanted) and len(wanted) >= 40:
+            # A detached HEAD or a merge request's commit is on no branch.
+            with suppress(TargetError):
+                fetch(self.git, source, f"+{wanted}:refs/fetched")
+        return self.git.commit_id(wanted) if self.holds(wanted) else None
+
+    def _fetch_without_history(self, source: Source, commit: str) -> None:
+        command = ["fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"]
+        try:
+            download(self.git, source, command, f"+{commit}:refs/fetched")
+        except TargetError:
+            raise UsageError(
+                f"{source.url} is a partial clone that lacks files of this commit. Name its remote's URL."
+            ) from None
+
+    def publishes(self, commit: str) -> bool:
+        """Whether the commit is on one of the source's branches or tags."""
+        return not self.git.text("rev-list", "--max-count=1", commit, "--not", "--branches", "--tags")
+
+    def holds(self, commit: str) -> bool:
+        """Whether the commit is here with all that it needs; a fetch that broke off can leave a part."""
+        return self.git.succeeds("rev-list", "--quiet", "--objects", f"{commit}^{{commit}}", "--not", "--all")
+
+
+@contextmanager
+def open_mirror(state: StateDir, source: Source, object_format: str) -> Iterator[Mirror]:
+    """The source's mirror, made if need be, with every other writer waiting."""
+    path = state.mirrors / f"{slug(source.name, 40)}-{digest(source.url, object_format)}.git"
+    with flocked_unless_stopped(path.with_suffix(".lock")):
+        if not path.exists():
+            draft = path.with_suffix(".new")
+            remove_tree(draft)
+            init_bare(draft, object_format)
+            draft.rename(path)
+        # A git that was killed leaves these, and they would fail every later fetch.
+        for stale in [*path.glob("*.lock"), *path.glob("refs/**/*.lock")]:
+            stale.unlink(missing_ok=True)
+        yield Mirror(path, Git.at(path))
+
+
+def keeping_mirrors(state: StateDir) -> AbstractContextManager[int]:
+    """Held while a checkout is made, since until then no record says which mirrors it uses."""
+    return flocked(state.mirrors / "in-use", shared=True)
+
+
+def unpin(checkout: Checkout) -> None:
+    path = checkout.state.mirrors / checkout.mirrors[0]
+    with _locked(path):
+        Git.at(path).attempt("update-ref", "-d", checkout.pin)
+
+
+def unused_mirrors(state: StateDir) -> list[Path]:
+    checkouts = (checkout for owner in state.work.glob("*") for checkout in load_checkouts(state, owner.name))
+    used = {name for checkout in checkouts for name in checkout.mirrors}
+    return sorted(path for path in state.mirrors.glob("*.git") if path.name not in used)
+
+
+def remove_mirror(state: StateDir, path: Path) -> bool:
+    """Remove an unused mirror. False where it has come into use, or a checkout is being made."""
+    with suppress(BlockingIOError), flocked(state.mirrors / "in-use", wait=False):
+        if path in unused_mirrors(state):
+            with _locked(path):
+                # Renamed first, so that a removal that breaks off leaves no half of a mirror.
+                remove_tree(path.with_suffix(".new"))
+                remove_tree(path.rename(path.with_suffix(".new")))
+                path.with_suffix(".lock").unlink()
+            return True
+    return False
+
+
+def _locked(path: Path) -> AbstractContextManager[int]:
+    return flocked(path.with_suffix(".lock"))

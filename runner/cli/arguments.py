@@ -1,0 +1,38 @@
+"""From what a person typed to the task or the text that it stands for."""
+
+import os
+import pwd
+import sys
+
+from runner.base.errors import UsageError
+from runner.base.text import decode
+from runner.config.locate import find_state
+from runner.store.task_state import MAX_TASK_CHARACTERS
+from runner.store.tasks import TaskRecord, TaskStore
+
+
+def read_task(text: str) -> str:
+    """The task as given, or from stdin where it is `-`."""
+    if text != "-":
+        return text
+
+    data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
+    try:
+        return decode(data).replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UsageError("The task on stdin is not UTF-8 text, or is too long. Save it as UTF-8.") from None
+
+
+def open_task(name: str) -> TaskRecord:
+
+    return TaskStore(find_state()).open(name)
+
+
+def who() -> str:
+    """The person at this terminal, for the record."""
+
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return f"{os.environ['SUDO_USER']} as {user}" if os.environ.get("SUDO_USER") else user

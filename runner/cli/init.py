@@ -1,0 +1,67 @@
+"""`init`."""
+
+from typing import Annotated
+
+import typer
+
+from runner.base.errors import UsageError
+from runner.cli.common import Json, commands, examples, note, print_json, say
+from runner.config.locate import config_path
+from runner.install import init as drafting
+from runner.install.package_tools import ask_tools
+
+app = commands()
+
+
+@app.command(epilog=examples("covey init", "covey init --offline", "covey init --force"))
+def init(
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Ask no index for its download hosts, and resolve no name.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the policy. Settings are never replaced.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write first settings, and a policy that opens conda-forge and this host's package indexes."""
+
+    settings = config_path()
+    policy = settings.with_name(drafting.POLICY_FILE)
+    if policy == settings:
+        raise UsageError(f"COVEY_CONFIG names {policy}, where the policy goes. Call the settings covey.toml.")
+    if settings.exists() and policy.exists() and not force:
+        raise UsageError(f"{settings} and {policy} exist. To replace the policy, run `covey init --force`.")
+    note("Asking pip, npm, cargo, Go and conda which hosts they use ...")
+    found = drafting.draft(ask_tools(offline=offline), None if offline else drafting.resolve)
+    written = {
+        policy: drafting.write(policy, drafting.policy_text(found), replace=force),
+        settings: drafting.write(settings, drafting.settings_text(found), replace=False),
+    }
+    if not written[settings]:
+        ca = f' and ca_file = "{found.ca_file}"' if found.ca_file else ""
+        found.notes.append(
+            f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
+        )
+    rules = found.egress.values() if written[policy] else ()
+    for_setup = found.setup_egress if written[policy] else []
+    if as_json:
+        return print_json(
+            {
+                "settings": str(settings),
+                "policy": str(policy),
+                "written": [str(path) for path, done in written.items() if done],
+                "egress": [rule.model_dump(exclude={"origin"}) for rule in rules],
+                "setup_egress": [rule.model_dump(exclude={"origin"}) for rule in for_setup],
+                "notes": found.notes,
+            }
+        )
+    lines = [f"{'Wrote' if done else 'Kept'} {path}" for path, done in written.items()]
+    lines += [f"  allows {rule.host}:{rule.ports[0]} ({rule.why})" for rule in rules]
+    lines += [
+        f"  allows {rule.host}:{rule.ports[0]} ({rule.why}), only while preparing" for rule in for_setup
+    ]
+    return say(
+        "\n".join(
+            [*lines, *found.notes, "Next: review both files, then run `covey audit` and `covey doctor`."]
+        )
+    )

@@ -1,0 +1,327 @@
+"""The host's settings: the environment first, then the TOML file."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from runner.base.credentials import looks_secret, url_password
+from runner.base.errors import UsageError
+from runner.base.state import StateDir
+from runner.base.tomlfile import Key, TomlFile, merged, read_text, read_toml
+from runner.config import settings_values as values
+from runner.config.environment import EnvironmentKeys, Packages
+from runner.config.fields import (
+    STRICT,
+    Amount,
+    Count,
+    Duration,
+    Misplaced,
+    Size,
+    Text,
+    Timeout,
+    Value,
+    Variable,
+    Whole,
+    Words,
+    explain_error,
+    suggestion,
+    unknown_key,
+)
+from runner.config.forges import FORGES, ForgeName
+from runner.config.locate import default_state_dir, find_config
+from runner.config.settings_values import (
+    Author,
+    Cron,
+    GitUrl,
+    HttpUrl,
+    Name,
+    ProxyUrl,
+    Secret,
+    SecretUrl,
+    Zone,
+)
+
+BUILT_IN_SYSTEMS = frozenset({"covey", "dev", "git", "team", *FORGES})
+# In order of precedence.
+MODEL_CREDENTIALS = {
+    "api_key": "ANTHROPIC_API_KEY",
+    "auth_token": "ANTHROPIC_AUTH_TOKEN",
+    "oauth_token": "CLAUDE_CODE_OAUTH_TOKEN",
+}
+_DAY = 86400.0
+
+
+class Section(BaseModel):
+    model_config = STRICT
+
+
+class IssueFilter(Section):
+    labels: Words = Field((), description="Only issues with one of these labels reach the agent")
+    authors: Words = Field((), description="Only issues and comments by these users reach it")
+
+
+class Project(EnvironmentKeys):
+    name: str = Field("", description="Set by the loader: the table's key")
+    url: GitUrl = Field(description="An https or ssh URL, or a local path")
+    forge: ForgeName | None = Field(None, description="For merge requests and issues")
+    token_env: Variable | None = Field(None, description="The host variable that holds the token")
+    token_file: Path | None = Field(None, description="A file that holds the token")
+    ssh_key: Path | None = Field(None, description="The private key for an ssh URL")
+    known_hosts: Path | None = Field(None, description="The host keys for an ssh URL")
+    ca_file: Path | None = Field(None, description="The CA of the git server and the forge")
+    api_url: HttpUrl | None = Field(None, description="The forge's API; derived from `url` by default")
+    author: Author = Field("covey-runner <covey-runner@localhost>", description="Of the agent's commits")
+    image: Text | None = Field(None, description="The image of its sub-runs")
+    packages: Packages | None = Field(None, description="Packages of Debian, added to that image")
+    policy: Text | None = Field(None, description="The policy of its sub-runs")
+    issues: IssueFilter = Field(default_factory=IssueFilter, description="Which issues the agent may read")
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.token_env and self.token_file:
+            raise Misplaced(("token_file",), "A project has one token. Remove this or token_env.")
+        return self
+
+    def token(self) -> str | None:
+        """Read anew at each call, so that it can be rotated. None if the project names no token."""
+        if self.token_env:
+            source, token = f"The variable {self.token_env}", os.environ.get(self.token_env, "").strip()
+        elif self.token_file:
+            source, token = f"The file {self.token_file}", read_text(self.token_file).strip()
+        else:
+            return None
+        if not re.fullmatch(r"[ -~]+", token):
+            fault = "holds more than one line of ASCII" if token else "is empty or not set"
+            raise UsageError(
+                f"{source} {fault}. Put the token of project {self.name} there, and nothing else."
+            )
+        return token
+
+
+class Heartbeat(Section):
+    name: str = Field("", description="Defaults to its position, from 1")
+    cron: Cron = Field(description="When it fires, in five fields")
+    task: Text = Field(description="The task that it starts")
+    timezone: Zone | None = Field(None, description="An IANA name; the host's zone by default")
+
+
+class Agent(Section):
+    name: str = Field("default", description="Set by the loader: the table's key")
+    brief: Path | None = Field(None, description="A Markdown file with its standing instructions")
+    policy: Text | None = Field(None, description="The policy of its tasks")
+    model: Text | None = Field(None, description="The model of its outer runs")
+    projects: Words | None = Field(None, description="Every project by default")
+    mcp: Words | None = Field(None, description="Every MCP server by default")
+    daily_usd: Amount | None = Field(None, description="Dollars a day for all its tasks")
+    heartbeats: tuple[Heartbeat, ...] = Field((), description="Tasks that `covey serve` starts on a schedule")
+
+    @field_validator("heartbeats")
+    @classmethod
+    def _named(cls, heartbeats: tuple[Heartbeat, ...]) -> tuple[Heartbeat, ...]:
+        names = [beat.name or str(index + 1) for index, beat in enumerate(heartbeats)]
+        for index, name in enumerate(names):
+            if name in names[:index] or not values.NAME.fullmatch(name):
+                raise Misplaced(
+                    (index, "name"), f"Each heartbeat needs a name of its own. {values.NAME_RULE}"
+                )
+        return tuple(
+            beat.model_copy(update={"name": name}) for beat, name in zip(heartbeats, names, strict=True)
+        )
+
+
+class McpServer(Section):
+    """Either `command` (stdio, on the host) or `url` (streamable HTTP)."""
+
+    command: Text | None = Field(None, description="The program, which runs on the host")
+    args: tuple[Value, ...] = Field((), description="Its arguments")
+    env: dict[Variable, Value] = Field({}, description="Its variables")
+    pass_env: tuple[Variable, ...] = Field((), description="Host variables that the command receives")
+    url: HttpUrl | None = Field(None, description="The server's endpoint")
+    token_env: Variable | None = Field(None, description="The host variable with the bearer token for `url`")
+    timeout: Timeout = Field(300.0, description="For one call")
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give either `command` or `url`.")
+        needs, keys = ("command", ("args", "env", "pass_env")) if self.url else ("url", ("token_env",))
+        for key in keys:
+            if getattr(self, key):
+                raise Misplaced((key,), f"This has an effect only with `{needs}`. Remove it.")
+        return self
+
+
+class Retention(Section):
+    checkouts: Duration = Field(7 * _DAY, description="How long an ended task's checkouts and homes are kept")
+    records: Duration = Field(90 * _DAY, description="How long its event log and recording are kept")
+
+
+class Service(Section):
+    host: Text = Field("127.0.0.1", description="The address that `covey serve` listens on")
+    port: Annotated[Whole, Field(le=65535)] = Field(8642, description="Its port; 0 takes a free one")
+    allowed_hosts: Words = Field((), description="Further names for the Host header")
+    max_running: Count = Field(2, description="Tasks at one time")
+    max_task_depth: Whole = Field(2, description="How long a chain of tasks that create tasks may be")
+    max_created_tasks: Whole = Field(20, description="How many tasks one task may create")
+    drain: Duration = Field(300.0, description="The time that running tasks get after SIGTERM")
+    webhook_url: SecretUrl | None = Field(None, description="Told when a task ends or needs a person")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="COVEY_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        populate_by_name=True,
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+    )
+
+    config: Path | None = Field(None, description="Set by the loader: the file that was read")
+    state_dir: Path = Field(default_factory=default_state_dir, description="Where all state lies")
+    image: Text | None = Field(None, description="Another image than the built one")
+    policy: Text = Field("default", description="The policy of tasks whose agent names none")
+    ceiling: Text | None = Field(None, description="A policy that no task may exceed")
+    prices: Path | None = Field(None, description="A file of model prices, over the shipped ones")
+    history_depth: Whole = Field(200, description="Commits of history in a checkout")
+    min_free_disk: Size = Field(1 << 30, description="Runs are stopped when less is free")
+    max_recording: Size = Field(256 << 20, description="The most that a task's recording holds")
+    approval_expiry: Timeout = Field(3 * _DAY, description="How long an approval can be given and used")
+    proxy: ProxyUrl | None = Field(None, description="A company proxy; HTTPS_PROXY by default")
+    no_proxy: str = Field("", description="Hosts that are reached without it; NO_PROXY by default")
+    ca_file: Path | None = Field(None, description="A company CA, trusted on the host and inside")
+    daemon_token: Secret | None = Field(None, description="The token of `covey serve`")
+    api_key: Secret | None = Field(None, validation_alias="ANTHROPIC_API_KEY")
+    auth_token: Secret | None = Field(None, validation_alias="ANTHROPIC_AUTH_TOKEN")
+    oauth_token: Secret | None = Field(None, validation_alias="CLAUDE_CODE_OAUTH_TOKEN")
+    base_url: Text = Field("https://api.anthropic.com", validation_alias="ANTHROPIC_BASE_URL")
+    projects: dict[Name, Project] = Field({}, description="What an outer run can check out")
+    agents: dict[Name, Agent] = Field({}, description="Without any, there is one: default")
+    mcp: dict[Name, McpServer] = Field({}, description="MCP servers whose tools become actions")
+    retention: Retention = Field(default_factory=Retention, description="What `covey gc` keeps")
+    service: Service = Field(default_factory=Service, description="For `covey serve`")
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_url(cls, url: str) -> str:
+        # The gateway adds /v1 itself, and other clients want it written.
+        return values.http_url(url).rstrip("/").removesuffix("/v1")
+
+    @field_validator("projects", "agents")
+    @classmethod
+    def _named(cls, tables: dict[str, Section]) -> dict[str, Section]:
+        return {name: table.model_copy(update={"name": name}) for name, table in tables.items()}
+
+    @field_validator("agents")
+    @classmethod
+    def _at_least_one(cls, agents: dict[str, Agent]) -> dict[str, Agent]:
+        return agents or {"default": Agent()}
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        for name in self.mcp:
+            if name.lower() in BUILT_IN_SYSTEMS:
+                raise Misplaced(("mcp", name), f"A built-in system has this name. Call it {name}-mcp.")
+        for agent in self.agents.values():
+            for key in ("projects", "mcp"):
+                for index, name in enumerate(getattr(agent, key) or ()):
+                    if name not in (known := getattr(self, key)):
+                        cause = f"There is no [{key}.{name}]. {suggestion(name, known)}"
+                        raise Misplaced(("agents", agent.name, key, index), cause)
+        return self
+
+    @property
+    def state(self) -> StateDir:
+        return StateDir.create(self.state_dir)
+
+    def agent(self, name: str | None = None) -> Agent:
+        """The named agent; without a name, `default` or the only one."""
+        if name is None and len(self.agents) == 1:
+            return next(iter(self.agents.values()))
+        if agent := self.agents.get(name or "default"):
+            return agent
+        if name:
+            raise UsageError(f"The settings have no agent {name!r}. {suggestion(name, self.agents)}")
+        raise UsageError(
+            f"The settings have several agents. Name one with --agent: {', '.join(self.agents)}."
+        )
+
+    def project(self, name: str) -> Project:
+        if name not in self.projects:
+            raise UsageError(f"The settings have no project {name!r}. {suggestion(name, self.projects)}")
+        return self.projects[name]
+
+    def projects_of(self, agent: Agent) -> dict[str, Project]:
+        names = self.projects if agent.projects is None else agent.projects
+        return {name: self.projects[name] for name in names}
+
+    def secrets(self) -> list[str]:
+        """Every secret that the host holds, longest first, for redaction. Missing ones are skipped."""
+        held = (self.api_key, self.auth_token, self.oauth_token, self.daemon_token, self.service.webhook_url)
+        found: list[str | None] = [secret.get_secret_value() for secret in held if secret]
+        found += map(url_password, (self.base_url, self.proxy.get_secret_value() if self.proxy else ""))
+        for project in self.projects.values():
+            found.append(url_password(project.url))
+            with suppress(UsageError):
+                found.append(project.token())
+            with suppress(UsageError):
+                found += (
+                    re.findall(r"(?m)^[\w+/=]{20,}$", read_text(project.ssh_key)) if project.ssh_key else []
+                )
+        for server in self.mcp.values():
+            found += [os.environ.get(server.token_env or "", "").strip(), url_password(server.url or "")]
+            env = {name: os.environ.get(name, "") for name in server.pass_env} | server.env
+            found += [value for name, value in env.items() if looks_secret(name, value)]
+        return sorted({secret for secret in found if secret}, key=lambda secret: (-len(secret), secret))
+
+
+def load_settings(config: Path | None = None) -> Settings:
+    """Raises UsageError with the file and line, or the variable, and the cause."""
+    path = find_config(config)
+    file = read_toml(path) if path else TomlFile("settings", "", {})
+    _refuse_foreign_keys(file)
+    from_env = _environment()
+    stated = values.with_absolute_paths(file.data, path.parent if path else Path())
+    data = merged(merged(values.proxy_defaults(), stated), values.with_absolute_paths(from_env, Path()))
+
+    def place(key: Key) -> str:
+        key = (_FIELD_OF.get(str(key[0]), key[0]), *key[1:])
+        if values.lookup(from_env, key[:2]):
+            return _VARIABLE_OF.get(str(key[0])) or "COVEY_" + "__".join(map(str, key)).upper()
+        return "HTTPS_PROXY" if key == ("proxy",) and key not in file.lines else file.place(key)
+
+    try:
+        return Settings(**{**data, "config": path})
+    except ValidationError as error:
+        raise explain_error(error, Settings, place) from None
+
+
+_VARIABLE_OF = {**MODEL_CREDENTIALS, "base_url": "ANTHROPIC_BASE_URL"}
+_FIELD_OF = {variable: field for field, variable in _VARIABLE_OF.items()}
+
+
+def _environment() -> dict[str, Any]:
+    try:
+        found = EnvSettingsSource(Settings)()
+    except SettingsError as error:
+        raise UsageError(
+            f"A COVEY_ variable that stands for a table must hold JSON: {error}. Unset it."
+        ) from None
+    return {_FIELD_OF.get(key, key): value for key, value in found.items()}
+
+
+def _refuse_foreign_keys(file: TomlFile) -> None:
+    for key in file.lines:
+        name = str(key[-1])
+        if len(key) == 1 and (variable := MODEL_CREDENTIALS.get(_FIELD_OF.get(name, name))):
+            raise file.error(key, f"Model credentials come from the environment only. Set {variable} there.")
+        if len(key) == 1 and (name not in Settings.model_fields or name == "config"):
+            raise file.error(key, unknown_key(Settings, key))
+        if len(key) == 3 and key[0] in ("projects", "agents") and name == "name":
+            raise file.error(key, f"The name is the table's own, as in [{key[0]}.NAME]. Remove this key.")

@@ -1,0 +1,1 @@
+"""The APIs of code hosts, behind one interface."""

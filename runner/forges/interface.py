@@ -1,0 +1,140 @@
+"""What the actions need from a forge. "Request" is a merge request or a pull request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from runner.base.errors import TargetError
+from runner.checkout.core.address import Address
+
+Kind = Literal["issue", "request"]
+IssueState = Literal["open", "closed", "all"]
+Outcome = Literal["none", "pending", "success", "failed", "unknown"]
+
+# Of one kind, on one issue or request. GitHub closes a discussion at 2,500.
+MAX_COMMENTS = 3000
+MAX_CHECKS = 300
+
+
+@dataclass(frozen=True)
+class ApiAddress:
+    api: str
+    """Such as https://git.example.com/api/v4."""
+    path: str
+    """Such as team/backend/shop."""
+
+
+class ApiError(TargetError):
+    """The forge answered, and did not do what was asked."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NoAnswerError(TargetError):
+    """The connection or the server failed, so a write may or may not have happened."""
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Repository(Frozen):
+    default_branch: str | None
+    can_push: bool | None
+    """None where the forge does not say."""
+
+
+class Topic(Frozen):
+    """An issue, and what a request has in common with one."""
+
+    number: int
+    title: str
+    description: str
+    state: str
+    author: str
+    labels: tuple[str, ...]
+    url: str
+    updated_at: str
+
+
+class Request(Topic):
+    source_branch: str
+    target_branch: str
+    draft: bool
+    commit: str | None
+    merge_status: str | None
+    from_fork: bool
+
+
+class NewRequest(Frozen):
+    source_branch: str
+    target_branch: str
+    title: str
+    description: str
+    draft: bool
+
+
+class Comment(Frozen):
+    id: int
+    author: str
+    body: str
+    created_at: str
+    path: str | None = None
+    line: int | None = None
+    review: str | None = None
+    resolved: bool | None = None
+    internal: bool | None = None
+
+
+class Check(Frozen):
+    name: str
+    outcome: Outcome
+    detail: str
+    """The forge's own word for it."""
+    url: str | None
+
+
+class Pipeline(Frozen):
+    outcome: Outcome
+    commit: str | None = None
+    checks: tuple[Check, ...] = ()
+    note: str | None = None
+
+
+class Forge(Protocol):
+    """One repository on one forge, made from an `ApiSession` and an `ApiAddress`. Its methods block."""
+
+    malformed: ClassVar[tuple[type[Exception], ...]]
+    """What its library raises for a reply that is not the JSON that it expects."""
+
+    @staticmethod
+    def locate(git: Address, path: str, api_url: str | None) -> ApiAddress | None:
+        """Where the API of the repository at `git` is. None where `path` cannot be one of this forge's."""
+
+    def account(self) -> str | None:
+        """The token's user name, where it has one."""
+
+    def repository(self) -> Repository: ...
+
+    def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
+        """Newest first. Pages are fetched as they are needed."""
+
+    def issue(self, number: int) -> Topic: ...
+
+    def request(self, number: int) -> Request: ...
+
+    def requests_from(self, branch: str) -> list[Request]:
+        """Newest first, in any state, and possibly from forks."""
+
+    def comments(self, kind: Kind, number: int) -> list[Comment]:
+        """Oldest first, with a request's reviews and the comments on its diff."""
+
+    def pipeline(self, request: Request) -> Pipeline: ...
+
+    def open_request(self, new: NewRequest) -> Request: ...
+
+    def post_comment(self, kind: Kind, number: int, body: str) -> Comment: ...

@@ -1,0 +1,81 @@
+"""`covey doctor --project`: tries a project's settings, and only reads."""
+
+from collections.abc import Callable
+from functools import partial
+
+from runner.base.credentials import scrubbed
+from runner.base.errors import CoveyError, RefusedError, UsageError
+from runner.base.text import one_line
+from runner.checkout.sources.lookup import probe, source_of
+from runner.config.settings import Project, Settings
+from runner.forges.connect import address_of, connect
+from runner.net.outbound import Outbound
+
+Finding = tuple[str, bool, str]
+Probe = Callable[[Settings, Project], str]
+
+
+def probe_project(settings: Settings, project: Project) -> list[Finding]:
+    """Each check's name, whether it passed, and what was found or what to do next."""
+    check = partial(_finding, settings, project)
+    findings = [check("credentials", _credentials)]
+    if project.ca_file or settings.ca_file:
+        findings.append(check("CA", _authorities))
+    if not all(passed for _, passed, _ in findings):
+        return findings  # The rest would only fail for the same reason.
+    findings.append(check("git", _git))
+    if project.forge:
+        findings.append(check("API", _api))
+        if findings[-1][1]:
+            findings.append(check("issues", _issues))
+    return findings
+
+
+def _finding(settings: Settings, project: Project, name: str, attempt: Probe) -> Finding:
+    try:
+        passed, detail = True, attempt(settings, project)
+    except CoveyError as error:
+        passed, detail = False, str(error)
+    return name, passed, one_line(scrubbed(detail, settings.secrets()), 1000)
+
+
+def _credentials(_settings: Settings, project: Project) -> str:
+    found = [f"a token in {project.token_env or project.token_file}"] if project.token() else []
+    if project.forge and not found:
+        raise UsageError(
+            f"The {project.forge} actions need a token. Set the project's token_env or token_file."
+        )
+    for key, path in (("ssh_key", project.ssh_key), ("known_hosts", project.known_hosts)):
+        if path:
+            try:
+                path.open("rb").close()
+            except OSError as error:
+                raise UsageError(f"Cannot read {path}: {error.strerror}. Correct its {key}.") from error
+            found.append(f"{key} {path}")
+    return ", ".join(found) or "none set"
+
+
+def _authorities(settings: Settings, project: Project) -> str:
+    Outbound.of(settings).tls(project.ca_file)
+    return ", ".join(str(path) for path in (settings.ca_file, project.ca_file) if path)
+
+
+def _git(settings: Settings, project: Project) -> str:
+    return probe(source_of(project, settings))
+
+
+def _api(settings: Settings, project: Project) -> str:
+    with connect(Outbound.of(settings), project) as forge:
+        account, repository = forge.account(), forge.repository()
+    address = address_of(project)
+    if account and repository.can_push is False:
+        raise RefusedError(f"{account} can read {address.path} but not push to it. Give it write access.")
+    return f"{address.path} at {address.api}, as {account or 'an app'}"
+
+
+def _issues(settings: Settings, project: Project) -> str:
+    with connect(Outbound.of(settings), project) as forge:
+        next(forge.issues("open", None), None)
+    if project.issues.authors:
+        return f"readable; only what {', '.join(project.issues.authors)} write reaches the agent"
+    return "readable; anyone who can comment can steer the agent, unless you set issues.authors"

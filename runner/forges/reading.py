@@ -1,0 +1,125 @@
+"""What of a forge reaches the agent: only what the project's filter lets through, and not too much."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from runner.base.errors import RefusedError, UsageError
+from runner.base.text import cut
+from runner.config.settings import IssueFilter
+from runner.forges.interface import Comment, Forge, IssueState, Kind, Pipeline, Request, Topic
+
+MAX_LISTED = 50
+MAX_SCANNED = 1000
+MAX_DESCRIPTION = 20_000
+MAX_COMMENT = 8_000
+MAX_DISCUSSION = 40_000
+MAX_CHECKS_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The project's filter. Whatever the token's own account wrote passes as an author."""
+
+    rules: IssueFilter
+    account: str | None
+
+    def is_own(self, author: str) -> bool:
+        return self.account is not None and author.lower() == self.account.lower()
+
+    def trusts(self, author: str) -> bool:
+        listed = {name.removeprefix("@").lower() for name in self.rules.authors}
+        return not listed or author.lower() in listed or self.is_own(author)
+
+    def admits(self, topic: Topic) -> bool:
+        if isinstance(topic, Request) and self.is_own(topic.author):
+            return True
+        wanted = {label.lower() for label in self.rules.labels}
+        labelled = not wanted or any(label.lower() in wanted for label in topic.labels)
+        return labelled and self.trusts(topic.author)
+
+    def require(self, topic: Topic) -> None:
+        if not self.admits(topic):
+            raise RefusedError(
+                f"Number {topic.number} is withheld: the project's `issues` setting does not admit its "
+                "labels or its author. Leave it, or ask the operator."
+            )
+
+
+def list_issues(
+    forge: Forge, screen: Screen, state: IssueState, label: str | None, offset: int
+) -> dict[str, Any]:
+    listed: list[dict[str, Any]] = []
+    withheld = 0
+    for position, issue in enumerate(islice(forge.issues(state, label), offset, None), offset):
+        if len(listed) == MAX_LISTED or position == offset + MAX_SCANNED:
+            return {"issues": listed, "withheld": withheld, "next_offset": position}
+        if screen.admits(issue):
+            listed.append(_heading(issue))
+        else:
+            withheld += 1
+    return {"issues": listed, "withheld": withheld, "next_offset": None}
+
+
+def read_issue(forge: Forge, screen: Screen, number: int, skip: int) -> dict[str, Any]:
+    return _with_discussion(forge, screen, "issue", forge.issue(number), skip)
+
+
+def read_request(forge: Forge, screen: Screen, which: int | str, skip: int) -> dict[str, Any]:
+    request = forge.request(which if isinstance(which, int) else _number_of(forge, which))
+    shown = _with_discussion(forge, screen, "request", request, skip)
+    return shown | {"pipeline": _pipeline(forge.pipeline(request))}
+
+
+def own_requests_from(forge: Forge, branch: str) -> list[Request]:
+    """Anyone can give a branch in their fork the same name."""
+    return [r for r in forge.requests_from(branch) if r.source_branch == branch and not r.from_fork]
+
+
+def _number_of(forge: Forge, branch: str) -> int:
+    found = own_requests_from(forge, branch)
+    if not found:
+        raise UsageError(f"No request comes from the branch {branch}. Check the name, or open one.")
+    return max(found, key=lambda request: (request.state == "open", request.number)).number
+
+
+def _heading(topic: Topic) -> dict[str, Any]:
+    fields = topic.model_dump(mode="json", exclude={"description"})
+    return fields | {"title": cut(topic.title, 300), "labels": [cut(name, 60) for name in topic.labels[:20]]}
+
+
+def _with_discussion(forge: Forge, screen: Screen, kind: Kind, topic: Topic, skip: int) -> dict[str, Any]:
+    screen.require(topic)
+    comments = forge.comments(kind, topic.number)
+    admitted = [comment for comment in comments if screen.trusts(comment.author)]
+    wanted = admitted[: max(0, len(admitted) - skip)]
+    shown = _newest(wanted, screen)
+    return _heading(topic) | {
+        "description": cut(topic.description, MAX_DESCRIPTION),
+        "comments": shown,
+        "withheld": len(comments) - len(admitted),
+        "older_comments": len(wanted) - len(shown),
+    }
+
+
+def _newest(comments: list[Comment], screen: Screen) -> list[dict[str, Any]]:
+    shown: list[dict[str, Any]] = []
+    room = MAX_DISCUSSION
+    for comment in reversed(comments):
+        fields = comment.model_dump(exclude_none=True)
+        fields |= {"body": cut(comment.body, MAX_COMMENT), "own": screen.is_own(comment.author)}
+        room -= sum(len(key) + len(str(value)) + 8 for key, value in fields.items())
+        if room < 0:
+            break
+        shown.append(fields)
+    return shown[::-1]
+
+
+def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
+    failed_first = sorted(pipeline.checks, key=lambda check: check.outcome != "failed")
+    checks = [
+        check.model_dump() | {"name": cut(check.name, 200), "url": check.url and cut(check.url, 300)}
+        for check in failed_first[:MAX_CHECKS_SHOWN]
+    ]
+    fields = pipeline.model_dump(exclude={"checks"}, exclude_none=True)
+    return fields | {"checks": checks, "more_checks": len(failed_first) - len(checks)}

@@ -1,0 +1,121 @@
+"""Writes to a forge, each at most once. Neither API takes an idempotency key."""
+
+import hashlib
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from runner.base.errors import RefusedError, TargetError, UsageError
+from runner.base.locks import flocked
+from runner.forges.interface import ApiError, Comment, Forge, Kind, NewRequest, NoAnswerError, Request
+from runner.forges.reading import Screen, own_requests_from
+
+# A server may still be working on a write whose reply never came. GitLab stops after 60 s, GitHub after 10.
+SETTLE_SECONDS = 120
+REPEAT_SECONDS = 3600
+
+_COMMAND = re.compile(r"^([^\S\n]*)(?=/[\w-]+(?:\s|$))", re.MULTILINE)
+
+T = TypeVar("T")
+
+
+def inert(text: str) -> str:
+    """Markdown in which no line is a quick action or a bot's slash command. `\\/` renders as `/`.
+
+    Code blocks get no exception: versions of GitLab disagree about where one ends.
+    """
+    plain = re.sub(r"\r\n?", "\n", text.replace("\0", ""))
+    return _COMMAND.sub(r"\1\\", plain).rstrip()
+
+
+def open_request(forge: Forge, directory: Path, new: NewRequest) -> dict[str, Any]:
+    if new.source_branch == new.target_branch:
+        raise UsageError(
+            f"{new.source_branch} is both source and target. Commit to a branch of its own first."
+        )
+
+    def is_repeat(other: Request) -> bool:
+        # A bot can merge or close a request before its author has seen the reply.
+        age = time.time() - datetime.fromisoformat(other.updated_at).timestamp()
+        return other.title in (new.title, f"Draft: {new.title}") and age < REPEAT_SECONDS
+
+    def find() -> Request | None:
+        found = sorted(own_requests_from(forge, new.source_branch), key=lambda other: other.state != "open")
+        return next((other for other in found if other.state == "open" or is_repeat(other)), None)
+
+    safe = new.model_copy(update={"description": inert(new.description)})
+    request, created = _once(
+        directory, f"request {new.source_branch}", find, lambda: forge.open_request(safe)
+    )
+    # No title or description: a request that was there already may be one that the filter withholds.
+    shown = {"number", "url", "state", "draft", "source_branch", "target_branch"}
+    return request.model_dump(include=shown) | {"created": created}
+
+
+def comment(
+    forge: Forge, screen: Screen, directory: Path, kind: Kind, number: int, text: str
+) -> dict[str, Any]:
+    topic = forge.issue(number) if kind == "issue" else forge.request(number)
+    screen.require(topic)
+    body = inert(text)
+
+    def is_repeat(other: Comment) -> bool:
+        ours = screen.account is None or screen.is_own(other.author)
+        return ours and other.path is None and other.body.strip() == body.strip()
+
+    posted, created = _once(
+        directory,
+        f"comment {kind} {number} {body.strip()}",
+        lambda: next(filter(is_repeat, forge.comments(kind, number)), None),
+        lambda: forge.post_comment(kind, number, body),
+    )
+    return {"id": posted.id, "url": topic.url, "created": created}
+
+
+def _once(directory: Path, key: str, find: Callable[[], T | None], send: Callable[[], T]) -> tuple[T, bool]:
+    """What the forge has already, or else what `send` makes; and whether this call made it.
+
+    A marker file stands for a write of unknown outcome. It is there before the write leaves, so it also
+    outlives a runner that is killed.
+    """
+    marker = directory / f"{hashlib.sha256(key.encode()).hexdigest()}.sent"
+    with flocked(directory / "lock"):  # One write per repository at a time.
+        if (found := find()) is not None:
+            marker.unlink(missing_ok=True)
+            return found, False
+        _require_settled(marker)
+        marker.touch()
+        try:
+            made = send()
+        except ApiError:
+            marker.unlink()
+            raise
+        except NoAnswerError as error:
+            marker.touch()
+            made = _look_again(find, error)
+        marker.unlink()
+        return made, True
+
+
+def _look_again(find: Callable[[], T | None], error: NoAnswerError) -> T:
+    with suppress(TargetError):
+        if (found := find()) is not None:
+            return found
+    raise TargetError(
+        f"{error} The write may still arrive. Repeat the same call in {SETTLE_SECONDS} s: it looks first."
+    ) from error
+
+
+def _require_settled(marker: Path) -> None:
+    for other in marker.parent.glob("*.sent"):
+        left = other.stat().st_mtime + SETTLE_SECONDS - time.time()
+        if left <= 0:
+            other.unlink()
+        elif other == marker:
+            raise RefusedError(
+                f"The same write got no answer and may still arrive. Repeat it in {left:.0f} s."
+            )

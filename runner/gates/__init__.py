@@ -1,1 +1,0 @@
-"""A sandbox's only ways out: egress proxy, model gateway and action port."""

@@ -1,0 +1,1 @@
+"""Setting a host up: `covey init`, `covey doctor` and the parts of the image."""

@@ -1,0 +1,115 @@
+"""What `covey doctor` checks. A check that depends on a failed one is left out."""
+
+import asyncio
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from typing import Literal, NamedTuple
+
+from runner.base.errors import CoveyError, UsageError
+from runner.base.state import StateDir
+from runner.base.tomlfile import read_text
+from runner.config.settings import MODEL_CREDENTIALS, Settings, load_settings
+from runner.forges.probe import probe_project
+from runner.install.selftest import selftest
+from runner.policy.resolve import sub_policy, task_policy
+from runner.wall.backend import Backend
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def _attempt(name: str, probe: Callable[[], str]) -> Generator[Check, None, bool]:
+    try:
+        check = Check(name, "ok", probe())
+    except (CoveyError, OSError) as error:
+        check = Check(name, "failed", str(error))
+    yield check
+    return check.status == "ok"
+
+
+def run_checks(backend_for: Callable[[StateDir], Backend], project_name: str | None) -> Iterator[Check]:
+    try:
+        settings = load_settings()
+    except CoveyError as error:
+        yield Check("settings", "failed", str(error))
+        return
+    project = settings.project(project_name) if project_name else None
+    yield Check("settings", "ok", str(settings.config or "no file; the environment and the defaults apply"))
+    yield from _attempt("agents", lambda: _agents(settings))
+    yield from _attempt("git", _git)
+    if (yield from _attempt("state", lambda: _state(settings))):
+        yield from _attempt("disk", lambda: _disk(settings))
+        yield from _sandbox(
+            backend_for(settings.state), settings.state, (project and project.image) or settings.image
+        )
+    yield _credential(settings)
+    if project:
+        for name, passed, detail in probe_project(settings, project):
+            yield Check(f"project {name}", "ok" if passed else "failed", detail)
+
+
+def _agents(settings: Settings) -> str:
+    """Reads what a task would, so that a missing file shows now and not in the night."""
+    for agent in settings.agents.values():
+        if agent.brief:
+            read_text(agent.brief)
+        policy = task_policy(settings, agent, None)
+        for project in settings.projects_of(agent):
+            sub_policy(settings, policy, project)
+    return f"{', '.join(settings.agents)}: briefs and policies can be used"
+
+
+def _git() -> str:
+    if not shutil.which("git"):
+        raise UsageError("git is not on PATH. Install it.")
+    done = subprocess.run(["git", "--version"], capture_output=True, text=True)
+    if done.returncode:
+        raise UsageError(f"git does not start ({done.stderr.strip()}). Install it again.")
+    return done.stdout.strip()
+
+
+def _state(settings: Settings) -> str:
+    root = settings.state.root
+    try:
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {root}: {error.strerror}. Set COVEY_STATE_DIR to another place."
+        ) from error
+    return str(root)
+
+
+def _disk(settings: Settings) -> str:
+    free = shutil.disk_usage(settings.state.root).free
+    detail = f"{free / 2**30:.1f} GiB free; runs stop below {settings.min_free_disk / 2**30:.1f} GiB"
+    if free < settings.min_free_disk:
+        raise UsageError(f"{detail}. Free some space, for example with `covey gc`.")
+    return detail
+
+
+def _sandbox(backend: Backend, state: StateDir, image: str | None) -> Iterator[Check]:
+    def describe() -> str:
+        info = backend.check()
+        return f"{info.name} {info.version} at {info.address}"
+
+    def try_out() -> str:
+        version = asyncio.run(selftest(backend, state, backend.image(image).name))
+        return f"started, reached the host through a socket, and ran {version}"
+
+    if not (yield from _attempt("engine", describe)):
+        return
+    yield from (Check(name, "warning", advice) for name, advice in backend.check().warnings)
+    if (yield from _attempt("image", lambda: backend.image(image).name)):
+        yield from _attempt("sandbox", try_out)
+
+
+def _credential(settings: Settings) -> Check:
+    if present := [name for field, name in MODEL_CREDENTIALS.items() if getattr(settings, field)]:
+        return Check("credential", "ok", f"set: {', '.join(present)}")
+    variables = ", ".join(MODEL_CREDENTIALS.values())
+    return Check("credential", "warning", f"Set one of {variables}. `covey demo` needs none.")

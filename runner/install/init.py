@@ -1,0 +1,198 @@
+"""Drafts the first settings, and a policy under which this host's package installs work."""
+
+import json
+import os
+import re
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from runner.base.credentials import looks_secret, without_userinfo
+from runner.install.download_hosts import LookupFailed, Visits, visit_download
+from runner.install.package_tools import CONDA, Setup
+from runner.net.outbound import Outbound
+from runner.policy.egress import decide_address
+from runner.policy.hosts import as_address, join_authority, split_authority
+from runner.policy.tables import EgressRule
+
+Resolver = Callable[[str], list[str]]
+
+POLICY_FILE = "policy.toml"
+# Inside a sandbox, localhost is the sandbox. A mirror on the host's loopback needs another name.
+_HOST_NAME = "host.internal"
+_LOOPBACK = re.compile(r"(?<![\w.-])(?:localhost|127(?:\.\d+){3}|\[::1\])(?![\w.-])")
+# Some hosted registries put the token in the path or the query.
+_TOKEN_IN_URL = re.compile(r"\?|/(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]*[A-Za-z0-9]{12}[\w-]*(?:[/\s,|]|$)")
+
+
+@dataclass
+class Draft:
+    egress: dict[tuple[str, int], EgressRule] = field(default_factory=dict)
+    setup_egress: list[EgressRule] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    ca_file: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def resolve(host: str) -> list[str]:
+    try:
+        return [str(row[4][0]).partition("%")[0] for row in socket.getaddrinfo(host, None)]
+    except OSError:
+        return []
+
+
+def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Draft:
+    """Without a resolver, nothing is looked up or connected to."""
+    result = Draft()
+    for tool, setup in setups:
+        before = set(result.egress)
+        notes = [*setup.notes, *_add_variables(result, setup.env)]
+        if setup.ca_file and os.path.isfile(setup.ca_file):
+            if result.ca_file and not os.path.samefile(result.ca_file, setup.ca_file):
+                notes.append(f"It trusts {setup.ca_file}. Add those certificates to ca_file if they differ.")
+            result.ca_file = result.ca_file or setup.ca_file
+        for url in map(without_userinfo, (*setup.indexes, *setup.others)):
+            notes += _add_host(result, url, f"{tool} index", resolver)
+        for index in map(without_userinfo, setup.indexes):
+            if index.startswith(("https://", "http://")):
+                notes += _add_downloads(result, tool, index, setup.ca_file, resolver)
+        if tool == CONDA:
+            result.setup_egress = [result.egress.pop(key) for key in list(result.egress) if key not in before]
+        result.notes += [f"{tool}: {note}" for note in dict.fromkeys(notes)]
+    return result
+
+
+def _add_variables(result: Draft, env: dict[str, str]) -> list[str]:
+    notes = []
+    for name, stated in env.items():
+        value = without_userinfo(stated)
+        if value != stated:
+            notes.append(
+                "Its URL holds a credential, which was left out. A sandbox needs a mirror that wants none."
+            )
+        if looks_secret("", value) or (
+            "://" in value and _TOKEN_IN_URL.search(re.sub(r"://[^/\s]*", "", value))
+        ):
+            notes.append(
+                f"{name} seems to hold a token, so it was left out. If it holds none, add it by hand."
+            )
+        elif value:
+            result.env[name] = _LOOPBACK.sub(_HOST_NAME, value)
+    # pip takes plain HTTP from loopback, but from another name only if it is told to.
+    trusted = result.env.get("PIP_TRUSTED_HOST", "").split()
+    if any(f"http://{_HOST_NAME}" in value for name, value in result.env.items() if name.startswith("PIP_")):
+        result.env["PIP_TRUSTED_HOST"] = " ".join(dict.fromkeys([*trusted, _HOST_NAME]))
+    return notes
+
+
+def _add_downloads(
+    result: Draft, tool: str, index: str, ca_file: str | None, resolver: Resolver | None
+) -> list[str]:
+    later = "`covey policy learn` names them after a first run."
+    if resolver is None:
+        return [f"Its download hosts were not looked up. {later}"]
+    visits, notes = Visits(Outbound.of_environment(Path(ca_file) if ca_file else None)), []
+    try:
+        visit_download(visits, tool, index)
+    except LookupFailed as error:
+        notes.append(f"Its download hosts may be missing ({error}). {later}")
+    return notes + [
+        note for url in visits.urls for note in _add_host(result, url, f"{tool} downloads", resolver)
+    ]
+
+
+def _add_host(result: Draft, url: str, why: str, resolver: Resolver | None) -> list[str]:
+    try:
+        parts = urlsplit(without_userinfo(url))
+        host, port = split_authority(parts.netloc, {"https": 443, "http": 80}[parts.scheme])
+    except (ValueError, KeyError):
+        return ["An index that is no http or https URL was left out."]
+    notes, to = [], None
+    if _LOOPBACK.fullmatch(f"[{host}]" if ":" in host else host):
+        host, to = _HOST_NAME, join_authority("127.0.0.1" if host == "localhost" else host, port)
+        notes.append(f"A sandbox reaches {to} as {_HOST_NAME}:{port}. The mirror must answer to that name.")
+    if (host, port) in result.egress:
+        return notes
+    rule = EgressRule(host=host, ports=(port,), to=to, why=why)
+    addresses = [] if to else [host] if as_address(host) else resolver(host) if resolver else []
+    reaches = {decide_address(rule, address).reach for address in addresses}
+    if reaches == {"never"}:
+        return [f"{host} has an address that no rule can open, so it was left out."]
+    result.egress[host, port] = rule.model_copy(update={"private": "private" in reaches})
+    return notes
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is a TOML string, as long as nothing beyond ASCII is escaped."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def policy_text(found: Draft) -> str:
+    lines = [
+        "# Written by `covey init` from this host's package managers. Review it:",
+        "# a run can send whatever it reads to each host that is listed here.",
+        "version = 1",
+        'extends = "default"',
+        "",
+        "[sub]",
+        *_egress_lines(found.egress.values()),
+        "",
+        "[sub.env]",
+        *(f"{_key(name)} = {_quoted(value)}" for name, value in found.env.items()),
+    ]
+    setup = ["", "# Reached only while a project's tools are installed and its setup runs.", "[setup]"]
+    return "\n".join([*lines, *setup, *_egress_lines(found.setup_egress), ""])
+
+
+def _egress_lines(rules: Iterable[EgressRule]) -> Iterator[str]:
+    yield "egress = ["
+    for rule in rules:
+        route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
+        yield f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}, why = "{rule.why}" }},'
+    yield "]"
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", name)
+
+
+def settings_text(found: Draft) -> str:
+    ca = (
+        f"ca_file = {_quoted(found.ca_file)}  # what this host's package managers trust\n"
+        if found.ca_file
+        else ""
+    )
+    return f"""\
+# Written by `covey init`. Paths are relative to this file.
+# The model's credential stays in the environment, as ANTHROPIC_API_KEY.
+policy = "{POLICY_FILE}"
+{ca}
+# An outer run can check out only the projects that are listed here.
+# [projects.shop]
+# url = "https://git.example.com/team/shop.git"
+# forge = "gitlab"
+# token_env = "SHOP_TOKEN"
+# check = "make test"  # `covey env shop` shows what is detected
+
+# [agents.night]
+# projects = ["shop"]
+# daily_usd = 20
+# heartbeats = [{{ cron = "0 2 * * *", task = "Work through the open issues." }}]
+"""
+
+
+def write(path: Path, text: str, *, replace: bool) -> bool:
+    """Whether it was written. The file appears whole or not at all."""
+    if os.path.lexists(path) and not replace:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        partial.write_text(text, "utf-8")
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    return True

@@ -1,0 +1,145 @@
+"""The programs that go into the image, fetched on the host and checked against the hashes in images/."""
+
+import hashlib
+import importlib.util
+import io
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import urllib.request
+import zipfile
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+from typing import IO
+
+from runner.base.errors import SandboxError, UsageError
+from runner.base.state import shipped, xdg_dir
+from runner.base.text import one_line
+from runner.install import recipe
+from runner.net.opener import opener
+from runner.net.outbound import Outbound
+from runner.wall.spec import Progress
+
+_TIMEOUT = 60
+_MAX_PACKAGE_BYTES = 64 << 20
+_CONDA_CLIENTS = {
+    "micromamba": ("config", "list", "channel_alias", "--json"),
+    "conda": ("config", "--show", "channel_alias", "--json"),
+}
+_ASK_RATTLER = (
+    "import sys; sys.path.insert(0, sys.argv[1]); import rattler; print(rattler.Channel('x').base_url)"
+)
+
+
+def cache_dir() -> Path:
+    path = xdg_dir("XDG_CACHE_HOME", ".cache")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def claude_code(progress: Progress) -> Path:
+    program = _cached("claude", "claude-code.txt")
+    if not program.exists():
+        progress("Fetching Claude Code with pip")
+        with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
+            wheel = zipfile.ZipFile(_wheel("claude-code.txt", "Claude Code", folder))
+            with wheel, wheel.open("claude_agent_sdk/_bundled/claude") as content:
+                _keep(content, program)
+    return program
+
+
+def micromamba(outbound: Outbound, progress: Progress) -> Path:
+    program = _cached("micromamba", "micromamba.txt")
+    if not program.exists():
+        file, sha256 = micromamba_pin()
+        progress("Fetching micromamba from conda-forge")
+        package = _download(outbound, f"{own_conda_mirror() or public_conda_server()}/conda-forge/{file}")
+        if hashlib.sha256(package).hexdigest() != sha256:
+            raise SandboxError(f"The download of {file} does not have the pinned hash. Check the mirror.")
+        with tarfile.open(fileobj=io.BytesIO(package)) as archive:
+            _keep(archive.extractfile("bin/micromamba") or io.BytesIO(), program)
+    return program
+
+
+def micromamba_pin() -> tuple[str, str]:
+    """The file for this machine, below the channel's address, and its SHA-256."""
+    for machine, file, sha256 in recipe.rows("micromamba.txt"):
+        if machine == platform.machine():
+            return file, sha256
+    raise UsageError(f"No build of micromamba is pinned for {platform.machine()}.")
+
+
+def own_conda_mirror() -> str | None:
+    """The server of conda's channels, where this host has a setting for it or a client that names it."""
+    if named := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        return named.rstrip("/")
+    for client, question in _CONDA_CLIENTS.items():
+        with suppress(OSError, subprocess.SubprocessError, ValueError, LookupError):
+            answer = subprocess.run([client, *question], cwd="/", capture_output=True, timeout=_TIMEOUT)
+            alias = json.loads(answer.stdout)["channel_alias"]
+            # conda gives the parts of the URL.
+            url = alias if isinstance(alias, str) else f"{alias['scheme']}://{alias['location']}"
+            return url.rstrip("/")
+    return None
+
+
+def public_conda_server(*, fetch: bool = True) -> str:
+    """The server that a client without settings uses, as py-rattler names it. It is asked only once."""
+    known = _cached("conda-server", "rattler.txt")
+    if not known.exists():
+        if not fetch:
+            raise UsageError("Its address is not known without a download.")
+        with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
+            shutil.unpack_archive(_wheel("rattler.txt", "py-rattler", folder), folder, "zip")
+            done = subprocess.run([sys.executable, "-I", "-c", _ASK_RATTLER, folder], capture_output=True)
+        if done.returncode:
+            cause = one_line(done.stderr[-200:].decode(errors="replace"))
+            raise SandboxError(f"py-rattler did not name conda-forge ({cause}). Set CONDA_CHANNEL_ALIAS.")
+        _keep(io.BytesIO(done.stdout.strip().removesuffix(b"/x/")), known)
+    return known.read_text()
+
+
+def _cached(name: str, pins: str) -> Path:
+    return cache_dir() / f"{name}-{recipe.digest(recipe.read(pins))}"
+
+
+def _keep(content: IO[bytes], path: Path) -> None:
+    """Only a whole file gets the final name."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        shutil.copyfileobj(content, file)
+    os.replace(file.name, path)
+
+
+def _wheel(pins: str, what: str, folder: str) -> Path:
+    # Tools such as uv make environments without pip.
+    pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [shutil.which("pip3") or ""]
+    if not pip[0]:
+        raise UsageError(f"pip is needed to fetch {what}. Install it (apt-get install python3-pip).")
+    options = ["--no-deps", "--only-binary=:all:", "--require-hashes", f"--dest={folder}"]
+    done = subprocess.run(
+        [*pip, "download", *options, f"-r{shipped('images') / pins}"], capture_output=True, text=True
+    )
+    if done.returncode:
+        reason = one_line(done.stderr.partition("ERROR:")[2] or done.stderr)
+        raise SandboxError(f"pip could not fetch {what} ({reason}). Check pip's package index.")
+    return next(Path(folder).glob("*.whl"))
+
+
+def _download(outbound: Outbound, url: str) -> bytes:
+    request = urllib.request.Request(url, headers={"User-Agent": "covey-runner"})
+    try:
+        with opener(outbound).open(request, timeout=_TIMEOUT) as reply:
+            return bytes(reply.read(_MAX_PACKAGE_BYTES))
+    except (OSError, HTTPException, ValueError) as error:
+        # Not the error's own text, which may repeat a URL with a password.
+        cause = getattr(error, "reason", type(error).__name__)
+        raise SandboxError(
+            f"micromamba could not be fetched from conda-forge ({cause}). "
+            "If you have a mirror, name its server in CONDA_CHANNEL_ALIAS."
+        ) from None

@@ -1,0 +1,56 @@
+"""Shows that a real sandbox starts, writes to a mount and reaches the host through a socket."""
+
+import os
+import secrets
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from runner.base.errors import SandboxError
+from runner.base.state import StateDir
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.policy.tables import Limits
+from runner.wall.backend import Backend
+from runner.wall.mounts import own_directory
+from runner.wall.spec import HOME, Connections, Gate, Mount, SandboxSpec, Streams
+
+_PORT = 3100
+_SCRIPT = f"set -e; : > written; socat -u TCP4:127.0.0.1:{_PORT} -; claude --version"
+
+
+async def selftest(backend: Backend, state: StateDir, image: str) -> str:
+    """The version line of the image's Claude Code. Raises SandboxError where a step fails."""
+    token = secrets.token_hex(8)
+
+    async def serve(connections: Connections) -> None:
+        async for connection in connections:
+            with connection:
+                connection.sendall(token.encode())
+
+    stdout, stderr = bytearray(), bytearray()
+
+    async def keep(into: bytearray, data: bytes) -> None:
+        into += data[: 4096 - len(into)]
+
+    spec = SandboxSpec(
+        name=f"doctor-{os.getpid()}",
+        image=image,
+        argv=("/bin/sh", "-c", _SCRIPT),
+        work_dir=HOME,
+        env={"HOME": HOME, "PATH": "/usr/local/bin:/usr/bin:/bin"},
+        gates=(Gate("doctor", _PORT, serve),),
+        limits=Limits(timeout=60),
+    )
+    streams = Streams(lambda data: keep(stdout, data), lambda data: keep(stderr, data))
+    with tempfile.TemporaryDirectory(prefix="doctor-", dir=state.root) as scratch:
+        home = Mount(own_directory(Path(scratch, "home")), HOME, writable=True)
+        ending = await backend.run(replace(spec, mounts=(home,)), streams, Stop())
+    heard, version = stdout.decode(errors="replace").partition(token)[1:]
+    if ending.code or not heard:
+        said = one_line(stderr.decode(errors="replace")) or "its socket gave no answer"
+        raise SandboxError(
+            f"A sandbox ended with status {ending.code} ({said}). "
+            "An image of your own needs `covey image build --from IMAGE`."
+        )
+    return one_line(version)

@@ -1,0 +1,1 @@
+"""How the host itself connects out: through which proxy, and trusting whom."""

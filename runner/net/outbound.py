@@ -1,0 +1,95 @@
+"""The one rule for the host's own connections: through which proxy they go, and whom they trust."""
+
+import re
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from runner.base.errors import UsageError
+from runner.config.settings import Settings
+from runner.config.settings_values import proxy_defaults
+from runner.policy.hosts import Address, split_authority
+
+
+@dataclass(frozen=True)
+class Outbound:
+    proxy: str | None = field(default=None, repr=False)
+    no_proxy: str = ""
+    ca_file: Path | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Outbound":
+        proxy = settings.proxy.get_secret_value() if settings.proxy else None
+        return cls(proxy, settings.no_proxy, settings.ca_file)
+
+    @classmethod
+    def of_environment(cls, ca_file: Path | None = None) -> "Outbound":
+        """For a host that has no settings yet."""
+        usual = proxy_defaults()
+        return cls(usual["proxy"] or None, usual["no_proxy"], ca_file)
+
+    def is_proxied(self, host: str, port: int, addresses: Sequence[Address]) -> bool:
+        """Never for loopback, which would be the proxy's own, or for what NO_PROXY lists."""
+        if not self.proxy or host == "localhost" or any(address.is_loopback for address in addresses):
+            return False
+        entries = self.no_proxy.replace(",", " ").split()
+        return not any(_exempts(entry, host, port, addresses) for entry in entries)
+
+    def proxy_for(self, url: str) -> str | None:
+        """The proxy's URL, or None for a direct connection."""
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        addresses = []
+        with suppress(ValueError):
+            addresses.append(ip_address(host))
+        if not (self.proxy and self.is_proxied(host, port, addresses)):
+            return None
+        return self.proxy if "://" in self.proxy else f"http://{self.proxy}"
+
+    def tls(self, further_ca: Path | None = None) -> ssl.SSLContext:
+        """Trusts the operator's authorities as well as the system's. It reads files, so it blocks."""
+        context = ssl.create_default_context()
+        for path in filter(None, (self.ca_file, further_ca)):
+            try:
+                context.load_verify_locations(path)
+            except OSError as error:
+                raise UsageError(
+                    f"Cannot read certificates from {path}: {error.strerror}. Set ca_file to a PEM file."
+                ) from error
+        return context
+
+    def git_env(self, url: str) -> dict[str, str]:
+        """Git decides anew after a redirect, so it gets the proxy with the hosts that go without it."""
+        env: dict[str, str] = {}
+        if self.ca_file:
+            env |= dict.fromkeys(("GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO"), str(self.ca_file))
+        if self.proxy:
+            own = None if self.proxy_for(url) else urlsplit(url).hostname
+            direct = ",".join(filter(None, ["localhost,127.0.0.1,::1", own, self.no_proxy]))
+            env |= {"https_proxy": self.proxy, "http_proxy": self.proxy, "no_proxy": direct}
+        return env
+
+
+def bearer(token: str, owner: str) -> str:
+    """The Authorization header. Checked here, because HTTP libraries quote a bad value in their error."""
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UsageError(f"The token of {owner} holds spaces or characters that no token has. Copy it again.")
+    return f"Bearer {token}"
+
+
+def _exempts(entry: str, host: str, port: int, addresses: Sequence[Address]) -> bool:
+    """An entry of NO_PROXY is `*`, a domain with all below it, an address, a range, or host:port."""
+    if entry == "*":
+        return True
+    with suppress(ValueError):
+        network = ip_network(entry, strict=False)
+        return any(address in network for address in addresses)
+    try:
+        domain, its_port = split_authority(entry.lstrip("*."), port)
+    except ValueError:
+        return False
+    return its_port == port and f".{host}".endswith(f".{domain}")

@@ -1,0 +1,1 @@
+"""The model's provider: how it is reached, and what a request costs."""

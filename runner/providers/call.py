@@ -1,0 +1,57 @@
+"""A Messages request, as the gateway has let it pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+MESSAGES = "/v1/messages"
+COUNT_TOKENS = "/v1/messages/count_tokens"
+
+_REQUEST_HEADERS = frozenset(
+    {"accept", "anthropic-version", "anthropic-beta", "user-agent", "x-app"}
+    | {"x-claude-code-session-id", "x-claude-code-agent-id"}
+)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What is kept of a caller's request line and headers."""
+
+    headers: Mapping[str, str]
+    beta: bool
+
+    @classmethod
+    def of(cls, headers: Mapping[str, str], query: Mapping[str, str]) -> "Envelope":
+        kept: dict[str, str] = {}
+        for spelling, value in headers.items():
+            if (name := spelling.lower()) in _REQUEST_HEADERS and value.isascii() and value.isprintable():
+                kept[name] = f"{kept[name]},{value}" if name in kept else value
+        return cls(kept, query.get("beta") == "true")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request that passed."""
+
+    model: str
+    max_tokens: int
+    thinking: Mapping[str, Any] | None
+    fields: Mapping[str, bytes]
+    """Written anew from what was screened, so the provider cannot read the request differently."""
+    input_bound: int
+    """The most tokens that the prompt can be."""
+    input_kinds: frozenset[str]
+    """The kinds of token that the prompt can be billed as."""
+    fast: bool
+    web_searches: int
+    open_ended: bool
+    """The provider may add to the prompt as it works."""
+
+    @property
+    def thinking_budget(self) -> int | None:
+        budget = (self.thinking or {}).get("budget_tokens")
+        return budget if isinstance(budget, int) else None
+
+
+def join(fields: Mapping[str, bytes]) -> bytes:
+    return b"{%b}" % b",".join(b'"%b":%b' % (name.encode(), value) for name, value in fields.items())

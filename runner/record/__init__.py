@@ -1,1 +1,0 @@
-"""What happened: the event log, the recording, their folds and the budget ledger."""

@@ -1,1 +1,0 @@
-"""Containers, mounts, sockets and the image. Nothing outside this package knows Docker."""

@@ -1,0 +1,70 @@
+"""The web application. Its middleware stands in front of every route, also of those that are added later."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from runner.app import App
+from runner.base.errors import CoveyError, NotFoundError, RefusedError, UsageError
+from runner.config.settings import Service
+from runner.service.web import responses, signin
+from runner.service.web.access import Access
+from runner.service.web.pages import Pages
+
+_OPEN = frozenset({"/healthz", "/signin", "/static/style.css", "/static/icon.svg"})
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, browsers would send `Origin: null` with our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+    "Server": "covey-runner",
+}
+
+
+def create_site(app: App, service: Service, token: str) -> web.Application:
+    """Serve it without an access log: the sign-in link has the token in its query."""
+    access = Access.of(service, token)
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        access.check_addressing(request)
+        if request.method == "GET" and "token" in request.query and not responses.for_programs(request):
+            return signin.follow_link(access, request)
+        if request.path in _OPEN or access.admits(request):
+            return await handler(request)
+        return signin.ask_for_token(request)
+
+    site = web.Application(middlewares=[_clean_errors, guard])
+    site.on_response_prepare.append(_add_headers)
+    site.add_routes([*signin.routes(access), *responses.static_routes(), *Pages(app).routes()])
+    return site
+
+
+@web.middleware
+async def _clean_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except CoveyError as error:
+        return responses.error(request, _status(error), str(error))
+    except web.HTTPError as error:
+        if error.content_type != "text/plain":
+            raise
+        response = responses.error(request, error.status, error.text or error.reason)
+        if allow := error.headers.get("Allow"):
+            response.headers["Allow"] = allow
+        return response
+
+
+def _status(error: CoveyError) -> int:
+    if isinstance(error, UsageError):
+        return 404 if isinstance(error, NotFoundError) else 400
+    return 409 if isinstance(error, RefusedError) else 424
+
+
+async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

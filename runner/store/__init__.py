@@ -1,0 +1,1 @@
+"""What happened: the event log, the recording, their folds and the budget."""

@@ -1,0 +1,248 @@
+"""A task's dollars: reserved before a request, settled after it, and chained up a tree of accounts."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+from runner.base.errors import RefusedError, UsageError
+from runner.store.accounts import ROOT, Account, Accounts
+from runner.store.events.event import Event
+from runner.store.events.log import EventCursor, EventLog
+from runner.store.events.spending import (
+    AccountClosed,
+    AccountOpened,
+    DayReserved,
+    SpendReserved,
+    SpendSettled,
+)
+from runner.store.ledger import DailyLimit, Day, dollars, hold, is_held, to_nano, to_usd
+
+__all__ = ["ROOT", "Budget", "DailyLimit", "Reservation", "Shortfall"]
+
+MAX_USD = 1_000_000
+
+
+@dataclass(frozen=True)
+class Reservation:
+    id: str
+    account: str
+    usd: float
+    model: str | None
+    day: str | None
+    holds: ExitStack = field(repr=False)
+    """Tells other processes that this one lives and will settle."""
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a reservation was not made."""
+
+    available: float
+    limit: str
+    """The limit that stands in the way, in words."""
+    limit_usd: float
+    worth_waiting: bool
+    """Live requests hold reservations against that limit, so some of it may come back."""
+
+
+class Budget:
+    """Safe across threads and processes. Any number of instances may share one log."""
+
+    def __init__(self, log: EventLog, task: str, daily: DailyLimit | None = None) -> None:
+        self.daily = daily
+        self._log = log
+        self._task = task
+        self._cursor = EventCursor(log, *Accounts.EVENTS)
+        self._accounts = Accounts()
+        self._lock = threading.Lock()
+
+    def open(
+        self, account: str, parent: str | None, usd: float | None, set_aside: bool = False, keep: float = 0.0
+    ) -> None:
+        """Open an account, or give one a new limit. What it has spent stays, and so does its parent.
+
+        With `set_aside` the whole of `usd` leaves the parent at once, and the share `keep` of the
+        parent's own limit must remain. Otherwise `usd` is only a cap on spending from the parent.
+        """
+        if usd is not None and not 0 <= usd <= MAX_USD:
+            raise UsageError(f"A budget of {usd} is not possible. Give dollars from 0 to {MAX_USD}.")
+        with self._claim():
+            known = self._accounts.by_name.get(account)
+            above = known.parent if known else self._account(parent or ROOT)
+            if set_aside and above:
+                self._check_grant(above, usd, known, keep)
+            self._append(
+                AccountOpened(
+                    account=account,
+                    parent=above.name if above else None,
+                    usd=usd,
+                    set_aside=set_aside and usd is not None,
+                )
+            )
+
+    def close(self, account: str) -> None:
+        """Return what is unspent, and book in full what the account itself still has reserved."""
+        with self._claim():
+            known = self._accounts.by_name.get(account)
+            for id, held in list(self._accounts.open.items()):
+                if held.account is known:
+                    self._book_in_full(id)
+            if known and not known.closed:
+                self._append(AccountClosed(account=account))
+
+    def book_open_reservations(self) -> None:
+        """After a crash: nobody will learn what these requests cost, so they cost all that was reserved."""
+        with self._claim():
+            for id in list(self._accounts.open):
+                self._book_in_full(id)
+
+    def spent(self, account: str = ROOT) -> float:
+        """What is settled in the account and below it."""
+        with self._current():
+            known = self._accounts.by_name.get(account)
+            return to_usd(known.spent) if known else 0.0
+
+    def limit(self, account: str = ROOT) -> float | None:
+        with self._current():
+            known = self._accounts.by_name.get(account)
+            return None if known is None or known.limit is None else to_usd(known.limit)
+
+    def available(self, account: str = ROOT) -> float | None:
+        """What could be reserved now, under every limit up to the daily one. None where there is none."""
+        with self._current(), self._day() as day:
+            tightest = self._tightest(self._account(account), day)
+            return tightest.available if tightest else None
+
+    def reserve(
+        self, account: str, most: float, least: float | None = None, model: str | None = None
+    ) -> Reservation | Shortfall:
+        """Reserve as much of `most` as there is room for, provided that is at least `least`."""
+        with self._claim():
+            self._book_abandoned()
+            with self._day() as day, ExitStack() as holds:
+                if day:
+                    day.book_abandoned()
+                usd = most
+                if tightest := self._tightest(self._account(account), day):
+                    if tightest.available < (most if least is None else least):
+                        return tightest
+                    usd = min(most, tightest.available)
+                id, date = os.urandom(7).hex(), day.date if day else None
+                holds.enter_context(hold(self._log, id))
+                if day:
+                    holds.enter_context(hold(day.log, id))
+                    day.log.append(DayReserved(id=id, task=self._task, usd=usd))
+                self._log.append(SpendReserved(id=id, account=account, usd=usd, model=model, day=date))
+                return Reservation(id, account, usd, model, date, holds.pop_all())
+
+    def settle(
+        self,
+        reservation: Reservation,
+        usd: float,
+        tokens: Mapping[str, int] | None = None,
+        estimated: bool = False,
+    ) -> None:
+        """Book the real cost, once, even where it is more than was reserved."""
+        with reservation.holds, self._claim():
+            if reservation.id in self._accounts.open:
+                self._book(reservation.id, usd, tokens or {}, estimated)
+            elif (excess := to_nano(usd) - to_nano(reservation.usd)) > 0:
+                # Someone booked it in full meanwhile, and that was too little.
+                id = f"{reservation.id}+"
+                self._settled(id, reservation.account, to_usd(excess), reservation.model, {}, estimated)
+                if reservation.day and self.daily:
+                    with self.daily.claim(reservation.day) as day:
+                        day.book(id, self._task, excess)
+
+    def _check_grant(self, parent: Account, usd: float | None, known: Account | None, keep: float) -> None:
+        self._book_abandoned()
+        if (room := parent.room()) is None:
+            return
+        kept = parent.reserve(keep)
+        most = max(0, room[0] - kept) + (known.charge if known else 0)
+        if usd is not None and to_nano(usd) <= most:
+            return
+        reserved = self._accounts.reserved_against(room[1])
+        raise RefusedError(
+            f"At most {dollars(to_usd(most))} can be granted: {dollars(to_usd(room[0]))} is left, and "
+            f"{dollars(to_usd(kept))} stays in reserve. Ask for less"
+            + (", or again once the model requests under way have ended." if reserved else ".")
+        )
+
+    def _tightest(self, account: Account, day: Day | None) -> Shortfall | None:
+        if account.closed:
+            return Shortfall(0.0, f"the closed budget of {account.name}", 0.0, worth_waiting=False)
+        limits = []
+        if room := account.room():
+            amount, owner = room
+            name = "the task" if owner.name == ROOT else owner.name
+            waiting = any(self._accounts.reserved_against(above) for above in _up_to(account, owner))
+            usd = to_usd(owner.limit or 0)
+            limits.append(Shortfall(to_usd(amount), f"the {dollars(usd)} budget of {name}", usd, waiting))
+        if day and self.daily:
+            usd = self.daily.usd
+            left = to_usd(max(0, to_nano(usd) - day.used))
+            limits.append(Shortfall(left, f"the agent's {dollars(usd)} a day", usd, bool(day.open)))
+        return min(limits, key=lambda limit: limit.available, default=None)
+
+    def _book_abandoned(self) -> None:
+        for id in list(self._accounts.open):
+            if not is_held(self._log, id):
+                self._book_in_full(id)
+
+    def _book_in_full(self, id: str) -> None:
+        self._book(id, to_usd(self._accounts.open[id].amount), {}, estimated=True)
+
+    def _book(self, id: str, usd: float, tokens: Mapping[str, int], estimated: bool) -> None:
+        held = self._accounts.open[id]
+        self._settled(id, held.account.name, usd, held.model, tokens, estimated)
+        if held.day and self.daily:
+            with self.daily.claim(held.day) as day:
+                if id in day.open:
+                    day.book(id, self._task, to_nano(usd))
+
+    def _settled(
+        self, id: str, account: str, usd: float, model: str | None, tokens: Mapping[str, int], estimated: bool
+    ) -> None:
+        self._append(
+            SpendSettled(
+                id=id, account=account, usd=usd, model=model, tokens=dict(tokens), estimated=estimated
+            )
+        )
+
+    def _account(self, name: str) -> Account:
+        if name not in self._accounts.by_name:
+            raise UsageError(f"Task {self._task} has no budget account {name!r}. Open it first.")
+        return self._accounts.by_name[name]
+
+    def _append(self, event: Event) -> None:
+        self._log.append(event)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        for event in self._cursor.new():
+            self._accounts.apply(event)
+
+    def _day(self) -> AbstractContextManager[Day | None]:
+        return self.daily.claim() if self.daily else nullcontext()
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        with self._lock:
+            self._catch_up()
+            yield
+
+    @contextmanager
+    def _claim(self) -> Iterator[None]:
+        """Locks are taken in one order: the task's log, this object, the daily ledger."""
+        with self._log.claim(), self._current():
+            yield
+
+
+def _up_to(account: Account, last: Account) -> Iterator[Account]:
+    for above in account.chain():
+        yield above
+        if above is last:
+            return

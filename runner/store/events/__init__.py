@@ -1,0 +1,1 @@
+"""The event log, and each kind of event in it."""

@@ -1,0 +1,40 @@
+"""What the gates decided."""
+
+from runner.store.events.event import Event, event
+
+
+@event("egress", sparse=("count",))
+class Egress(Event):
+    run: str
+    host: str
+    port: int
+    allowed: bool
+    rule: str | None = None
+    reason: str = ""
+    address: str | None = None
+    cause: str | None = None
+    count: int = 1
+
+
+@event("guard")
+class Guard(Event):
+    run: str | None = None
+    action: str
+    project: str | None = None
+    effect: str
+    rule: str | None = None
+    reason: str = ""
+
+
+@event("action_ended")
+class ActionEnded(Event):
+    run: str | None = None
+    action: str
+    status: str
+    detail: str = ""
+
+
+@event("model_refused")
+class ModelRefused(Event):
+    run: str
+    reason: str

@@ -1,0 +1,87 @@
+"""What an event is, and how it turns into the `data` of a stored line and back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar, dataclass_transform, get_args, get_origin
+
+from runner.store.task_state import HostPath
+
+Relocate = Callable[[str], str]
+
+
+@dataclass(kw_only=True, slots=True)
+class Event:
+    """A field that is a dataclass is stored flat, with its own fields beside the event's."""
+
+    TYPE: ClassVar[str]
+    SPARSE: ClassVar[tuple[str, ...]]
+    at: float = 0.0
+    """When it was written. The log sets this."""
+
+
+E = TypeVar("E", bound=Event)
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True)
+def event(name: str, *, sparse: tuple[str, ...] = ()) -> Callable[[type[E]], type[E]]:
+    """Declares an event by its stored name. A `sparse` field is left out while it has its default."""
+
+    def declare(kind: type[E]) -> type[E]:
+        kind.TYPE, kind.SPARSE = name, sparse
+        return dataclass(kw_only=True, slots=True)(kind)
+
+    return declare
+
+
+def declared_in(module: ModuleType) -> list[type[Event]]:
+    """All the events of one module."""
+    return [kind for kind in vars(module).values() if isinstance(kind, type) and "TYPE" in vars(kind)]
+
+
+def data_of(happened: Event) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for field in fields(happened)[1:]:
+        value = getattr(happened, field.name)
+        if is_dataclass(value):
+            data |= vars(value)
+        elif field.name not in happened.SPARSE or value != field.default:
+            data[field.name] = value
+    return data
+
+
+def from_data(kind: type[T], data: Mapping[str, Any], relocate: Relocate) -> T:
+    """Unknown fields are passed over. Raises TypeError where a needed one is missing."""
+    shape = _shape(kind)  # type: ignore[arg-type]
+    values = {name: value for name, value in data.items() if name in shape.plain}
+    for name, inner in shape.nested:
+        values[name] = from_data(inner, data, relocate)
+    for name in shape.tuples:
+        if name in values:
+            values[name] = tuple(values[name])
+    for name in shape.paths:
+        if values.get(name):
+            values[name] = relocate(values[name])
+    return kind(**values)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    plain: frozenset[str]
+    nested: list[tuple[str, type[Any]]]
+    tuples: list[str]
+    paths: list[str]
+
+
+@cache
+def _shape(kind: type[Any]) -> _Shape:
+    types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
+    nested = {name: its for name, its in types.items() if isinstance(its, type) and is_dataclass(its)}
+    return _Shape(
+        frozenset(types.keys() - nested.keys()),
+        list(nested.items()),
+        [name for name, its in types.items() if get_origin(its) is tuple],
+        [name for name, its in types.items() if HostPath in (its, *get_args(its))],
+    )

@@ -1,0 +1,71 @@
+"""The event log: every change of state is one line, and order is line position."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+from runner.base.errors import UsageError
+from runner.base.locks import flocked
+from runner.store import jsonl
+from runner.store.events.event import E, Event, Relocate, data_of, from_data
+
+FORMAT_VERSION = 1
+
+_OPENING = re.compile(rb'\{"v":%d,"type":"(\w+)"' % FORMAT_VERSION)
+
+
+@dataclass(frozen=True)
+class EventLog:
+    path: Path
+    relocate: Relocate = str
+
+    def append(self, event: Event) -> None:
+        line = {"v": FORMAT_VERSION, "type": event.TYPE, "at": round(time.time(), 3), "data": data_of(event)}
+        jsonl.append(self.path, jsonl.encode(line))
+
+    def read(self, *kinds: type[E]) -> list[E]:
+        return list(EventCursor(self, *kinds).new())
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """For code that checks before it appends. Exclusive, and not re-entrant: never await inside."""
+        with flocked(self.path.with_suffix(".lock")):
+            yield
+
+
+class EventCursor(Generic[E]):
+    """Reads each event of these kinds once, so that a live fold costs only what is new."""
+
+    def __init__(self, log: EventLog, *kinds: type[E]) -> None:
+        self._log = log
+        self._kinds = {kind.TYPE: kind for kind in kinds}
+        self._offset = 0
+
+    def new(self) -> Iterator[E]:
+        for line, offset in jsonl.lines(self._log.path, self._offset):
+            event = self._parse(line)
+            self._offset = offset
+            if event:
+                yield event
+
+    def _parse(self, line: bytes) -> E | None:
+        """None for another kind of event, and for a damaged line."""
+        if (opening := _OPENING.match(line)) and opening[1].decode() not in self._kinds:
+            return None
+        match jsonl.parse(line):
+            case {"v": int(version)} if version > FORMAT_VERSION:
+                raise UsageError(
+                    f"{self._log.path} has format {version}, from a newer covey-runner. Upgrade to read it."
+                )
+            case {"type": str(name), "at": int(at) | float(at), "data": dict(data)} if name in self._kinds:
+                try:
+                    event = from_data(self._kinds[name], data, self._log.relocate)
+                except TypeError:
+                    return None
+                event.at = at
+                return event
+        return None

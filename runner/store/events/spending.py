@@ -1,0 +1,52 @@
+"""The events of a task's budget, and those of an agent's daily ledger."""
+
+from collections.abc import Mapping
+from dataclasses import field
+
+from runner.store.events.event import Event, event
+
+
+@event("account_opened")
+class AccountOpened(Event):
+    account: str
+    parent: str | None
+    usd: float | None
+    set_aside: bool
+
+
+@event("account_closed")
+class AccountClosed(Event):
+    account: str
+
+
+@event("spend_reserved")
+class SpendReserved(Event):
+    id: str
+    account: str
+    usd: float
+    model: str | None = None
+    day: str | None = None
+
+
+@event("spend_settled")
+class SpendSettled(Event):
+    id: str
+    account: str
+    usd: float
+    model: str | None = None
+    tokens: Mapping[str, int] = field(default_factory=dict)
+    estimated: bool = False
+
+
+@event("spend_reserved")
+class DayReserved(Event):
+    id: str
+    task: str | None = None
+    usd: float
+
+
+@event("spend_settled")
+class DaySettled(Event):
+    id: str
+    task: str | None = None
+    usd: float

@@ -1,0 +1,131 @@
+"""The events of a task's life, its runs and its approvals."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runner.store.events.event import Event, event
+from runner.store.task_state import ChangeLists, Check, HostPath, Outcome, RunLabel, Status, TaskRequest
+
+
+@event("task_created")
+class TaskCreated(Event):
+    request: TaskRequest
+    queued: bool = False
+
+
+@event("task_started")
+class TaskStarted(Event):
+    """A driver took the task: for the first time, or to resume it."""
+
+
+@event("policy_applied")
+class PolicyApplied(Event):
+    policy: str
+    digest: str
+    budget_usd: float | None
+    daily_usd: float | None
+
+
+@event("task_ended")
+class TaskEnded(Event):
+    outcome: Outcome
+
+
+@event("stop_requested")
+class StopRequested(Event):
+    by: str = ""
+
+
+@event("resume_requested")
+class ResumeRequested(Event):
+    by: str = ""
+
+
+@event("question_answered")
+class QuestionAnswered(Event):
+    answer: str
+    by: str = ""
+
+
+@event("limits_changed")
+class LimitsChanged(Event):
+    budget_usd: float | None
+    max_turns: int | None
+    by: str = ""
+
+
+@event("notice")
+class Notice(Event):
+    text: str
+
+
+@event("checkout_opened")
+class CheckoutOpened(Event):
+    path: HostPath
+    project: str | None = None
+    baseline: str = ""
+
+
+@event("run_started")
+class RunStarted(Event):
+    run: str
+    kind: RunLabel
+    assignment: str = ""
+    dir: str = ""
+    checkout: HostPath | None = None
+    parent: str | None = None
+    member: str | None = None
+    session: str | None = None
+    policy: str = ""
+    policy_digest: str = ""
+    prepares: bool = False
+
+
+@event("run_ended")
+class RunEnded(Event):
+    run: str
+    status: Status
+    result: str
+    error: str | None
+    exit_code: int | None = None
+    turns: int
+    tool_calls: int
+
+
+@event("changes_listed")
+class ChangesListed(Event):
+    run: str
+    changes: ChangeLists
+
+
+@event("check_ended")
+class CheckEnded(Event):
+    check: Check
+
+
+@event("approval_requested")
+class ApprovalRequested(Event):
+    id: str
+    fingerprint: str
+    expires: float
+    action: str
+    params: Mapping[str, Any]
+    reason: str = ""
+    member: str | None = None
+    project: str | None = None
+    tree: str | None = None
+    harness: tuple[Mapping[str, Any], ...] = ()
+
+
+@event("approval_decided")
+class ApprovalDecided(Event):
+    id: str
+    approved: bool
+    by: str
+    comment: str
+
+
+@event("approval_used", sparse=("member",))
+class ApprovalUsed(Event):
+    member: str | None = None
+    id: str

@@ -1,0 +1,94 @@
+"""A task's state as a fold of its event log. Unknown events and fields are passed over."""
+
+from dataclasses import replace
+
+from runner.store.events import task as events
+from runner.store.events.decisions import Egress
+from runner.store.events.event import Event, data_of, declared_in
+from runner.store.events.log import EventCursor, EventLog
+from runner.store.events.spending import SpendSettled
+from runner.store.task_state import Approval, Outcome, RunState, TaskState
+
+_KINDS: tuple[type[Event], ...] = (SpendSettled, Egress, *declared_in(events))
+
+
+class TaskFold:
+    """Follows one log; each call of `state` reads only the events that are new."""
+
+    def __init__(self, task: str, log: EventLog) -> None:
+        self._task = task
+        self._cursor = EventCursor(log, *_KINDS)
+        self._state: TaskState | None = None
+
+    def state(self) -> TaskState | None:
+        """None until the task's first event is written."""
+        for event in self._cursor.new():
+            if self._state:
+                _apply(self._state, event)
+            elif isinstance(event, events.TaskCreated):
+                outcome = Outcome("queued" if event.queued else "running")
+                self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
+        return self._state
+
+
+def _apply(task: TaskState, event: Event) -> None:
+    match event:
+        case SpendSettled():
+            task.cost_usd = round(task.cost_usd + event.usd, 9)
+            if spender := task.runs.get(event.account):
+                spender.cost_usd = round(spender.cost_usd + event.usd, 9)
+        case Egress(allowed=False) if run := task.runs.get(event.run):
+            run.refused_hosts[f"{event.host}:{event.port}"] += event.count
+        case events.TaskStarted():
+            task.outcome, task.started, task.ended = Outcome("running"), event.at, None
+            task.starts += 1
+            task.stop_requested = task.resume_requested = False
+        case events.PolicyApplied():
+            task.policy, task.policy_digest = event.policy, event.digest
+            task.budget_usd, task.daily_usd = event.budget_usd, event.daily_usd
+        case events.TaskEnded():
+            task.outcome, task.ended = event.outcome, event.at
+            for run in task.runs.values():
+                if run.ended is None:
+                    run.status, run.ended, run.error = "lost", event.at, task.outcome.error
+        case events.StopRequested():
+            task.stop_requested, task.resume_requested = True, False
+        case events.ResumeRequested():
+            task.resume_requested = True
+        case events.QuestionAnswered():
+            task.answer, task.answered = event.answer, event.at
+        case events.LimitsChanged():
+            task.request = replace(task.request, budget_usd=event.budget_usd, max_turns=event.max_turns)
+        case events.Notice():
+            task.notices.append(event.text)
+        case events.CheckoutOpened() if event.path not in task.checkouts:
+            task.checkouts.append(event.path)
+        case events.RunStarted():
+            _start_run(task, event)
+        case events.RunEnded() if run := task.runs.get(event.run):
+            run.status, run.result, run.error = event.status, event.result, event.error
+            run.turns, run.tool_calls, run.ended = event.turns, event.tool_calls, event.at
+            run.exit_code = event.exit_code
+        case events.ChangesListed() if run := task.runs.get(event.run):
+            run.changes = event.changes
+        case events.CheckEnded():
+            task.checks.append(event.check)
+            task.current_checks[event.check.checkout] = event.check
+        case events.ApprovalRequested():
+            task.approvals = {**task.approvals, event.id: Approval(**data_of(event), requested=event.at)}
+        case events.ApprovalDecided() if approval := task.approvals.get(event.id):
+            approval.approved, approval.comment = event.approved, event.comment
+            approval.decided_by, approval.decided_at = event.by, event.at
+        case events.ApprovalUsed() if approval := task.approvals.get(event.id):
+            approval.used = True
+
+
+def _start_run(task: TaskState, event: events.RunStarted) -> None:
+    stated = data_of(event)
+    run = RunState(stated.pop("run"), started=event.at, **stated)
+    # A new dict, here and for approvals, since another thread may be going through the old one.
+    task.runs = {**task.runs, run.id: run}
+    if run.kind == "sub":
+        task.current_checks.pop(run.checkout or "", None)
+    if run.session and run.parent is None:
+        task.answer = None

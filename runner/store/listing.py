@@ -1,0 +1,127 @@
+"""The list of tasks: filtered, paged, and folded only as far as a page needs."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from runner.base.errors import UsageError
+from runner.base.state import StateDir
+from runner.store.task_state import LIVE, Approval, Status, TaskRequest
+from runner.store.tasks import TaskRecord, TaskStore
+
+PAGE_SIZE = 50
+GROUPS = {"": "All", "active": "Active", "attention": "Needs you", "failed": "Not finished", "done": "Done"}
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    request: TaskRequest
+    status: Status
+    created: float
+    started: float | None
+    ended: float | None
+    cost_usd: float
+    undecided: tuple[Approval, ...]
+    log_size: int
+    ready: bool
+
+    @property
+    def pending(self) -> list[Approval]:
+        """Worked out each time, since an approval expires without an event."""
+        return [approval for approval in self.undecided if approval.status == "pending"]
+
+    @property
+    def needs_person(self) -> bool:
+        return self.status in {"blocked", "escalated"} or bool(self.pending)
+
+    def in_group(self, group: str) -> bool:
+        active = self.status in {*LIVE, "queued"}
+        unfinished = not active and self.status not in {"done", "blocked", "escalated"}
+        groups = {"": True, "active": active, "attention": self.needs_person, "failed": unfinished}
+        return groups.get(group, self.status == group)
+
+
+@dataclass(frozen=True)
+class Filter:
+    status: str = ""
+    """A key of GROUPS, or one status."""
+    agent: str = ""
+    words: str = ""
+
+    def matches(self, row: Row) -> bool:
+        if not row.in_group(self.status) or self.agent not in {"", row.request.agent}:
+            return False
+        return all(
+            word in f"{row.id} {row.request.text}".casefold() for word in self.words.casefold().split()
+        )
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[Row]
+    older: str | None
+    """The id to go on from, where there are more."""
+    total: int
+    unreadable: list[str]
+
+
+class TaskIndex:
+    """Remembers each task's row until its log grows. The logs stay the only truth."""
+
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+        self._store = TaskStore(state)
+        self._rows: dict[str, Row] = {}
+
+    def page(self, wanted: Filter, before: str = "") -> Listing:
+        """Paged by id, so that new tasks do not shift the older pages."""
+        ids = self._ids()
+        unreadable: list[str] = []
+        candidates = (task for task in ids if not before or task < before)
+        rows = list(islice(filter(wanted.matches, self._each(candidates, unreadable)), PAGE_SIZE + 1))
+        older = rows[PAGE_SIZE - 1].id if len(rows) > PAGE_SIZE else None
+        return Listing(rows[:PAGE_SIZE], older, len(ids), unreadable)
+
+    def rows(self) -> list[Row]:
+        """Every task that can be read, newest first."""
+        return list(self._each(iter(self._ids()), []))
+
+    def awaiting_approval(self) -> list[Row]:
+        return [row for row in self.rows() if row.pending]
+
+    def _ids(self) -> list[str]:
+        ids = self._store.ids()
+        if len(self._rows) > len(ids):
+            self._rows = {task: row for task in ids if (row := self._rows.get(task))}
+        return ids
+
+    def _each(self, ids: Iterator[str], unreadable: list[str]) -> Iterator[Row]:
+        tasks = os.fspath(self._state.tasks)
+        for task in ids:
+            try:
+                row = self._row(task, os.stat(f"{tasks}/{task}/events.jsonl").st_size)
+            except FileNotFoundError:
+                continue  # Being created, or being removed.
+            except UsageError as error:
+                unreadable.append(str(error))
+                continue
+            if row:
+                yield row
+
+    def _row(self, task: str, log_size: int) -> Row | None:
+        known = self._rows.get(task)
+        # A live task is always looked at again: its runner can die without writing a line.
+        if known and known.log_size == log_size and known.status not in LIVE:
+            return known
+        record = TaskRecord(self._state, task)
+        if not record.exists():
+            return None
+        state = record.state()
+        undecided = () if state.status in {"stopped", "done"} else tuple(state.pending_approvals)
+        times = state.created, state.started, state.ended
+        row = self._rows[task] = Row(
+            task, state.request, state.status, *times, state.cost_usd, undecided, log_size, state.ready
+        )
+        return row

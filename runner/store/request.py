@@ -1,0 +1,53 @@
+"""Checks on what a person, a program or a run asks for, before a task is made of it."""
+
+import os
+import re
+from dataclasses import replace
+
+from runner.base.errors import RefusedError, UsageError
+from runner.base.text import one_line
+from runner.policy.load import shipped_names
+from runner.store.budget import MAX_USD
+from runner.store.events.task import LimitsChanged
+from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
+from runner.store.tasks import TaskRecord
+
+MODEL_PATTERN = r"^[A-Za-z0-9][\w.:@/\[\]-]{0,199}$"
+
+
+def checked(request: TaskRequest) -> TaskRequest:
+    """The request, with a policy file's path made absolute: the task may be resumed from elsewhere."""
+    if not request.text.strip():
+        raise UsageError("The task is empty. Say what should be done.")
+    if len(request.text) > MAX_TASK_CHARACTERS:
+        raise UsageError(
+            f"The task is longer than {MAX_TASK_CHARACTERS:,} characters. Put the bulk in the repository."
+        )
+    if request.budget_usd is not None and not 0 < request.budget_usd <= MAX_USD:
+        raise UsageError(
+            f"A budget of {request.budget_usd} is not possible. Give dollars above 0, such as 2.50."
+        )
+    if request.max_turns is not None and request.max_turns < 1:
+        raise UsageError(f"A limit of {request.max_turns} turns is not possible. Give 1 or more.")
+    if request.model is not None and not re.fullmatch(MODEL_PATTERN, request.model):
+        raise UsageError(
+            f"{one_line(request.model, 60)!r} is not a model name. Give an id or an alias such as sonnet."
+        )
+    if request.harness not in {None, "full", "instructions", "none"}:
+        raise UsageError(f"There is no harness {request.harness!r}. Choose full, instructions or none.")
+    if request.policy and request.policy not in shipped_names():
+        return replace(request, policy=os.path.abspath(os.path.expanduser(request.policy)))
+    return request
+
+
+def change_limits(record: TaskRecord, by: str, budget_usd: float | None, max_turns: int | None) -> None:
+    """For the next time that the task is resumed. The budget is a total, with what has been spent."""
+    state = record.state()
+    if not state.resumable:
+        raise RefusedError(f"Task {record.id} is {state.status}, so its limits cannot be changed.")
+    old = state.request
+    budget_usd = old.budget_usd if budget_usd is None else budget_usd
+    new = checked(
+        replace(old, budget_usd=budget_usd, max_turns=old.max_turns if max_turns is None else max_turns)
+    )
+    record.log.append(LimitsChanged(budget_usd=new.budget_usd, max_turns=new.max_turns, by=by))

@@ -1,0 +1,151 @@
+"""What is reported of a task: the Python API's results, and the same fields as JSON."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from runner.base.errors import RefusedError
+from runner.base.text import iso_time
+from runner.store.task_state import Approval, ChangeLists, Check, Status, TaskState
+from runner.store.tasks import TaskRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskResult:
+    task: str
+    """The task's id."""
+    status: Status
+    result: str
+    """The report."""
+    cost_usd: float
+    """As the gateway metered it."""
+    turns: int
+    error: str | None
+    question: str | None
+    """What a blocked or escalated task asks."""
+    approvals: tuple[str, ...]
+    """The ids of those that wait for a person."""
+    refused_hosts: tuple[str, ...]
+    """Each as `host:port`."""
+    notices: tuple[str, ...] = ()
+    """What the runner told the user on the way, such as a hook that failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    task: str
+    passed: bool
+    exit_code: int | None
+    """None where the command never started or was ended by the runner."""
+    tree: str
+    """Git's id of what was checked."""
+    output: str
+    """Its end."""
+    seconds: float
+    command: str
+    error: str | None
+    """Why it did not run to its end."""
+    baseline_passed: bool | None
+    """Only tried after a failure."""
+    changed_tests: tuple[str, ...]
+    """The changed files that look like tests. A change to those can make any check pass."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeResult(TaskResult):
+    checkout: str | None
+    """The host path. Pass it as `repo` to go on there."""
+    changed_files: tuple[str, ...]
+    deleted: tuple[str, ...]
+    hidden: tuple[str, ...]
+    """New files that a new ignore rule keeps out of the lists."""
+    problems: tuple[str, ...]
+    """Why the change cannot be applied or committed as it is."""
+    notes: tuple[str, ...]
+    from_setup: tuple[str, ...] = ()
+    """The listed files that only the project's setup changed."""
+    check: CheckResult | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecResult(CodeResult):
+    exit_code: int | None
+    """None where the command never started or was ended by the runner."""
+    stdout: bytes
+    stderr: bytes
+    truncated: bool
+    """Whether either stream was longer than the 16 MiB that are kept."""
+
+
+def task_fields(state: TaskState) -> dict[str, Any]:
+    return {
+        "task": state.id,
+        "status": state.status,
+        "result": state.outcome.result,
+        "cost_usd": state.cost_usd,
+        "turns": state.turns,
+        "error": state.outcome.error,
+        "question": state.outcome.question,
+        "approvals": tuple(approval.id for approval in state.pending_approvals),
+        "refused_hosts": tuple(sorted(state.refused_hosts)),
+        "notices": tuple(state.notices),
+    }
+
+
+def code_fields(state: TaskState) -> dict[str, Any]:
+    changes = next((run.changes for run in reversed(state.runs.values()) if run.changes), ChangeLists())
+    check = state.current_checks.get(checkout := next(iter(state.checkouts), ""))
+    return {
+        **task_fields(state),
+        "checkout": checkout or None,
+        **asdict(changes),
+        "check": check_fields(state.id, check) if check else None,
+    }
+
+
+def check_fields(task: str, check: Check) -> dict[str, Any]:
+    return {"task": task, **{field.name: getattr(check, field.name) for field in fields(CheckResult)[1:]}}
+
+
+def last_check(state: TaskState) -> dict[str, Any]:
+    """Of a `check` task. Raises where it ended before it came to a result."""
+    if not state.checks:
+        raise RefusedError(state.outcome.error or "The check was stopped before it began.")
+    return check_fields(state.id, state.checks[-1])
+
+
+def exit_code(state: TaskState) -> int | None:
+    return next((run.exit_code for run in state.runs.values() if run.kind == "exec"), None)
+
+
+def task_row(task: TaskState) -> dict[str, Any]:
+    request = task.request
+    return {
+        **task_fields(task),
+        "kind": request.kind,
+        "agent": request.agent,
+        "text": request.text,
+        "parent": request.parent,
+        "created": iso_time(task.created),
+        "checkouts": task.checkouts,
+    }
+
+
+def approval_fields(record: TaskRecord, approval: Approval) -> dict[str, Any]:
+    check = record.fold().check_of(approval.tree)
+    return {
+        "id": approval.id,
+        "task": record.id,
+        "action": approval.action,
+        "params": approval.params,
+        "status": approval.status,
+        "reason": approval.reason,
+        "project": approval.project,
+        "member": approval.member,
+        "tree": approval.tree,
+        "check": check_fields(record.id, check) if check else None,
+        "diff": record.diff(approval.id),
+        "harness": approval.harness,
+        "expires": iso_time(approval.expires),
+        "decided_by": approval.decided_by,
+        "decided_at": approval.decided_at and iso_time(approval.decided_at),
+    }

@@ -1,0 +1,263 @@
+"""What the folds of an event log know about a task, its runs and its approvals."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+Status = Literal[
+    "queued",
+    "running",
+    "waiting",
+    "done",
+    "failed",
+    "blocked",
+    "escalated",
+    "turns_exhausted",
+    "budget_exhausted",
+    "timeout",
+    "stopped",
+    "refused",
+    "lost",
+]
+HostPath = Annotated[str, "host path"]
+"""The path of a checkout. In an event, it is read as below the state directory as that lies now."""
+TaskKind = Literal["run", "code", "exec", "check", "team"]
+RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
+MAX_TASK_CHARACTERS = 1_000_000
+LIVE: frozenset[Status] = frozenset({"running", "waiting"})
+
+
+@dataclass(frozen=True)
+class TaskRequest:
+    """What was asked for. It names the policy and does not copy it: a resumed task is under today's."""
+
+    kind: TaskKind
+    text: str
+    agent: str = "default"
+    policy: str | None = None
+    budget_usd: float | None = None
+    model: str | None = None
+    max_turns: int | None = None
+    harness: Literal["full", "instructions", "none"] | None = None
+    parent: str | None = None
+    """The task whose run created this one."""
+    key: str | None = None
+    depth: int = 0
+    heartbeat: str | None = None
+    check: bool | None = None
+    """Whether the check runs after a sub-run. By default it does where the project declares one."""
+    folder: str = ""
+    """Where in the checkout a `code` task starts."""
+
+    @property
+    def has_model(self) -> bool:
+        return self.kind not in {"exec", "check"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a task ended."""
+
+    status: Status
+    result: str = ""
+    error: str | None = None
+    question: str | None = None
+    correlation_key: str | None = None
+
+
+@dataclass(frozen=True)
+class ChangeLists:
+    changed_files: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    from_setup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the host saw when it ran a project's check."""
+
+    checkout: HostPath
+    baseline: str
+    command: str
+    tree: str
+    run: str | None = None
+    """None where the command never started."""
+    passed: bool = False
+    exit_code: int | None = None
+    output: str = ""
+    seconds: float = 0.0
+    error: str | None = None
+    baseline_passed: bool | None = None
+    """Only tried after a failure."""
+    changed_tests: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        """In sentences for a person."""
+        if self.passed:
+            text = "The check passed."
+        elif self.exit_code is None:
+            text = "The check did not run to its end."
+        else:
+            text = f"The check failed with status {self.exit_code}."
+        if self.baseline_passed is not None:
+            text += " The baseline passes it." if self.baseline_passed else " The baseline fails it too."
+        if self.changed_tests:
+            more = f" and {len(self.changed_tests) - 5} more" if self.changed_tests[5:] else ""
+            text += f" The change edits tests: {', '.join(self.changed_tests[:5])}{more}."
+        return text
+
+
+@dataclass
+class RunState:
+    id: str
+    kind: RunLabel
+    started: float
+    assignment: str = ""
+    dir: str = ""
+    checkout: str | None = None
+    """The host path."""
+    parent: str | None = None
+    member: str | None = None
+    session: str | None = None
+    policy: str = ""
+    policy_digest: str = ""
+    prepares: bool = False
+    """Whether it had the policy's [setup] egress."""
+    status: Status = "running"
+    ended: float | None = None
+    result: str = ""
+    error: str | None = None
+    exit_code: int | None = None
+    turns: int = 0
+    tool_calls: int = 0
+    cost_usd: float = 0.0
+    """Its own requests, without those of its sub-runs."""
+    changes: ChangeLists | None = None
+    refused_hosts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def section(self) -> Literal["outer", "sub", "setup"]:
+        """The table of the policy that gave it its egress."""
+        return "outer" if self.kind == "outer" else "setup" if self.prepares else "sub"
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or time.time()) - self.started
+
+
+@dataclass
+class Approval:
+    id: str
+    action: str
+    params: Mapping[str, Any]
+    fingerprint: str
+    """A digest of the one call that it covers."""
+    requested: float
+    expires: float
+    reason: str = ""
+    member: str | None = None
+    project: str | None = None
+    tree: str | None = None
+    harness: tuple[Mapping[str, Any], ...] = ()
+    """For `dev:agent`: the checkout's executable configuration (kind, file, line, command)."""
+    approved: bool | None = None
+    decided_by: str | None = None
+    decided_at: float | None = None
+    comment: str = ""
+    used: bool = False
+    """The call was made, or its caller was told of the denial."""
+
+    @property
+    def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
+        if self.approved is False:
+            return "denied"
+        if self.used:
+            return "used"
+        if time.time() >= self.expires:
+            return "expired"
+        return "approved" if self.approved else "pending"
+
+
+@dataclass
+class TaskState:
+    id: str
+    request: TaskRequest
+    created: float
+    outcome: Outcome
+    was_queued: bool = False
+    started: float | None = None
+    """When it was last started or resumed."""
+    ended: float | None = None
+    starts: int = 0
+    policy: str = ""
+    policy_digest: str = ""
+    budget_usd: float | None = None
+    daily_usd: float | None = None
+    cost_usd: float = 0.0
+    stop_requested: bool = False
+    resume_requested: bool = False
+    answer: str | None = None
+    """A person's answer that the task has not been given yet."""
+    answered: float = 0
+    checkouts: list[str] = field(default_factory=list)
+    """Host paths."""
+    notices: list[str] = field(default_factory=list)
+    runs: dict[str, RunState] = field(default_factory=dict)
+    approvals: dict[str, Approval] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    current_checks: dict[str, Check] = field(default_factory=dict)
+    """By checkout, the latest check, unless a sub-run has worked there since."""
+
+    @property
+    def status(self) -> Status:
+        return self.outcome.status
+
+    @property
+    def turns(self) -> int:
+        """Of the runs that the task itself started."""
+        return sum(run.turns for run in self.runs.values() if run.parent is None)
+
+    @property
+    def refused_hosts(self) -> Counter[str]:
+        return sum((run.refused_hosts for run in self.runs.values()), Counter())
+
+    @property
+    def pending_approvals(self) -> list[Approval]:
+        return [approval for approval in self.approvals.values() if approval.status == "pending"]
+
+    def check_of(self, tree: str | None) -> Check | None:
+        """The latest check of exactly this tree."""
+        return next((check for check in reversed(self.checks) if check.tree == tree), None)
+
+    def verdict_for(self, approval: Approval) -> str:
+        """What an approver should know of the host's check. Empty where there is nothing to say."""
+        if check := self.check_of(approval.tree):
+            return f"The host ran `{check.command}` on exactly this tree. {check.verdict}"
+        return "The host has not checked this tree." if approval.action.endswith(":commit") else ""
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a person has decided or answered something since it was last started."""
+        decided = (one.decided_at or 0 for one in self.approvals.values() if not one.used)
+        return any(at >= (self.started or self.created) for at in (self.answered, *decided))
+
+    @property
+    def ready(self) -> bool:
+        """Whether `covey serve` should start it."""
+        woken = self.status in {"blocked", "escalated"} and self.has_news
+        return self.status == "queued" or woken or (self.resumable and self.resume_requested)
+
+    @property
+    def resumable(self) -> bool:
+        if self.request.kind == "code" and not self.checkouts:
+            return False
+        if self.status == "refused":
+            # The cause may pass. Only a person who was refused at once has nothing to lose by asking anew.
+            return self.was_queued or self.starts > 1
+        return self.request.has_model and self.status not in {*LIVE, "queued", "done"}

@@ -1,0 +1,239 @@
+"""The tasks in a state directory, and who is driving each."""
+
+import os
+import re
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from runner.base.credentials import scrubbed
+from runner.base.errors import NO_ROOM, NotFoundError, RefusedError, UsageError
+from runner.base.locks import flocked
+from runner.base.state import StateDir
+from runner.base.text import iso_time, one_line, printable
+from runner.store.budget import Budget, DailyLimit
+from runner.store.events.log import EventLog
+from runner.store.events.task import (
+    QuestionAnswered,
+    ResumeRequested,
+    StopRequested,
+    TaskCreated,
+    TaskEnded,
+    TaskStarted,
+)
+from runner.store.fold import TaskFold
+from runner.store.task_state import LIVE, Outcome, TaskRequest, TaskState
+
+_TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+_LOST = Outcome(
+    "lost",
+    error="The runner died, or could not write to its disk, while this task ran. Its checkouts are kept.",
+)
+_RESERVE_BYTES = 256 << 10
+_MAX_TRACEBACK_BYTES = 1 << 20
+
+
+class TaskRecord:
+    """One task's files. Its driver holds `owner.lock`, which the kernel frees at its death."""
+
+    def __init__(self, state: StateDir, task: str) -> None:
+        self.id = task
+        self.dir = state.tasks / task
+        self.log = EventLog(self.dir / "events.jsonl", state.relocated)
+        self.recording_path = self.dir / "recording.jsonl"
+        self.traceback_path = self.dir / "traceback.txt"
+        self._reserve = self.dir / "reserve"
+        self._state_dir = state
+        self._fold = TaskFold(task, self.log)
+        self._folding = threading.Lock()
+
+    def diff_path(self, name: str) -> Path:
+        """Where the diff of a sub-run or an approval is kept, by its id."""
+        return self.dir / "diffs" / f"{name}.diff"
+
+    def save_diff(self, name: str, diff: str) -> None:
+        self.diff_path(name).parent.mkdir(exist_ok=True)
+        self.diff_path(name).write_text(diff, encoding="utf-8", errors="backslashreplace")
+
+    def diff(self, name: str) -> str:
+        try:
+            return self.diff_path(name).read_bytes().decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def save_traceback(self, error: BaseException, secrets: Sequence[str]) -> None:
+        """For a failure of the runner itself. It never raises: the failure is the thing to report."""
+        text = scrubbed("".join(traceback.format_exception(error)), secrets)
+        with suppress(OSError), self.traceback_path.open("a", errors="backslashreplace") as file:
+            if file.tell() < _MAX_TRACEBACK_BYTES:
+                file.write(f"{iso_time(time.time())}\n{printable(text)}\n")
+
+    def fold(self) -> TaskState:
+        """The state as logged. Later calls update the same object."""
+        with self._folding:
+            task = self._fold.state()
+        if task is None:
+            raise NotFoundError(f"There is no task {self.id}. `covey ls` lists the tasks.")
+        return task
+
+    def exists(self) -> bool:
+        """False until its first event is written."""
+        with self._folding:
+            return self._fold.state() is not None
+
+    def state(self) -> TaskState:
+        """The true state: a task whose runner died is recorded as lost first."""
+        try:
+            self._end_if_lost()
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            # `covey gc` has to work on a full disk. A later command records it.
+            return replace(self.fold(), outcome=_LOST, ended=time.time())
+        return self.fold()
+
+    def _end_if_lost(self) -> None:
+        if self.fold().status in LIVE:
+            with suppress(BlockingIOError), self.owned(wait=False):
+                if self.fold().status in LIVE:
+                    self.end(_LOST)
+
+    def keep_reserve(self) -> None:
+        """Set disk space aside, so that the task's ending can be recorded once the disk is full."""
+        with suppress(OSError), self._reserve.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+
+    def write_ending(self, write: Callable[[], object]) -> None:
+        """Call `write`, and on a full disk once more, with the reserve given up."""
+        try:
+            write()
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            self._reserve.unlink(missing_ok=True)
+            write()
+
+    def budget(self) -> Budget:
+        """Under the daily limit that held when the task was last started."""
+        task = self.fold()
+        ledger = self._state_dir.agent(task.request.agent)
+        return Budget(
+            self.log, self.id, None if task.daily_usd is None else DailyLimit(ledger, task.daily_usd)
+        )
+
+    @contextmanager
+    def started(self, accept: Callable[[TaskState], None]) -> Iterator[None]:
+        """Become the task's only driver. `accept` sees its state first, and raises to decline."""
+        self._end_if_lost()
+        with ExitStack() as stack:
+            with self.log.claim():
+                if self.fold().status in LIVE:
+                    raise RefusedError(
+                        f"Task {self.id} is running. Follow it with `covey logs -f {self.id}`."
+                    )
+                accept(self.fold())
+                stack.enter_context(self.owned())
+                self.log.append(TaskStarted())
+            yield
+
+    def end(self, outcome: Outcome) -> None:
+        """For the holder of `owner.lock`. What was reserved and never settled counts as spent."""
+        self._reserve.unlink(missing_ok=True)
+        self.budget().book_open_reservations()
+        self.log.append(TaskEnded(outcome=outcome))
+
+    def request_stop(self, by: str) -> None:
+        """Ask its driver to stop. A task that is queued or waits for a person ends at once."""
+        self._end_if_lost()
+        with self.log.claim():
+            status = self.fold().status
+            if status not in {*LIVE, "blocked", "escalated"} and not self.fold().ready:
+                raise RefusedError(
+                    f"Task {self.id} has already ended ({status}), so there is nothing to stop."
+                )
+            self.log.append(StopRequested(by=by))
+            if status not in LIVE:
+                self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {by}.")))
+
+    def request_resume(self, by: str, answer: str | None = None) -> None:
+        """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
+        if answer is not None and not answer.strip():
+            raise UsageError("The answer is empty. Say what the task should do.")
+        self._end_if_lost()
+        with self.log.claim():
+            if not self.fold().resumable:
+                raise RefusedError(f"Task {self.id} is {self.fold().status} and cannot be resumed.")
+            if answer:
+                self.log.append(QuestionAnswered(answer=answer, by=by))
+            self.log.append(ResumeRequested(by=by))
+
+    @contextmanager
+    def owned(self, *, wait: bool = True) -> Iterator[None]:
+        """Hold `owner.lock`. Only a running task holds it for long."""
+        with flocked(self.dir / "owner.lock", wait=wait):
+            yield
+
+
+class TaskStore:
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+
+    def ids(self) -> list[str]:
+        """Newest first: an id begins with the time of its creation."""
+        try:
+            names = os.listdir(self._state.tasks)
+        except FileNotFoundError:
+            return []
+        return sorted(filter(_TASK_ID.fullmatch, names), reverse=True)
+
+    def states(self) -> Iterator[TaskState]:
+        """Newest first, each read only when it is asked for."""
+        for task in self.ids():
+            record = TaskRecord(self._state, task)
+            if record.exists():
+                yield record.state()
+
+    def open(self, name: str) -> TaskRecord:
+        """The task with this id, or the only one whose id begins or ends so."""
+        if _TASK_ID.fullmatch(name):
+            matches = [name]
+        else:
+            matches = [task for task in self.ids() if name and (task.startswith(name) or task.endswith(name))]
+        if len(matches) > 1:
+            raise UsageError(
+                f"{len(matches)} tasks match {name}. Give more of the id; `covey ls` lists them."
+            )
+        if not matches or not (record := TaskRecord(self._state, matches[0])).exists():
+            raise NotFoundError(f"There is no task {one_line(name, 60)!r}. `covey ls` lists the tasks.")
+        return record
+
+    def enqueue(self, request: TaskRequest) -> TaskRecord:
+        """A new task for `covey serve` to start."""
+        record = self._new_record()
+        record.log.append(TaskCreated(request=request, queued=True))
+        return record
+
+    @contextmanager
+    def begin(self, request: TaskRequest) -> Iterator[TaskRecord]:
+        """A new task that this process drives."""
+        record = self._new_record()
+        with record.owned():
+            record.log.append(TaskCreated(request=request, queued=False))
+            record.log.append(TaskStarted())
+            yield record
+
+    def _new_record(self) -> TaskRecord:
+        now = datetime.now(UTC)
+        # The fraction of the second comes first, so that ids sort by age.
+        suffix = f"{now.microsecond * 4096 // 10**6:03x}{os.urandom(2).hex()[:3]}"
+        record = TaskRecord(self._state, f"{now:%Y%m%d-%H%M%S}-{suffix}")
+        try:
+            record.dir.mkdir(parents=True)
+        except FileExistsError:
+            return self._new_record()
+        return record

@@ -1,0 +1,52 @@
+"""What a member has really seen and done."""
+
+import os
+from collections import deque
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from runner.base.nofollow import open_directory, open_file
+from runner.base.text import one_line
+from runner.claude.home import CONFIG
+from runner.claude.transcript import Step, Text, ToolCall, steps
+from runner.store.recording import RecordingCursor, run_of
+from runner.teams.limits import MAX_TRANSCRIPT
+
+_FOLDERS = f"{CONFIG}/projects"
+_MAX_FOLDERS = 100
+_TAIL_BYTES = 64 << 20
+
+
+def remembered(home: Path, session: str) -> bytes:
+    """The end of the file that Claude Code resumes from; empty if it would start afresh. Blocks.
+
+    The member can write that file, and so can only deceive itself.
+    """
+    with suppress(OSError), open_directory(home, _FOLDERS) as directory, os.scandir(directory) as folders:
+        for folder in islice(folders, _MAX_FOLDERS):
+            with suppress(OSError), open_file(home, f"{_FOLDERS}/{folder.name}/{session}.jsonl") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+                if b'"type":"user"' in (content := file.read(_TAIL_BYTES)):
+                    return content
+    return b""
+
+
+def last_steps(recording: Path, runs: Collection[str], count: int) -> str:
+    """The end of these runs as the host recorded it, a line for each step. Blocks."""
+    lines: deque[str] = deque(maxlen=count)
+    for line in RecordingCursor(recording).new():
+        if run_of(line) in runs:
+            margin = "  sub-run " if "covey_sub_agent" in line else ""
+            lines.extend(margin + _describe(step) for step in steps(line))
+    while sum(map(len, lines)) + 3 * len(lines) > MAX_TRANSCRIPT:
+        lines.popleft()
+    return "\n".join(lines)
+
+
+def _describe(step: Step) -> str:
+    if isinstance(step, ToolCall):
+        return one_line(f"calls {step.name} {step.summary}", 300)
+    verb = "says" if isinstance(step, Text) else "gets"
+    return one_line(f"{verb} {step.text[:2000]}", 400)

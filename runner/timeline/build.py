@@ -1,0 +1,142 @@
+"""Puts a task's timeline together. Statuses, costs and decisions come from the event log alone."""
+
+import time
+from dataclasses import replace
+
+from runner.base.errors import NotFoundError
+from runner.store.task_state import RunState
+from runner.store.tasks import TaskRecord
+from runner.teams.chart import chart
+from runner.timeline.decisions import Decisions, merged, read_decisions
+from runner.timeline.excerpt import Excerpt, Placed, Window, both_ends, of_run
+from runner.timeline.parts import Bar, Block, Gap, Step, Timeline
+from runner.timeline.steps import StepReader
+
+_THINNEST_BAR = 0.6
+
+
+def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
+    """Without a window the recording is not read, and the blocks have no steps."""
+    task = record.state()
+    decisions = read_decisions(record.log)
+    members = chart(record).members
+    names = {member.id: member.name for member in members}
+    blocks = {run.id: _block(record, run, decisions) for run in task.runs.values()}
+    for block in blocks.values():
+        run, member = block.run, block.run.member
+        block.assignment = (
+            "" if (run.kind, run.assignment) == ("outer", task.request.text) else run.assignment
+        )
+        block.member = names.get(member, member) if member else None
+    _fill(blocks, both_ends(record.recording_path, window) if window else Excerpt([], [], None))
+    bars, seconds = _bars(list(blocks.values()))
+    return Timeline(
+        task=task,
+        blocks=blocks,
+        top=[block for block in blocks.values() if block.run.parent not in blocks],
+        bars=bars,
+        seconds=seconds,
+        decisions=decisions,
+        egress=merged(replace(decision, run="") for decision in decisions.egress),
+        approval_diffs={name: record.diff(name) for name in task.approvals},
+        members=members,
+    )
+
+
+def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
+    """One run's steps from a position on. Where there are more, the last item is a gap."""
+    state = record.state().runs.get(run)
+    if not state:
+        raise NotFoundError(f"There is no such run in task {record.id}. The task's page lists its runs.")
+    name = next((member.name for member in chart(record).members if member.id == state.member), state.member)
+    block = Block(
+        state,
+        turns=state.turns,
+        tool_calls=state.tool_calls,
+        member=name,
+        assignment=state.assignment,
+    )
+    excerpt = of_run(record.recording_path, run, start, window)
+    reader = StepReader(block)
+    for placed in excerpt.head:
+        reader.read(placed)
+    if excerpt.gap is not None:
+        block.items.append(Gap(excerpt.gap))
+    return block
+
+
+def _block(record: TaskRecord, run: RunState, decisions: Decisions) -> Block:
+    return Block(
+        run,
+        diff=record.diff(run.id) if run.changes else "",
+        refused=merged(one for one in decisions.egress if one.run == run.id and not one.allowed),
+        model_refusals=list(
+            dict.fromkeys(one.reason for one in decisions.model_refusals if one.run == run.id)
+        ),
+    )
+
+
+def _fill(blocks: dict[str, Block], excerpt: Excerpt) -> None:
+    readers = {run: StepReader(block) for run, block in blocks.items()}
+    unplaced = {run: block for run, block in blocks.items() if block.run.parent in blocks}
+
+    def place(until: float) -> None:
+        """A sub-run that printed nothing in the excerpt still gets its place, by the order of starts."""
+        for block in [block for block in unplaced.values() if block.run.started <= until]:
+            blocks[block.run.parent or ""].items.append(unplaced.pop(block.run.id))
+
+    def read(lines: list[Placed]) -> None:
+        for placed in lines:
+            if placed.run in unplaced:
+                place(until=blocks[placed.run].run.started)
+            # A run that started after the log was read has its turn next time.
+            if reader := readers.get(placed.run):
+                reader.read(placed)
+
+    read(excerpt.head)
+    if excerpt.gap is not None:
+        for block in _cut_by_gap(blocks, excerpt):
+            block.items.append(Gap(excerpt.gap))
+        in_tail = {placed.run for placed in excerpt.tail}
+        place(until=min((blocks[run].run.started for run in in_tail & unplaced.keys()), default=float("inf")))
+    read(excerpt.tail)
+    place(until=float("inf"))
+    for run, block in blocks.items():
+        # The log has the counts only once a run has ended in order.
+        block.turns = block.run.turns or readers[run].progress.turns
+        block.tool_calls = block.run.tool_calls or readers[run].progress.tool_calls
+        _drop_echo_of_report(block)
+
+
+def _cut_by_gap(blocks: dict[str, Block], excerpt: Excerpt) -> list[Block]:
+    """All runs but those that the host's own events show to have ended before the gap or begun after it."""
+    before = [blocks[placed.run].run.started for placed in excerpt.head if placed.run in blocks]
+    after = [blocks[placed.run].run.ended for placed in excerpt.tail if placed.run in blocks]
+    opens, closes = max(before, default=0.0), min(filter(None, after), default=float("inf"))
+    return [
+        block
+        for block in blocks.values()
+        if (block.run.ended or float("inf")) >= opens and block.run.started <= closes
+    ]
+
+
+def _drop_echo_of_report(block: Block) -> None:
+    """The last message is shown as the report."""
+    last = block.items[-1] if block.items else None
+    if isinstance(last, Step) and last.kind == "text" and last.text.strip() == block.report.strip():
+        block.items.pop()
+
+
+def _bars(blocks: list[Block]) -> tuple[list[Bar], float]:
+    if not blocks:
+        return [], 0.0
+    now = time.time()
+    first = min(block.run.started for block in blocks)
+    seconds = max(max(block.run.ended or now for block in blocks) - first, 0.001)
+    order = {block.run.id: number for number, block in enumerate(blocks)}
+    bars = []
+    for block in sorted(blocks, key=lambda block: order.get(block.run.parent or "", order[block.run.id])):
+        width = max(_THINNEST_BAR, 100 * ((block.run.ended or now) - block.run.started) / seconds)
+        start = min(100 * (block.run.started - first) / seconds, 100 - width)
+        bars.append(Bar(block, round(start, 2), round(width, 2)))
+    return bars, seconds

@@ -1,0 +1,29 @@
+"""The timeline as one HTML file that runs no script and loads nothing."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from runner.base.errors import UsageError
+from runner.store.tasks import TaskRecord
+from runner.timeline.build import build_timeline
+from runner.timeline.excerpt import DOCUMENT
+from runner.timeline.html import ICON, STYLESHEET, Templates
+
+
+def write_timeline(record: TaskRecord, path: Path) -> None:
+    style = STYLESHEET.read_text(encoding="utf-8")
+    page = Templates().render(
+        "task.html",
+        served=False,
+        timeline=build_timeline(record, DOCUMENT),
+        style=style,
+        style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        icon=base64.b64encode(ICON.read_bytes()).decode(),
+    )
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the timeline to {path}: {error.strerror}. Name another file."
+        ) from error

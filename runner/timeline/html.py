@@ -1,0 +1,47 @@
+"""Renders templates so that whatever went into them stays text."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from runner.base.text import printable
+from runner.timeline import words
+from runner.timeline.diff import split_diff
+from runner.version import VERSION
+
+_HERE = Path(__file__).parent
+STYLESHEET = _HERE / "static" / "style.css"
+ICON = _HERE / "static" / "icon.svg"
+
+
+class Templates:
+    def __init__(self, *more: Path) -> None:
+        self._environment = Environment(
+            loader=FileSystemLoader([_HERE / "templates", *more]),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        for function in (
+            words.tone,
+            words.label,
+            words.usd,
+            words.duration,
+            words.moment,
+            words.clock,
+            words.count,
+            words.headline,
+            words.clipped,
+            split_diff,
+            words.as_text,
+        ):
+            self._environment.filters[function.__name__] = function
+        self._environment.globals.update(version=VERSION, now=time.time)
+
+    def render(self, template: str, **values: Any) -> str:
+        """Autoescaping deals with markup. Control characters, bidi overrides and lone surrogates go here."""
+        return printable(self._environment.get_template(template).render(values))

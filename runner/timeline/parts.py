@@ -1,0 +1,123 @@
+"""The timeline of one task. Its text is as models, repositories and tools wrote it: renderers escape."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from runner.store.events.decisions import Egress
+from runner.store.task_state import LIVE, RunState, TaskState
+from runner.teams.chart import Row
+from runner.timeline.decisions import Decisions
+
+_KINDS = {
+    "outer": "Outer run",
+    "sub": "Sub-run",
+    "exec": "Command",
+    "tools": "Tools",
+    "setup": "Setup",
+    "check": "Check",
+}
+
+
+@dataclass
+class Step:
+    key: str
+    """Stays the same while the recording grows."""
+    kind: Literal["text", "call", "output", "note"]
+    text: str
+    """For a call: its main argument."""
+    tool: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    result: str | None = None
+    failed: bool = False
+    nested: bool = False
+    """From a subagent inside Claude Code."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Steps of the run may have been left out here."""
+
+    kind: ClassVar[str] = "gap"
+    offset: int
+
+
+@dataclass
+class Block:
+    """One run, with its steps and the sub-runs that it started, in the order they happened."""
+
+    kind: ClassVar[str] = "block"
+    run: RunState
+    items: "list[Step | Gap | Block]" = field(default_factory=list)
+    turns: int = 0
+    tool_calls: int = 0
+    diff: str = ""
+    refused: list[Egress] = field(default_factory=list)
+    model_refusals: list[str] = field(default_factory=list)
+    member: str | None = None
+    assignment: str = ""
+    """Empty for an outer run that was given just the task."""
+
+    @property
+    def title(self) -> str:
+        return _KINDS.get(self.run.kind, self.run.kind)
+
+    @property
+    def checkout(self) -> str:
+        """Its name inside the container. The host's paths stay out of a file that may be passed around."""
+        return self.run.checkout.rpartition("/")[2] if self.run.checkout else ""
+
+    @property
+    def live(self) -> bool:
+        return self.run.status in LIVE
+
+    @property
+    def is_conversation(self) -> bool:
+        return self.run.kind in {"outer", "sub"}
+
+    @property
+    def report(self) -> str:
+        """A command's result is only the end of its output, which its steps hold."""
+        return self.run.result if self.is_conversation else ""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A run in the chart. Its ends are in percent of the task's time."""
+
+    block: Block
+    start: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    task: TaskState
+    blocks: dict[str, Block]
+    """Every run, by id, in the order they started."""
+    top: list[Block]
+    bars: list[Bar]
+    seconds: float
+    """From the first run's start to the last one's end."""
+    decisions: Decisions
+    egress: list[Egress]
+    """The decisions merged: one for each host, port and rule."""
+    approval_diffs: dict[str, str]
+    members: tuple[Row, ...]
+    """The chart, where the task is a team."""
+
+    @property
+    def can_stop(self) -> bool:
+        return self.task.status in {*LIVE, "queued", "blocked", "escalated"}
+
+    @property
+    def asks(self) -> bool:
+        """Whether it waits for a person's words, and not for the decision on an approval."""
+        key = self.task.outcome.correlation_key or ""
+        for_approval = key.removeprefix("approval:") in self.task.approvals
+        return self.task.status in {"blocked", "escalated"} and not for_approval
+
+    @property
+    def other_policies(self) -> dict[str, str]:
+        """Names by digest, for runs under another policy than the task's."""
+        runs = self.task.runs.values()
+        return {run.policy_digest: run.policy for run in runs if run.policy_digest != self.task.policy_digest}

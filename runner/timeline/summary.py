@@ -1,0 +1,57 @@
+"""The timeline as JSON, for `covey show --json`. The steps are in `covey logs --json`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from runner.store.task_state import Approval, ChangeLists
+from runner.timeline.parts import Block, Timeline
+
+_OF_A_MEMBER = ("id", "name", "supervisor", "role", "status", "health", "cost_usd", "budget_usd")
+
+
+def summary(timeline: Timeline) -> dict[str, Any]:
+    task, decisions = timeline.task, timeline.decisions
+    return {
+        "task": task.id,
+        "status": task.status,
+        "result": task.outcome.result,
+        "error": task.outcome.error,
+        "question": task.outcome.question,
+        "cost_usd": task.cost_usd,
+        "budget_usd": task.budget_usd,
+        "turns": task.turns,
+        "kind": task.request.kind,
+        "agent": task.request.agent,
+        "text": task.request.text,
+        "created": task.created,
+        "ended": task.ended,
+        "policy": task.policy,
+        "policy_digest": task.policy_digest,
+        "checkouts": task.checkouts,
+        "notices": task.notices,
+        "runs": [_run(block) for block in timeline.blocks.values()],
+        "checks": [asdict(check) for check in task.checks],
+        "members": [{name: getattr(member, name) for name in _OF_A_MEMBER} for member in timeline.members],
+        "egress": [asdict(decision) for decision in decisions.egress],
+        "refused_hosts": dict(sorted(task.refused_hosts.items())),
+        "guards": [asdict(decision) for decision in decisions.guards],
+        "actions": [asdict(ending) for ending in decisions.actions],
+        "model_refusals": [asdict(refusal) for refusal in decisions.model_refusals],
+        "approvals": [_approval(approval) for approval in task.approvals.values()],
+    }
+
+
+def _run(block: Block) -> dict[str, Any]:
+    names = (
+        *("id", "kind", "parent", "member", "assignment", "dir", "checkout", "status", "result", "error"),
+        *("turns", "tool_calls", "cost_usd", "started", "ended", "policy", "policy_digest"),
+    )
+    return {name: getattr(block.run, name) for name in names} | asdict(block.run.changes or ChangeLists())
+
+
+def _approval(approval: Approval) -> dict[str, Any]:
+    names = (
+        *("id", "action", "params", "project", "member", "reason", "harness", "status"),
+        *("requested", "expires", "approved", "decided_by", "decided_at", "comment"),
+    )
+    return {name: getattr(approval, name) for name in names}

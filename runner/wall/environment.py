@@ -1,0 +1,119 @@
+"""A container's environment, built from nothing. No variable of the host is read here."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from runner.base.errors import UsageError
+from runner.config.reserved import ACTION_PORT, PROXY_PORT, WAYS_OUT, is_reserved
+from runner.policy.tables import RunKind
+from runner.wall.clients import JAVA_TRUST_STORE, NODE_PRELOAD
+from runner.wall.spec import FILES_DIR, HOME, SYSTEM_PATH
+
+CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
+
+_NEVER = ("COVEY_WS_URL", "COVEY_DAEMON_TOKEN", "COVEY_ACTION_PORT")
+_SUB_RUN_DEFAULTS = {
+    "LOGNAME": "agent",
+    "npm_config_cache": f"{HOME}/.cache/npm",
+    # The system is read-only, so these send a plain `pip install` and `npm install -g` to the home.
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "npm_config_prefix": f"{HOME}/.local",
+    "GOMODCACHE": f"{HOME}/.cache/go-mod",
+    # The cache and the checkout are different mounts, which no hard link can join.
+    "UV_LINK_MODE": "copy",
+    # Otherwise the first turn lacks the tools of a server that is slow to start.
+    "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000",
+    "MCP_TIMEOUT": "60000",
+}
+# Tools write to the places that these name, and all of an image is read-only.
+_WRITTEN_TO = re.compile(
+    r"(?i)TMPDIR|CARGO_HOME|GO(PATH|CACHE|MODCACHE)|GRADLE_USER_HOME|MAVEN_CONFIG|XDG_CACHE_HOME"
+    r"|(PIP|UV)_CACHE_DIR|npm_config_(cache|prefix)"
+)
+_CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+)
+
+
+def build_environment(
+    kind: RunKind,
+    stated: Mapping[str, str],
+    claude_env: Mapping[str, str],
+    *,
+    own_ca: bool = False,
+    image_env: Mapping[str, str] | None = None,
+    path: Sequence[str] = (),
+) -> dict[str, str]:
+    """Defaults, a sub-run's image, what the project and the policy state, and last what the runner owns."""
+    defaults = {"LANG": "C.UTF-8", "SHELL": "/bin/bash", "TMPDIR": "/tmp", "GIT_TERMINAL_PROMPT": "0"}
+    if kind == "sub":
+        defaults |= _SUB_RUN_DEFAULTS | _from_image(image_env or {})
+    else:
+        # Nothing in the home runs unasked in an outer run.
+        defaults |= {"PATH": SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
+    if own_ca:
+        defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
+    env = {name: value for name, value in {**defaults, **stated, **claude_env}.items() if name not in _NEVER}
+    # `path` comes first, unless a stated PATH says where the rest goes.
+    usual = ":".join([*path, defaults["PATH"]])
+    env["PATH"], placed = re.subn(r"\$PATH\b|\$\{PATH\}", lambda _: usual, env["PATH"])
+    env["PATH"] = ":".join([*(() if placed else path), env["PATH"]])
+    env |= _proxy_variables(env, own_ca)
+    env |= {"HOME": HOME, "USER": "agent", **WAYS_OUT}
+    if kind == "outer":
+        env["COVEY_ACTION_PORT"] = str(ACTION_PORT)
+    return env
+
+
+def _from_image(image_env: Mapping[str, str]) -> dict[str, str]:
+    folders = [*image_env.get("PATH", "").split(":"), *SYSTEM_PATH.split(":")]
+    # Last, so that an earlier run's `sh` or `git` does not stand in for the real one.
+    folders += [f"{HOME}/{name}/bin" for name in (".local", ".cargo", "go")]
+    kept = {
+        name: value
+        for name, value in image_env.items()
+        if name and not (is_reserved(name) or _WRITTEN_TO.fullmatch(name))
+    }
+    return kept | {"PATH": ":".join(dict.fromkeys(filter(None, folders)))}
+
+
+def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
+    """Node and the JVM each want a switch of their own."""
+    java = [
+        f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}" for scheme in ("http", "https")
+    ]
+    # Maven 3.9 passes over the two above without this.
+    java.append("-Daether.connector.http.useSystemProperties=true")
+    if own_ca:
+        java.append(f"-Djavax.net.ssl.trustStore={JAVA_TRUST_STORE}")
+    return {
+        "NODE_USE_ENV_PROXY": "1",
+        "JAVA_TOOL_OPTIONS": " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
+        "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --require={NODE_PRELOAD}".strip(),
+    }
+
+
+def ca_bundle(ca_file: Path) -> bytes:
+    """The public roots and the operator's certificates: most tools take one file in place of their own."""
+    import certifi
+
+    try:
+        own = ca_file.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read ca_file {ca_file}: {error.strerror}. Correct it in the settings."
+        ) from error
+    # Certificates alone, since a PEM file may hold a private key too.
+    certificates = re.findall(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", own, re.DOTALL)
+    if not certificates:
+        raise UsageError(
+            f"ca_file {ca_file} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."
+        )
+    return b"\n".join([Path(certifi.where()).read_bytes(), *certificates, b""])

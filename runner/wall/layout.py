@@ -1,0 +1,42 @@
+"""What is mounted where. On the host the sources are siblings; they nest only inside the container."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.policy.tables import Policy, RunKind
+from runner.wall.spec import HOME
+
+Source = Literal["home", "repos", "empty", "checkout", "git", "wiki", "cache"]
+
+CHECKOUT = f"{HOME}/repos/<checkout>"
+
+
+@dataclass(frozen=True)
+class MountRow:
+    source: Source
+    target: str
+    writable: bool
+    what: str
+
+
+def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
+    """Parents come before what is mounted inside them."""
+    if kind == "outer":
+        return [
+            MountRow("home", HOME, True, "the task's own home, with scratch/"),
+            MountRow(
+                "repos", f"{HOME}/repos", False, "the task's checkouts, each with a .git that the host wrote"
+            ),
+            MountRow("wiki", f"{HOME}/wiki", True, "the agent's memory"),
+        ]
+    shared = policy.sub.home == "shared"
+    return [
+        MountRow("home", HOME, True, "a home of its own, per checkout"),
+        MountRow("repos", f"{HOME}/repos", False, "the task's other checkouts")
+        if shared
+        else MountRow("empty", f"{HOME}/repos", False, "nothing but its own checkout"),
+        MountRow("checkout", CHECKOUT, True, "its checkout"),
+        MountRow("git", f"{CHECKOUT}/.git", True, "a .git of its own, which the host never runs git in"),
+        MountRow("wiki", f"{HOME}/wiki", shared, "the agent's memory"),
+        MountRow("cache", f"{HOME}/.cache", True, "package caches, per agent, project and policy"),
+    ]

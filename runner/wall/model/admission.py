@@ -1,0 +1,180 @@
+"""Fits a request into the budget before it goes out, and books it afterwards."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Set
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from runner.base.background import to_the_end
+from runner.base.threads import in_thread
+from runner.policy.tables import Models
+from runner.providers.call import Call, join
+from runner.providers.metering import Meter
+from runner.providers.prices import PROMPT_KINDS, Tariff, Usage
+from runner.providers.refusal import Refusal
+from runner.store.budget import Budget, Reservation, Shortfall
+from runner.store.ledger import dollars
+from runner.wall.model.screening import Caching, encode, screen
+
+ROOMY_OUTPUT = 32_000
+"""A request would rather wait for others to settle than go out with less room than this."""
+LEAST_OUTPUT = 1024
+"""Less is not worth a request. It is also the smallest thinking budget that the API takes."""
+PROVIDER_TOOL_TOKENS = 100_000
+UNUSED_SHARE = 0.2
+"""With more of its limit left than this, a run gets a last request without the cache before it is stopped."""
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A request, with what is known of its prompt's size."""
+
+    call: Call
+    tariff: Tariff
+    tokens: int
+
+    def dearest_prompt(self, further_kinds: Set[str]) -> Usage:
+        call = self.call
+        kind = max(call.input_kinds | further_kinds, key=self.tariff.rates().__getitem__)
+        tokens = self.tokens + (PROVIDER_TOOL_TOKENS if call.open_ended else 0)
+        # A workspace can make US-only inference its default, which no request shows.
+        return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+
+    @property
+    def least_output(self) -> int:
+        return min(self.call.max_tokens, LEAST_OUTPUT * (2 if self.call.thinking_budget else 1))
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A request that is paid for in advance."""
+
+    call: Call
+    tariff: Tariff
+    reservation: Reservation
+    max_tokens: int
+
+    @property
+    def lowered(self) -> bool:
+        return self.max_tokens < self.call.max_tokens
+
+    def fields(self) -> dict[str, bytes]:
+        fields = {**self.call.fields, "max_tokens": encode(self.max_tokens)}
+        if self.lowered and self.call.thinking and (budget := self.call.thinking_budget):
+            # The API wants the thinking budget below max_tokens, and the answer needs room too.
+            budget = min(budget, max(LEAST_OUTPUT, self.max_tokens - LEAST_OUTPUT))
+            fields["thinking"] = encode({**self.call.thinking, "budget_tokens": budget})
+        return fields
+
+    def cost(self, meter: Meter) -> tuple[float, bool]:
+        """What to book, and whether that is an upper bound in place of a reading."""
+        usage = meter.usage
+        if usage and meter.complete:
+            return self.tariff.cost(usage), False
+        if meter.failed and not meter.started:
+            return 0.0, False
+        if not usage or not usage.prompt:
+            return self.reservation.usd, True
+        output = max(usage.output, meter.most_output(self.max_tokens))
+        most = self.tariff.cost(replace(usage, output=output, fast=usage.fast or self.call.fast))
+        return max(most, self.reservation.usd if self.call.open_ended else 0), True
+
+
+class Admission:
+    def __init__(self, budget: Budget, account: str, models: Models) -> None:
+        self._budget = budget
+        self._account = account
+        self._models = models
+        self._queue = asyncio.Lock()
+        self._settled = asyncio.Event()
+        self._unasked_kinds: set[str] = set()
+        """Billed although no request asked for them: a proxy on the way can add caching of its own."""
+
+    async def admit(self, call: Call, tariff: Tariff, count: Callable[[], Awaitable[int | None]]) -> Ticket:
+        """Raises Refusal. `count` asks the upstream for the prompt's size; None if it never tells."""
+        quote, outage = Quote(call, tariff, call.input_bound), None
+        outcome = await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT)
+        if isinstance(outcome, Ticket):
+            return outcome
+        try:
+            if (counted := await count()) is not None:
+                # The provider calls its count an estimate.
+                quote = replace(quote, tokens=max(counted, min(quote.tokens, counted + counted // 50 + 64)))
+        except Refusal as refusal:
+            outage = refusal
+        outcome = await self._wait_for_room(quote)
+        if isinstance(outcome, Ticket):
+            return outcome
+        if outage and outcome.available >= tariff.cost(Usage(output=quote.least_output)):
+            raise outage  # With a count it might have fitted.
+        need = tariff.cost(replace(quote.dearest_prompt(self._unasked_kinds), output=quote.least_output))
+        raise Refusal(
+            402,
+            f"The budget cannot pay for the next request to {call.model}: that can cost {dollars(need)} or "
+            f"more, and {dollars(outcome.available)} is left of {outcome.limit}. Raise that limit, or use a "
+            "cheaper model.",
+        )
+
+    async def settle(self, ticket: Ticket, meter: Meter | None) -> None:
+        """`meter` is None where the upstream never took the request on."""
+        usd, estimated = ticket.cost(meter) if meter else (0.0, False)
+        tokens = meter.usage.counts() if meter and meter.usage else {}
+        self._unasked_kinds |= {kind for kind in PROMPT_KINDS - ticket.call.input_kinds if tokens.get(kind)}
+        try:
+            await in_thread(self._budget.settle, ticket.reservation, usd, tokens, estimated)
+        finally:
+            self._settled.set()
+
+    async def _wait_for_room(self, quote: Quote) -> Ticket | Shortfall:
+        async with self._queue:
+            while True:
+                self._settled.clear()
+                outcome = await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT)
+                if isinstance(outcome, Shortfall) and not outcome.worth_waiting:
+                    outcome = await self._squeeze(quote)
+                if isinstance(outcome, Ticket) or not outcome.worth_waiting:
+                    return outcome
+                # Other runs and processes settle without telling us.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._settled.wait()
+
+    async def _squeeze(self, quote: Quote) -> Ticket | Shortfall:
+        """Near the limit. A cache can always miss, so only asking for less of it lowers the worst case."""
+        outcome = await self._reserve(quote, self._unasked_kinds, quote.least_output)
+        steps: tuple[tuple[str, Caching], ...] = (
+            ("cache_write_1h", "five minutes"),
+            ("cache_write_5m", "none"),
+        )
+        for kind, caching in steps:
+            if isinstance(outcome, Ticket) or outcome.worth_waiting:
+                break
+            # Without the cache a request is dear, so that is kept for where much would go unused.
+            if caching == "none" and outcome.available <= UNUSED_SHARE * outcome.limit_usd:
+                break
+            if kind in quote.call.input_kinds:
+                call = await in_thread(
+                    partial(screen, join(quote.call.fields), self._models, caching=caching)
+                )
+                outcome = await self._reserve(
+                    replace(quote, call=call), self._unasked_kinds, quote.least_output
+                )
+        return outcome
+
+    async def _reserve(self, quote: Quote, further_kinds: Set[str], output: int) -> Ticket | Shortfall:
+        call, tariff, prompt = quote.call, quote.tariff, quote.dearest_prompt(further_kinds)
+        most = tariff.cost(replace(prompt, output=call.max_tokens))
+        least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
+        future = asyncio.create_task(in_thread(self._budget.reserve, self._account, most, least, call.model))
+        try:
+            outcome = await to_the_end(future)
+        except asyncio.CancelledError:
+            if isinstance(unused := future.result(), Reservation):
+                await self.settle(Ticket(call, tariff, unused, 0), None)
+            raise
+        if isinstance(outcome, Shortfall):
+            return outcome
+        max_tokens = call.max_tokens if outcome.usd >= most else tariff.output_for(outcome.usd, prompt)
+        return Ticket(call, tariff, outcome, max_tokens)

@@ -1,0 +1,172 @@
+"""The model gateway: a container's only way to the model. It holds the credential and keeps the budget."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from runner.base.errors import CoveyError
+from runner.base.text import one_line
+from runner.base.threads import in_thread
+from runner.config.settings import Settings
+from runner.policy.tables import Models
+from runner.providers.call import COUNT_TOKENS, MESSAGES, Call, Envelope
+from runner.providers.prices import Tariff, load_prices, tariff_of
+from runner.providers.refusal import Refusal
+from runner.providers.upstream import Route, Upstream, read_whole
+from runner.store.budget import Budget
+from runner.store.events.decisions import ModelRefused
+from runner.store.events.log import EventLog
+from runner.wall.http_server import serve_http
+from runner.wall.model.admission import Admission
+from runner.wall.model.exchange import Exchange, whole_response
+from runner.wall.model.screening import screen
+from runner.wall.spec import Connections
+
+MAX_BODY = 32 << 20
+LARGE_BODY = 1 << 20
+MAX_LARGE_REQUESTS = 4
+MAX_LOGGED_REFUSALS = 100
+
+# A reply's usage comes at its end, so it is read on after its caller has gone.
+READ_ON_SECONDS = 30.0
+READ_ON_AT_EXIT_SECONDS = 1.0
+
+
+class ModelGateway:
+    """Serves one run."""
+
+    def __init__(
+        self, settings: Settings, models: Models, budget: Budget, account: str, log: EventLog, run: str
+    ) -> None:
+        self.exhausted = False
+        """The latest Messages request was refused, or its reply cut short, for lack of budget."""
+        self.refusal: str | None = None
+        """Why the gateway did not serve the latest Messages request in full."""
+        self._settings = settings
+        self._models = models
+        self._log = log
+        self._run = run
+        self._admission = Admission(budget, account, models)
+        self._large = asyncio.Semaphore(MAX_LARGE_REQUESTS)
+        self._exchanges: set[asyncio.Task[web.StreamResponse]] = set()
+        self._refusals = 0
+        self._closing = False
+        self._prices: dict[str, Tariff] = {}
+        self._upstream: Upstream | Refusal = Refusal(503, "The gateway is not serving.")
+
+    async def serve(self, connections: Connections) -> None:
+        """When it returns, every request is settled."""
+        try:
+            route, self._prices = await in_thread(self._load)
+            self._upstream = Upstream(route)
+        except CoveyError as error:
+            self._upstream = Refusal(403, str(error))
+        try:
+            await serve_http(connections, self._handle, max_body=MAX_BODY, on_closing=self._hurry)
+        finally:
+            if isinstance(self._upstream, Upstream):
+                await self._upstream.close()
+
+    def _hurry(self) -> None:
+        self._closing = True
+        for exchange in self._exchanges:
+            _cancel_after(exchange, READ_ON_AT_EXIT_SECONDS)
+
+    def _load(self) -> tuple[Route, dict[str, Tariff]]:
+        return Route.of(self._settings), load_prices(self._settings.prices, self._models.prices)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            return await self._answer(request)
+        except Refusal as refusal:
+            return await self._refuse(request, refusal)
+        except ConnectionError:
+            raise
+        except OSError as error:
+            reason = f"The runner cannot record spending: {error.strerror}. Check its state directory."
+            return await self._refuse(request, Refusal(500, reason))
+        except CoveyError as error:
+            return await self._refuse(request, Refusal(500, str(error)))
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "POST" or request.path not in (MESSAGES, COUNT_TOKENS):
+            asked = one_line(f"{request.method} {request.path}", 80)
+            raise Refusal(404, f"The gateway serves only POST {MESSAGES} and {COUNT_TOKENS}, not {asked}.")
+        if isinstance(upstream := self._upstream, Refusal):
+            raise Refusal(upstream.status, upstream.reason)
+        envelope = Envelope.of(request.headers, request.query)
+        large = request.content_length is None or request.content_length > LARGE_BODY
+        async with self._large if large else nullcontext():
+            call = await self._screened(request)
+            if request.path == COUNT_TOKENS:
+                async with upstream.post(COUNT_TOKENS, envelope, call.fields) as reply:
+                    return whole_response(upstream, reply, await read_whole(reply))
+            count = partial(upstream.count, call, envelope)
+            ticket = await self._admission.admit(call, self._tariff(call), count)
+            self.exhausted, self.refusal = False, None
+            exchange = Exchange(request, ticket, upstream, self._admission, self._on_cut_short)
+            return await self._outliving_the_caller(exchange.run(envelope))
+
+    async def _screened(self, request: web.BaseRequest) -> Call:
+        try:
+            body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise Refusal(413, f"The request is larger than {MAX_BODY >> 20} MiB. Send less.") from None
+        work = partial(screen, body, self._models, counting=request.path == COUNT_TOKENS)
+        return await in_thread(work) if len(body) > LARGE_BODY else work()
+
+    def _tariff(self, call: Call) -> Tariff:
+        tariff = tariff_of(self._prices, call.model)
+        if tariff is None:
+            raise Refusal(
+                403,
+                f"The model {call.model} has no price, so its cost cannot be metered. "
+                "Add one under `models.prices` in the policy.",
+            )
+        if call.fast and tariff.fast is None:
+            raise Refusal(403, f"Fast mode of {call.model} has no price. Add `fast` to it in a price list.")
+        return tariff
+
+    async def _outliving_the_caller(
+        self, work: Coroutine[Any, Any, web.StreamResponse]
+    ) -> web.StreamResponse:
+        exchange = asyncio.create_task(work)
+        self._exchanges.add(exchange)
+        exchange.add_done_callback(self._exchanges.discard)
+        try:
+            return await asyncio.shield(exchange)
+        except asyncio.CancelledError:
+            _cancel_after(exchange, READ_ON_AT_EXIT_SECONDS if self._closing else READ_ON_SECONDS)
+            await asyncio.gather(exchange, return_exceptions=True)
+            raise
+
+    def _on_cut_short(self) -> None:
+        self.exhausted = True
+        self.refusal = (
+            "The budget is used up: it could not pay for the whole of the last reply. Raise it to go on."
+        )
+
+    async def _refuse(self, request: web.BaseRequest, refusal: Refusal) -> web.Response:
+        if request.path == MESSAGES:
+            self.exhausted, self.refusal = refusal.status == 402, refusal.reason
+        self._refusals += 1
+        if self._refusals <= MAX_LOGGED_REFUSALS:
+            last = " Further refusals of this run are not logged." * (self._refusals == MAX_LOGGED_REFUSALS)
+            # On a full disk the caller must still learn why.
+            with suppress(OSError):
+                await in_thread(self._log.append, ModelRefused(run=self._run, reason=refusal.reason + last))
+        return web.Response(
+            status=refusal.status,
+            body=refusal.body(),
+            content_type="application/json",
+            headers={"x-should-retry": "true" if refusal.retry else "false"},
+        )
+
+
+def _cancel_after(task: asyncio.Task[Any], seconds: float) -> None:
+    timer = asyncio.get_running_loop().call_later(seconds, task.cancel)
+    task.add_done_callback(lambda _: timer.cancel())

@@ -1,0 +1,190 @@
+"""The tools here read only what the test wrote, and every index is on loopback."""
+
+import ensurepip
+import json
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from runner.config.settings import load_settings
+from runner.install.init import draft, policy_text
+from runner.install.package_tools import Setup, ask_tools
+from runner.policy.load import load_policy
+from tests.support.origin import http_origin
+
+PASSWORD = "hunter2-hunter2"
+
+
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    """A host with an empty home and no tools. Adds a tool: the real one, or a script."""
+    folder, path = tmp_path / "bin", os.environ["PATH"]
+    folder.mkdir()
+    for name in list(os.environ):
+        if name.upper().startswith(("PIP_", "NPM_", "CARGO_", "GO", "CONDA_", "UV_")):
+            monkeypatch.delenv(name)
+    for name, value in {"HOME": tmp_path, "PATH": folder, "PIP_CONFIG_FILE": os.devnull}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("npm_config_globalconfig", str(tmp_path / "no-npmrc"))
+
+    # Nothing listens there. Without it, the address of conda-forge would be fetched.
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "http://127.0.0.1:9")
+
+    # A name would mean that a tool fell back on its public index. That must end the test before any request.
+    monkeypatch.setattr("runner.install.init.resolve", pytest.fail)
+
+    def add(name, script=None):
+        command = script or f'exec {shutil.which(name, path=path)} "$@"'
+        (folder / name).write_text(f"#!/bin/sh\nPATH='{path}'\n{command}\n")
+        (folder / name).chmod(0o755)
+
+    return add
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """An index for each tool, whose downloads are on a second server."""
+    root = tmp_path / "mirror"
+    (root / "simple/pip").mkdir(parents=True)
+    with http_origin(root) as index, http_origin() as files:
+        download = f"http://127.0.0.1:{files.port}"
+        (root / "simple/pip/index.html").write_text(
+            f'<a href="{download}/pip-1-py3-none-any.whl#sha256=0">x</a>'
+        )
+        (root / "ms").write_text(json.dumps({"versions": {"1": {"dist": {"tarball": f"{download}/ms.tgz"}}}}))
+        (root / "config.json").write_text(json.dumps({"dl": f"{download}/crates"}))
+        index.files, index.url = files, f"http://me:{PASSWORD}@127.0.0.1:{index.port}"
+        yield index
+
+
+def configure_pip(tools, home, url, monkeypatch):
+    (home / "pip.conf").write_text(f"[global]\nindex-url = {url}/simple\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(home / "pip.conf"))
+    # Ours is the one that Python bundles, since a virtual environment may have no pip.
+    variables = f"PYTHONDONTWRITEBYTECODE= PYTHONPATH={bundled_pip(home.parent)}"
+    tools("pip", f'{variables} exec {sys.executable} -m pip "$@"')
+
+
+def bundled_pip(folder):
+    if not (folder / "bundled-pip").exists():
+        places = (sysconfig.get_config_var("WHEEL_PKG_DIR"), Path(ensurepip.__file__).with_name("_bundled"))
+        wheel = next(wheel for place in places if place for wheel in Path(place).glob("pip-*.whl"))
+        shutil.unpack_archive(wheel, folder / "bundled-pip", "zip")
+    return folder / "bundled-pip"
+
+
+def configure_npm(tools, home, url, _):
+    (home / ".npmrc").write_text(f"registry={url}/\n//127.0.0.1/:_authToken={PASSWORD}\n")
+    tools("npm")
+
+
+def configure_cargo(tools, home, url, _):
+    (home / ".cargo").mkdir()
+    (home / ".cargo/config.toml").write_text(
+        f'[source.crates-io]\nreplace-with = "ours"\n[source.ours]\nregistry = "sparse+{url}/"\n'
+    )
+    tools("cargo", "exit 1")
+
+
+@pytest.mark.parametrize("configure", [configure_pip, configure_npm, configure_cargo])
+def test_init_allows_the_index_and_its_download_host_and_writes_no_credential(
+    tools, mirror, tmp_path, monkeypatch, offline_covey, configure
+):
+    configure(tools, tmp_path, mirror.url, monkeypatch)
+    done = offline_covey("init")
+    assert done.status == 0, done.err
+    settings = load_settings()
+    policy = load_policy(settings.policy)
+    assert [rule.to for rule in policy.sub.egress] == [
+        f"127.0.0.1:{port}" for port in (mirror.port, mirror.files.port)
+    ]
+    assert policy.guard == load_policy("default").guard
+    assert not any("127.0.0.1" in value for value in policy.sub.env.values())
+    assert PASSWORD not in done.out + done.err + "".join(
+        path.read_text() for path in settings.config.parent.iterdir()
+    )
+    assert not any("Authorization" in headers for _, headers in mirror.requests)
+
+
+def test_conda_forge_is_opened_for_preparing_only_and_uv_keeps_its_own_index(
+    tools, mirror, tmp_path, monkeypatch, offline_covey
+):
+    configure_pip(tools, tmp_path, mirror.url, monkeypatch)
+    offline_covey("init", "--offline")
+    policy = load_policy(load_settings().policy)
+    assert [rule.to for rule in policy.setup.egress] == ["127.0.0.1:9"]
+    assert policy.sub.env["CONDA_CHANNEL_ALIAS"] == "http://host.internal:9"
+    assert "UV_DEFAULT_INDEX" not in policy.sub.env
+
+
+def test_without_a_conda_on_the_host_the_address_is_learnt_from_a_library(monkeypatch, tmp_path):
+    monkeypatch.delenv("CONDA_CHANNEL_ALIAS", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (index,) = dict(ask_tools())["conda-forge"].indexes
+    assert index.startswith("https://") and index.endswith("/conda-forge/")
+
+
+def test_under_the_written_policy_a_sandboxs_pip_reaches_the_mirror(
+    covey, tools, mirror, tmp_path, monkeypatch
+):
+    configure_pip(tools, tmp_path, mirror.url, monkeypatch)
+    assert covey("init", "--offline").returncode == 0
+    done = covey("exec", "--", "python3", "-m", "pip", "index", "versions", "pip", env={"PATH": os.defpath})
+    assert "Available versions: 1" in done.stdout, done.stderr
+
+
+def test_offline_asks_no_index(tools, mirror, tmp_path, offline_covey):
+    configure_cargo(tools, tmp_path, mirror.url, None)
+    assert len(offline_covey("init", "--offline", "--json").json["egress"]) == 1
+    assert mirror.connections == 0
+
+
+def test_pip_without_configuration_names_its_default_index(tools, tmp_path, monkeypatch):
+    configure_pip(tools, tmp_path, "", monkeypatch)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    setup = dict(ask_tools())["pip"]
+    assert [url.startswith("https://") and url.endswith("/simple") for url in setup.indexes] == [True]
+
+
+def test_cargo_and_go_are_understood_and_a_broken_tool_is_a_note(tools):
+    tools("cargo", "echo 'failed to download from `https://index.test/config.json`' >&2; exit 101")
+    tools("go", """echo '{"GOPROXY": "https://a.test|b.test,direct", "GOSUMDB": "sum.test+abc"}'""")
+    tools("npm", "echo nonsense")
+    found = draft(ask_tools(), None)
+    assert [host for host, _ in found.egress] == ["index.test", "a.test", "b.test", "sum.test"]
+    assert any(note.startswith("npm: It gave no answer") for note in found.notes)
+
+
+def test_a_mirror_at_a_private_address_is_marked_and_a_token_in_a_path_is_left_out(tmp_path):
+    urls = ["https://corp.test:8443/a1b2c3d4e5f6g7h8/npm/", "https://public.test/", "https://never.test/"]
+    addresses = {"corp.test": ["10.1.2.3"], "public.test": ["8.8.8.8"], "never.test": ["224.0.0.1"]}
+    found = draft(
+        [("npm", Setup(others=urls, env={"npm_config_registry": urls[0], "A": urls[1]}))], addresses.get
+    )
+    (tmp_path / "p.toml").write_text(policy_text(found))
+    sub = load_policy(tmp_path / "p.toml").sub
+    assert [(rule.host, rule.ports, rule.private) for rule in sub.egress] == [
+        ("corp.test", (8443,), True),
+        ("public.test", (443,), False),
+    ]
+    assert sub.env == {"A": urls[1]}
+
+
+def test_an_index_that_fails_is_a_note(mirror):
+    found = draft([("go", Setup([f"http://127.0.0.1:{mirror.port}"]))], lambda _: [])
+    assert len(found.egress) == 1
+    assert any("it answered 404" in note for note in found.notes)
+
+
+def test_nothing_is_overwritten_unasked_and_settings_never(tools, settings_file, offline_covey):
+    settings = settings_file("# mine")
+    policy = settings.with_name("policy.toml")
+    assert 'policy = "policy.toml"' in offline_covey("init").out
+    policy.write_text("# edited")
+    assert (offline_covey("init").status, policy.read_text()) == (2, "# edited")
+    assert offline_covey("init", "--force").status == 0
+    assert (load_policy(policy).budget.usd, settings.read_text()) == (10, "# mine")
