@@ -15,7 +15,6 @@ from runner.store.results import (
     ExecResult,
     TaskResult,
     code_fields,
-    exit_code,
     last_check,
     task_fields,
 )
@@ -93,7 +92,7 @@ def exec(
     state = _start(NewTask("exec", policy=_name(policy), budget_usd=budget_usd, repo=wanted, command=program))
     return ExecResult(
         **code_fields(state),
-        exit_code=exit_code(state),
+        exit_code=state.exit_code,
         stdout=bytes(out.data),
         stderr=bytes(err.data),
         truncated=out.truncated or err.truncated,

@@ -20,7 +20,6 @@ from runner.cli.common import (
 from runner.cli.driving import drive
 from runner.cli.pipes import sink_to, stdin_chunks
 from runner.runs.spec import Command
-from runner.store.results import exit_code
 from runner.store.task_state import TaskState
 from runner.tasks.lifecycle import Observer
 from runner.tasks.repos import Repo
@@ -72,5 +71,5 @@ def exec_(
     if refused := state.refused_hosts:
         hosts = ", ".join(host for host, _ in refused.most_common(5))
         note(f"covey: Refused {hosts}. `covey policy learn {state.id}` prints the lines to add.")
-    status = exit_code(state)
+    status = state.exit_code
     raise typer.Exit(125 if status is None else status)

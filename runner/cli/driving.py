@@ -10,7 +10,6 @@ from runner.base.background import alongside
 from runner.base.errors import SandboxError
 from runner.base.stop import GivenUp, Stop
 from runner.cli.common import note
-from runner.cli.progress import LiveView
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Observer
@@ -34,6 +33,8 @@ def drive(
         _stop_on_signals(stop)
         if show == "nothing":
             return await begin(stop, Observer(started.append, on_notice))
+        from runner.cli.progress import LiveView
+
         with ExitStack() as stack:
             view = LiveView(stack, steps_only=show == "steps")
             stack.callback(view.catch_up)

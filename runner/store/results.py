@@ -113,10 +113,6 @@ def last_check(state: TaskState) -> dict[str, Any]:
     return check_fields(state.id, state.checks[-1])
 
 
-def exit_code(state: TaskState) -> int | None:
-    return next((run.exit_code for run in state.runs.values() if run.kind == "exec"), None)
-
-
 def task_row(task: TaskState) -> dict[str, Any]:
     request = task.request
     return {

@@ -224,6 +224,11 @@ class TaskState:
         return sum(run.turns for run in self.runs.values() if run.parent is None)
 
     @property
+    def exit_code(self) -> int | None:
+        """Of the command of `covey exec`."""
+        return next((run.exit_code for run in self.runs.values() if run.kind == "exec"), None)
+
+    @property
     def refused_hosts(self) -> Counter[str]:
         return sum((run.refused_hosts for run in self.runs.values()), Counter())
 

@@ -44,7 +44,7 @@ def tear(log, data):
 
 
 def digest(events):
-    return hashlib.sha256(repr(events).encode()).digest()
+    return hashlib.sha256(repr(list(map(vars, events))).encode()).digest()
 
 
 def test_twelve_writers_lose_no_acknowledged_event_though_some_are_killed(log):
@@ -110,7 +110,7 @@ def test_torn_and_garbled_lines_never_lose_or_invent_an_event(log, seed):
                 log.append(Notice(text=written[-1]))
     followed += cursor.new()
     assert [event.text for event in followed] == written
-    assert log.read(Notice) == followed
+    assert digest(log.read(Notice)) == digest(followed)
 
 
 def test_a_line_still_being_written_is_read_once_it_is_whole(log):

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tenacity
 from docker import APIClient, DockerClient
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
@@ -73,7 +72,7 @@ def _check_reachable(address: str) -> None:
         )
     if refusal:
         raise UsageError(
-            f"No Docker engine answers at {address}. Install and start Docker Backend, or set DOCKER_HOST."
+            f"No Docker engine answers at {address}. Install and start Docker Engine, or set DOCKER_HOST."
         )
 
 
@@ -96,7 +95,6 @@ def _status(call: Callable[[], object], *expected: int) -> int | None:
 @contextmanager
 def explained(doing: str) -> Iterator[None]:
     """Turns the SDK's errors into ours."""
-
     try:
         yield
     except (DockerException, RequestException, HTTPError, ConnectionError, TimeoutError) as error:
@@ -105,7 +103,6 @@ def explained(doing: str) -> Iterator[None]:
 
 
 def _may_pass(error: BaseException) -> bool:
-
     if isinstance(error, Timeout) or not isinstance(error, DockerException | RequestException):
         return False
     status = status_of(error)
@@ -119,6 +116,8 @@ def repeatable(call: Callable[[], T]) -> T:
     except Exception as error:
         if not _may_pass(error):
             raise
+
+    import tenacity
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_may_pass),
@@ -138,7 +137,7 @@ class Daemon:
         self._address = ""
 
     @property
-    def client(self) -> "DockerClient":
+    def client(self) -> DockerClient:
         with self._lock:
             if self._client is None:
                 address = engine_address()
@@ -151,7 +150,7 @@ class Daemon:
             return self._client
 
     @property
-    def api(self) -> "APIClient":
+    def api(self) -> APIClient:
         return self.client.api
 
     @property
@@ -174,7 +173,6 @@ class Daemon:
             return self._info
 
     def inspect_image(self, name: str) -> dict[str, Any] | None:
-
         with explained(f"look up the image {name}"):
             try:
                 return dict(repeatable(lambda: self._untyped.inspect_image(name)))
@@ -184,7 +182,6 @@ class Daemon:
                 raise
 
     def create(self, name: str, config: dict[str, Any]) -> str:
-
         def attempt() -> str:
             try:
                 return str(self._untyped.create_container_from_config(config, name)["Id"])

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any, ClassVar, TypeVar, dataclass_transform, get_args, get_origin
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_args, get_origin
 
 from runner.store.task_state import HostPath
 
 Relocate = Callable[[str], str]
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Event:
     """A field that is a dataclass is stored flat, with its own fields beside the event's."""
 
@@ -31,7 +31,8 @@ def event(name: str, *, sparse: tuple[str, ...] = ()) -> Callable[[type[E]], typ
 
     def declare(kind: type[E]) -> type[E]:
         kind.TYPE, kind.SPARSE = name, sparse
-        return dataclass(kw_only=True, slots=True)(kind)
+        # Each generated method costs time at every start, and no code compares or prints an event.
+        return dataclass(kw_only=True, eq=False, repr=False)(kind)
 
     return declare
 
@@ -67,8 +68,7 @@ def from_data(kind: type[T], data: Mapping[str, Any], relocate: Relocate) -> T:
     return kind(**values)
 
 
-@dataclass(frozen=True)
-class _Shape:
+class _Shape(NamedTuple):
     plain: frozenset[str]
     nested: list[tuple[str, type[Any]]]
     tuples: list[str]

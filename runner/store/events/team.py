@@ -23,7 +23,7 @@ class Report:
     final: bool = False
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class MemberEvent(Event):
     member: str
     """Whom it is about. For a message, the recipient."""

@@ -45,6 +45,9 @@ _INLINE_SOURCE_KEYS = frozenset({"type", "media_type", "data", "content"})
 _MODEL_ID = re.compile(r"[\w.:@/\[\]-]{1,200}", re.ASCII)
 
 
+_NESTING = (list, dict)
+
+
 def _decode(raw: bytes) -> Any:
     try:
         return from_json(raw, allow_inf_nan=False, cache_strings="keys")
@@ -105,6 +108,7 @@ class _Screening:
         self._references: list[str] = []
         self._web_searches = 0
         self._open_ended = False
+        self._plain_keys: set[str] = set()
 
     def call(self, body: dict[str, Any], counting: bool) -> Call:
         model = self._model(body.get("model"))
@@ -167,9 +171,11 @@ class _Screening:
 
     def _common(self, node: dict[str, Any]) -> None:
         # Some servers match keys without regard to case, and would read `Type` where we read `type`.
-        keys = "".join(node)
-        if not keys.isascii() or keys != keys.lower():
-            raise _unknown("key", next(key for key in node if not key.isascii() or key != key.lower()))
+        if not self._plain_keys.issuperset(node):
+            for key in node:
+                if not key.isascii() or key != key.lower():
+                    raise _unknown("key", key)
+            self._plain_keys.update(node)
         if node.get("cache_control") is None:
             return
         if self._caching == "none":
@@ -209,7 +215,7 @@ class _Screening:
                 if type(node.get("source")) is dict:
                     self._source(node["source"], node.get("type"))
                 for key, child in node.items():
-                    if type(child) is not str and key != data:
+                    if type(child) in _NESTING and key != data:
                         self._walk(child, blocks=key in ("content", "tool"))
 
     def _block(self, block: dict[str, Any]) -> str | None:
