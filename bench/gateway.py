@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack, closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 from bench.proxy import tinyproxy
 from runner.config.settings import Settings
 from runner.policy.tables import Models
+from runner.providers.upstream import Route
 from runner.store.budget import Budget, DailyLimit
 from runner.store.events.log import EventLog
 from runner.wall.listeners import serving
@@ -102,7 +104,14 @@ async def _gateway(stack: AsyncExitStack, directory: Path, upstream: int, name: 
     )
     listener = socket.create_server(("127.0.0.1", 0))
     await stack.enter_async_context(
-        serving((ModelGateway(settings, Models(), budget, "task", log, name).serve, listener))
+        serving(
+            (
+                ModelGateway(
+                    partial(Route.of, settings), settings.prices, Models(), budget, "task", log, name
+                ).serve,
+                listener,
+            )
+        )
     )
     return int(listener.getsockname()[1])
 

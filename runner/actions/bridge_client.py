@@ -58,7 +58,7 @@ class Connection:
         return self._tools
 
     async def call(self, tool: str, params: Mapping[str, Any]) -> dict[str, Any]:
-        """Never repeated: nothing says that a tool is safe to run twice."""
+        """Call a tool once. It is never retried, since it may not be safe to run twice."""
         if self._client is None:
             raise TargetError(f"The MCP server {self.name} has stopped. It starts again with the next run.")
         unknown = "The call may or may not have taken effect; check before you repeat it."
@@ -116,7 +116,7 @@ class Connection:
             await anyio.sleep_forever()
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The library's errors leave it out."""
+        """Keep the HTTP status, which the library's errors leave out."""
         self._http_error = (
             f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
         )
@@ -127,7 +127,7 @@ class Connection:
         return one_line(self._scrubbed(str(problem) or type(problem).__name__), 1000).rstrip(".")
 
     def _scrubbed(self, text: str) -> str:
-        """Servers quote their credentials in errors. Done before a cut, which could leave half of one."""
+        """Take credentials out of a server's error. Do it before cutting, which could leave half of one."""
         return scrubbed(text, self._settings.secrets())
 
 

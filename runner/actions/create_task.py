@@ -7,6 +7,7 @@ from pydantic import Field
 from runner.actions.base import Caller, Params, simple
 from runner.base.errors import RefusedError
 from runner.base.threads import in_thread
+from runner.config.settings import Service
 from runner.runs.context import TaskContext
 from runner.store.events.agent import ChildCreated, ChildCreating
 from runner.store.events.log import EventLog
@@ -33,7 +34,7 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
         if key and (known := _task_with_key(log, store, task.agent.name, key)):
             return {"task": known, "created": False}
         parent = task.record.fold().request
-        _check_limits(task, parent, log)
+        _check_limits(task.settings.service, task.record.id, parent, log)
         request = TaskRequest(
             "run",
             params.task,
@@ -62,14 +63,13 @@ def _task_with_key(log: EventLog, store: TaskStore, agent: str, key: str) -> str
     return next(found, None)
 
 
-def _check_limits(task: TaskContext, parent: TaskRequest, log: EventLog) -> None:
-    limits = task.settings.service
+def _check_limits(limits: Service, task: str, parent: TaskRequest, log: EventLog) -> None:
     if parent.depth >= limits.max_task_depth:
         raise RefusedError(
             f"A chain of created tasks may be {limits.max_task_depth} long (service.max_task_depth). "
             "Do this work yourself."
         )
-    made = sum(event.parent == task.record.id for event in log.read(ChildCreating))
+    made = sum(event.parent == task for event in log.read(ChildCreating))
     if made >= limits.max_created_tasks:
         raise RefusedError(
             f"A task may create {limits.max_created_tasks} tasks (service.max_created_tasks). "

@@ -60,11 +60,11 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
     """`resume` is the session of a conversation to go on with."""
     task = caller.task
     spec = check_spec(caller, checkout)
-    warn_without_egress(task, spec.policy)
+    warn_without_egress(task.notify, spec.policy)
     conversation = Conversation(
         prompt=params.task,
         frame=FRAME,
-        max_turns=turn_limit(task, spec.policy.sub, params.max_turns),
+        max_turns=turn_limit(task.notify, spec.policy.sub, params.max_turns),
         session=resume or str(uuid.uuid4()),
         resume=resume is not None,
         model=params.model or task.record.fold().request.model or task.agent.model,

@@ -74,7 +74,7 @@ async def _prepare_commit(caller: Caller, params: CommitParams) -> AsyncIterator
 
 
 def git_actions(projects: Mapping[str, Project]) -> list[Action]:
-    """Each also goes by its forges' names, which are offered where a project uses that forge."""
+    """Both actions, and their aliases under each forge's name, which are offered where a project uses it."""
     used = {project.forge for project in projects.values()}
     actions = [
         simple(

@@ -33,7 +33,7 @@ class Pending:
 
 
 def objection(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> Denied | Pending | None:
-    """None means go ahead, and uses up the approval that allowed it. Blocks."""
+    """Why the call may not go ahead. None means that it may, and uses up its approval. It blocks."""
     decision = judge(caller, action, plan, bridged=bridged)
     if decision.effect == "allow":
         return None

@@ -77,7 +77,7 @@ def _action(verb: str, summary: str, model: type[P], work: Callable[[Path, P], A
 
 
 def _text(directory: Path, name: str, limit: int = MAX_PAGE_BYTES) -> str:
-    """Empty for a page that has gone or changed its kind since it was listed."""
+    """A page's text, or nothing if it was removed or replaced since it was listed."""
     try:
         return read_page(directory, name, limit)[0]
     except CoveyError:

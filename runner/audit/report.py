@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -43,7 +43,7 @@ def audit(settings: Settings, backend: Backend) -> Json:
         "ceiling": settings.ceiling,
         "agents": agents,
         "projects": [_project(project) for project in settings.projects.values()],
-        "policies": [_policy(policy, settings) for policy in policies if policy],
+        "policies": [_policy(policy, settings.mcp) for policy in policies if policy],
         "credentials": list(_credentials(settings)),
         "mcp": [_server(name, server) for name, server in settings.mcp.items()],
         "outbound": {
@@ -99,8 +99,8 @@ def _project(project: Project) -> Json:
     return {**shown, "url": without_userinfo(project.url)}
 
 
-def _policy(policy: Policy, settings: Settings) -> Json:
-    findings = [finding.as_json() for finding in check(policy, settings.mcp)]
+def _policy(policy: Policy, servers: Collection[str]) -> Json:
+    findings = [finding.as_json() for finding in check(policy, servers)]
     return {"name": policy.name, "digest": policy.digest, "findings": findings}
 
 

@@ -26,7 +26,7 @@ def url_password(url: str) -> str | None:
 
 
 def url_holds_secret(url: str) -> bool:
-    """A password, or a token in the place of the user's name."""
+    """Whether the URL has a password, or a token in the place of the user's name."""
     found = _URL_USER.search(url)
     return bool(found and (url_password(url) or _TOKEN.search(found[1])))
 
@@ -42,7 +42,7 @@ def masked(name: str, value: str) -> str:
 
 
 def looks_secret(name: str, value: str) -> bool:
-    """A guess, from the variable's name or from the shape of its value."""
+    """Guess whether a variable is a secret, from its name or the shape of its value."""
     if _TOKEN.search(value) or url_password(value):
         return True
     return len(value) >= 6 and bool(_NAME.search(name)) and not _NOT_THE_VALUE.search(name)

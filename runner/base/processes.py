@@ -48,7 +48,7 @@ def _while_wanted(process: subprocess.Popen[bytes], timeout: float) -> tuple[byt
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """SIGTERM first, on which git removes its lock files."""
+    """End the process and its children. SIGTERM comes first, so that git removes its lock files."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGTERM)
         try:
@@ -58,6 +58,6 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
 
 
 def allow_many_files() -> None:
-    """A run's gates can hold more connections than the usual soft limit of 1024 descriptors."""
+    """Raise the soft limit on open files: a run's gates can hold more than the usual 1024 connections."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -68,7 +68,7 @@ def _branches(mirror: Git, own: str | None, default: str | None) -> list[str]:
 
 
 def leave_submodules(tree: Path, names: Iterable[str]) -> None:
-    """Their files are there already, and `git submodule update` could not clone them."""
+    """Make `git submodule update` skip them. Their files are there, and it could not clone them."""
     with (tree / ".git" / "config").open("a", errors="surrogateescape") as config:
         for name in names:
             quoted = re.sub(r'(["\\])', r"\\\1", name)
@@ -76,7 +76,7 @@ def leave_submodules(tree: Path, names: Iterable[str]) -> None:
 
 
 def filter_notes(git: Git) -> list[str]:
-    """The host runs no filter, so such files are as the repository stores them."""
+    """Tell the user of files that have a git filter, since the host runs none."""
     by_filter: dict[str, list[str]] = {}
     for path, name in filters_of(git, split_nul(git.run("ls-files", "-z")), "--cached").items():
         by_filter.setdefault(name, []).append(path)

@@ -175,7 +175,7 @@ class Workspace:
         return CheckedOut(checkout, True, tuple(notes), patch)
 
     def _install(self, checkout: Checkout, draft: Path) -> None:
-        """A checkout exists while its store does: the old store leaves first, the new one comes last."""
+        """Move the draft into place. The store marks a whole checkout, so it goes first and comes last."""
         for path, name in ((checkout.store, "old-store"), (checkout.path, "old-tree")):
             if path.exists():
                 path.rename(draft / name)

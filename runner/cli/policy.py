@@ -112,7 +112,10 @@ def explain(
     else:
         holding = _holding(settings, policy, None, project)
         answer = explain_connection(
-            holding, kind, target, lambda ip, port: OwnPorts(settings).refusal(ip, port)
+            holding,
+            kind,
+            target,
+            lambda ip, port: OwnPorts(settings.service.port, settings.state.listeners).refusal(ip, port),
         )
     return print_json(answer.as_json()) if as_json else print_explanation(answer)
 

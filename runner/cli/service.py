@@ -59,7 +59,7 @@ def serve(
         if sys.stderr.isatty():
             note(f"Sign in with {url}/?token={token}")
         elif not settings.daemon_token:
-            note(f"The token is in {server.token_path(settings)}")
+            note(f"The token is in {server.token_path(covey.state)}")
 
     enable_logging("DEBUG" if context.obj["verbose"] else "INFO")
     allow_many_files()

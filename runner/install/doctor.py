@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from runner.base.errors import CoveyError, UsageError
@@ -42,7 +43,7 @@ def run_checks(backend_for: Callable[[StateDir], Backend], project_name: str | N
     yield Check("settings", "ok", str(settings.config or "no file; the environment and the defaults apply"))
     yield from _attempt("agents", lambda: _agents(settings))
     yield from _attempt("git", _git)
-    if (yield from _attempt("state", lambda: _state(settings))):
+    if (yield from _attempt("state", lambda: _state(settings.state.root))):
         yield from _attempt("disk", lambda: _disk(settings))
         yield from _sandbox(
             backend_for(settings.state), settings.state, (project and project.image) or settings.image
@@ -73,8 +74,7 @@ def _git() -> str:
     return done.stdout.strip()
 
 
-def _state(settings: Settings) -> str:
-    root = settings.state.root
+def _state(root: Path) -> str:
     try:
         tempfile.TemporaryFile(dir=root).close()
     except OSError as error:

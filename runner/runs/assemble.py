@@ -114,7 +114,7 @@ def _mounts(
     if not spec.step:
         sources["wiki"] = own_directory(task.wiki_dir)
     if spec.kind == "sub" and not (spec.step or spec.surroundings.own_cache):
-        sources["cache"] = own_directory(_cache_dir(task, spec))
+        sources["cache"] = own_directory(_cache_dir(task.settings.state.agent(task.agent.name), spec))
         sources["cache"].touch()  # `covey gc` goes by this time.
     if checkout:
         # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.
@@ -128,8 +128,8 @@ def _mounts(
     ]
 
 
-def _cache_dir(task: TaskContext, spec: RunSpec) -> Path:
+def _cache_dir(agent_dir: Path, spec: RunSpec) -> Path:
     """A cache can be poisoned, so it is shared only among runs that are trusted alike."""
     project = (spec.checkout.project or spec.checkout.url) if spec.checkout else ""
     key = hashlib.sha256(f"{project}\0{spec.policy.digest}".encode(errors="surrogateescape")).hexdigest()[:16]
-    return task.settings.state.agent(task.agent.name) / "caches" / key
+    return agent_dir / "caches" / key

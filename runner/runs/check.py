@@ -54,7 +54,7 @@ async def check_checkout(preparation: Preparation, setup: Setup) -> Check:
 
 
 def not_run(preparation: Preparation, changes: Changes, error: str) -> Check:
-    """A check that could not run has not passed."""
+    """The result of a check that could not run, which counts as not passed."""
     checkout = preparation.spec.checkout
     assert checkout
     command = preparation.environment.check or ""

@@ -1,10 +1,12 @@
 """The gates of one run. Each loads its code at its first connection."""
 
-from pkgutil import resolve_name
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from runner.base.threads import in_thread
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
+from runner.net.outbound import Outbound
 from runner.runs.context import TaskContext
 from runner.runs.spec import RunSpec
 from runner.wall.spec import Connections, Gate
@@ -36,15 +38,23 @@ class RunGates:
         return None
 
     async def _serve_proxy(self, connections: Connections) -> None:
+        from runner.wall.egress.own_ports import OwnPorts
         from runner.wall.egress.proxy import EgressProxy
 
-        task, spec = self._task, self._spec
-        await EgressProxy(spec.rules.egress, task.record.log, spec.id, task.settings).serve(connections)
+        settings, log, spec = self._task.settings, self._task.record.log, self._spec
+        own_ports = OwnPorts(settings.service.port, settings.state.listeners)
+        await EgressProxy(spec.rules.egress, log, spec.id, Outbound.of(settings), own_ports).serve(
+            connections
+        )
 
     async def _serve_gateway(self, connections: Connections) -> None:
+        await in_thread(import_module, "runner.wall.model.gateway")  # Too slow for the event loop.
+        from runner.providers.upstream import Route
+        from runner.wall.model.gateway import ModelGateway
+
         task, spec = self._task, self._spec
-        gateway: type[ModelGateway] = await in_thread(resolve_name, "runner.wall.model.gateway:ModelGateway")
-        self._gateway = gateway(
-            task.settings, spec.policy.models, task.budget, spec.id, task.record.log, spec.id
+        route, prices = partial(Route.of, task.settings), task.settings.prices
+        self._gateway = ModelGateway(
+            route, prices, spec.policy.models, task.budget, spec.id, task.record.log, spec.id
         )
         await self._gateway.serve(connections)

@@ -1,5 +1,7 @@
 """Which policy a sub-run is under."""
 
+from collections.abc import Callable
+
 from runner.checkout.core.layout import Checkout
 from runner.policy.resolve import sub_policy, tighter_harness
 from runner.policy.tables import Policy, RunPolicy
@@ -20,19 +22,17 @@ def checkout_policy(task: TaskContext, checkout: Checkout | None) -> Policy:
     return policy.model_copy(update={"sub": policy.sub.model_copy(update={"harness": asked})})
 
 
-def warn_without_egress(task: TaskContext, policy: Policy) -> None:
-    """Before money goes on a build that cannot fetch its dependencies."""
+def warn_without_egress(notify: Callable[[str], None], policy: Policy) -> None:
+    """Warn before money is spent on a build that cannot fetch its dependencies."""
     if not policy.sub.egress:
         advice = "`covey init` writes a policy under which it can."
         if policy.chosen_by.startswith("projects."):
             advice = f"To allow that, name a policy that extends it in {policy.chosen_by}."
-        task.notify(f"Policy {policy.name} allows no egress, so a sub-run cannot install packages. {advice}")
+        notify(f"Policy {policy.name} allows no egress, so a sub-run cannot install packages. {advice}")
 
 
-def turn_limit(task: TaskContext, rules: RunPolicy, asked: int | None) -> int:
+def turn_limit(notify: Callable[[str], None], rules: RunPolicy, asked: int | None) -> int:
     limit = rules.turns(asked)
     if asked and asked > limit:
-        task.notify(
-            f"A run was asked for more than the {limit} turns that its policy allows, and gets {limit}."
-        )
+        notify(f"A run was asked for more than the {limit} turns that its policy allows, and gets {limit}.")
     return limit

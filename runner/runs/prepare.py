@@ -54,7 +54,7 @@ class Preparation:
 
     @property
     def with_services(self) -> Surroundings:
-        """For the run itself. The steps before it have no services."""
+        """The surroundings of the run itself. The steps before it have no services."""
         env = service_variables(self.environment) | dict(self.around.env)
         return replace(self.around, env=env, listeners=self._listeners)
 
@@ -91,7 +91,7 @@ class Preparation:
             await self._add_tools(wanted | needed, detected=False)
 
     def go_on_without(self, error: NotPrepared) -> None:
-        """A detected step that cannot run or fails is only a note."""
+        """Tell the user that a detected step is left out, without failing the run."""
         if self.stop.is_set():
             raise error
         first, *rest = str(error).split("\n")
@@ -181,7 +181,7 @@ class Preparation:
         )
 
     def failure(self, what: str, step: RunSpec, result: RunResult, advice: str) -> NotPrepared:
-        """With the cause, the refused hosts, the next step and the end of the output."""
+        """The error for a failed step: its cause, the refused hosts, what to do, and the output's end."""
         if result.status == "stopped":
             return NotPrepared("Stopped while the environment was being prepared.", "stopped")
         lines = [line.rstrip() for line in result.result.splitlines() if line.strip()][-_SHOWN_LINES:]
@@ -197,7 +197,7 @@ class Preparation:
 
     @asynccontextmanager
     async def holding(self, snapshot: Snapshot) -> AsyncIterator[None]:
-        """So that tasks which start together make it once."""
+        """Hold a snapshot's lock, so that tasks which start together make it only once."""
         if snapshot.is_locked() and snapshot.use() is None:
             self.task.notify("Waiting for another run, which is preparing the same environment.")
         async with entered(snapshot.locked(), self.stop):

@@ -82,7 +82,7 @@ class Setup:
         await in_thread(copies.fill_with_baseline, copy, self._checkout)
 
     async def repeat_in(self, copy: Checkout) -> None:
-        """For a tree whose dependencies differ. An agent wrote it, so it gets the sub-run's egress alone."""
+        """Run setup again for changed dependencies. An agent wrote them, so there is no [setup] egress."""
         if not self._failed:
             await self._run(copy, first=False)
 
@@ -152,7 +152,7 @@ class Setup:
         }
 
     async def _run(self, copy: Checkout | None, *, first: bool) -> list[str]:
-        """Gives notes for the user."""
+        """Run the setup, and return notes for the user."""
         preparation, command = self._preparation, self._environment.setup or ""
         where = self._environment.origins["setup"].where
         argv = ("/bin/sh", "-c", _SCRIPT, "setup", command)

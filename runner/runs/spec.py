@@ -91,7 +91,7 @@ class RunSpec:
 
     @property
     def listeners(self) -> tuple[Listener, ...]:
-        """The forwards first, since a service may need one."""
+        """What listens on the sandbox's loopback. Forwards come first, since a service may need one."""
         return (*map(forward_listener, self.rules.forwards), *self.surroundings.listeners)
 
     @property

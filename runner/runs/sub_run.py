@@ -20,6 +20,7 @@ from runner.runs.setup import Setup
 from runner.runs.spec import RunResult, RunSpec
 from runner.store.events.task import ChangesListed, CheckEnded
 from runner.store.task_state import ChangeLists, Check
+from runner.store.tasks import TaskRecord
 
 MAX_DIFF_BYTES = 1 << 20
 
@@ -59,7 +60,7 @@ async def run_in_checkout(
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error))
     finally:
-        changes = await in_thread(_record_changes, task, spec.checkout)
+        changes = await in_thread(_record_changes, task.record, spec.checkout)
     if check and setup and result.started and not stop.is_set():
         same = checking.environment == preparation.environment
         checked = await (check_checkout(preparation, setup) if same else _check(checking, furnish=False))
@@ -111,10 +112,10 @@ def _in_environment(preparation: Preparation, will_check: bool) -> RunSpec:
     return replace(spec, program=replace(spec.program, frame=frame))
 
 
-def _record_changes(task: TaskContext, checkout: Checkout) -> ChangeLists:
+def _record_changes(record: TaskRecord, checkout: Checkout) -> ChangeLists:
     runs = [
         state.id
-        for state in task.record.fold().runs.values()
+        for state in record.fold().runs.values()
         if state.checkout == str(checkout.path) and state.kind != "check"
     ]
     try:
@@ -122,9 +123,9 @@ def _record_changes(task: TaskContext, checkout: Checkout) -> ChangeLists:
         changes = lists_of(found)
         if runs and (found.changed_files or found.deleted):
             with suppress(CoveyError, OSError):  # The lists hold without a preview.
-                task.record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))
+                record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))
     except (CoveyError, OSError) as error:
         changes = ChangeLists(problems=(f".: the changes could not be listed: {reason(error)}",))
     if runs:
-        task.record.write_ending(lambda: task.record.log.append(ChangesListed(run=runs[-1], changes=changes)))
+        record.write_ending(lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes)))
     return changes

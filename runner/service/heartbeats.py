@@ -92,7 +92,7 @@ class Beat:
 
 
 def firings_to_skip(failures: int) -> int:
-    """None after one failure, then 1, 2, 4 and so on."""
+    """How many firings to skip: none after one failure, then 1, 2, 4 and so on."""
     return min(1 << (failures - 2), MAX_SKIPPED) if failures >= 2 else 0
 
 
@@ -101,7 +101,7 @@ def beats(settings: Settings) -> list[Beat]:
 
 
 def find_beat(settings: Settings, name: str | None) -> Beat:
-    """By `agent/heartbeat`, or by as little as leaves one."""
+    """Find a heartbeat by `agent/heartbeat`, or by either name where that is unambiguous."""
     every = beats(settings)
     if not every:
         raise UsageError("No agent has a heartbeat. Add `heartbeats` to an agent in the settings.")

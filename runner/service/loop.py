@@ -40,11 +40,11 @@ class Loop:
 
     @property
     def app(self) -> App:
-        """Under the settings as they were last read."""
+        """The operations, under the settings as they were last read."""
         return App(self.settings, self._backend)
 
     async def run(self) -> None:
-        """Until `draining` is set."""
+        """Do rounds until `draining` is set."""
         while not self.draining.is_set():
             began = time.monotonic()
             await self.round()

@@ -32,7 +32,7 @@ class Queue:
         return len(self._running)
 
     def startable(self, settings: Settings, rows: Sequence[Row]) -> list[str]:
-        """Oldest first. Reads the daily ledgers, so it blocks."""
+        """The tasks that can start now, oldest first. It reads the daily ledgers, so it blocks."""
         waiting = [row for row in reversed(rows) if row.ready and row.id not in self._running]
         spent = {agent for agent in {row.request.agent for row in waiting} if _day_is_spent(settings, agent)}
         room = max(0, settings.service.max_running - self.running)

@@ -9,14 +9,15 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from aiohttp import web
+from pydantic import SecretStr
 
 from runner.app import App
 from runner.base.background import alongside
 from runner.base.errors import RefusedError, UsageError
 from runner.base.locks import flocked
 from runner.base.logs import logger
+from runner.base.state import StateDir
 from runner.base.threads import in_thread
-from runner.config.settings import Settings
 from runner.policy.hosts import join_authority
 from runner.providers.credential import require_credential
 from runner.service.api import Api
@@ -31,13 +32,13 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
     settings = app.settings
     require_credential(settings)
     await in_thread(app.backend.image, settings.image)
-    with _only_service(settings):
-        loop, token = Loop(settings, app.backend), _token(settings)
+    with _only_service(app.state):
+        loop, token = Loop(settings, app.backend), _token(app.state, settings.daemon_token)
         listening = settings.service.model_copy(update={"host": host})
         site = create_site(app, listening, token)
         site.add_routes(Api(loop).routes())
         _drain_on_signals(loop)
-        async with _listening(site, settings, host, port) as url, alongside(loop.webhook.deliver()):
+        async with _listening(site, app.state, host, port) as url, alongside(loop.webhook.deliver()):
             announce(url, token)
             try:
                 await loop.run()
@@ -48,14 +49,14 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
             await loop.webhook.flush(_FLUSH_SECONDS)
 
 
-def token_path(settings: Settings) -> Path:
-    return settings.state.service / "token"
+def token_path(state: StateDir) -> Path:
+    return state.service / "token"
 
 
-def _token(settings: Settings) -> str:
-    if settings.daemon_token:
-        return settings.daemon_token.get_secret_value()
-    path = token_path(settings)
+def _token(state: StateDir, stated: SecretStr | None) -> str:
+    if stated:
+        return stated.get_secret_value()
+    path = token_path(state)
     path.touch(0o600)
     if not path.read_text().strip():
         path.write_text(secrets.token_urlsafe(32) + "\n")
@@ -63,21 +64,19 @@ def _token(settings: Settings) -> str:
 
 
 @contextmanager
-def _only_service(settings: Settings) -> Iterator[None]:
+def _only_service(state: StateDir) -> Iterator[None]:
     with ExitStack() as stack:
         try:
-            stack.enter_context(flocked(settings.state.service / "lock", wait=False))
+            stack.enter_context(flocked(state.service / "lock", wait=False))
         except BlockingIOError:
-            raise RefusedError(
-                f"`covey serve` already runs on {settings.state.root}. Use that one."
-            ) from None
+            raise RefusedError(f"`covey serve` already runs on {state.root}. Use that one.") from None
         yield
 
 
 @asynccontextmanager
-async def _listening(app: web.Application, settings: Settings, host: str, port: int) -> AsyncIterator[str]:
+async def _listening(site: web.Application, state: StateDir, host: str, port: int) -> AsyncIterator[str]:
     # No access log: the sign-in link has the token in its query.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(site, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         try:
@@ -88,16 +87,16 @@ async def _listening(app: web.Application, settings: Settings, host: str, port: 
                 f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
             ) from None
         ports = {address[1] for address in runner.addresses}
-        with _closed_to_sandboxes(settings, ports):
+        with _closed_to_sandboxes(state, ports):
             yield f"http://{join_authority(host, min(ports))}"
     finally:
         await runner.cleanup()
 
 
 @contextmanager
-def _closed_to_sandboxes(settings: Settings, ports: set[int]) -> Iterator[None]:
+def _closed_to_sandboxes(state: StateDir, ports: set[int]) -> Iterator[None]:
     """Every egress proxy on this state directory refuses the ports that are named here."""
-    directory = settings.state.listeners
+    directory = state.listeners
     directory.mkdir(exist_ok=True)
     for stale in directory.iterdir():
         stale.unlink()

@@ -44,7 +44,7 @@ def request(record: TaskRecord, fingerprint: str, diff: str, lifetime: float, **
 
 
 def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
-    """By its id, or by that of a task with just one that is pending."""
+    """Find an approval by its id, or by the id of a task that has just one pending."""
     task, number, *_ = [*re.split(r"(-a\d{1,4})$", name.removeprefix("approval:")), ""]
     try:
         record = store.open(task)

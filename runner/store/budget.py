@@ -93,7 +93,7 @@ class Budget:
                 self._append(AccountClosed(account=account))
 
     def book_open_reservations(self) -> None:
-        """After a crash: nobody will learn what these requests cost, so they cost all that was reserved."""
+        """Book each open reservation in full. After a crash nobody learns what its request cost."""
         with self._claim():
             for id in list(self._accounts.open):
                 self._book_in_full(id)

@@ -41,7 +41,7 @@ def checked(request: TaskRequest) -> TaskRequest:
 
 
 def change_limits(record: TaskRecord, by: str, budget_usd: float | None, max_turns: int | None) -> None:
-    """For the next time that the task is resumed. The budget is a total, with what has been spent."""
+    """Set the limits for the task's next start. The budget is a total, and includes what was spent."""
     state = record.state()
     if not state.resumable:
         raise RefusedError(f"Task {record.id} is {state.status}, so its limits cannot be changed.")

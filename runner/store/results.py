@@ -107,7 +107,7 @@ def check_fields(task: str, check: Check) -> dict[str, Any]:
 
 
 def last_check(state: TaskState) -> dict[str, Any]:
-    """Of a `check` task. Raises where it ended before it came to a result."""
+    """The result of a `check` task. Raises where the task ended without one."""
     if not state.checks:
         raise RefusedError(state.outcome.error or "The check was stopped before it began.")
     return check_fields(state.id, state.checks[-1])

@@ -98,7 +98,7 @@ class Check:
 
     @property
     def verdict(self) -> str:
-        """In sentences for a person."""
+        """The result, in sentences for a person."""
         if self.passed:
             text = "The check passed."
         elif self.exit_code is None:
@@ -220,12 +220,12 @@ class TaskState:
 
     @property
     def turns(self) -> int:
-        """Of the runs that the task itself started."""
+        """The turns of the runs that the task itself started, without their sub-runs."""
         return sum(run.turns for run in self.runs.values() if run.parent is None)
 
     @property
     def exit_code(self) -> int | None:
-        """Of the command of `covey exec`."""
+        """The exit status of the command that `covey exec` ran."""
         return next((run.exit_code for run in self.runs.values() if run.kind == "exec"), None)
 
     @property

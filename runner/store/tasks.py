@@ -67,7 +67,7 @@ class TaskRecord:
             return ""
 
     def save_traceback(self, error: BaseException, secrets: Sequence[str]) -> None:
-        """For a failure of the runner itself. It never raises: the failure is the thing to report."""
+        """Keep the traceback of a failure in the runner itself, unless the disk refuses it."""
         text = scrubbed("".join(traceback.format_exception(error)), secrets)
         with suppress(OSError), self.traceback_path.open("a", errors="backslashreplace") as file:
             if file.tell() < _MAX_TRACEBACK_BYTES:
@@ -119,7 +119,7 @@ class TaskRecord:
             write()
 
     def budget(self) -> Budget:
-        """Under the daily limit that held when the task was last started."""
+        """The task's budget, under the daily limit that held when it was last started."""
         task = self.fold()
         ledger = self._state_dir.agent(task.request.agent)
         return Budget(
@@ -142,7 +142,7 @@ class TaskRecord:
             yield
 
     def end(self, outcome: Outcome) -> None:
-        """For the holder of `owner.lock`. What was reserved and never settled counts as spent."""
+        """Record the ending, as the holder of `owner.lock`. Open reservations count as spent."""
         self._reserve.unlink(missing_ok=True)
         self.budget().book_open_reservations()
         self.log.append(TaskEnded(outcome=outcome))

@@ -1,5 +1,6 @@
 """The work of `covey code`: one sub-run with no outer run, under the same guards as `dev:agent`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from runner.actions.base import Caller
@@ -29,7 +30,7 @@ class Code:
         if before and before.answer:
             prompt += f"\n\nA person adds: {before.answer}"
         params = DevParams(
-            cwd=_start(task, checkout, request.folder),
+            cwd=_start(checkout, request.folder, task.notify),
             task=prompt,
             max_turns=request.max_turns,
             model=request.model,
@@ -48,10 +49,10 @@ class Code:
                     return Outcome(reply["status"], reply["result"], reply["error"])
 
 
-def _start(task: TaskContext, checkout: Checkout, folder: str) -> str:
+def _start(checkout: Checkout, folder: str, notify: Callable[[str], None]) -> str:
     """A working copy can have a folder that its commit lacks, such as an ignored one."""
     try:
         return start_folder(checkout, f"{checkout.sandbox_path}/{folder}")
     except UsageError:
-        task.notify(f"The checkout has no folder {one_line(folder)}, so the run starts at its top.")
+        notify(f"The checkout has no folder {one_line(folder)}, so the run starts at its top.")
         return checkout.sandbox_path

@@ -44,7 +44,7 @@ class Seat:
 async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
     """The work of `covey run`. `before` is the state that a resumed task was left in."""
     state = task.record.fold()
-    warn_without_egress(task, task.policy)
+    warn_without_egress(task.notify, task.policy)
     if not task.settings.projects_of(task.agent):
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
     text = state.request.text
@@ -67,7 +67,7 @@ async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: Stop, reca
         conversation = Conversation(
             prompt=prompt,
             frame=await in_thread(outer_frame, caller, dispatcher.offered(), seat.briefing),
-            max_turns=turn_limit(task, task.policy.outer, state.request.max_turns),
+            max_turns=turn_limit(task.notify, task.policy.outer, state.request.max_turns),
             session=earlier.session if earlier and earlier.session else str(uuid.uuid4()),
             resume=earlier is not None,
             model=seat.model or state.request.model or task.agent.model,

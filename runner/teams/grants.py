@@ -16,7 +16,7 @@ class Grants:
         self._reserve = reserve
 
     def most(self, supervisor: Member, ending: Member | None = None) -> float | None:
-        """With what `ending` would return. None where there is no limit."""
+        """The most that can be granted, counting what `ending` would return. None if there is no limit."""
         for event in self._cursor.new():
             self._accounts.apply(event)
         account = self._accounts.by_name[supervisor.account]

@@ -39,7 +39,7 @@ def health_of(roster: Roster, member: Member, now: float) -> Health:
 
 
 def silence(member: Member, now: float) -> float:
-    """The clock runs only while the member does."""
+    """For how long the member has done nothing. Only time in which it runs counts."""
     return max(0.0, now - member.active) if member.phase == "running" else 0.0
 
 

@@ -124,7 +124,7 @@ class Hiring:
             self._journal.catch_up()
 
     def _check_grant(self, member: Member, usd: float | None) -> None:
-        """Before the member is ended, which cannot be undone."""
+        """Refuse a grant that cannot be made before the member is ended, since that cannot be undone."""
         most = self._grants.most(self._supervisor, ending=member)
         if most == 0:
             raise RefusedError(f"{member.name} is left as it is. {_NOTHING_LEFT}")

@@ -165,7 +165,7 @@ class MemberRun:
         return self._journal.finish(member, self._ending(said))
 
     def _pass_on_question(self, said: str, unread: Sequence[Message]) -> None:
-        """Not where it has asked already, or where the answer may be waiting unread."""
+        """Send its question up, unless it has asked already or the answer may be waiting unread."""
         member, outcome = self._member, read_status(said)
         answered = any(message.sender == (member.supervisor or USER) for message in unread)
         if outcome.status in _QUESTIONS and not (member.asking or member.approvals or answered):
@@ -175,7 +175,7 @@ class MemberRun:
             self._journal.report(member, replace(self._report(outcome), text=text))
 
     def _keep_ending(self, said: str, unread: Sequence[Message]) -> None:
-        """For a member that must go on. What it says while it waits is no ending, unless it gives up."""
+        """Remember how a member that must go on wanted to end. While it waits, only a failure counts."""
         member, status = self._member, read_status(said).status
         waits = self._roster.has_cause_to_wait(member) or any(message.report for message in unread)
         if status == "failed" or (status == "done" and (member.claim or not waits)):

@@ -53,7 +53,7 @@ def quoted(text: str, most: int = MAX_TEXT + 500) -> str:
 
 
 def listed(files: Iterable[str]) -> str:
-    """A member chose these names."""
+    """The first few files, fit for a prompt. A member chose their names, so they are untrusted."""
     names = sorted(files)
     more = f" and {len(names) - _LISTED_FILES} more" if len(names) > _LISTED_FILES else ""
     return (

@@ -114,7 +114,7 @@ class Watch:
                 self._journal.tell(recipient, f"{pair}{len(files)}", text)
 
     def _pass_on_question(self) -> None:
-        """The task ends only once the others rest, which can be hours later."""
+        """Tell the user of the question now. The task may not end for hours, while others still work."""
         executive, *others = self._roster.members.values()
         if executive.asking and any(other.phase == "running" for other in others):
             self._task.notify(f"The executive asks: {one_line(executive.asking.text, 400)}")

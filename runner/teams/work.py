@@ -22,7 +22,7 @@ _TICK_SECONDS = 0.2
 
 async def work_as_team(task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
     """All that a resumed team needs is in the event log."""
-    warn_without_egress(task, task.policy)
+    warn_without_egress(task.notify, task.policy)
     return await _Team(task).run(before, stop)
 
 

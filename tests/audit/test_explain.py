@@ -1,8 +1,7 @@
 from runner.audit.explain import explain_connection
 from runner.config.settings import load_settings
 from runner.policy.load import load_policy
-from runner.wall.egress.own_ports import OwnPorts
-from tests.support.origin import echo, live_proxy, raw_origin
+from tests.support.origin import echo, live_proxy, own_ports, raw_origin
 
 
 async def test_explain_agrees_with_the_live_proxy(tmp_path, policy_file, monkeypatch):
@@ -16,7 +15,7 @@ async def test_explain_agrees_with_the_live_proxy(tmp_path, policy_file, monkeyp
             )
         )
         monkeypatch.setenv("COVEY_SERVICE__PORT", str(service.port))
-        own = OwnPorts(load_settings())
+        own = own_ports(load_settings())
         hosts = ["a.test", "A.Test.", "www.a.test", "b.test", "x.b.test", "x.y.b.test", "xb.test", "own.test"]
         targets = [f"{host}:{port}" for host in hosts for port in (443, 8443)] + [f"127.0.0.1:{origin.port}"]
         explained, live = {}, {}

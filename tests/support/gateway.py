@@ -12,6 +12,7 @@ from aiohttp import web
 
 from runner.config.settings import Settings
 from runner.policy.tables import Models
+from runner.providers.upstream import Route
 from runner.store.budget import Budget
 from runner.store.events.log import EventLog
 from runner.wall.http_server import serve_http
@@ -164,7 +165,9 @@ async def gateway(directory, answer=plain, *, count=None, usd=None, models=None,
     budget.open("r1", "task", None)
     async with upstream(answer, count) as (url, seen):
         settings = Settings(**{"api_key": KEY, "base_url": url + prefix, **settings})
-        gate = ModelGateway(settings, models or Models(), budget, "r1", log, "r1")
+        gate = ModelGateway(
+            partial(Route.of, settings), settings.prices, models or Models(), budget, "r1", log, "r1"
+        )
         listener = unix_listener()
         async with client_of(listener) as client, serving((gate.serve, listener)):
             yield Rig(gate, budget, log, client, seen)

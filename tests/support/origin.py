@@ -12,9 +12,11 @@ from http.server import SimpleHTTPRequestHandler
 import h11
 
 from runner.config.settings import Settings
+from runner.net.outbound import Outbound
 from runner.policy.tables import EgressRule
 from runner.store.events.log import EventLog
 from runner.wall import listeners
+from runner.wall.egress.own_ports import OwnPorts
 from runner.wall.egress.proxy import EgressProxy
 from tests.support import stored_events
 
@@ -133,6 +135,10 @@ def pinned(host, server, **fields):
     return EgressRule(host=host, to=f"127.0.0.1:{server.port}", origin="policy.toml:3", **fields)
 
 
+def own_ports(settings):
+    return OwnPorts(settings.service.port, settings.state.listeners)
+
+
 class Names:
     """A resolver that knows only what it is given, and notes what it was asked."""
 
@@ -207,7 +213,18 @@ async def live_proxy(directory, rules, resolver=None, limits=None, **settings):
         proxy = LiveProxy(listener.getsockname(), log, [])
         try:
             async with listeners.serving(
-                (EgressProxy(rules, log, "r1", settings, resolver or Names(), limits).serve, listener)
+                (
+                    EgressProxy(
+                        rules,
+                        log,
+                        "r1",
+                        Outbound.of(settings),
+                        own_ports(settings),
+                        resolver or Names(),
+                        limits,
+                    ).serve,
+                    listener,
+                )
             ):
                 yield proxy
         finally:

@@ -1,3 +1,6 @@
+import itertools
+from types import SimpleNamespace
+
 import pytest
 
 from runner.timeline import words
@@ -5,7 +8,7 @@ from runner.timeline.build import build_timeline
 from runner.timeline.diff import split_diff
 from runner.timeline.excerpt import SCREEN, Window, both_ends
 from runner.timeline.export import write_timeline
-from tests.support import timelines
+from tests.support import stored_events, timelines
 
 
 def outline(block):
@@ -102,7 +105,8 @@ def test_a_long_recording_keeps_every_block_and_the_ending(state):
     ]
 
 
-def test_bars_span_the_task_and_stay_inside_the_chart(state):
+def test_bars_span_the_task_and_stay_inside_the_chart(state, monkeypatch):
+    monkeypatch.setattr(stored_events, "time", SimpleNamespace(time=itertools.count().__next__))
     bars = build_timeline(timelines.night(state).record, None).bars
     assert (bars[0].start, bars[0].width) == (0, 100)
     assert bars[1].width > 0 and bars[1].start + bars[1].width <= 100.01

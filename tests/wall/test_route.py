@@ -5,10 +5,10 @@ from ipaddress import ip_address
 import pytest
 
 from runner.config.settings import Service, Settings
+from runner.net.outbound import Outbound
 from runner.policy.tables import EgressRule
-from runner.wall.egress.own_ports import OwnPorts
 from runner.wall.egress.route import Router, SystemResolver
-from tests.support.origin import Names
+from tests.support.origin import Names, own_ports
 
 PUBLIC = "8.8.8.8"
 COMPANY = "http://proxy.test:3128"
@@ -16,7 +16,8 @@ COMPANY = "http://proxy.test:3128"
 
 async def route(addresses, rule=None, port=443, **settings):
     names = Names({"x.test": addresses} if addresses else {})
-    router = Router([EgressRule(host="x.test", **(rule or {}))], Settings(**settings), names)
+    host = Settings(**settings)
+    router = Router([EgressRule(host="x.test", **(rule or {}))], Outbound.of(host), own_ports(host), names)
     return await router.route("x.test", port)
 
 
@@ -43,7 +44,9 @@ async def test_only_the_addresses_that_pass_are_dialled():
 async def test_a_name_in_to_is_resolved_and_checked_too():
     rule = EgressRule(host="x.test", to="inner.test:8080")
     for address, cause in [("10.0.0.1", None), ("169.254.1.1", "forbidden")]:
-        found = await Router([rule], Settings(), Names({"inner.test": [address]})).route("x.test", 443)
+        found = await Router(
+            [rule], Outbound(), own_ports(Settings()), Names({"inner.test": [address]})
+        ).route("x.test", 443)
         assert (found.refused, found.addresses) == (cause, (ip_address(address),))
 
 
@@ -56,14 +59,14 @@ async def test_no_rule_reaches_the_service_or_the_engine(address, port):
 
 
 def test_the_same_ports_of_another_host_stay_open():
-    ports = OwnPorts(Settings(service=Service(port=9000)))
+    ports = own_ports(Settings(service=Service(port=9000)))
     assert "covey serve" in ports.refusal("127.0.0.1", 9000)
     assert [ports.refusal("203.0.113.7", port) for port in (9000, 2375)] == [None, None]
 
 
 def test_a_tcp_docker_host_is_out_of_reach(monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", "tcp://engine.test:4243")
-    ports = OwnPorts(Settings())
+    ports = own_ports(Settings())
     assert all("engine" in ports.refusal(address, 4243) for address in ("127.0.0.1", "172.17.0.9"))
     assert ports.refusal("127.0.0.1", 4244) is None
 

@@ -155,7 +155,7 @@ class Daemon:
 
     @property
     def _untyped(self) -> Any:
-        """For the calls that the SDK's type stubs leave out."""
+        """The client without types, for the calls that the SDK's stubs leave out."""
         return self.api
 
     def close(self) -> None:
@@ -216,7 +216,7 @@ class Daemon:
             repeatable(attempt)
 
     def ran_out_of_memory(self, container: str) -> bool:
-        """From the engine's recent events, since a removed container cannot be inspected."""
+        """Look in the engine's recent events, since a removed container cannot be inspected."""
 
         def attempt() -> bool:
             filters = {"container": container, "event": "oom"}

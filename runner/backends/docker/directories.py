@@ -92,7 +92,7 @@ class SandboxDirectory:
         return listener
 
     def close(self, *, container_gone: bool) -> None:
-        """Where the container may be left, so is the directory, and the next command reaps both."""
+        """Release the lock. If the container may still exist, keep the directory for the next reaping."""
         with self._held:
             if container_gone:
                 shutil.rmtree(self.directory, ignore_errors=True)

@@ -120,7 +120,7 @@ def _copy(root: Path, path: str, status: os.stat_result, target: Path) -> None:
 
 
 def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """At most the size that was checked, however the file has grown since."""
+    """Read at most the size that was checked, even if the file has grown since."""
     while chunk := file.read(min(size, limits.MIB)):
         size -= len(chunk)
         yield chunk

@@ -11,7 +11,7 @@ from runner.checkout.core.layout import Checkout
 
 
 def share_top(tree: Path, user: tuple[int, int]) -> None:
-    """The top stays the runner's, or the runner's own git would refuse it for its "dubious ownership"."""
+    """Let the sandbox write to the top, which the runner must still own for its git to accept the tree."""
     if user[0] == os.geteuid():
         tree.chmod(0o755)
     else:
@@ -29,7 +29,7 @@ def open_top(checkout: Checkout) -> None:
 
 
 def copy_git_dir(clean: Path, target: Path, user: tuple[int, int]) -> None:
-    """A copy, since through a hard link a run could overwrite the original."""
+    """Copy it without hard links, through which a run could overwrite the original."""
     shutil.copytree(clean, target, symlinks=True)
     if user[0] != os.geteuid():
         for path in (target, *target.rglob("*")):

@@ -29,7 +29,7 @@ def lock_checkout(checkout: Checkout, reap: Reap) -> Iterator[None]:
 
 @contextmanager
 def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[None]:
-    """A container can outlive the lock of its runner. So the file is empty only after a clean end."""
+    """Take the lock. Its file is empty only after a clean end; otherwise a container may be left to reap."""
     with ExitStack() as stack:
         try:
             lock = stack.enter_context(flocked(checkout.lock_file, wait=False))

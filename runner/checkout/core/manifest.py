@@ -17,7 +17,7 @@ _CLOCK_WAIT = 5
 
 
 def stamp(status: os.stat_result) -> str:
-    """No run can set a ctime. The inode tells apart files whose directories were swapped."""
+    """Changes whenever the file does: no run can set a ctime, and the inode shows swapped directories."""
     return f"{status.st_ino} {status.st_ctime_ns} {status.st_size} "
 
 
@@ -98,7 +98,7 @@ def write_manifest(
 
 
 def copy_manifest(store: Path, root: Path, new_store: Path, new_root: Path) -> None:
-    """For a copy of a tree. A file that had changed in the original gets a stamp that no file has."""
+    """Write the manifest of a tree's copy. A file that had changed in the original counts as changed."""
     manifest = read_manifest(store)
     for directory, lines in manifest.directories.items():
         old, new = _stamps(root, directory), _stamps(new_root, directory)
@@ -141,7 +141,7 @@ def read_manifest(store: Path) -> Manifest:
 
 
 def _await_next_tick(path: Path) -> None:
-    """A write within the same tick of the file system's clock would leave a ctime as it is."""
+    """Wait for the file system's clock to move on, so that any later write changes a ctime."""
     written = path.stat().st_ctime_ns
     deadline = time.monotonic() + _CLOCK_WAIT
     while time.monotonic() < deadline:

@@ -19,7 +19,7 @@ class Push:
 
 
 def pushes_of(checkout: Checkout) -> list[Push]:
-    """Oldest first."""
+    """What the runner has pushed from this checkout, oldest first."""
     record = read_record(checkout.store / "pushes.json")
     return [Push(**push) for push in record["pushes"]] if record else []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +38,7 @@ def source_for(repo: str, settings: Settings) -> Source:
             )
         address = Address("file", str(repository_root(Path(address.path), settings.state)))
         spellings = [address, *_other_spellings(Path(address.path))]
-    project = matching_project(spellings, settings)
+    project = matching_project(spellings, settings.projects)
     if project is None:
         return _source(address, None, settings)
     if address.scheme == "file":
@@ -85,11 +86,11 @@ def is_partial_clone(source: Source) -> bool:
     return Git.of_user(Path(source.url)).succeeds("config", "--local", "--get-regexp", marks)
 
 
-def matching_project(spellings: list[Address], settings: Settings) -> Project | None:
+def matching_project(spellings: list[Address], projects: Mapping[str, Project]) -> Project | None:
     """The project decides the policy, so two candidates are an error and never a guess."""
     matches = [
         project
-        for project in settings.projects.values()
+        for project in projects.values()
         if any(parse_address(project.url).same_repository(spelling) for spelling in spellings)
     ]
     if len(matches) > 1:

@@ -70,7 +70,7 @@ def open_mirror(state: StateDir, source: Source, object_format: str) -> Iterator
 
 
 def keeping_mirrors(state: StateDir) -> AbstractContextManager[int]:
-    """Held while a checkout is made, since until then no record says which mirrors it uses."""
+    """Keep `gc` from the mirrors while a checkout is made, when no record yet says which it uses."""
     return flocked(state.mirrors / "in-use", shared=True)
 
 

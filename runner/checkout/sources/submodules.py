@@ -38,7 +38,7 @@ def submodule_source(url: str, parent: Source, settings: Settings) -> Source:
         address = replace(home, path=posixpath.normpath(posixpath.join(home.path, url)))
     else:
         address = parse_address(url)
-    if project := matching_project([address], settings):
+    if project := matching_project([address], settings.projects):
         return source_of(project, settings)
     if address.scheme == "file" or not address.same_server(home) or not _is_plain(address):
         raise RefusedError("its URL is neither on the project's own host nor a configured project")

@@ -126,7 +126,7 @@ def _change(act: Callable[[web.Request, Form], str]) -> Handler:
 
 
 def _person(request: web.Request) -> str:
-    """All who hold the token are one user, so their address is all there is to record."""
+    """Who to record. Everyone shares the token, so only the address tells them apart."""
     return f"web ({request.remote})" if request.remote else "web"
 
 

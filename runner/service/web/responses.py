@@ -33,7 +33,7 @@ def error(request: web.Request, status: int, message: str) -> web.Response:
 
 
 def redirect(target: str) -> web.Response:
-    """To a page of this service, whatever `target` says."""
+    """Redirect to a page of this service, even if `target` names another site."""
     local = target.startswith("/") and not target.startswith("//") and "\\" not in target
     plain = target.isascii() and target.isprintable() and " " not in target
     return web.Response(status=303, headers={"Location": target if local and plain else "/"})

@@ -32,7 +32,7 @@ class EventLog:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """For code that checks before it appends. Exclusive, and not re-entrant: never await inside."""
+        """Lock the log in order to check and then append. It is not re-entrant: never await inside."""
         with flocked(self.path.with_suffix(".lock")):
             yield
 

@@ -4,9 +4,9 @@ import errno
 import os
 import socket
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.config.settings import Settings
 from runner.policy.egress import classify, embedded_ipv4
 from runner.policy.hosts import Address, join_authority
 
@@ -15,9 +15,10 @@ _ENGINE_PORTS = (2375, 2376, 2377)
 
 
 class OwnPorts:
-    def __init__(self, settings: Settings) -> None:
-        self._service_port = settings.service.port
-        self._listeners = settings.state.listeners
+    def __init__(self, service_port: int, listeners: Path) -> None:
+        """`listeners` has a file for each port that the service has really taken."""
+        self._service_port = service_port
+        self._listeners = listeners
         self._engine = urlsplit(os.environ.get("DOCKER_HOST", ""))
 
     def refusal(self, ip: Address | str, port: int) -> str | None:

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 import h11
 from aiohappyeyeballs import AddrInfoType, start_connection
 
-from runner.config.settings import Settings
+from runner.net.outbound import Outbound
 from runner.policy.hosts import Address, join_authority
 from runner.policy.tables import EgressRule
 from runner.store.events.log import EventLog
 from runner.wall.egress.company_proxy import CompanyProxy
 from runner.wall.egress.egress_log import EgressLog
 from runner.wall.egress.forward import forward, head_too_large, target_of
+from runner.wall.egress.own_ports import OwnPorts
 from runner.wall.egress.route import Resolver, Route, Router, SystemResolver
 from runner.wall.egress.tunnel import tunnel
 from runner.wall.egress.wire import HttpWire, ProxyError, Watchdog, Wire
@@ -42,13 +43,14 @@ class EgressProxy:
         rules: Sequence[EgressRule],
         log: EventLog,
         run: str,
-        settings: Settings,
+        outbound: Outbound,
+        own_ports: OwnPorts,
         resolver: Resolver | None = None,
         limits: ProxyLimits | None = None,
     ) -> None:
-        self._router = Router(rules, settings, resolver or SystemResolver())
+        self._router = Router(rules, outbound, own_ports, resolver or SystemResolver())
         self._log = EgressLog(log, run)
-        self._company_url = settings.proxy
+        self._company_url = outbound.proxy
         self._limits = limits or ProxyLimits()
         self._connections: set[asyncio.Task[None]] = set()
 
@@ -157,7 +159,7 @@ class EgressProxy:
     async def _first_hop(self, route: Route) -> tuple[socket.socket, str | None, CompanyProxy | None]:
         timeout = self._limits.dial_timeout
         if route.chained and self._company_url:
-            company = CompanyProxy.parse(self._company_url.get_secret_value())
+            company = CompanyProxy.parse(self._company_url)
             addresses = await self._router.resolve(company.host)
             sock, _ = await _connect("the company proxy", addresses, company.port, timeout)
             return sock, None, company

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
 
-from runner.config.settings import Settings
 from runner.net.outbound import Outbound
 from runner.policy.egress import decide_address, decide_egress, destination
 from runner.policy.hosts import Address, as_address, join_authority
@@ -56,11 +55,13 @@ class SystemResolver:
 
 
 class Router:
-    def __init__(self, rules: Sequence[EgressRule], settings: Settings, resolver: Resolver) -> None:
+    def __init__(
+        self, rules: Sequence[EgressRule], outbound: Outbound, own_ports: OwnPorts, resolver: Resolver
+    ) -> None:
         self._rules = rules
-        self._outbound = Outbound.of(settings)
+        self._outbound = outbound
         self._resolver = resolver
-        self._own_ports = OwnPorts(settings)
+        self._own_ports = own_ports
 
     async def route(self, host: str, port: int) -> Route:
         """A name that no rule lists is never looked up, so DNS carries nothing out."""

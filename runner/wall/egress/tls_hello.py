@@ -82,7 +82,7 @@ class _Fields:
 
 
 def _server_names(hello: _Fields) -> list[bytes]:
-    """All of them: where there are several, servers differ on which one counts."""
+    """Every server name in the hello, since servers differ on which of several counts."""
     hello.take(2 + 32)  # version, random
     hello.vector(1)  # session id
     hello.vector(2)  # cipher suites

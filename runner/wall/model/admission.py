@@ -142,7 +142,7 @@ class Admission:
                         await self._settled.wait()
 
     async def _squeeze(self, quote: Quote) -> Ticket | Shortfall:
-        """Near the limit. A cache can always miss, so only asking for less of it lowers the worst case."""
+        """Near the limit, ask for less caching. A cache can miss, so only that lowers the worst case."""
         outcome = await self._reserve(quote, self._unasked_kinds, quote.least_output)
         steps: tuple[tuple[str, Caching], ...] = (
             ("cache_write_1h", "five minutes"),

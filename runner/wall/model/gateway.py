@@ -1,9 +1,10 @@
 """The model gateway: a container's only way to the model. It holds the credential and keeps the budget."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -11,7 +12,6 @@ from aiohttp import web
 from runner.base.errors import CoveyError
 from runner.base.text import one_line
 from runner.base.threads import in_thread
-from runner.config.settings import Settings
 from runner.policy.tables import Models
 from runner.providers.call import COUNT_TOKENS, MESSAGES, Call, Envelope
 from runner.providers.prices import Tariff, load_prices, tariff_of
@@ -40,13 +40,21 @@ class ModelGateway:
     """Serves one run."""
 
     def __init__(
-        self, settings: Settings, models: Models, budget: Budget, account: str, log: EventLog, run: str
+        self,
+        route: Callable[[], Route],
+        price_file: Path | None,
+        models: Models,
+        budget: Budget,
+        account: str,
+        log: EventLog,
+        run: str,
     ) -> None:
         self.exhausted = False
         """The latest Messages request was refused, or its reply cut short, for lack of budget."""
         self.refusal: str | None = None
         """Why the gateway did not serve the latest Messages request in full."""
-        self._settings = settings
+        self._route = route
+        self._price_file = price_file
         self._models = models
         self._log = log
         self._run = run
@@ -77,7 +85,7 @@ class ModelGateway:
             _cancel_after(exchange, READ_ON_AT_EXIT_SECONDS)
 
     def _load(self) -> tuple[Route, dict[str, Tariff]]:
-        return Route.of(self._settings), load_prices(self._settings.prices, self._models.prices)
+        return self._route(), load_prices(self._price_file, self._models.prices)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
