@@ -1,6 +1,7 @@
 """What every test gets: isolation from the developer's own settings, and the engine."""
 
 import os
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -19,6 +20,8 @@ pytest_plugins = [
     f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*_fixtures.py"))
 ]
 
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Ryuk is an image from a registry. Each fixture removes its own containers.
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
 # So that testcontainers, the docker command and the runner all use the same engine.

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from runner.store.events.event import Event
 from runner.store.task_state import Approval, ChangeLists
 from runner.timeline.parts import Block, Timeline
 
@@ -32,13 +33,20 @@ def summary(timeline: Timeline) -> dict[str, Any]:
         "runs": [_run(block) for block in timeline.blocks.values()],
         "checks": [asdict(check) for check in task.checks],
         "members": [{name: getattr(member, name) for name in _OF_A_MEMBER} for member in timeline.members],
-        "egress": [asdict(decision) for decision in decisions.egress],
+        "egress": [_decision(decision) for decision in decisions.egress],
         "refused_hosts": dict(sorted(task.refused_hosts.items())),
-        "guards": [asdict(decision) for decision in decisions.guards],
-        "actions": [asdict(ending) for ending in decisions.actions],
-        "model_refusals": [asdict(refusal) for refusal in decisions.model_refusals],
+        "guards": [_decision(decision) for decision in decisions.guards],
+        "actions": [_decision(ending) for ending in decisions.actions],
+        "model_refusals": [_decision(refusal) for refusal in decisions.model_refusals],
         "approvals": [_approval(approval) for approval in task.approvals.values()],
     }
+
+
+def _decision(event: Event) -> dict[str, Any]:
+    """Programs read this, so `run` stays a string also for `covey code`, which has no outer run."""
+    shown = asdict(event)
+    shown.pop("cause", None)
+    return shown | {"run": shown["run"] or ""}
 
 
 def _run(block: Block) -> dict[str, Any]:

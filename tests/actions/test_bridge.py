@@ -15,6 +15,8 @@ from tests.support.covey_fixtures import wait_for
 from tests.support.forge_agent import perform, settings_with
 from tests.support.sandboxes import eventually
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_tickets.py")
 TOKEN = "tickets-token-93b1d6c2"
 STDIO = {"command": sys.executable, "args": [SCRIPT], "pass_env": ["TICKETS_TOKEN"], "env": {"QUEUE": "web"}}

@@ -6,6 +6,8 @@ from runner.checkout.publish.commit import plan_commit, push_commit
 from tests.support.git import git, push_files, write_files
 from tests.support.git_site import LINES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def remote(site):

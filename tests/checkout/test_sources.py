@@ -9,6 +9,8 @@ from runner.checkout.sources.lookup import default_branch, probe
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import FILES, fingerprint, lists
 
+pytestmark = pytest.mark.slow
+
 URL = "https://git.example.com/team/shop.git"
 
 

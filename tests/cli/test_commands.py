@@ -7,9 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import typer.main
 
-from runner.cli.main import app
+from runner.cli.main import COMMANDS, load_command
 from runner.demo import job
 from runner.demo.script import bash, fail, say
 from tests.support.covey_fixtures import COMMAND
@@ -172,9 +171,8 @@ def test_each_commands_help_has_examples():
         children = getattr(command, "commands", None)
         return [leaf for child in children.values() for leaf in leaves(child)] if children else [command]
 
-    assert [
-        leaf.name for leaf in leaves(typer.main.get_command(app)) if "Examples:" not in (leaf.epilog or "")
-    ] == []
+    every = [leaf for name in COMMANDS for leaf in leaves(load_command(name))]
+    assert [leaf.name for leaf in every if "Examples:" not in (leaf.epilog or "")] == []
 
 
 def test_a_model_api_that_cannot_be_reached_is_named_at_once(covey, monkeypatch):

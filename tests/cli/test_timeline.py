@@ -3,8 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from runner.base.text import printable
 from tests.support import timelines
+
+pytestmark = pytest.mark.slow
 
 
 def covey(*args, status=0):

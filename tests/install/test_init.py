@@ -16,6 +16,8 @@ from runner.install.package_tools import Setup, ask_tools
 from runner.policy.load import load_policy
 from tests.support.origin import http_origin
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "hunter2-hunter2"
 
 

@@ -16,6 +16,8 @@ from runner.policy.load import load_policy
 from runner.policy.resolve import FLAG, combined
 from runner.policy.tables import Policy
 
+pytestmark = pytest.mark.slow
+
 HOSTS = ["a.test", "b.a.test", "c.b.a.test", "*.test", "*.a.test", "*.b.a.test", "10.0.0.1"]
 ACTIONS = [
     "*",

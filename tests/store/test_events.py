@@ -47,6 +47,7 @@ def digest(events):
     return hashlib.sha256(repr(list(map(vars, events))).encode()).digest()
 
 
+@pytest.mark.slow
 def test_twelve_writers_lose_no_acknowledged_event_though_some_are_killed(log):
     acks = [log.path.with_name(f"{log.path.name}.{writer}") for writer in range(12)]
     kill_at = {0: 500, 5: 2500, 11: 6000}

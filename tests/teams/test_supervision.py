@@ -12,6 +12,8 @@ from runner.teams.limits import LOOP_CALLS, MAX_TEXT
 from runner.teams.stopping import stop_branch
 from tests.support.played_team import Run, hires, says
 
+pytestmark = pytest.mark.slow
+
 KILLED = RunResult("failed", "Half way.", "Killed.")
 NO_MONEY = RunResult("budget_exhausted", error="No money.")
 

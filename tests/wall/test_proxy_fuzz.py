@@ -7,10 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import h11
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.origin import Names, live_proxy, pinned, raw_origin
+
+pytestmark = pytest.mark.slow
 
 
 def one_of(*choices):

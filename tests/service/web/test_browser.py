@@ -1,10 +1,13 @@
 """The pages in headless Chromium, over tasks that the test writes."""
 
+import pytest
 from playwright.sync_api import expect
 
 from runner.timeline.export import write_timeline
 from tests.support import timelines
 from tests.support.browser_fixtures import TOKEN
+
+pytestmark = pytest.mark.slow
 
 
 def visit(page, url):
