@@ -56,7 +56,9 @@ def data_of(happened: Event) -> dict[str, Any]:
 def from_data(kind: type[T], data: Mapping[str, Any], relocate: Relocate) -> T:
     """Unknown fields are passed over. Raises TypeError where a needed one is missing."""
     shape = _shape(kind)  # type: ignore[arg-type]
-    values = {name: value for name, value in data.items() if name in shape.plain}
+    if shape.is_flat and shape.plain.issuperset(data):
+        return kind(**data)  # Most lines of a long log.
+    values = {name: data[name] for name in shape.plain.intersection(data)}
     for name, inner in shape.nested:
         values[name] = from_data(inner, data, relocate)
     for name in shape.tuples:
@@ -73,15 +75,14 @@ class _Shape(NamedTuple):
     nested: list[tuple[str, type[Any]]]
     tuples: list[str]
     paths: list[str]
+    is_flat: bool
 
 
 @cache
 def _shape(kind: type[Any]) -> _Shape:
     types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
     nested = {name: its for name, its in types.items() if isinstance(its, type) and is_dataclass(its)}
-    return _Shape(
-        frozenset(types.keys() - nested.keys()),
-        list(nested.items()),
-        [name for name, its in types.items() if get_origin(its) is tuple],
-        [name for name, its in types.items() if HostPath in (its, *get_args(its))],
-    )
+    tuples = [name for name, its in types.items() if get_origin(its) is tuple]
+    paths = [name for name, its in types.items() if HostPath in (its, *get_args(its))]
+    plain = frozenset(types.keys() - nested.keys())
+    return _Shape(plain, list(nested.items()), tuples, paths, is_flat=not (nested or tuples or paths))

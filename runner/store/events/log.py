@@ -1,5 +1,8 @@
 """The event log: every change of state is one line, and order is line position."""
 
+from functools import cache
+from collections.abc import Mapping
+from typing import Any
 import re
 import time
 from collections.abc import Iterator
@@ -37,12 +40,17 @@ class EventLog:
             yield
 
 
+@cache
+def _by_name(kinds: tuple[type[Event], ...]) -> Mapping[str, Any]:
+    return {kind.TYPE: kind for kind in kinds}
+
+
 class EventCursor(Generic[E]):
     """Reads each event of these kinds once, so that a live fold costs only what is new."""
 
     def __init__(self, log: EventLog, *kinds: type[E]) -> None:
         self._log = log
-        self._kinds = {kind.TYPE: kind for kind in kinds}
+        self._kinds: Mapping[str, type[E]] = _by_name(kinds)
         self._offset = 0
 
     def new(self) -> Iterator[E]:
@@ -56,16 +64,18 @@ class EventCursor(Generic[E]):
         """None for another kind of event, and for a damaged line."""
         if (opening := _OPENING.match(line)) and opening[1].decode() not in self._kinds:
             return None
-        match jsonl.parse(line):
-            case {"v": int(version)} if version > FORMAT_VERSION:
-                raise UsageError(
-                    f"{self._log.path} has format {version}, from a newer covey-runner. Upgrade to read it."
-                )
-            case {"type": str(name), "at": int(at) | float(at), "data": dict(data)} if name in self._kinds:
-                try:
-                    event = from_data(self._kinds[name], data, self._log.relocate)
-                except TypeError:
-                    return None
-                event.at = at
-                return event
-        return None
+        stored = jsonl.parse(line) or {}
+        version, name, at, data = map(stored.get, ("v", "type", "at", "data"))
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UsageError(
+                f"{self._log.path} has format {version}, from a newer covey-runner. Upgrade to read it."
+            )
+        kind = self._kinds.get(name) if isinstance(name, str) else None
+        if not (kind and isinstance(at, (int, float)) and isinstance(data, dict)):
+            return None
+        try:
+            event = from_data(kind, data, self._log.relocate)
+        except TypeError:
+            return None
+        event.at = at
+        return event
