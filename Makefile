@@ -18,7 +18,7 @@ live: ## Run it against the real model API with your key, for a few cents
 	@scripts/venv.sh
 	@$(WITH_ENGINE) --keep $(BIN)/covey demo --live
 
-fast: ## Run the tests that need no engine, in under a minute
+fast: ## Run the quick tests, which need no engine
 	@scripts/packages.sh git
 	@scripts/venv.sh test
 	@$(BIN)/pytest -n 2 -m 'not slow and not long' $(PYTEST_ARGS)

@@ -7,6 +7,8 @@ from runner.checkout.changes.lists import compute_changes
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import lists
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("distance", [1, 5])
 def test_git_describe_finds_the_tag_however_far_back_it_is(site, distance):

@@ -13,6 +13,8 @@ from runner.checkout.workspace import find_checkout
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import fingerprint, lists, python
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_checkout_has_the_tag_an_identity_and_as_much_history_as_set(site):
     repo = site.repo()

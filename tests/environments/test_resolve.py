@@ -7,6 +7,8 @@ import pytest
 from tests.support.environment_fixtures import FILE
 from tests.support.git import commit_files, make_repo, write_files
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = '[project]\nname = "a"\nversion = "1"\n'
 
 

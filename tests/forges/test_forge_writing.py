@@ -10,6 +10,8 @@ from tests.support.forge_agent import caller_of
 from tests.support.forge_fixtures import only_github, only_gitlab
 from tests.support.forge_server import ACCOUNT, HANG_UP, Note, Reply
 
+pytestmark = pytest.mark.slow
+
 FIX = {"source_branch": "fix/cart", "title": "Fix the cart"}
 COMMANDS = "/merge\nDone.\r\n/label ~urgent\r/CLOSE\n```\n/approve\n```\n\0/assign @ann\n\r/cl\rose"
 

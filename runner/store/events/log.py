@@ -1,15 +1,13 @@
 """The event log: every change of state is one line, and order is line position."""
 
-from functools import cache
-from collections.abc import Mapping
-from typing import Any
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic
 
 from runner.base.errors import UsageError
 from runner.base.locks import flocked
