@@ -38,6 +38,7 @@ COMMANDS = {
     "approve": ("approvals", "Allow one call, once."),
     "deny": ("approvals", "Refuse a call that waits for approval."),
     "harness": ("harness", "List what a repository would have Claude Code run."),
+    # That module adds its commands to those of cli/policy.py.
     "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
     "audit": ("audit", "Report on the whole install."),
     "init": ("init", "Write first settings, and a policy for this host's packages."),

@@ -38,7 +38,7 @@ def _selinux_enforcing() -> bool:
 class _Sandbox:
     """What one run has acquired so far. Set from a thread, so that a cancellation cannot lose it."""
 
-    slot: SandboxDirectory | None = None
+    directory: SandboxDirectory | None = None
     lifeline: socket.socket
     gates: list[tuple[Serve, socket.socket]]
     container = ""
@@ -124,25 +124,25 @@ class DockerBackend:
         self.check(spec.runtime)
         image = self._inspect(spec.image)
         require_free_disk(self.state.root, spec.min_free_disk)
-        slot = sandbox.slot = self._directories.claim(spec.name)
-        mounts = [*spec.mounts, *slot.furnish(spec)]
+        directory = sandbox.directory = self._directories.claim(spec.name)
+        mounts = [*spec.mounts, *directory.furnish(spec)]
         prepare_mount_points(mounts, spec.work_dir)
-        sandbox.lifeline = slot.listen("lifeline")
-        sandbox.gates = [(gate.serve, slot.listen(str(gate.port))) for gate in spec.gates]
+        sandbox.lifeline = directory.listen("lifeline")
+        sandbox.gates = [(gate.serve, directory.listen(str(gate.port))) for gate in spec.gates]
         config = container.container_config(spec, mounts, image, self.describe().cpus)
         config["Labels"] = {container.STATE_LABEL: str(self.state.root), container.NAME_LABEL: spec.name}
         config["OpenStdin"] = config["StdinOnce"] = stdin
         sandbox.may_exist = True
-        sandbox.container = self.daemon.create(slot.directory.name, config)
+        sandbox.container = self.daemon.create(directory.path.name, config)
 
     def _remove(self, sandbox: _Sandbox) -> None:
-        if sandbox.slot and sandbox.may_exist:
+        if sandbox.directory and sandbox.may_exist:
             # The error that led here is the one to report. The lifeline and the next reaping do the rest.
             with suppress(CoveyError):
-                self.daemon.remove(sandbox.slot.directory.name)
+                self.daemon.remove(sandbox.directory.path.name)
                 sandbox.may_exist = False
 
     def _release(self, sandbox: _Sandbox) -> None:
-        if sandbox.slot:
+        if sandbox.directory:
             self._remove(sandbox)
-            sandbox.slot.close(container_gone=not sandbox.may_exist)
+            sandbox.directory.close(container_gone=not sandbox.may_exist)

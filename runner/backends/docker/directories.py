@@ -50,7 +50,7 @@ class SandboxDirectory:
     """One sandbox's directory, locked until `close`."""
 
     def __init__(self, directory: Path) -> None:
-        self.directory = directory
+        self.path = directory
         # Only this child is mounted, or a container could hold the lock and pass for one with a runner.
         self._shared = directory / "shared"
         self._held = ExitStack()
@@ -65,7 +65,7 @@ class SandboxDirectory:
             if target in entry or inside.is_relative_to(FILES_DIR):
                 self._write(self._shared / inside.relative_to(RUN_DIR), content)
             else:
-                mounts.append(Mount(self._write(self.directory / f"file-{number}", content), str(inside)))
+                mounts.append(Mount(self._write(self.path / f"file-{number}", content), str(inside)))
         return mounts
 
     def _write(self, path: Path, content: bytes) -> Path:
@@ -95,7 +95,7 @@ class SandboxDirectory:
         """Release the lock. If the container may still exist, keep the directory for the next reaping."""
         with self._held:
             if container_gone:
-                shutil.rmtree(self.directory, ignore_errors=True)
+                shutil.rmtree(self.path, ignore_errors=True)
 
 
 class Directories:

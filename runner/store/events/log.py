@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 from runner.base.errors import UsageError
 from runner.base.locks import flocked
@@ -39,7 +39,7 @@ class EventLog:
 
 
 @cache
-def _by_name(kinds: tuple[type[Event], ...]) -> Mapping[str, Any]:
+def _by_name(*kinds: Any) -> Mapping[str, Any]:
     return {kind.TYPE: kind for kind in kinds}
 
 
@@ -48,7 +48,7 @@ class EventCursor(Generic[E]):
 
     def __init__(self, log: EventLog, *kinds: type[E]) -> None:
         self._log = log
-        self._kinds: Mapping[str, type[E]] = _by_name(kinds)
+        self._kinds: Mapping[str, type[E]] = _by_name(*cast(tuple[Any, ...], kinds))
         self._offset = 0
 
     def new(self) -> Iterator[E]:
