@@ -39,6 +39,7 @@ def random_edit(root, seed):
 
 
 @pytest.mark.parametrize("seed", range(100 if os.environ.get("COVEY_SOAK") else 8))
+@pytest.mark.slow
 def test_random_edits_give_the_tree_of_plain_git_add(site, seed):
     repo = site.repo()
     for step in range(25):
