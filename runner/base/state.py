@@ -74,8 +74,8 @@ class StateDir:
     def relocated(self, checkout: str) -> str:
         """A checkout's stored host path, as it is after the state directory was moved or restored."""
         match checkout.split("/")[-4:]:
-            case ["work", owner, "checkouts", name]:
-                return f"{self.root}/work/{owner}/checkouts/{name}"
+            case ["work", owner, "repos", name]:
+                return f"{self.root}/work/{owner}/repos/{name}"
         return checkout
 
     def agent(self, name: str) -> Path:

@@ -37,6 +37,11 @@ def test_its_blocked_task_is_approved_and_resumed_to_a_push(covey, model, instal
     assert git(install / "shop.git", "rev-parse", "ci^{tree}") == approval["tree"]
 
 
+def test_its_task_finds_its_checkout_where_the_install_now_lies(covey, install):
+    assert covey.json("show", BLOCKED)["checkouts"] == [f"{install}/state/work/{BLOCKED}/repos/shop-main"]
+    assert covey.json("changes", BLOCKED)["changed_files"] == [".gitlab-ci.yml"]
+
+
 def test_its_checkout_has_its_lists_and_is_not_set_up_again(covey, install):
     checkout = install / "state/work" / BLOCKED / "repos/shop-main"
 

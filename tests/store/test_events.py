@@ -142,7 +142,7 @@ def test_a_line_that_lacks_a_needed_field_is_passed_over_like_a_torn_one(log):
 def test_a_checkouts_path_is_read_below_the_state_directory_as_it_lies_now(tmp_path):
     before = StateDir.create(tmp_path / "before")
     record = TaskStore(before).enqueue(TaskRequest("code", "x"))
-    path = f"{before.work}/{record.id}/checkouts/shop-main"
+    path = f"{before.work}/{record.id}/repos/shop-main"
     record.log.append(CheckoutOpened(path=path))
     record.log.append(RunStarted(run="r", kind="sub", checkout=path))
     record.log.append(CheckEnded(check=Check(path, "baseline", "true", "tree")))
