@@ -62,12 +62,14 @@ def _from_file(files: BaselineFiles) -> _Layer:
 
 
 def _place_in_settings(settings: Settings, project: str) -> Callable[[Key], Origin]:
+    try:
+        lines = read_toml(settings.config).lines if settings.config else {}
+    except UsageError:
+        lines = {}  # The file has changed since it was loaded, and only the lines are lost.
+
     def place(key: Key) -> Origin:
         key = ("projects", project, *key)
-        try:
-            line = read_toml(settings.config).lines.get(key, 0) if settings.config else 0
-        except UsageError:
-            line = 0  # The file has changed since it was loaded, and only the line is lost.
+        line = lines.get(key, 0)
         return Origin("settings", str(settings.config) if line else "the settings", line, dotted(key))
 
     return place
