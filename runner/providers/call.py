@@ -54,4 +54,6 @@ class Call:
 
 
 def join(fields: Mapping[str, bytes]) -> bytes:
-    return b"{%b}" % b",".join(b'"%b":%b' % (name.encode(), value) for name, value in fields.items())
+    """One JSON object. The values are large, so they are copied only once."""
+    parts = [part for name, value in fields.items() for part in (b',"%b":' % name.encode(), value)]
+    return b"".join([b"{", parts[0][1:], *parts[1:], b"}"])

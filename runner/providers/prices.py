@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -62,6 +62,7 @@ class Tariff(BaseModel):
     long: _Factor = Decimal(1)
     long_above: int = Field(0, ge=0)
 
+    @cached_property
     def rates(self) -> dict[str, Decimal]:
         usual = {kind: self.input * Decimal(str(factor)) for kind, factor in CACHE_FACTORS.items()}
         cached = {kind: rate if (own := getattr(self, kind)) is None else own for kind, rate in usual.items()}
@@ -69,8 +70,7 @@ class Tariff(BaseModel):
 
     def cost(self, usage: Usage) -> float:
         """Dollars, rounded up to a billionth."""
-        rates = self.rates()
-        tokens = sum(rates[kind] * count for kind, count in usage.counts().items())
+        tokens = sum(self.rates[kind] * count for kind, count in usage.counts().items())
         usd = tokens * self._factor(usage) / 10**6 + usage.web_searches * _WEB_SEARCH_USD
         return to_usd(math.ceil(usd * NANO))
 

@@ -37,13 +37,13 @@ def _byte_lock(reservation: str) -> bytes:
 
 def hold(log: EventLog, reservation: str) -> BinaryIO:
     """Lock the byte that a reservation's id names. The kernel lets go when the process dies."""
-    file = log.path.with_suffix(".held").open("ab", buffering=0)
+    file = log.holds_path.open("ab", buffering=0)
     fcntl.fcntl(file, fcntl.F_OFD_SETLK, _byte_lock(reservation))
     return file
 
 
 def is_held(log: EventLog, reservation: str) -> bool:
-    with log.path.with_suffix(".held").open("ab", buffering=0) as file:
+    with log.holds_path.open("ab", buffering=0) as file:
         found = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _byte_lock(reservation))
     return bool(struct.unpack_from("h", found)[0] != fcntl.F_UNLCK)
 

@@ -1,25 +1,25 @@
-"""The connection to the Docker engine. It is made at the first call."""
+"""The calls to the Docker engine that a sandbox needs. They do without the SDK, which is slow to load."""
 
+import json
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import closing
+from functools import cached_property
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
 
-from docker import APIClient, DockerClient
-from docker.context import ContextAPI
-from docker.context.config import get_current_context_name
-from docker.errors import APIError, DockerException
-from requests import RequestException, Timeout
-from urllib3.exceptions import HTTPError
-
-from runner.backends.docker.support import EngineInfo, remote_problem
+from runner.backends.docker.support import EngineInfo, engine_failure, remote_problem
 from runner.base.errors import SandboxError, UsageError
 from runner.base.state import shipped
-from runner.base.text import one_line
+from runner.store.jsonl import parse
+
+if TYPE_CHECKING:
+    from docker import APIClient, DockerClient
 
 T = TypeVar("T")
 
@@ -33,19 +33,20 @@ def engine_address() -> str:
     if address := os.environ.get("DOCKER_HOST"):
         return address
 
-    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
-    if name == "default":
-        private = shipped("images").parent / ".engine" / "docker.sock"
-        if private.exists() and _refusal(DEFAULT_ADDRESS):
-            return f"unix://{private.resolve()}"
-        return DEFAULT_ADDRESS
-    try:
-        context = ContextAPI.get_context(name)
-    except (DockerException, OSError, ValueError):
-        context = None
-    if context is None or not context.Host:
-        raise UsageError(f"The Docker context {name!r} cannot be read. Pick another, or set DOCKER_HOST.")
-    return str(context.Host)
+    if (context := _context()) != "default":
+        from runner.backends.docker.sdk import context_address
+
+        return context_address(context)
+    private = shipped("images").parent / ".engine" / "docker.sock"
+    return (
+        f"unix://{private.resolve()}" if private.exists() and _refusal(DEFAULT_ADDRESS) else DEFAULT_ADDRESS
+    )
+
+
+def _context() -> str:
+    path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
+    stated = parse(path.read_bytes()) if os.access(path, os.R_OK) else None
+    return os.environ.get("DOCKER_CONTEXT") or str((stated or {}).get("currentContext") or "default")
 
 
 def socket_path(address: str) -> Path:
@@ -76,153 +77,127 @@ def _check_reachable(address: str) -> None:
         )
 
 
-def status_of(error: BaseException) -> int | None:
-    """The HTTP status with which the engine refused, or None where it did not answer."""
-    return getattr(error, "status_code", None)
+class _Stumbled(SandboxError):
+    """A failure that may be over at the next attempt."""
 
 
-def _status(call: Callable[[], object], *expected: int) -> int | None:
-    """Make the call, and give the status of a refusal that is no failure."""
-    try:
-        call()
-    except OSError as error:
-        if status_of(error) not in expected:
-            raise
-        return status_of(error)
-    return None
-
-
-@contextmanager
-def explained(doing: str) -> Iterator[None]:
-    """Turns the SDK's errors into ours."""
-    try:
-        yield
-    except (DockerException, RequestException, HTTPError, ConnectionError, TimeoutError) as error:
-        reason = one_line(str(getattr(error, "explanation", None) or error), 400)
-        raise SandboxError(f"The engine could not {doing}: {reason}. Run `covey doctor`.") from error
-
-
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, Timeout) or not isinstance(error, DockerException | RequestException):
-        return False
-    status = status_of(error)
-    return status is None or status >= 500
-
-
-def repeatable(call: Callable[[], T]) -> T:
+def _repeatable(call: Callable[[], T]) -> T:
     """Make a call that is safe to repeat, and repeat it where the engine stumbled."""
     try:
         return call()
-    except Exception as error:
-        if not _may_pass(error):
-            raise
-
-    import tenacity
+    except _Stumbled:
+        import tenacity
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=tenacity.retry_if_exception_type(_Stumbled),
         wait=tenacity.wait_exponential(multiplier=0.1),
         stop=tenacity.stop_after_attempt(4),
         reraise=True,
     )(call)
 
 
+class _Answer(NamedTuple):
+    status: int
+    body: bytes
+
+
 class Daemon:
-    """Every method blocks, and may be called from any thread."""
+    """Every method blocks, and may be called from any thread. It connects at the first call."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._client: DockerClient | None = None
+        self._lock = threading.Lock()
         self._info: EngineInfo | None = None
-        self._address = ""
+
+    @cached_property
+    def address(self) -> str:
+        _check_reachable(address := engine_address())
+        return address
+
+    @cached_property
+    def client(self) -> "DockerClient":
+        """The SDK, for building images."""
+        from runner.backends.docker.sdk import connect
+
+        return connect(self.address, CALL_TIMEOUT)
 
     @property
-    def client(self) -> DockerClient:
-        with self._lock:
-            if self._client is None:
-                address = engine_address()
-                _check_reachable(address)
-                with explained("tell its version"):
-                    client = repeatable(lambda: DockerClient(address, "auto", CALL_TIMEOUT))
-                # Proxy variables and .netrc have no say on a Unix socket, and reading them slows each call.
-                client.api.trust_env = False
-                self._client, self._address = client, address
-            return self._client
-
-    @property
-    def api(self) -> APIClient:
+    def api(self) -> "APIClient":
         return self.client.api
 
-    @property
-    def _untyped(self) -> Any:
-        """The client without types, for the calls that the SDK's stubs leave out."""
-        return self.api
-
     def close(self) -> None:
-        with self._lock:
-            if self._client:
-                self._client.close()
-            self._client = None
+        if client := vars(self).pop("client", None):
+            client.close()
 
     def describe(self) -> EngineInfo:
         with self._lock:
             if self._info is None:
-                with explained("describe itself"):
-                    info = repeatable(self.api.info)
-                self._info = EngineInfo.parse(self._address, info)
+                answer = _repeatable(lambda: self._call("describe itself", "GET", "/info"))
+                self._info = EngineInfo.parse(self.address, json.loads(answer.body))
             return self._info
 
     def inspect_image(self, name: str) -> dict[str, Any] | None:
-        with explained(f"look up the image {name}"):
-            try:
-                return dict(repeatable(lambda: self._untyped.inspect_image(name)))
-            except APIError as error:
-                if status_of(error) in (400, 404):
-                    return None
-                raise
+        doing, path = f"look up the image {name}", f"/images/{quote(name, safe='/:@')}/json"
+        answer = _repeatable(lambda: self._call(doing, "GET", path, also=(301, 400, 404)))
+        return json.loads(answer.body) if answer.status == 200 else None
 
     def create(self, name: str, config: dict[str, Any]) -> str:
-        def attempt() -> str:
-            try:
-                return str(self._untyped.create_container_from_config(config, name)["Id"])
-            except APIError as error:
-                if status_of(error) != 409:
-                    raise
-            # The caller holds this name's lock, so the container is from an attempt whose answer was lost.
-            self.remove(name)
-            return str(self._untyped.create_container_from_config(config, name)["Id"])
+        call = ("create the sandbox", "POST", f"/containers/create?name={name}", config)
 
-        with explained("create the sandbox"):
-            return repeatable(attempt)
+        def attempt() -> str:
+            if (answer := self._call(*call, also=(409,))).status == 409:
+                # The caller holds this name's lock, so it is from an attempt whose answer was lost.
+                self.remove(name)
+                answer = self._call(*call)
+            return str(json.loads(answer.body)["Id"])
+
+        return _repeatable(attempt)
 
     def start(self, container: str) -> None:
         # Not repeated: the first attempt may have run the command.
-        with explained("start the sandbox"):
-            self.api.start(container)
+        self._call("start the sandbox", "POST", f"/containers/{container}/start")
 
     def signal(self, container: str, name: str) -> None:
-        with explained("stop the sandbox"):
-            repeatable(lambda: _status(lambda: self.api.kill(container, name), 404, 409))
+        path = f"/containers/{container}/kill?signal={name}"
+        _repeatable(lambda: self._call("stop the sandbox", "POST", path, also=(404, 409)))
 
     def remove(self, container: str) -> None:
         """Return once the container is gone."""
+        doing, path = "remove the sandbox", f"/containers/{container}"
 
         def attempt() -> None:
             # 409: the engine is removing it already.
-            if _status(lambda: self.api.remove_container(container, v=True, force=True), 404, 409) == 409:
-                _status(lambda: self.api.wait(container, CALL_TIMEOUT, "removed"), 404)
+            if self._call(doing, "DELETE", f"{path}?v=1&force=1", also=(404, 409)).status == 409:
+                self._call(doing, "POST", f"{path}/wait?condition=removed", also=(404,))
 
-        with explained("remove the sandbox"):
-            repeatable(attempt)
+        _repeatable(attempt)
 
     def ran_out_of_memory(self, container: str) -> bool:
         """Look in the engine's recent events, since a removed container cannot be inspected."""
+        filters = json.dumps({"container": [container], "event": ["oom"]})
+        # A whole second ahead would hold the call open until then.
+        query = urlencode({"since": 1, "until": f"{time.time():.6f}", "filters": filters})
+        return bool(
+            _repeatable(lambda: self._call("list its events", "GET", f"/events?{query}")).body.strip()
+        )
 
-        def attempt() -> bool:
-            filters = {"container": container, "event": "oom"}
-            # A whole second ahead would hold the call open until then; the SDK passes a fraction on.
-            now: Any = f"{time.time():.6f}"
-            return bool(list(self.api.events(since=1, until=now, filters=filters)))
-
-        with explained("list its events"):
-            return repeatable(attempt)
+    def _call(
+        self, doing: str, method: str, path: str, body: object = None, *, also: Collection[int] = ()
+    ) -> _Answer:
+        """`also` are the statuses of refusals that are no failure."""
+        engine, data = str(socket_path(self.address)), None if body is None else json.dumps(body)
+        try:
+            with closing(HTTPConnection("docker")) as connection:
+                connection.sock = socket.socket(socket.AF_UNIX)
+                connection.sock.settimeout(CALL_TIMEOUT)
+                connection.sock.connect(engine)
+                connection.request(method, path, data, {"Content-Type": "application/json"})
+                reply = connection.getresponse()
+                answer = _Answer(reply.status, reply.read())
+        except TimeoutError as error:
+            raise engine_failure(doing, error) from error
+        except (OSError, HTTPException) as error:
+            raise _Stumbled(engine_failure(doing, error)) from error
+        if answer.status < 300 or answer.status in also:
+            return answer
+        failure = engine_failure(doing, (parse(answer.body) or {}).get("message") or f"HTTP {answer.status}")
+        raise _Stumbled(failure) if answer.status >= 500 else failure

@@ -12,7 +12,8 @@ from typing import IO, Any
 from docker.errors import APIError
 from docker.types import LogConfig
 
-from runner.backends.docker.daemon import CALL_TIMEOUT, Daemon, explained
+from runner.backends.docker.daemon import CALL_TIMEOUT, Daemon
+from runner.backends.docker.sdk import explained
 from runner.base.errors import CoveyError, SandboxError, UsageError
 from runner.base.locks import flocked
 from runner.base.state import shipped

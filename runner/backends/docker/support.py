@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from runner.base.errors import SandboxError
+from runner.base.text import one_line
+
 _USE_ANOTHER = "Point DOCKER_HOST at a Docker Engine that runs as root on this Linux host."
 
 
@@ -37,6 +40,10 @@ class EngineInfo:
             unenforced=tuple(name for key, name in limits.items() if not info.get(key)),
             podman="BuildahVersion" in info,
         )
+
+
+def engine_failure(doing: str, reason: object) -> SandboxError:
+    return SandboxError(f"The engine could not {doing}: {one_line(str(reason), 400)}. Run `covey doctor`.")
 
 
 def remote_problem(address: str) -> str | None:

@@ -35,8 +35,8 @@ class Watch:
 
     async def run(self, streams: Streams, stop: Stop) -> Exit:
         """Returns only once the engine has removed the container."""
-        engine = socket_path(self.daemon.describe().address)
-        base = f"/v{self.daemon.api.api_version}/containers/{self.container}"
+        engine = socket_path(self.daemon.address)
+        base = f"/containers/{self.container}"
         stdin = int(streams.stdin is not None)
         with closing(Call()) as attach, closing(Call()) as wait:
             # Both before the start, or a quick command's output and status would be gone.

@@ -89,9 +89,9 @@ class Walk:
                     line = unseen.pop(name, None)
                     if name == ".gitignore" and stat.S_ISREG(status.st_mode):
                         self._read_rules(directory, status, line)
-                    if line is not None and line.startswith(stamp(status)):
+                    if line and line.startswith(stamp(status)):
                         continue
-                    if line is not None and is_directory(line) and stat.S_ISDIR(status.st_mode):
+                    if line and is_directory(line) and stat.S_ISDIR(status.st_mode):
                         below.append(f"{directory}{name}/")
                     else:
                         self._differs(directory, name, status, line)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, cast
 
@@ -34,8 +34,17 @@ class EventLog:
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Lock the log in order to check and then append. It is not re-entrant: never await inside."""
-        with flocked(self.path.with_suffix(".lock")):
+        with flocked(self._lock):
             yield
+
+    @cached_property
+    def _lock(self) -> Path:
+        return self.path.with_suffix(".lock")
+
+    @cached_property
+    def holds_path(self) -> Path:
+        """The file whose locked bytes stand for the reservations under way."""
+        return self.path.with_suffix(".held")
 
 
 @cache

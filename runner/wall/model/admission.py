@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from runner.base.background import to_the_end
 from runner.base.threads import in_thread
 from runner.policy.tables import Models
 from runner.providers.call import Call, join
@@ -37,7 +36,7 @@ class Quote:
 
     def dearest_prompt(self, further_kinds: Set[str]) -> Usage:
         call = self.call
-        kind = max(call.input_kinds | further_kinds, key=self.tariff.rates().__getitem__)
+        kind = max(call.input_kinds | further_kinds, key=self.tariff.rates.__getitem__)
         tokens = self.tokens + (PROVIDER_TOOL_TOKENS if call.open_ended else 0)
         # A workspace can make US-only inference its default, which no request shows.
         return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
@@ -167,13 +166,14 @@ class Admission:
         call, tariff, prompt = quote.call, quote.tariff, quote.dearest_prompt(further_kinds)
         most = tariff.cost(replace(prompt, output=call.max_tokens))
         least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
-        future = asyncio.create_task(in_thread(self._budget.reserve, self._account, most, least, call.model))
+        made: list[Reservation | Shortfall] = []
         try:
-            outcome = await to_the_end(future)
+            await in_thread(lambda: made.append(self._budget.reserve(self._account, most, least, call.model)))
         except asyncio.CancelledError:
-            if isinstance(unused := future.result(), Reservation):
-                await self.settle(Ticket(call, tariff, unused, 0), None)
+            if made and isinstance(made[0], Reservation):
+                await self.settle(Ticket(call, tariff, made[0], 0), None)
             raise
+        (outcome,) = made
         if isinstance(outcome, Shortfall):
             return outcome
         max_tokens = call.max_tokens if outcome.usd >= most else tariff.output_for(outcome.usd, prompt)

@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+import orjson
 
 from runner.base.text import one_line
 from runner.policy.tables import Models
@@ -50,7 +50,7 @@ _NESTING = (list, dict)
 
 def _decode(raw: bytes) -> Any:
     try:
-        return from_json(raw, allow_inf_nan=False, cache_strings="keys")
+        return orjson.loads(raw)
     except ValueError:
         # JavaScript leaves half a surrogate pair where it cuts a string. Only the slower parser takes that.
         return json.loads(raw.decode("utf-8-sig"), parse_constant=_not_json)
@@ -58,8 +58,8 @@ def _decode(raw: bytes) -> Any:
 
 def encode(value: Any) -> bytes:
     try:
-        return to_json(value, inf_nan_mode="null")
-    except PydanticSerializationError:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
         return json.dumps(value, allow_nan=False).encode()  # Half a surrogate pair, or deep nesting.
 
 
@@ -207,16 +207,17 @@ class _Screening:
     def _walk(self, value: Any, *, blocks: bool) -> None:
         """Visit every object at any depth. `blocks` says that content blocks stand in this place."""
         for node in value if type(value) is list else (value,):
-            if type(node) is list:
-                self._walk(node, blocks=blocks)
-            elif type(node) is dict:
-                self._common(node)
+            if type(node) is dict:
+                if "cache_control" in node or not self._plain_keys.issuperset(node):
+                    self._common(node)
                 data = self._block(node) if blocks else None
-                if type(node.get("source")) is dict:
+                if "source" in node and type(node["source"]) is dict:
                     self._source(node["source"], node.get("type"))
                 for key, child in node.items():
                     if type(child) in _NESTING and key != data:
                         self._walk(child, blocks=key in ("content", "tool"))
+            elif type(node) is list:
+                self._walk(node, blocks=blocks)
 
     def _block(self, block: dict[str, Any]) -> str | None:
         """Check a content block, and name the key, if any, under which it holds free-form data."""
