@@ -52,7 +52,10 @@ class NewTask:
 class App:
     """Each part is made at its first use, so a task can be stopped even while the settings are broken."""
 
-    def __init__(self, settings: Settings | None = None, backend: Backend | None = None) -> None:
+    def __init__(
+        self, settings: Settings | None = None, backend: Backend | None = None, *, served: bool = False
+    ) -> None:
+        self._served = served
         if settings:
             self.settings, self.state = settings, settings.state
         if backend:
@@ -131,7 +134,7 @@ class App:
 
     def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
         allow_many_files()
-        return Driver(self.settings, self.backend, stop or Stop(), observer or Observer())
+        return Driver(self.settings, self.backend, stop or Stop(), observer or Observer(), self._served)
 
     def _resolve(self, new: NewTask) -> tuple[TaskRequest, Repo | None]:
         repo = self.repos.find(new.repo) if new.repo else None

@@ -18,11 +18,11 @@ from runner.checkout.changes.lists import compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.workspace import sandbox_path
 from runner.claude.launch import Conversation
+from runner.config.provider import MODEL_PATTERN
 from runner.policy.guards import Call, decide_guard
 from runner.runs.policy import checkout_policy, turn_limit, warn_without_egress
 from runner.runs.spec import Command, RunResult, RunSpec
 from runner.runs.sub_run import FRAME, check_in_checkout, locked, run_in_checkout
-from runner.store.request import MODEL_PATTERN
 from runner.store.results import check_fields
 from runner.store.task_state import MAX_TASK_CHARACTERS
 
@@ -124,6 +124,7 @@ def _reply(task: str, result: RunResult) -> dict[str, Any]:
         "error": result.error,
         "check": check_fields(task, result.check) if result.check else None,
         "notices": result.notices,
+        "cause": result.cause,
     }
 
 

@@ -44,7 +44,7 @@ def check(policy: Policy, servers: Collection[str] = ()) -> list[Finding]:
     for section in get_args(Section):
         index = RuleIndex(policy.egress(section))
         for rule in getattr(policy, section).egress:
-            found += [*_breadth(rule), *_address(rule), *_shadow(rule, index)]
+            found += [*_breadth(rule), *_address(rule), *_writing(rule), *_shadow(rule, index)]
     return sorted(dict.fromkeys(found), key=lambda finding: -SEVERITIES.index(finding.kind.severity))
 
 
@@ -141,6 +141,12 @@ def _address(rule: EgressRule) -> Iterator[Finding]:
         yield Finding("private-range", rule.origin, f"{rule.to or rule.host} may be at any private address.")
 
 
+def _writing(rule: EgressRule) -> Iterator[Finding]:
+    if rule.methods:
+        message = f"A run can send {' and '.join(rule.methods)} to {rule.host} with the credential {rule.credential}."
+        yield Finding("writing-credential", rule.origin, message)
+
+
 def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
     """A rule is shadowed if each of its ports would fare the same without it."""
     around = index.around(rule.host)
@@ -149,7 +155,12 @@ def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
     for port in rule.ports:
         winner, standing_in = winning_rule(around, rule.host, port), winning_rule(others, rule.host, port)
         is_first_twin = standing_in and winner is rule and standing_in.host == rule.host
-        if is_first_twin or route(winner, rule.host, port) != route(standing_in, rule.host, port):
+        differs = (
+            winner
+            and standing_in
+            and (winner.credential, winner.methods) != (standing_in.credential, standing_in.methods)
+        )
+        if is_first_twin or differs or route(winner, rule.host, port) != route(standing_in, rule.host, port):
             return
     if standing_in and not rule.forward:
         message = f'"{standing_in.host}" at {standing_in.origin} already decides {rule.host}.'

@@ -63,6 +63,9 @@ def explain_connection(
         remark = f" It goes to {join_authority(host, port)}."
     else:
         remark = "" if address or rule.private else " The proxy refuses it if the name has a private address."
+    if rule.credential:
+        allowed = " and ".join(["reading", *rule.methods])
+        remark += f" Only https passes, for {allowed}, with the credential {rule.credential} added."
     for forward in forwards_of(policy.egress(kind)):
         if (forward.host, forward.port) == (decision.host, decision.port):
             remark += f" Inside, 127.0.0.1:{forward.local_port} leads there."

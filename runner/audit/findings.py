@@ -44,6 +44,9 @@ KINDS = {
     "provider-tool": Kind(
         "medium", "A way out through the model's provider", "Remove it from models.provider_tools."
     ),
+    "writing-credential": Kind(
+        "medium", "A credential that a run can write with", "Remove `methods`, or give its token few rights."
+    ),
     "no-budget": Kind("medium", "No budget", "Add `usd = 10` under [budget]."),
     "free-model": Kind("medium", "A model that no budget limits", "Give it the price that you pay."),
     "unmatched-guard": Kind(

@@ -25,6 +25,7 @@ from runner.base.state import StateDir
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.claude.launch import base_env
+from runner.config.provider import ProviderSettings
 from runner.config.settings import Settings
 from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
@@ -151,6 +152,8 @@ def _stage(settings: Settings, scratch: Path, canary: str, port: int) -> Setting
         update={
             "state_dir": scratch / "state",
             "api_key": SecretStr(canary),
+            "auth_token": None,
+            "provider": ProviderSettings(),
             "daemon_token": SecretStr(canary),
             "base_url": f"http://127.0.0.1:{port}",
             "proxy": SecretStr(f"http://prove:{canary}@127.0.0.1:{port}"),

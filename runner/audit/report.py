@@ -18,6 +18,7 @@ from runner.environments.environment import PARTS
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
 from runner.policy.tables import Policy
+from runner.providers.choice import provider_of
 from runner.wall.backend import Backend
 
 Json = dict[str, Any]
@@ -47,7 +48,7 @@ def audit(settings: Settings, backend: Backend) -> Json:
         "credentials": list(_credentials(settings)),
         "mcp": [_server(name, server) for name, server in settings.mcp.items()],
         "outbound": {
-            "model": _origin(settings.base_url),
+            "model": _model_origin(settings),
             "proxy": settings.proxy and _origin(settings.proxy.get_secret_value()),
             "webhook": settings.service.webhook_url
             and _origin(settings.service.webhook_url.get_secret_value()),
@@ -118,8 +119,16 @@ def _credentials(settings: Settings) -> Iterator[Json]:
     def file(purpose: str, path: Path | None) -> Json:
         return {"for": purpose, "source": f"file {path}", "present": bool(path and os.access(path, os.R_OK))}
 
-    held = [name for key, name in MODEL_CREDENTIALS.items() if getattr(settings, key)]
-    yield from (variable("the model", name) for name in held or ["ANTHROPIC_API_KEY"])
+    if settings.provider.kind == "anthropic":
+        held = [name for key, name in MODEL_CREDENTIALS.items() if getattr(settings, key)]
+        yield from (variable("the model", name) for name in held or ["ANTHROPIC_API_KEY"])
+    else:
+        provider = _attempt(partial(provider_of, settings), [])
+        source = provider.login if provider else settings.provider.kind
+        yield {"for": "the model", "source": source, "present": provider is not None}
+    for lent in settings.credentials.values():
+        purpose = f"credential {lent.name}, sent to {', '.join(lent.hosts)}"
+        yield variable(purpose, lent.token_env) if lent.token_env else file(purpose, lent.token_file)
     for project in settings.projects.values():
         purpose = f"project {project.name}"
         if project.token_env:
@@ -162,6 +171,12 @@ def _argument(before: str, word: str) -> str:
     return masked(before if before.startswith("-") else "", word)
 
 
+def _model_origin(settings: Settings) -> str:
+    provider = _attempt(partial(provider_of, settings), [])
+    usual = settings.base_url if settings.provider.kind == "anthropic" else settings.provider.url
+    return _origin(str(provider.base if provider else settings.provider.url or usual or "unknown://"))
+
+
 def _origin(url: str) -> str:
     """The path and the query of a URL often hold a token."""
     parts = urlsplit(without_userinfo(url))
@@ -172,6 +187,7 @@ def _file_problems(settings: Settings) -> Iterator[str]:
     secret = [
         path for project in settings.projects.values() for path in (project.token_file, project.ssh_key)
     ]
+    secret += [credential.token_file for credential in settings.credentials.values()]
     for path in filter(None, secret):
         if os.path.exists(path) and path.stat().st_mode & 0o077:
             yield f"Other users can open {path}. Run `chmod 600` on it."

@@ -95,6 +95,7 @@ def in_reach(policy: Policy) -> list[str]:
         dict.fromkeys(rule.to or rule.host for rule in policy.egress("setup") if rule.private or rule.to)
     )
     of_setup = ", ".join(dict.fromkeys(rule.host for rule in policy.setup.egress))
+    lent = ", ".join(dict.fromkeys(rule.credential for rule in policy.egress("setup") if rule.credential))
     amount = "any amount" if usd is None else f"up to ${usd:g}"
     code = {
         "full": "Run its hooks and MCP servers at once, and so any code, inside the sandbox.",
@@ -108,6 +109,7 @@ def in_reach(policy: Policy) -> list[str]:
         f"Send all that it can read to the model, and spend {amount}.",
         hosts and f"Send all that it can read to: {hosts}.",
         of_setup and f"In its setup, before any agent, send its baseline to: {of_setup}.",
+        lent and f"Use these credentials, without seeing them: {lent}.",
         private and f"Connect into your private network: {private}.",
         policy.models.provider_tools
         and f"Reach any host through the provider: {', '.join(policy.models.provider_tools)}.",

@@ -18,6 +18,14 @@ class NotFoundError(UsageError):
     """No task, run or approval has that id."""
 
 
+class DamagedError(UsageError):
+    """A stored file cannot be read."""
+
+    def __init__(self, path: os.PathLike[str], fault: str) -> None:
+        super().__init__(f"{path} {fault}")
+        self.fault = fault
+
+
 class RefusedError(CoveyError):
     """The request is well formed, but a lock, a limit or a rule stands in its way."""
 

@@ -67,6 +67,11 @@ class StateDir:
         return self.root / "service"
 
     @property
+    def providers(self) -> Path:
+        """A file for each address of a model API that has answered."""
+        return self.root / "providers"
+
+    @property
     def listeners(self) -> Path:
         """An empty file for each port that `covey serve` listens on."""
         return self.root / "listeners"

@@ -6,9 +6,10 @@ import os
 import re
 import tempfile
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
-from runner.base.errors import UsageError
+from runner.base.errors import DamagedError
 
 VERSION = 1
 
@@ -21,16 +22,21 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
     os.replace(file.name, path)
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def read_record(path: Path, **needed: type | UnionType) -> dict[str, Any] | None:
+    """None where there is no such file. `needed` gives the type of each field that it must have."""
     try:
         record = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError:
+    except (ValueError, RecursionError):
         record = None
-    if not isinstance(record, dict) or record.pop("version", None) != VERSION:
-        raise UsageError(
-            f"{path} is damaged, or was written by a newer covey-runner. Upgrade, or restore the file."
+    if not (
+        isinstance(record, dict)
+        and record.pop("version", None) == VERSION
+        and all(isinstance(record.get(name, ...), kind) for name, kind in needed.items())
+    ):
+        raise DamagedError(
+            path, "is damaged, or was written by a newer covey-runner. Upgrade, or restore the file."
         )
     return record
 

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,6 +11,7 @@ from runner.base.errors import UsageError
 from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove_start_up_files, reset_config
 from runner.claude.instructions import Copy, Instructions, gather
 from runner.claude.survey import Survey, survey
+from runner.config.provider import Tier
 from runner.config.reserved import WAYS_OUT
 from runner.policy.tables import Harness
 from runner.wall.spec import FILES_DIR, HOME
@@ -34,6 +36,14 @@ _WITHHELD_TOOLS = (
     *("EnterWorktree", "ExitWorktree"),
 )
 _NO_BACKGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
+# The gateway decides how long to wait. A request that Claude Code gave up would be billed, and so its repeat.
+_PATIENT = {
+    "API_TIMEOUT_MS": str(_PATIENCE_MS),
+    "API_FORCE_IDLE_TIMEOUT": "0",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "1800000",
+    "CLAUDE_CODE_RETRY_WATCHDOG": "1",
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+}
 _CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 _NO_WORKTREE = {
     "type": "command",
@@ -84,11 +94,16 @@ def base_env() -> dict[str, str]:
     return {
         **_NO_BACKGROUND,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        **_PATIENT,
         "BASH_DEFAULT_TIMEOUT_MS": str(3600 * 1000),
         "BASH_MAX_TIMEOUT_MS": str(_PATIENCE_MS),
         "MCP_TOOL_TIMEOUT": str(_PATIENCE_MS),
         "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(_PATIENCE_MS),
     }
+
+
+def alias_env(aliases: Mapping[Tier, str]) -> dict[str, str]:
+    return {f"ANTHROPIC_DEFAULT_{tier.upper()}_MODEL": model for tier, model in aliases.items()}
 
 
 def launch(
@@ -101,6 +116,7 @@ def launch(
     folder: str = "",
     action_url: str | None = None,
     hook_url: str | None = None,
+    web_search: bool = False,
 ) -> Launch:
     """Ready the home and say what to run. It blocks. A run without a checkout is an outer run.
 
@@ -141,7 +157,11 @@ def launch(
     if hook_url:
         # The host decides how often a stop is blocked.
         env["CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"] = str(conversation.max_turns + 1)
-    argv = (*_argv(conversation, resume), *_harness_flags(harness, way), *_action_flags(action_url))
+    argv = (
+        *_argv(conversation, resume, web_search),
+        *_harness_flags(harness, way),
+        *_action_flags(action_url),
+    )
     stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + _stdin(prompt)
     return Launch(argv, env, files, stdin, (CONFIG,), found)
 
@@ -155,8 +175,9 @@ def _check(conversation: Conversation) -> None:
     uuid.UUID(conversation.session)
 
 
-def _argv(conversation: Conversation, resume: bool) -> list[str]:
+def _argv(conversation: Conversation, resume: bool, web_search: bool) -> list[str]:
     """Each value is joined to its flag, so that none can be taken for a flag."""
+    withheld = _WITHHELD_TOOLS if web_search else (*_WITHHELD_TOOLS, "WebSearch")
     return [
         _CLAUDE,
         "--print",
@@ -165,7 +186,7 @@ def _argv(conversation: Conversation, resume: bool) -> list[str]:
         "--verbose",
         "--dangerously-skip-permissions",
         "--permission-prompts=none",
-        f"--disallowed-tools={','.join(_WITHHELD_TOOLS)}",
+        f"--disallowed-tools={','.join(withheld)}",
         f"--append-system-prompt-file={_FRAME}",
         "--system-prompt-snapshot=off",
         f"--max-turns={conversation.max_turns}",
@@ -197,8 +218,12 @@ def _managed_settings(harness: Harness, hook_url: str | None) -> bytes:
     """These outrank all other settings, and nothing in the container can write them."""
     # The container is the sandbox. Claude Code's own cannot start inside it.
     settings: dict[str, Any] = {"sandbox": {"enabled": False}}
+    # WebFetch would first ask Anthropic about the host, which the proxy refuses.
+    settings["skipWebFetchPreflight"] = True
     # A repository's `env` may name its company's proxy or cloud, which only the host can reach.
-    settings["env"] = _NO_BACKGROUND | WAYS_OUT | {f"CLAUDE_CODE_USE_{name}": "0" for name in _CLOUDS}
+    settings["env"] = (
+        _NO_BACKGROUND | _PATIENT | WAYS_OUT | {f"CLAUDE_CODE_USE_{name}": "0" for name in _CLOUDS}
+    )
     settings["hooks"] = {"WorktreeCreate": [{"hooks": [_NO_WORKTREE]}]}
     if harness != "full":
         settings |= _NOTHING_EXECUTABLE

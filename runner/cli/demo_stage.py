@@ -16,11 +16,12 @@ from runner.cli.chart import team_fields
 from runner.cli.common import note, print_json, say
 from runner.cli.driving import drive
 from runner.cli.summary import print_summary
+from runner.config.provider import ProviderSettings
 from runner.config.settings import Agent, Project
 from runner.demo import job, sample
 from runner.demo.scripted_api import ScriptedModel
 from runner.demo.team import OBJECTIVE, script_team
-from runner.providers.credential import require_credential
+from runner.providers.choice import provider_of
 from runner.store.results import task_fields
 from runner.store.task_state import TaskState
 from runner.timeline.export import write_timeline
@@ -43,7 +44,7 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
     covey = App()
     own = covey.settings
     if script is None:
-        require_credential(own)
+        provider_of(own)
     if not own.image:
         covey.build_image(None, note)
     own.state.demos.mkdir(exist_ok=True)
@@ -62,7 +63,7 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
                 "api_key": SecretStr("scripted-model-needs-no-key"),
                 "proxy": None,
             }
-            changes |= {"auth_token": None, "oauth_token": None}
+            changes |= {"auth_token": None, "oauth_token": None, "provider": ProviderSettings()}
             note(
                 "Only the model is scripted, so its cost is notional. "
                 "The containers, Claude Code, git and the tests are real."

@@ -24,15 +24,18 @@ def doctor(
         str | None,
         typer.Option("--project", metavar="NAME", help="Also try this project's remote and forge."),
     ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Also ask the model for one token, at a fraction of a cent.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check that this host can run tasks, with a real sandbox."""
 
     checks = []
-    for check in run_checks(backend_for, project):
+    for check in run_checks(backend_for, project, live=live):
         checks.append(check)
         if not as_json:
-            line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 600)}"
+            line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 1000)}"
             say(line, color=_COLORS[check.status])
     healthy = all(check.status != "failed" for check in checks)
     if as_json:

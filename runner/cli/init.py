@@ -31,7 +31,7 @@ def init(
         raise UsageError(f"COVEY_CONFIG names {policy}, where the policy goes. Call the settings covey.toml.")
     if settings.exists() and policy.exists() and not force:
         raise UsageError(f"{settings} and {policy} exist. To replace the policy, run `covey init --force`.")
-    note("Asking pip, npm, cargo, Go and conda which hosts they use ...")
+    note("Asking pip, uv, npm, cargo, Go and conda which hosts they use ...")
     found = drafting.draft(ask_tools(offline=offline), None if offline else drafting.resolve)
     written = {
         policy: drafting.write(policy, drafting.policy_text(found), replace=force),
@@ -42,6 +42,8 @@ def init(
         found.notes.append(
             f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
         )
+        if tables := drafting.credentials_text(found).strip():
+            found.notes.append(f"They also need these tables:\n{tables}")
     rules = found.egress.values() if written[policy] else ()
     for_setup = found.setup_egress if written[policy] else []
     if as_json:

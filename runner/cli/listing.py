@@ -1,6 +1,7 @@
 """`ls`."""
 
 import time
+from collections import Counter
 from itertools import islice
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from runner.cli.common import Json, commands, examples, note, print_json, table
 from runner.config.locate import find_state
 from runner.store.results import task_row
 from runner.store.tasks import TaskStore
+from runner.tasks.damage import of_checkouts, of_ledgers, of_task
 
 app = commands()
 
@@ -31,10 +33,13 @@ def ls(
 
     state = find_state()
     _clear_orphans(state)
-    tasks = TaskStore(state).states()
+    for damage in (*of_checkouts(state), *of_ledgers(state)):
+        note(f"covey: {damage}")
+    tasks = TaskStore(state).states(lambda record, fault: note(f"covey: {of_task(record, fault)}"))
     if as_json:
         print_json([task_row(task) for task in tasks])
         return
+    shown = list(islice(tasks, None if show_all else _TABLE_ROWS))
     rows = [
         (
             task.id,
@@ -45,12 +50,14 @@ def ls(
             f"${task.cost_usd:.2f}",
             one_line(task.request.text[:200], 50),
         )
-        for task in islice(tasks, None if show_all else _TABLE_ROWS)
+        for task in shown
     ]
     if rows:
         table(("TASK", "STATUS", "KIND", "AGENT", "AGE", "COST", "TEXT"), rows)
     else:
         note("No tasks yet. Try `covey demo`.")
+    for reason, count in Counter(task.waits_for for task in shown if task.waits_for).items():
+        note(f"{count} {'waits' if count == 1 else 'wait'}: {one_line(reason, 600)}")
     if next(tasks, None):
         note("There are older tasks: `covey ls --all`.")
 

@@ -70,6 +70,7 @@ def _task_rows(shown: Mapping[str, Any]) -> Iterator[Row]:
     yield _row(
         shown, "provider tools", "models.provider_tools", ", ".join(models["provider_tools"]) or "none"
     )
+    yield _row(shown, "outage wait", "models.outage_wait", format_duration(models["outage_wait"]))
     for model, price in models["prices"].items():
         rates = ", ".join(f"{kind} ${rate:g}" for kind, rate in price.items() if rate is not None)
         yield _row(shown, "prices", f"models.prices.{model}.input", f"{model}: {rates}")
@@ -137,6 +138,8 @@ def _rule_text(rule: Mapping[str, Any]) -> str:
         return f"{rule['action']} when {when}" if when else str(rule["action"])
     route = f", to {rule['to']}" if rule["to"] else ", private addresses too" if rule["private"] else ""
     route += f", forwarded from 127.0.0.1:{rule['forward']}" if rule["forward"] else ""
+    if rule["credential"]:
+        route += f", with the credential {rule['credential']} for {', '.join(['reading', *rule['methods']])}"
     why = f" ({rule['why']})" if rule["why"] else ""
     return f"{rule['host']} on {', '.join(map(str, rule['ports']))}{route}{why}"
 

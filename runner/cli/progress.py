@@ -11,7 +11,7 @@ from runner.base.text import duration, one_line, printable
 from runner.claude.stream import Progress
 from runner.claude.transcript import ToolCall, steps
 from runner.cli.common import note
-from runner.store.events.decisions import ModelRefused
+from runner.store.events.decisions import ModelAwaited, ModelRefused
 from runner.store.events.event import Event
 from runner.store.events.log import EventCursor
 from runner.store.events.task import RunStarted
@@ -56,7 +56,7 @@ class LiveView:
             record,
             RecordingCursor(path, path.stat().st_size if path.exists() else 0),
         )
-        self._events = EventCursor(record.log, RunStarted, MemberHired, ModelRefused)
+        self._events = EventCursor(record.log, RunStarted, MemberHired, ModelRefused, ModelAwaited)
         if not self._steps_only:
             self.write(f"Task {record.id}")
 
@@ -86,6 +86,9 @@ class LiveView:
                     )
                 case MemberHired():
                     self._names[event.member] = event.name
+                case ModelAwaited() if event.at >= self._began and not self._steps_only:
+                    left = duration(max(0, event.until - event.at))
+                    self.write(f"  {event.reason} Waiting {duration(event.pause)}; it gives up in {left}.")
                 case ModelRefused() if event.at >= self._began and not self._steps_only:
                     if event.reason != self._refusal:
                         self._refusal = event.reason

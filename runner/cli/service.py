@@ -30,7 +30,7 @@ from runner.cli.common import (
 )
 from runner.cli.driving import drive
 from runner.cli.summary import finish
-from runner.providers.credential import require_credential
+from runner.providers.choice import provider_of
 from runner.service import server
 from runner.service.heartbeats import Skipped, find_beat
 from runner.store.results import task_row
@@ -97,7 +97,7 @@ def heartbeat_run(
 
     covey = App()
     beat = find_beat(covey.settings, "/".join(filter(None, (agent, name))) or None)
-    require_credential(covey.settings)
+    provider_of(covey.settings)
     record = beat.fire(by_hand=True)
     if isinstance(record, Skipped):
         raise RefusedError(f"Heartbeat {beat.name} does not fire: {record.reason}. Wait for it, or stop it.")

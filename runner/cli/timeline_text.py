@@ -41,6 +41,14 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     yield Line(f"Agent   {one_line(task.request.agent)} ({task.request.kind}), {words.moment(task.created)}")
     budget = "" if task.budget_usd is None else f" of {words.usd(task.budget_usd)}"
     yield Line(f"Spend   {words.usd(task.cost_usd)}{budget} in {words.duration(timeline.seconds)}")
+    if task.estimated_usd:
+        yield Line(
+            f"        {words.usd(task.estimated_usd)} of it is an estimate, for replies that broke off"
+        )
+    if task.waits_for:
+        yield Line(f"Waits   {one_line(task.waits_for, 1000)}", "yellow")
+    if task.damage:
+        yield Line(f"Damage  Its event log {task.damage}. See `covey doctor`.", "red")
     for digest, name in ({task.policy_digest: task.policy} | timeline.other_policies).items():
         if digest:
             yield Line(f"Policy  {one_line(name)} {digest}")

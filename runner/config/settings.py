@@ -14,6 +14,7 @@ from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.base.tomlfile import Key, TomlFile, merged, read_text, read_toml
 from runner.config import settings_values as values
+from runner.config.credentials import HostCredential
 from runner.config.environment import EnvironmentKeys, Packages
 from runner.config.fields import (
     STRICT,
@@ -34,6 +35,8 @@ from runner.config.fields import (
 )
 from runner.config.forges import FORGES, ForgeName
 from runner.config.locate import default_state_dir, find_config
+from runner.config.provider import ProviderSettings
+from runner.config.secret_source import read_token
 from runner.config.settings_values import (
     Author,
     Cron,
@@ -49,8 +52,8 @@ from runner.config.settings_values import (
 BUILT_IN_SYSTEMS = frozenset({"covey", "dev", "git", "team", *FORGES})
 # In order of precedence.
 MODEL_CREDENTIALS = {
-    "api_key": "ANTHROPIC_API_KEY",
     "auth_token": "ANTHROPIC_AUTH_TOKEN",
+    "api_key": "ANTHROPIC_API_KEY",
     "oauth_token": "CLAUDE_CODE_OAUTH_TOKEN",
 }
 _DAY = 86400.0
@@ -88,19 +91,13 @@ class Project(EnvironmentKeys):
         return self
 
     def token(self) -> str | None:
-        """Read anew at each call, so that it can be rotated. None if the project names no token."""
-        if self.token_env:
-            source, token = f"The variable {self.token_env}", os.environ.get(self.token_env, "").strip()
-        elif self.token_file:
-            source, token = f"The file {self.token_file}", read_text(self.token_file).strip()
-        else:
-            return None
-        if not re.fullmatch(r"[ -~]+", token):
-            fault = "holds more than one line of ASCII" if token else "is empty or not set"
-            raise UsageError(
-                f"{source} {fault}. Put the token of project {self.name} there, and nothing else."
-            )
-        return token
+        return read_token(self.token_env, self.token_file, f"project {self.name}")
+
+    @property
+    def host(self) -> str:
+        """Empty for a local repository."""
+        found = re.match(r"(?:[\w+]+://)?(?:[^/@]*@)?([^/:]+)[:/]", self.url)
+        return found[1].lower().removesuffix(".") if found else ""
 
 
 class Heartbeat(Section):
@@ -201,6 +198,10 @@ class Settings(BaseSettings):
     auth_token: Secret | None = Field(None, validation_alias="ANTHROPIC_AUTH_TOKEN")
     oauth_token: Secret | None = Field(None, validation_alias="CLAUDE_CODE_OAUTH_TOKEN")
     base_url: Text = Field("https://api.anthropic.com", validation_alias="ANTHROPIC_BASE_URL")
+    provider: ProviderSettings = Field(
+        default_factory=ProviderSettings, description="How the model is reached"
+    )
+    credentials: dict[Name, HostCredential] = Field({}, description="For private indexes and git hosts")
     projects: dict[Name, Project] = Field({}, description="What an outer run can check out")
     agents: dict[Name, Agent] = Field({}, description="Without any, there is one: default")
     mcp: dict[Name, McpServer] = Field({}, description="MCP servers whose tools become actions")
@@ -213,7 +214,7 @@ class Settings(BaseSettings):
         # The gateway adds /v1 itself, and other clients want it written.
         return values.http_url(url).rstrip("/").removesuffix("/v1")
 
-    @field_validator("projects", "agents")
+    @field_validator("projects", "agents", "credentials")
     @classmethod
     def _named(cls, tables: dict[str, Section]) -> dict[str, Section]:
         return {name: table.model_copy(update={"name": name}) for name, table in tables.items()}
@@ -234,6 +235,18 @@ class Settings(BaseSettings):
                     if name not in (known := getattr(self, key)):
                         cause = f"There is no [{key}.{name}]. {suggestion(name, known)}"
                         raise Misplaced(("agents", agent.name, key, index), cause)
+        return self
+
+    @model_validator(mode="after")
+    def _credentials_keep_off_projects(self) -> Self:
+        for credential in self.credentials.values():
+            for project in self.projects.values():
+                if project.host in credential.hosts and "/" in (credential.paths or ("/",)):
+                    raise Misplaced(
+                        ("credentials", credential.name, "hosts"),
+                        f"Project {project.name} is on {project.host}, and a run could read every project "
+                        "there past the guards. List what it may read in `paths`.",
+                    )
         return self
 
     @property
@@ -274,6 +287,10 @@ class Settings(BaseSettings):
                 found += (
                     re.findall(r"(?m)^[\w+/=]{20,}$", read_text(project.ssh_key)) if project.ssh_key else []
                 )
+        found += [*self.provider.secrets(), url_password(self.provider.url or "")]
+        for credential in self.credentials.values():
+            with suppress(UsageError):
+                found.append(credential.token())
         for server in self.mcp.values():
             found += [os.environ.get(server.token_env or "", "").strip(), url_password(server.url or "")]
             env = {name: os.environ.get(name, "") for name in server.pass_env} | server.env
@@ -323,5 +340,5 @@ def _refuse_foreign_keys(file: TomlFile) -> None:
             raise file.error(key, f"Model credentials come from the environment only. Set {variable} there.")
         if len(key) == 1 and (name not in Settings.model_fields or name == "config"):
             raise file.error(key, unknown_key(Settings, key))
-        if len(key) == 3 and key[0] in ("projects", "agents") and name == "name":
+        if len(key) == 3 and key[0] in ("projects", "agents", "credentials") and name == "name":
             raise file.error(key, f"The name is the table's own, as in [{key[0]}.NAME]. Remove this key.")

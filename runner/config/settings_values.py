@@ -65,6 +65,14 @@ def _proxy_url(secret: SecretStr | None) -> SecretStr | None:
     return SecretStr(http_url(url if "://" in url else f"http://{url}")) if url else None
 
 
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        raise ValueError("A header's name has letters, digits and - alone.")
+    if name.lower().startswith("content-") or name.lower() in {"host", "connection", "transfer-encoding"}:
+        raise ValueError("The runner sets this header itself. Remove it.")
+    return name.lower()
+
+
 def _author(author: str) -> str:
     if not re.fullmatch(r"[^<>\n]+ ?<[^<>\s]+>", author):
         raise ValueError('Write it as "Name <address@example.com>".')
@@ -98,6 +106,7 @@ HttpUrl = Annotated[Text, AfterValidator(http_url)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 ProxyUrl = Annotated[SecretStr | None, AfterValidator(_proxy_url)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 Author = Annotated[Text, AfterValidator(_author)]
 Cron = Annotated[Text, AfterValidator(_cron)]
 Zone = Annotated[Text, AfterValidator(_zone)]
@@ -129,7 +138,7 @@ def _is_policy_file(reference: str) -> bool:
 
 
 _IS_PATH: dict[str, Callable[[str], bool]] = {
-    **dict.fromkeys(("state_dir", "prices", "ca_file", "agents.brief"), _always),
+    **dict.fromkeys(("state_dir", "prices", "ca_file", "agents.brief", "credentials.token_file"), _always),
     **{f"projects.{key}": _always for key in ("token_file", "ssh_key", "known_hosts", "ca_file")},
     **dict.fromkeys(("policy", "ceiling", "projects.policy", "agents.policy"), _is_policy_file),
     "projects.url": lambda url: not _REMOTE.match(url),

@@ -15,6 +15,12 @@ from runner.config.settings import MODEL_CREDENTIALS, Settings, load_settings
 from runner.forges.probe import probe_project
 from runner.install.selftest import selftest
 from runner.policy.resolve import sub_policy, task_policy
+from runner.providers.choice import provider_of
+from runner.providers.prices import load_prices, model_id, tariff_of
+from runner.providers.probe import probe
+from runner.providers.upstream import Route
+from runner.runs.lending import lent_credentials
+from runner.tasks.damage import survey
 from runner.wall.backend import Backend
 
 
@@ -33,7 +39,9 @@ def _attempt(name: str, probe: Callable[[], str]) -> Generator[Check, None, bool
     return check.status == "ok"
 
 
-def run_checks(backend_for: Callable[[StateDir], Backend], project_name: str | None) -> Iterator[Check]:
+def run_checks(
+    backend_for: Callable[[StateDir], Backend], project_name: str | None, *, live: bool = False
+) -> Iterator[Check]:
     try:
         settings = load_settings()
     except CoveyError as error:
@@ -45,10 +53,13 @@ def run_checks(backend_for: Callable[[StateDir], Backend], project_name: str | N
     yield from _attempt("git", _git)
     if (yield from _attempt("state", lambda: _state(settings.state.root))):
         yield from _attempt("disk", lambda: _disk(settings))
+        yield from _stored(settings.state)
         yield from _sandbox(
             backend_for(settings.state), settings.state, (project and project.image) or settings.image
         )
     yield _credential(settings)
+    if live:
+        yield from _attempt("model", lambda: _ask_model(settings))
     if project:
         for name, passed, detail in probe_project(settings, project):
             yield Check(f"project {name}", "ok" if passed else "failed", detail)
@@ -60,8 +71,9 @@ def _agents(settings: Settings) -> str:
         if agent.brief:
             read_text(agent.brief)
         policy = task_policy(settings, agent, None)
+        lent_credentials(settings, (*policy.egress("outer"), *policy.egress("setup")))
         for project in settings.projects_of(agent):
-            sub_policy(settings, policy, project)
+            lent_credentials(settings, sub_policy(settings, policy, project).egress("setup"))
     return f"{', '.join(settings.agents)}: briefs and policies can be used"
 
 
@@ -92,6 +104,31 @@ def _disk(settings: Settings) -> str:
     return detail
 
 
+def _stored(state: StateDir) -> Iterator[Check]:
+    found = survey(state, thorough=True)
+    yield from (Check("stored files", "failed", str(damage)) for damage in found)
+    if not found:
+        yield Check("stored files", "ok", "every record and log can be read")
+
+
+def _ask_model(settings: Settings) -> str:
+    route = Route.of(settings)
+    model = model_id(next(iter(settings.agents.values())).model, settings.provider)
+    answer = asyncio.run(probe(route, model))
+    if answer.trouble:
+        raise UsageError(answer.trouble.reason)
+    if answer.complaint:
+        raise UsageError(f"{route.provider.base.host} refused a request to {model} ({answer.complaint}).")
+    if not answer.usage:
+        raise UsageError(
+            f"{route.provider.base.host} reports no usage, so each request is booked at its worst."
+        )
+    if not tariff_of(load_prices(settings.prices, {}, settings.provider), model):
+        raise UsageError(f"{model} answers, but has no price. Add one to `prices`, or to the policy.")
+    route.note_answer(model)
+    return f"{model} answered at {route.provider.base.host}, signed in with {route.provider.login}"
+
+
 def _sandbox(backend: Backend, state: StateDir, image: str | None) -> Iterator[Check]:
     def describe() -> str:
         info = backend.check()
@@ -109,6 +146,10 @@ def _sandbox(backend: Backend, state: StateDir, image: str | None) -> Iterator[C
 
 
 def _credential(settings: Settings) -> Check:
+    if settings.provider.kind != "anthropic":
+        return next(
+            _attempt("credential", lambda: f"{settings.provider.kind}: {provider_of(settings).login}")
+        )
     if present := [name for field, name in MODEL_CREDENTIALS.items() if getattr(settings, field)]:
         return Check("credential", "ok", f"set: {', '.join(present)}")
     variables = ", ".join(MODEL_CREDENTIALS.values())

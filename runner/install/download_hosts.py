@@ -59,7 +59,7 @@ def visit_download(visits: Visits, tool: str, index: str) -> None:
     try:
         visits.get(_DOWNLOADS[tool](visits, index.rstrip("/") + "/"), limit=0)
     except HTTPError as error:
-        wants = ": it wants a credential, and none enters a sandbox" if error.code in (401, 403) else ""
+        wants = ": it wants a credential, and this lookup sends none" if error.code in (401, 403) else ""
         raise LookupFailed(f"it answered {error.code}{wants}") from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)

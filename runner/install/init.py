@@ -10,7 +10,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.base.credentials import looks_secret, without_userinfo
+from runner.config.credentials import HostCredential
 from runner.install.download_hosts import LookupFailed, Visits, visit_download
+from runner.install.logins import credentials_of
 from runner.install.package_tools import CONDA, Setup
 from runner.net.outbound import Outbound
 from runner.policy.egress import decide_address
@@ -32,6 +34,8 @@ class Draft:
     egress: dict[tuple[str, int], EgressRule] = field(default_factory=dict)
     setup_egress: list[EgressRule] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    credentials: dict[str, HostCredential] = field(default_factory=dict)
+    """By host."""
     ca_file: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -53,6 +57,10 @@ def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Dra
             if result.ca_file and not os.path.samefile(result.ca_file, setup.ca_file):
                 notes.append(f"It trusts {setup.ca_file}. Add those certificates to ca_file if they differ.")
             result.ca_file = result.ca_file or setup.ca_file
+        for credential, advice in credentials_of(setup):
+            if credential.hosts[0] not in result.credentials and not _LOOPBACK.fullmatch(credential.hosts[0]):
+                result.credentials[credential.hosts[0]] = credential
+                notes += [advice] if advice else []
         for url in map(without_userinfo, (*setup.indexes, *setup.others)):
             notes += _add_host(result, url, f"{tool} index", resolver)
         for index in map(without_userinfo, setup.indexes):
@@ -68,10 +76,8 @@ def _add_variables(result: Draft, env: dict[str, str]) -> list[str]:
     notes = []
     for name, stated in env.items():
         value = without_userinfo(stated)
-        if value != stated:
-            notes.append(
-                "Its URL holds a credential, which was left out. A sandbox needs a mirror that wants none."
-            )
+        if value != stated and re.search(r"http://[^/\s]*@", stated):
+            notes.append("Its URL holds a login, which was left out. The host can add one over https only.")
         if looks_secret("", value) or (
             "://" in value and _TOKEN_IN_URL.search(re.sub(r"://[^/\s]*", "", value))
         ):
@@ -115,7 +121,8 @@ def _add_host(result: Draft, url: str, why: str, resolver: Resolver | None) -> l
         notes.append(f"A sandbox reaches {to} as {_HOST_NAME}:{port}. The mirror must answer to that name.")
     if (host, port) in result.egress:
         return notes
-    rule = EgressRule(host=host, ports=(port,), to=to, why=why)
+    lent = result.credentials.get(host) if parts.scheme == "https" else None
+    rule = EgressRule(host=host, ports=(port,), to=to, credential=lent.name if lent else None, why=why)
     addresses = [] if to else [host] if as_address(host) else resolver(host) if resolver else []
     reaches = {decide_address(rule, address).reach for address in addresses}
     if reaches == {"never"}:
@@ -150,12 +157,26 @@ def _egress_lines(rules: Iterable[EgressRule]) -> Iterator[str]:
     yield "egress = ["
     for rule in rules:
         route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
-        yield f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}, why = "{rule.why}" }},'
+        lent = f', credential = "{rule.credential}"' if rule.credential else ""
+        yield f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}{lent}, why = "{rule.why}" }},'
     yield "]"
 
 
 def _key(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]", "_", name)
+
+
+def credentials_text(found: Draft) -> str:
+    lines = []
+    for host, credential in found.credentials.items():
+        stated = {"token_env": credential.token_env, "user": credential.user, "header": credential.header}
+        lines += [
+            f"[credentials.{credential.name}]",
+            f'hosts = ["{host}"]  # `paths` can narrow what a run may read there',
+            *(f"{key} = {_quoted(value)}" for key, value in stated.items() if value),
+            "",
+        ]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def settings_text(found: Draft) -> str:
@@ -169,7 +190,7 @@ def settings_text(found: Draft) -> str:
 # The model's credential stays in the environment, as ANTHROPIC_API_KEY.
 policy = "{POLICY_FILE}"
 {ca}
-# An outer run can check out only the projects that are listed here.
+{credentials_text(found)}# An outer run can check out only the projects that are listed here.
 # [projects.shop]
 # url = "https://git.example.com/team/shop.git"
 # forge = "gitlab"

@@ -1,4 +1,4 @@
-"""Asks the host's pip, npm, cargo, Go and conda which indexes they use. Connects to none of them."""
+"""Asks the host's pip, uv, npm, cargo, Go and conda which indexes they use. Connects to none of them."""
 
 import ast
 import json
@@ -8,19 +8,31 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from runner.base.errors import CoveyError, UsageError
-from runner.base.tomlfile import read_toml
+from runner.base.state import xdg_dir
+from runner.base.tomlfile import read_text, read_toml
 from runner.install.programs import own_conda_mirror, public_conda_server
 
 CONDA = "conda-forge"
 
 _TIMEOUT = 30
 _NOT_INSTALLED = "Not installed on this host. If a project needs its hosts, `covey policy learn` names them."
+
+
+@dataclass(frozen=True)
+class Login:
+    """How a tool signs in at an index. The secret itself is never kept."""
+
+    variable: str | None = None
+    """The host variable that holds the secret, where the tool takes it from one."""
+    user: str | None = None
+    header: str | None = None
 
 
 @dataclass
@@ -34,6 +46,8 @@ class Setup:
     """What makes the tool do the same inside a sandbox."""
     ca_file: str | None = None
     notes: list[str] = field(default_factory=list)
+    logins: dict[str, Login] = field(default_factory=dict)
+    """By URL. A login in a URL itself, or in ~/.netrc, need not be listed."""
 
 
 def ask_tools(*, offline: bool = False) -> Iterator[tuple[str, Setup]]:
@@ -110,6 +124,27 @@ def _pip(program: str) -> Setup:
     return setup
 
 
+def _uv(_: str) -> Setup:
+    """No command prints uv's configuration. A project names its own indexes, so none is passed on."""
+    file = xdg_dir("XDG_CONFIG_HOME", ".config").with_name("uv") / "uv.toml"
+    setup = Setup()
+    named = [
+        (index.get("name", ""), index["url"])
+        for index in (read_toml(file).data.get("index", []) if file.is_file() else [])
+    ]
+    named += re.findall(r"(?:([\w.-]+)=)?(https?://\S+)", os.environ.get("UV_INDEX", ""))
+    for name, url in named:
+        setup.others.append(url)
+        prefix = f"UV_INDEX_{variable_name(name)}"
+        if f"{prefix}_PASSWORD" in os.environ:
+            setup.logins[url] = Login(f"{prefix}_PASSWORD", os.environ.get(f"{prefix}_USERNAME", "__token__"))
+    return setup
+
+
+def variable_name(text: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", text.upper())
+
+
 def _npm(program: str) -> Setup:
     quiet = {"npm_config_update_notifier": "false"}
     config = json.loads(_output(program, "config", "list", "--json", env=quiet))
@@ -122,7 +157,25 @@ def _npm(program: str) -> Setup:
         f"A project that uses {key.partition(':')[0]} must name its registry in .npmrc." for key in scopes
     ]
     env = {"npm_config_registry": registry}
-    return Setup([registry], list(scopes.values()), env, config.get("cafile"), notes)
+    files = (Path(config[key]) for key in ("globalconfig", "userconfig") if config.get(key))
+    logins = _npm_logins("\n".join(read_text(file) for file in files if file.is_file()))
+    return Setup([registry], list(scopes.values()), env, config.get("cafile"), notes, logins)
+
+
+def _npm_logins(npmrc: str) -> dict[str, Login]:
+    """npm prints none of these, so its files are read."""
+    found = re.findall(r"""(?m)^\s*(//\S+?):(_authToken|_auth|username)\s*=\s*["']?([^"'\s]+)""", npmrc)
+    logins = {}
+    for place, key, value in found:
+        if key == "_authToken":
+            variable = re.fullmatch(r"\$\{(\w+)\??\}", value)
+            logins[f"https:{place}"] = Login(variable[1] if variable else None)
+        elif key == "username":
+            logins[f"https:{place}"] = Login(user=os.path.expandvars(value))
+        else:
+            user, has_password, _ = b64decode(os.path.expandvars(value)).decode().partition(":")
+            logins[f"https:{place}"] = Login(user=user if has_password else None)
+    return logins
 
 
 def _go(program: str) -> Setup:
@@ -143,7 +196,7 @@ def _cargo(program: str) -> Setup:
     files = [path for path in (home / "config", home / "config.toml") if path.is_file()]
     config = read_toml(files[0]).data if files else {}
     named = {name: table.get("index", "") for name, table in config.get("registries", {}).items()}
-    env = {f"CARGO_REGISTRIES_{name.upper().replace('-', '_')}_INDEX": url for name, url in named.items()}
+    env = {f"CARGO_REGISTRIES_{variable_name(name)}_INDEX": url for name, url in named.items()}
     env |= {
         name: url for name, url in os.environ.items() if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name)
     }
@@ -157,6 +210,14 @@ def _cargo(program: str) -> Setup:
         )
     urls = [mirror or _cargo_default(program), *env.values()]
     setup.indexes = [url.removeprefix("sparse+") for url in urls if url]
+    stored = home / "credentials.toml"
+    with_token = map(variable_name, read_toml(stored).data.get("registries", {}) if stored.is_file() else ())
+    known = {f"CARGO_REGISTRIES_{name}_TOKEN": None for name in with_token} | {
+        name: name for name in os.environ
+    }
+    for name, url in env.items():
+        if (variable := f"{name.removesuffix('INDEX')}TOKEN") in known:
+            setup.logins[url.removeprefix("sparse+")] = Login(known[variable], header="authorization")
     return setup
 
 
@@ -195,6 +256,7 @@ def _cargo_default(program: str) -> str:
 
 _TOOLS: dict[str, tuple[tuple[str, ...], Callable[[str], Setup]]] = {
     "pip": (("pip", "pip3"), _pip),
+    "uv": (("uv",), _uv),
     "npm": (("npm",), _npm),
     "cargo": (("cargo",), _cargo),
     "go": (("go",), _go),

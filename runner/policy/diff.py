@@ -85,6 +85,7 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
         {"runsc": "gVisor", "runc": "calls to the host's kernel"}.__getitem__,
     ),
     "budget.usd": (_amount(inf), lambda usd: "any spending" if usd is None else f"a task of ${usd:.15g}"),
+    "models.outage_wait": (float, lambda seconds: f"a wait of {format_duration(seconds)}"),
     **{f"{kind}.{key}": row for kind in get_args(RunKind) for key, row in _RUN_SCALARS.items()},
     "outer.continuations": (float, "{} continuations".format),
     "sub.harness": (_order(*_HARNESS), _HARNESS.__getitem__),
@@ -197,6 +198,16 @@ def route(rule: EgressRule | None, host: str, port: int) -> str | None:
     return join_authority(*place) if rule.to else "private" if rule.private else "public"
 
 
+def access_gained(base: EgressRule | None, other: EgressRule) -> str:
+    """How `other` allows more at a host. A rule with a credential also holds the methods back."""
+    if other.credential is None:
+        return " with any request" if base and base.credential else ""
+    if base is None or base.credential != other.credential:
+        return f" with the credential {other.credential}"
+    more = sorted(set(other.methods) - set(base.methods))
+    return f" with {' and '.join(more)}" if more else ""
+
+
 def _egress(kind: str, base: Sequence[EgressRule], other: Sequence[EgressRule]) -> Iterator[Gain]:
     """Exact: all names below a wildcard that no other rule covers fare alike, so it stands for them."""
     before, after = RuleIndex(base), RuleIndex(other)
@@ -205,10 +216,10 @@ def _egress(kind: str, base: Sequence[EgressRule], other: Sequence[EgressRule]) 
         gained: dict[tuple[str, str], list[int]] = defaultdict(list)
         for port in dict.fromkeys(port for rule in after.around(host) for port in rule.ports):
             rule = winning_rule(after.around(host), host, port)
-            had, has = (
-                route(winning_rule(before.around(host), host, port), host, port),
-                route(rule, host, port),
-            )
+            earlier = winning_rule(before.around(host), host, port)
+            had, has = route(earlier, host, port), route(rule, host, port)
+            if rule and has and (more := access_gained(earlier if had else None, rule)):
+                gained[more, rule.origin].append(port)
             if rule and has not in (None, had) and (had, has) != ("private", "public"):
                 how = f" by way of {rule.to}" if rule.to else " at a private address" * (has == "private")
                 gained[how or " at a public address" * bool(had), rule.origin].append(port)

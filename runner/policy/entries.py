@@ -58,6 +58,14 @@ def pinned_address(text: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
+def methods(value: Any) -> Any:
+    """In one order and case, without those that only read."""
+    value = listed(value)
+    if not (isinstance(value, list | tuple) and all(isinstance(method, str) for method in value)):
+        return value
+    return sorted({method.strip().upper() for method in value} - {"GET", "HEAD"})
+
+
 def check_forward(local_port: int, host: str, ports: tuple[int, ...]) -> None:
     if host.startswith("*."):
         raise Misplaced(

@@ -106,6 +106,7 @@ def _common_models(task: Models, project: Models) -> Models:
         allow=tuple(dict.fromkeys(glob for a in task.allow for b in project.allow for glob in common(a, b))),
         provider_tools=tuple(tool for tool in project.provider_tools if tool in task.provider_tools),
         prices=prices,
+        outage_wait=task.outage_wait,
     )
 
 
@@ -138,13 +139,16 @@ def _setup(project: Policy, task: Policy) -> SetupPolicy:
 
 
 def _common_egress(own: tuple[EgressRule, ...], other: tuple[EgressRule, ...]) -> tuple[EgressRule, ...]:
-    """The project's rules, for the hosts and ports that the other list has too."""
+    """The project's rules, for the hosts, ports, credentials and methods that the other list has too."""
     kept = []
     for host in dict.fromkeys(rule.host for rule in (*own, *other)):
         by_rule: dict[EgressRule, list[int]] = {}
         for port in dict.fromkeys(port for rule in own if covers(rule.host, host) for port in rule.ports):
             rule = winning_rule(own, host, port)
-            if rule and winning_rule(other, host, port):
+            bound = winning_rule(other, host, port)
+            if rule and bound and rule.credential == bound.credential:
+                methods = tuple(method for method in rule.methods if method in bound.methods)
+                rule = rule.model_copy(update={"methods": methods})
                 by_rule.setdefault(rule, []).append(port)
         kept += [
             rule.model_copy(update={"host": host, "ports": tuple(ports)}) for rule, ports in by_rule.items()

@@ -7,8 +7,22 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from runner.config.fields import NUMBER, STRICT, Amount, Count, Port, Size, Text, Timeout, Whole, listed
+from runner.config.fields import (
+    NUMBER,
+    STRICT,
+    Amount,
+    Count,
+    Duration,
+    Misplaced,
+    Port,
+    Size,
+    Text,
+    Timeout,
+    Whole,
+    listed,
+)
 from runner.config.reserved import Variables
+from runner.config.settings_values import Name
 from runner.policy import entries, globs
 
 Harness = Literal["full", "instructions", "none"]
@@ -17,10 +31,12 @@ RunKind = Literal["outer", "sub"]
 Section = Literal["outer", "sub", "setup"]
 """The tables of a policy that have an `egress` list."""
 ProviderTool = Literal["web_search", "web_fetch", "code_execution", "mcp", "url_sources"]
+Method = Literal["POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 Glob = Annotated[Text, AfterValidator(globs.checked)]
 
 MAX_TURNS = 200
 _MIN_MEMORY = 6 << 20  # The engine refuses less.
+_OUTAGE_WAIT = 900.0
 _OUTER_TIMEOUT = 8 * 3600.0
 
 
@@ -40,6 +56,10 @@ class EgressRule(Model):
         None, description="ADDRESS:PORT to connect to, in place of resolving the name"
     )
     forward: Port | None = Field(None, description="A port of the sandbox's loopback that leads to this host")
+    credential: Name | None = Field(None, description="A credential in the settings, which the host adds")
+    methods: Annotated[tuple[Method, ...], BeforeValidator(entries.methods)] = Field(
+        (), description="What may be done with the credential, besides reading"
+    )
     why: str = Field("", description="A note for reviewers")
     origin: str = Field("", description="Set by the loader: FILE:LINE")
 
@@ -52,6 +72,14 @@ class EgressRule(Model):
     def _forwards_to_one_place(self) -> Self:
         if self.forward is not None:
             entries.check_forward(self.forward, self.host, self.ports)
+        return self
+
+    @model_validator(mode="after")
+    def _credential_fits(self) -> Self:
+        if self.methods and not self.credential:
+            raise Misplaced(
+                ("methods",), "Only with a `credential` does the proxy see a method. Remove this."
+            )
         return self
 
 
@@ -173,6 +201,7 @@ class Models(Model):
         (), description="What the provider may fetch or run for a run, past the egress proxy"
     )
     prices: dict[str, Price] = Field({}, description="Prices by model id, over those of the price list")
+    outage_wait: Duration = Field(_OUTAGE_WAIT, description="How long a run waits for a provider in trouble")
 
 
 class Guard(Model):
@@ -256,6 +285,8 @@ class Policy(Model):
         # Records hold digests, so a key that a policy does not use must leave its digest as it was.
         if self.setup.egress:
             meaning["setup"] = _network(self.setup.egress)
+        if self.models.outage_wait == _OUTAGE_WAIT:
+            del meaning["models"]["outage_wait"]
         meaning["guard"] = sorted({_rule(guard) for guard in self.guard})
         for key in ("allow", "provider_tools"):
             meaning["models"][key] = sorted(set(meaning["models"][key]))
@@ -265,7 +296,13 @@ class Policy(Model):
 def _network(rules: tuple[EgressRule, ...]) -> dict[str, Any]:
     # Of two rules for one host and port, the first holds.
     routes = {
-        f"{rule.host} {port}": (rule.private, rule.to) for rule in reversed(rules) for port in rule.ports
+        f"{rule.host} {port}": (
+            rule.private,
+            rule.to,
+            *([rule.credential, *rule.methods] if rule.credential else []),
+        )
+        for rule in reversed(rules)
+        for port in rule.ports
     }
     forwards = sorted(forwards_of(rules))
     return {"egress": routes, "forwards": forwards} if forwards else {"egress": routes}

@@ -7,6 +7,7 @@ from typing import Any
 MESSAGES = "/v1/messages"
 COUNT_TOKENS = "/v1/messages/count_tokens"
 
+_BETA = "anthropic-beta"
 _REQUEST_HEADERS = frozenset(
     {"accept", "anthropic-version", "anthropic-beta", "user-agent", "x-app"}
     | {"x-claude-code-session-id", "x-claude-code-agent-id"}
@@ -26,7 +27,13 @@ class Envelope:
         for spelling, value in headers.items():
             if (name := spelling.lower()) in _REQUEST_HEADERS and value.isascii() and value.isprintable():
                 kept[name] = f"{kept[name]},{value}" if name in kept else value
-        return cls(kept, query.get("beta") == "true")
+        return cls({"anthropic-version": "2023-06-01", **kept}, query.get("beta") == "true")
+
+    def adding(self, headers: Mapping[str, str]) -> "Envelope":
+        """These take the place of the caller's, except that betas add up."""
+        betas = [one for source in (self.headers, headers) for one in source.get(_BETA, "").split(",") if one]
+        merged = {_BETA: ",".join(dict.fromkeys(betas))} if betas else {}
+        return Envelope({**self.headers, **headers, **merged}, self.beta)
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,13 @@ class Call:
     """The kinds of token that the prompt can be billed as."""
     fast: bool
     web_searches: int
-    open_ended: bool
-    """The provider may add to the prompt as it works."""
+    rounds: int
+    """How often the provider may add to the prompt and run the model on it. 0 where it adds nothing."""
+    has_pdf: bool
+
+    @property
+    def streams(self) -> bool:
+        return self.fields.get("stream") == b"true"
 
     @property
     def thinking_budget(self) -> int | None:

@@ -29,7 +29,8 @@ class Credential:
 
 
 def find_credential(settings: Settings) -> Credential | None:
-    for kind in MODEL_CREDENTIALS:
+    """None on a cloud too, which has credentials of its own."""
+    for kind in MODEL_CREDENTIALS if settings.provider.kind == "anthropic" else ():
         if (value := getattr(settings, kind)) and value.get_secret_value():
             return Credential(kind, value.get_secret_value())
     return None

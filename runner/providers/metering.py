@@ -1,12 +1,19 @@
 """Reads what a reply used. Usage that is missing or garbled is unknown, never zero."""
 
+import math
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from runner.providers.prices import Usage
 from runner.store.jsonl import parse
 
+TOKENS_PER_SECOND = 250
+"""No model writes faster, except in fast mode. It bounds the output that was not seen."""
+
+# The provider does not bill a refusal of these kinds, if it comes before any output.
+_FREE_REFUSALS = ("cyber", "cryptanalysis", "general_harms", None)
 _BLANK_LINES = (b"\n\n", b"\r\n\r\n", b"\r\r", b"\n\r\n")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
@@ -79,8 +86,10 @@ class Meter:
         self.started = False
         self._report: dict[str, Any] = {}
         self._final = False
-        self._hides_output = False
-        self._bytes = 0
+        self._stop_details: object = None
+        self._has_output = self._hides_output = False
+        self._written = 0
+        self._began = self._last_output = time.monotonic()
 
     @property
     def usage(self) -> Usage | None:
@@ -93,20 +102,28 @@ class Meter:
     def complete(self) -> bool:
         return self._final and (self.ended or self.stop_reason is not None)
 
-    def most_output(self, max_tokens: int) -> int:
-        """The most that an incomplete reply can have used."""
-        # An upstream that gives up has sent all that it wrote, except for thinking.
-        return min(max_tokens, self._bytes) if self.failed and not self._hides_output else max_tokens
+    @property
+    def is_free_refusal(self) -> bool:
+        details = self._stop_details
+        category = details.get("category", "unknown") if isinstance(details, dict) else "unknown"
+        return self.stop_reason == "refusal" and not self._has_output and category in _FREE_REFUSALS
+
+    def most_output(self, per_second: float) -> int:
+        """The most that an incomplete reply can have used: a token for each byte seen, and the rest by time."""
+        if self.failed and not self._hides_output:
+            return self._written  # An upstream that gives up has sent all that it wrote.
+        unseen = time.monotonic() - (self._began if self._hides_output else self._last_output)
+        return self._written + math.ceil((unseen + 1) * per_second)
 
     def read_message(self, body: bytes) -> None:
         message = parse(body) or {}
         self.started = self.ended = True
-        self.stop_reason = message.get("stop_reason")
+        self._has_output = bool(message.get("content"))
+        self._stopped(message)
         self._update(message.get("usage"), final=True)
 
     def read_events(self, events: bytes) -> None:
         """Takes whole events only."""
-        self._bytes += len(events)
         for event in _payloads(events):
             match event:
                 case {"type": "ping"}:
@@ -114,19 +131,27 @@ class Meter:
                 case {"type": "error"}:
                     self.ended = self.failed = True
                     continue
+                case {"type": "content_block_delta", "delta": dict(delta)}:
+                    texts = (text for key, text in delta.items() if key != "type" and isinstance(text, str))
+                    self._written += sum(len(text.encode(errors="replace")) for text in texts)
+                    self._has_output, self._last_output = True, time.monotonic()
                 case {"type": "message_start", "message": {"usage": usage}}:
                     self._update(usage, final=False)
                 case {"type": "message_delta", **rest}:
-                    delta = rest.get("delta")
-                    self.stop_reason = delta.get("stop_reason") if isinstance(delta, dict) else None
+                    self._stopped(rest.get("delta"))
                     self._update(rest.get("usage"), final=True)
                 case {"type": "message_stop"}:
                     self.ended = True
-                case {"type": "content_block_start", "content_block": {"type": "text" | "tool_use"}}:
-                    pass
+                case {"type": "content_block_start", "content_block": {"type": "text" | "tool_use"} as block}:
+                    self._has_output = True
+                    self._written += len(str(block))
                 case {"type": "content_block_start"} | None:
-                    self._hides_output = True
+                    self._has_output = self._hides_output = True
             self.started = True
+
+    def _stopped(self, stated: object) -> None:
+        fields = stated if isinstance(stated, dict) else {}
+        self.stop_reason, self._stop_details = fields.get("stop_reason"), fields.get("stop_details")
 
     def _update(self, report: Any, *, final: bool) -> None:
         """Counts are running totals, so a later one replaces an earlier one, unless it is left blank."""

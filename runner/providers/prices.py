@@ -1,27 +1,35 @@
 """What a request costs: the price list, and exact arithmetic over it."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from runner.base.errors import UsageError
 from runner.base.tomlfile import read_toml
 from runner.config.fields import explain_error
+from runner.config.provider import ProviderSettings, Tier
 from runner.policy.tables import CACHE_FACTORS, Price
 from runner.store.ledger import NANO, to_usd
 
 PROMPT_KINDS = frozenset({"input", "cache_write_5m", "cache_write_1h", "cache_read"})
 
+_BEST = ("default", "best")
 _US_ONLY = Decimal("1.1")
 _WEB_SEARCH_USD = Decimal("0.01")
-_DATE = re.compile(r"-\d{8}$")
+_REGIONAL = Decimal("1.1")
+# A gateway's prefix, Bedrock's place and maker, the model, its date, and Bedrock's version.
+_SPELLING = re.compile(
+    r"(?:(?:anthropic|bedrock|vertex_ai|azure_ai)/)?(?:(?:(?P<place>[a-z-]+)\.)?anthropic\.)?"
+    r"(?P<model>.+?)(?P<date>[-@]\d{8})?(?:-v1(?::0)?)?"
+)
 
 _Dollars = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 _Factor = Annotated[Decimal, Field(ge=1, le=1000)]
@@ -61,6 +69,10 @@ class Tariff(BaseModel):
     fast: _Factor | None = None
     long: _Factor = Decimal(1)
     long_above: int = Field(0, ge=0)
+    regional: bool = False
+
+    def at(self, *, regional: bool) -> "Tariff":
+        return self.model_copy(update={"regional": regional})
 
     @cached_property
     def rates(self) -> dict[str, Decimal]:
@@ -81,6 +93,8 @@ class Tariff(BaseModel):
 
     def _factor(self, usage: Usage) -> Decimal:
         factor = self.long if usage.prompt > self.long_above else Decimal(1)
+        if self.regional:
+            factor *= _REGIONAL
         if usage.fast and self.fast:
             factor *= self.fast
         return factor * _US_ONLY if usage.us_only else factor
@@ -106,9 +120,18 @@ def _shipped() -> dict[str, Tariff]:
     return _read(Path(__file__).with_name("prices.toml"))
 
 
-def load_prices(file: Path | None, policy: Mapping[str, Price]) -> dict[str, Tariff]:
-    """The shipped list, overlaid by the operator's file and then by the policy."""
-    prices = _shipped() | (_read(file) if file else {})
+def load_prices(
+    file: Path | None, policy: Mapping[str, Price], provider: ProviderSettings | None = None
+) -> dict[str, Tariff]:
+    """The shipped list at this provider, overlaid by the operator's file and then by the policy."""
+    provider = provider or ProviderSettings()
+    prices = {model: tariff.at(regional=_is_regional(provider)) for model, tariff in _shipped().items()}
+    prices |= _read(file) if file else {}
+    for tier, model in provider.aliases.items():
+        if not tariff_of(prices, model):
+            prices[model] = max(
+                (prices[one] for one in _shipped() if tier in one), key=lambda one: one.output
+            )
     for model, price in policy.items():
         # A policy cannot state factors, so the known ones stay.
         known = tariff_of(prices, model)
@@ -120,10 +143,33 @@ def load_prices(file: Path | None, policy: Mapping[str, Price]) -> dict[str, Tar
     return prices
 
 
-def undated(model: str) -> str:
-    return _DATE.sub("", model)
+def _is_regional(provider: ProviderSettings) -> bool:
+    if provider.kind == "vertex":
+        return (provider.region or os.environ.get("CLOUD_ML_REGION")) != "global"
+    return provider.kind == "bedrock"
+
+
+def spellings(model: str) -> list[str]:
+    """The id, then as Anthropic spells it, then without its date."""
+    if not (parts := _SPELLING.fullmatch(model)):
+        return [model]
+    return [model, parts["model"] + (parts["date"] or "").replace("@", "-"), parts["model"]]
 
 
 def tariff_of(prices: Mapping[str, Tariff], model: str) -> Tariff | None:
-    """By the exact id, or by that id without its date. Never by a prefix: a successor may cost more."""
-    return prices.get(model) or prices.get(undated(model))
+    """By one of its spellings. Never by a prefix: a successor may cost more."""
+    tariff = next(filter(None, map(prices.get, spellings(model))), None)
+    if tariff and model not in prices and (parts := _SPELLING.fullmatch(model)) and parts["place"]:
+        return tariff.at(regional=parts["place"] != "global")
+    return tariff
+
+
+def model_id(name: str | None, provider: ProviderSettings) -> str:
+    """What Claude Code makes of an alias, or of no name. Each tier's newest model is first in the list."""
+    name = (name or "opus").removesuffix("[1m]")
+    tier = next(
+        (tier for tier in get_args(Tier) if name in (tier, f"{tier}plan")), "opus" if name in _BEST else None
+    )
+    if tier is None:
+        return name
+    return provider.aliases.get(tier) or next(model for model in _shipped() if tier in model)

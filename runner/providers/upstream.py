@@ -5,9 +5,10 @@ import json
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -15,12 +16,14 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from runner.base.credentials import SHORTEST_REAL_SECRET
+from runner.base.stored import digest
+from runner.config.provider import ProviderSettings
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound
-from runner.providers.anthropic import Anthropic
 from runner.providers.call import COUNT_TOKENS, Call, Envelope
+from runner.providers.choice import provider_of
 from runner.providers.interface import Provider
-from runner.providers.refusal import Refusal
+from runner.providers.refusal import Refusal, trouble_in
 from runner.store.jsonl import parse
 
 CONNECT_SECONDS = 30.0
@@ -29,10 +32,11 @@ COUNT_SECONDS = 30.0
 MAX_REPLY_BYTES = 32 << 20
 """For a whole reply, or for one event of a stream."""
 
+_CHECK = "Check ANTHROPIC_BASE_URL or `provider.url`, and the `proxy` setting."
 _REPLY_HEADERS = ("content-type", "request-id", "retry-after", "x-should-retry", "anthropic-ratelimit-")
 _COUNTED_FIELDS = frozenset(
     {"model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "output_format"}
-    | {"mcp_servers"}
+    | {"mcp_servers", "context_management"}
 )
 
 
@@ -45,16 +49,33 @@ class Route:
     provider: Provider
     proxy: str | None = field(repr=False)
     tls: ssl.SSLContext | bool
+    stated: ProviderSettings
+    contact: Path
+    """Exists once this address has answered. A mistyped one never has, so it is not waited for."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Route":
-        """The only place that picks the provider. It reads files, so it blocks."""
-        provider, outbound = Anthropic(settings), Outbound.of(settings)
+        """It reads files, so it blocks."""
+        provider, outbound = provider_of(settings), Outbound.of(settings)
         return cls(
             provider,
             outbound.proxy_for(str(provider.base)),
             _trusting(outbound) if outbound.ca_file else True,
+            settings.provider,
+            settings.state.providers / digest(str(provider.base)),
         )
+
+    def last_model(self) -> str | None:
+        """The model with which this address last began to answer a run."""
+        try:
+            return self.contact.read_text("ascii", "replace")
+        except OSError:
+            return None
+
+    def note_answer(self, model: str) -> None:
+        with suppress(OSError):
+            self.contact.parent.mkdir(exist_ok=True)
+            self.contact.write_text(model)
 
 
 @cache
@@ -69,7 +90,8 @@ async def _report_sent(_: object, context: SimpleNamespace, __: object) -> None:
 
 class Upstream:
     def __init__(self, route: Route) -> None:
-        self._route = route
+        self.route = route
+        self._stated_secrets = route.stated.secrets()
         trace = aiohttp.TraceConfig()
         trace.on_request_headers_sent.append(_report_sent)
         self._session = aiohttp.ClientSession(
@@ -91,13 +113,13 @@ class Upstream:
         on_sent: Callable[[], None] = lambda: None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises Refusal where the upstream fails, also while its reply is read."""
-        request = await self._route.provider.request(path, envelope, fields)
+        request = await self.route.provider.request(path, envelope.adding(self.route.stated.headers), fields)
         with self._plain_errors():
             async with self._session.post(
                 request.url,
                 data=request.body,
                 headers={**request.headers, **_FIXED_HEADERS},
-                proxy=self._route.proxy,
+                proxy=self.route.proxy,
                 allow_redirects=False,
                 trace_request_ctx={"on_sent": on_sent},
             ) as reply:
@@ -110,18 +132,31 @@ class Upstream:
             async with asyncio.timeout(COUNT_SECONDS), self.post(COUNT_TOKENS, envelope, fields) as reply:
                 answer = parse(await read_whole(reply)) or {}
         if reply.status == 429 or (reply.status >= 500 and reply.status != 501):
-            raise Refusal(503, f"The model API could not count tokens (HTTP {reply.status}).", retry=True)
+            raise Refusal(503, f"The model API could not count tokens (HTTP {reply.status}).", "busy")
         tokens = answer.get("input_tokens")
         return tokens if reply.status == 200 and type(tokens) is int and 0 < tokens < 10**10 else None
 
     def redact(self, data: bytes, *, error: bool) -> bytes:
-        for secret in self._route.provider.secrets:
+        for secret in (*self.route.provider.secrets, *self._stated_secrets):
             if not error and len(secret) < SHORTEST_REAL_SECRET:
                 continue
             escaped = json.dumps(secret)[1:-1]
             for spelling in {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}:
                 data = data.replace(spelling.encode(), b"[redacted]")
         return data
+
+    def trouble(self, reply: aiohttp.ClientResponse, body: bytes) -> Refusal | None:
+        """What a reply that is no stream says about the provider. Raises for one that is not passed on."""
+        if 300 <= reply.status < 400:
+            raise Refusal(
+                502, "The model API sent a redirect, which is never followed. Check the base URL.", "install"
+            )
+        if reply.status < 300 and reply.content_type == "text/html":
+            raise Refusal(502, "The model API's address gave a web page. Check the base URL.", "install")
+        if reply.status < 300:
+            return None
+        said = self.redact(body, error=True)
+        return trouble_in(reply.status, self.reply_headers(reply), said, self.route.provider.login)
 
     def reply_headers(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
         headers = {
@@ -137,22 +172,26 @@ class Upstream:
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         """In our own words: aiohttp's can quote a proxy's password or the upstream's bytes."""
-        where = f"The model API at {self._route.provider.base.host}"
+        where = f"The model API at {self.route.provider.base.host}"
         try:
             yield
+        except aiohttp.ConnectionTimeoutError:
+            raise Refusal(504, f"{where} cannot be reached: no answer. {_CHECK}", "unreachable") from None
         except TimeoutError:
-            raise Refusal(504, f"{where} did not answer in time. Try again.", retry=True) from None
+            raise Refusal(504, f"{where} did not answer in time. Try again.", "busy") from None
         except aiohttp.ClientSSLError:
-            raise Refusal(502, f"{where} failed the TLS check. For a company CA, set `ca_file`.") from None
+            reason = f"{where} failed the TLS check. For a company CA, set `ca_file`."
+            raise Refusal(502, reason, "install") from None
         except aiohttp.ClientHttpProxyError as error:
-            reason = f"{where} is blocked by the proxy (HTTP {error.status}). Check the `proxy` setting."
-            raise Refusal(502, reason, retry=error.status >= 500) from None
+            reason = f"{where} is blocked by the proxy (HTTP {error.status}). {_CHECK}"
+            raise Refusal(502, reason, "unreachable" if error.status >= 500 else "install") from None
         except aiohttp.ClientConnectorError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-            reason = f"{where} cannot be reached: {cause}. Check ANTHROPIC_BASE_URL and the `proxy` setting."
-            raise Refusal(502, reason, retry=True) from None
+            raise Refusal(502, f"{where} cannot be reached: {cause}. {_CHECK}", "unreachable") from None
+        except aiohttp.ClientResponseError:
+            raise Refusal(502, f"{where} gave no HTTP answer. {_CHECK}", "unreachable") from None
         except (aiohttp.ClientError, HttpProcessingError):
-            raise Refusal(502, f"{where} broke off its reply. Try again.", retry=True) from None
+            raise Refusal(502, f"{where} broke off its reply. Try again.", "busy") from None
 
 
 async def read_whole(reply: aiohttp.ClientResponse) -> bytes:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner.checkout.core.layout import FORCE_ADDED, Checkout
 from runner.checkout.workspace import Workspace
-from runner.claude.launch import Launch, base_env, launch
+from runner.claude.launch import Launch, alias_env, base_env, launch
 from runner.config.reserved import ACTION_PORT
 from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
@@ -26,7 +26,9 @@ _THEN_LIST_FORCE_ADDED = (
 )
 
 
-def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple[SandboxSpec, Launch]:
+def assemble(
+    task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...], authority: bytes
+) -> tuple[SandboxSpec, Launch]:
     """The sandbox, and how its program starts. Prepares directories on the host, so it blocks."""
     settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
     image = task.backend.image(around.image or settings.image)
@@ -34,12 +36,13 @@ def assemble(task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...]) -> tuple
         program, mounts = _program(spec, Path()), list[Mount]()
     else:
         program, mounts = _furnish(task, spec, checkout)
-    bundle = ca_bundle(settings.ca_file) if settings.ca_file else None
+    bundle = ca_bundle(settings.ca_file, authority) if settings.ca_file or authority else None
     env = build_environment(
         spec.kind,
         {**around.env, **spec.rules.env},
-        {**program.env, **placeholder_env(find_credential(settings))},
-        own_ca=settings.ca_file is not None,
+        {**program.env, **alias_env(settings.provider.aliases), **placeholder_env(find_credential(settings))},
+        own_ca=bundle is not None,
+        lends=bool(authority),
         image_env=image.env,
         path=around.path,
     )
@@ -104,6 +107,7 @@ def _program(spec: RunSpec, home: Path) -> Launch:
         folder=spec.folder,
         action_url=f"{port}/mcp" if spec.action_port else None,
         hook_url=f"{port}/hooks" if spec.hooks else None,
+        web_search="web_search" in spec.policy.models.provider_tools,
     )
 
 

@@ -1,17 +1,21 @@
 """The gates of one run. Each loads its code at its first connection."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from runner.base.threads import in_thread
+from runner.claude.launch import Conversation
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.net.outbound import Outbound
 from runner.runs.context import TaskContext
-from runner.runs.spec import RunSpec
+from runner.runs.lending import lender_for
+from runner.runs.spec import RunResult, RunSpec
 from runner.wall.spec import Connections, Gate
 
 if TYPE_CHECKING:
+    from runner.wall.egress.lending import Lender
     from runner.wall.model.gateway import ModelGateway
 
 
@@ -19,7 +23,16 @@ class RunGates:
     def __init__(self, task: TaskContext, spec: RunSpec) -> None:
         self._task = task
         self._spec = spec
+        # Any other program has its own way with errors, and gets them as they come.
+        self._waits = isinstance(spec.program, Conversation)
         self._gateway: ModelGateway | None = None
+        self._lender: Lender | None = None
+
+    def make_authority(self) -> bytes:
+        """The certificate that the sandbox must trust if a rule names a credential. It blocks."""
+        if any(rule.credential for rule in self._spec.rules.egress):
+            self._lender = lender_for(self._task.settings, self._spec.rules.egress)
+        return self._lender.authority if self._lender else b""
 
     def all(self) -> tuple[Gate, ...]:
         spec = self._spec
@@ -30,12 +43,20 @@ class RunGates:
             gates.append(Gate("actions", ACTION_PORT, spec.action_port))
         return tuple(gates)
 
-    @property
-    def budget_refusal(self) -> str | None:
-        """Why the run's last model request was refused, if it was for want of money."""
-        if self._gateway and self._gateway.exhausted:
-            return self._gateway.refusal or "The budget is spent."
-        return None
+    def explained(self, result: RunResult) -> RunResult:
+        """Claude Code knows only that a request failed. The gateway knows whether money or the provider did."""
+        if not (gateway := self._gateway):
+            return result
+        if gateway.exhausted and result.status in {"done", "failed"}:
+            error, today = gateway.refusal or "The budget is spent.", gateway.exhausted_for_today
+            return replace(
+                result, status="budget_exhausted", error=error, cause="daily_limit" if today else None
+            )
+        if result.status in {"failed", "timeout"} and self._waits and (trouble := gateway.trouble):
+            return replace(
+                result, cause=trouble[0], error=trouble[1] if result.status == "failed" else result.error
+            )
+        return result
 
     async def _serve_proxy(self, connections: Connections) -> None:
         from runner.wall.egress.own_ports import OwnPorts
@@ -43,9 +64,10 @@ class RunGates:
 
         settings, log, spec = self._task.settings, self._task.record.log, self._spec
         own_ports = OwnPorts(settings.service.port, settings.state.listeners)
-        await EgressProxy(spec.rules.egress, log, spec.id, Outbound.of(settings), own_ports).serve(
-            connections
+        proxy = EgressProxy(
+            spec.rules.egress, log, spec.id, Outbound.of(settings), own_ports, lender=self._lender
         )
+        await proxy.serve(connections)
 
     async def _serve_gateway(self, connections: Connections) -> None:
         await in_thread(import_module, "runner.wall.model.gateway")  # Too slow for the event loop.
@@ -55,6 +77,13 @@ class RunGates:
         task, spec = self._task, self._spec
         route, prices = partial(Route.of, task.settings), task.settings.prices
         self._gateway = ModelGateway(
-            route, prices, spec.policy.models, task.budget, spec.id, task.record.log, spec.id
+            route,
+            prices,
+            spec.policy.models,
+            task.budget,
+            spec.id,
+            task.record.log,
+            spec.id,
+            waits=self._waits,
         )
         await self._gateway.serve(connections)

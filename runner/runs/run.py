@@ -86,7 +86,7 @@ def _parent_account(task: TaskContext, spec: RunSpec) -> str:
 
 async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: Stop) -> RunResult:
     gates = RunGates(task, spec)
-    sandbox, launch = await in_thread(assemble, task, spec, gates.all())
+    sandbox, launch = await in_thread(lambda: assemble(task, spec, gates.all(), gates.make_authority()))
     lingered = False
 
     async def end_lingering() -> None:
@@ -102,9 +102,7 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
     result = replace(_result(spec, output, Exit(0) if lingered else exit), notices=tuple(output.notices))
     for notice in result.notices:
         task.notify(notice)
-    if gates.budget_refusal and result.status in {"done", "failed"}:
-        return replace(result, status="budget_exhausted", error=gates.budget_refusal)
-    return result
+    return gates.explained(result)
 
 
 def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:

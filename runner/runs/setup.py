@@ -54,7 +54,7 @@ class Setup:
             return None
         wanted = digest(self._environment.setup, *self._environment.tools)
         attempt = digest(wanted, preparation.spec.policy.digest)
-        before = read_record(checkout.setup_record) or {"files": {}}
+        before = read_record(checkout.setup_record, files=dict) or {"files": {}}
         if before.get("done") == wanted:
             return None
         if before.get("failed") == attempt and self._detected:

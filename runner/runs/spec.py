@@ -10,6 +10,7 @@ from runner.claude.launch import Conversation
 from runner.environments.services import Listener, forward_listener
 from runner.policy.tables import Policy, RunKind, RunPolicy
 from runner.store.task_state import ChangeLists, Check, RunLabel, Status
+from runner.store.transitions import Cause
 from runner.wall.spec import HOME, Mount, Serve, Sink
 
 
@@ -116,3 +117,4 @@ class RunResult:
     """What the user has been told of how the environment and the harness fared."""
     started: bool = True
     """False where a service kept the program from starting."""
+    cause: Cause | None = None

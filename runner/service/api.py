@@ -13,6 +13,7 @@ from runner.base.threads import in_thread
 from runner.policy.load import shipped_names
 from runner.service.heartbeats import beats
 from runner.service.loop import Loop
+from runner.service.web.access import MAY_KNOW
 from runner.store.listing import GROUPS, Filter, TaskIndex
 from runner.store.results import approval_fields, task_row
 from runner.store.task_state import Status
@@ -63,10 +64,12 @@ class Api:
             web.post("/api/approvals/{approval}/{verdict:approve|deny}", self._decide),
         ]
 
-    async def _health(self, _request: web.Request) -> web.Response:
-        """Open to anyone, so the cause of a problem is in the log and not here."""
+    async def _health(self, request: web.Request) -> web.Response:
+        """Open to anyone. A reason can name the host's files, so only its own users are told."""
         status = "draining" if self._loop.draining.is_set() else "paused" if self._loop.problem else "ok"
-        return web.json_response({"status": status}, status=200 if status == "ok" else 503)
+        why = self._loop.problem or next((hold.reason for hold in self._loop.holds), None)
+        told = {"reason": why} if why and request[MAY_KNOW] else {}
+        return web.json_response({"status": status, **told}, status=200 if status == "ok" else 503)
 
     async def _metrics(self, _request: web.Request) -> web.Response:
         body = await in_thread(_metrics, self._loop)

@@ -6,6 +6,7 @@ from itertools import takewhile
 from runner.base.errors import UsageError
 from runner.config.settings import Agent, Heartbeat, Settings
 from runner.policy.resolve import chosen_policy
+from runner.policy.tables import OuterPolicy
 from runner.store.events.agent import HeartbeatBackedOff, HeartbeatDue, HeartbeatStarted
 from runner.store.events.event import Event
 from runner.store.events.log import EventLog
@@ -74,12 +75,16 @@ class Beat:
         """Newest first, without those that `covey gc` has removed."""
         ids = [event.task for event in reversed(history) if isinstance(event, HeartbeatStarted)]
         records = (TaskRecord(self.settings.state, task) for task in ids[:_REMEMBERED_TASKS])
-        return [record.state() for record in records if record.exists()]
+        return [record.state() for record in records if record.dir.exists() and not record.damage()]
 
     def _may_continue(self, task: TaskState) -> bool:
         if task.status != "turns_exhausted":
             return False
-        return task.starts <= chosen_policy(self.settings, self.agent, None).outer.continuations
+        try:
+            outer = chosen_policy(self.settings, self.agent, None).outer
+        except UsageError:
+            outer = OuterPolicy()  # The firing is not lost: its task waits until the policy is mended.
+        return task.starts <= outer.continuations
 
     def _request(self, earlier: list[TaskState]) -> TaskRequest:
         text = self.heartbeat.task

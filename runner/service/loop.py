@@ -6,37 +6,51 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from runner.app import App
-from runner.base.disk import require_free_disk
-from runner.base.errors import CoveyError
+from runner.base.background import alongside
+from runner.base.errors import CoveyError, reason
 from runner.base.logs import logger
 from runner.base.threads import in_thread
-from runner.config.settings import Settings, load_settings
+from runner.config.settings import Settings
 from runner.service.heartbeats import Beat, Skipped, beats
+from runner.service.holds import Hold, Holds
+from runner.service.outage import Outage
 from runner.service.queue import Queue
 from runner.service.schedule import next_due
+from runner.service.settings_watch import SettingsWatch
 from runner.service.webhook import Webhook
 from runner.store.listing import Row, TaskIndex
+from runner.store.tasks import TaskRecord
+from runner.tasks.damage import survey
 from runner.wall.backend import Backend
 
 CATCH_UP_SECONDS = 3600
-"""A firing that was missed while the service was down or paused is made up for, once, within this time."""
+"""A firing that was missed while the service was down is made up for, once, within this time."""
 _ROUND_SECONDS = 0.5
 
 
 class Loop:
     def __init__(self, settings: Settings, backend: Backend, clock: Callable[[], float] = time.time) -> None:
-        self.settings = settings
         self.queue = Queue(backend)
         self.webhook = Webhook(settings.state.service / "webhook.json")
         self.rows: list[Row] = []
-        self.problem: str | None = None
-        """Why no task is being started."""
+        self.holds: list[Hold] = []
+        """Why tasks are not being started."""
         self.draining = asyncio.Event()
+        self._watch = SettingsWatch(settings)
         self._backend = backend
         self._clock = clock
         self._index = TaskIndex(settings.state)
-        self._settings_stamp = self._stamp()
-        self._handled: dict[str, float] = {}
+        self._outage = Outage()
+        self._handled: dict[tuple[str, tuple[str, str | None]], float] = {}
+        self._said: set[str] = set()
+
+    @property
+    def settings(self) -> Settings:
+        return self._watch.settings
+
+    @property
+    def problem(self) -> str | None:
+        return next((hold.reason for hold in self.holds if hold.is_fault), None)
 
     @property
     def app(self) -> App:
@@ -45,66 +59,91 @@ class Loop:
 
     async def run(self) -> None:
         """Do rounds until `draining` is set."""
-        while not self.draining.is_set():
-            began = time.monotonic()
-            await self.round()
-            # With very many tasks on record, look less often rather than keep a core busy.
-            pause = min(max(_ROUND_SECONDS, 10 * (time.monotonic() - began)), 10)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.draining.wait(), pause)
+        for damage in await in_thread(survey, self.settings.state):
+            self._say_once(str(damage))
+        async with alongside(self._ask_the_provider()):
+            while not self.draining.is_set():
+                began = time.monotonic()
+                await self.round()
+                # With very many tasks on record, look less often rather than keep a core busy.
+                pause = min(max(_ROUND_SECONDS, 4 * (time.monotonic() - began)), 10)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.draining.wait(), pause)
 
     async def round(self) -> None:
-        problem = None
         try:
-            for task in await in_thread(self._look):
-                if not self.draining.is_set():
-                    self.queue.start(self.settings, task)
+            startable, holds = await in_thread(self._look)
         except (CoveyError, OSError) as error:
-            problem = str(error)
-        if problem and problem != self.problem:
-            logger.error("No task is started until this is put right: {}", problem)
-        self.problem = problem
+            startable, holds = [], [Hold(reason(error))]
+        for task in startable[: max(0, self.settings.service.max_running - self.queue.running)]:
+            if not self.draining.is_set():
+                self.queue.start(self.settings, task)
+        for hold in holds:
+            if hold not in self.holds:
+                logger.error("Tasks are held back until this has passed: {}", hold.reason)
+                self.webhook.paused(self.settings, hold.reason)
+        self.holds = holds
         self.webhook.notice(self.settings, self.rows)
 
     def next_firing(self, beat: Beat) -> float:
-        if beat.name not in self._handled:
-            last, now = beat.last_scheduled(), self._clock()
-            self._handled[beat.name] = now if last is None else max(last, now - CATCH_UP_SECONDS)
-        return next_due(beat.heartbeat, self._handled[beat.name])
+        """An edited schedule counts from now. One that comes back still owes what fell due meanwhile."""
+        if (key := (beat.name, beat.schedule)) not in self._handled:
+            now, is_edited = self._clock(), any(name == beat.name for name, _ in self._handled)
+            last = None if is_edited else beat.last_scheduled()
+            self._handled[key] = (
+                now if last is None else max(min(last, now + CATCH_UP_SECONDS), now - CATCH_UP_SECONDS)
+            )
+        return next_due(beat.heartbeat, self._handled[key])
 
-    def _look(self) -> list[str]:
-        """The tasks to start. Bad settings, no engine or a low disk raise, and leave them queued."""
-        self.rows = self._index.rows()
-        if (stamp := self._stamp()) != self._settings_stamp:
-            self._take(load_settings().model_copy(update={"state_dir": self.settings.state_dir}))
-            self._settings_stamp = stamp
-            logger.info("The settings were read again")
-        self._backend.reap_orphans()
-        if self.draining.is_set():
-            return []
+    async def _ask_the_provider(self) -> None:
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            if self._outage.is_due:
+                with suppress(CoveyError, OSError):  # A round says what is wrong with the install.
+                    await self._outage.ask(self.settings)
+
+    def _look(self) -> tuple[list[str], list[Hold]]:
+        """The tasks that can start, and what holds the others back."""
+        is_settled, general = False, None
+        try:
+            is_settled = self._watch.refresh()
+            self._backend.reap_orphans()
+        except (CoveyError, OSError) as error:
+            general = Hold(reason(error))
+        if not self.draining.is_set():
+            self._fire_heartbeats()
+        unreadable: list[str] = []
+        self.rows = self._index.rows(unreadable)
+        for text in unreadable:
+            self._say_once(text)
+        self._outage.observe(self.rows, self.queue.driven)
+        if not general and (trouble := self._outage.report):
+            general = Hold(trouble)
+        if not (general or is_settled):
+            return [], self.holds
+        judge, waiting = Holds(self.settings, self._backend), self.queue.waiting(self.rows)
+        holds = {row.id: general or self.queue.setback(row.id) or judge.of(row) for row in waiting}
+        for row in waiting:
+            if (why := hold.reason if (hold := holds[row.id]) else None) != row.held:
+                with suppress(OSError):  # The disk may be what is full.
+                    TaskRecord(self.settings.state, row.id).hold(why)
+        startable = [] if self._outage.holds else [task for task, hold in holds.items() if not hold]
+        return startable, list(dict.fromkeys(filter(None, (general, *holds.values()))))
+
+    def _fire_heartbeats(self) -> None:
+        """Also while the settings are broken, by the last good ones: the task then waits in the queue."""
         for beat in beats(self.settings):
             if self.next_firing(beat) <= (now := self._clock()):
-                self._handled[beat.name] = now
                 fired = beat.fire()
+                for key in self._handled:
+                    if key[0] == beat.name:
+                        self._handled[key] = now
                 news = (
                     f"is skipped: {fired.reason}" if isinstance(fired, Skipped) else f"fired: task {fired.id}"
                 )
                 logger.info("Heartbeat {} {}", beat.name, news)
-        if ready := self.queue.startable(self.settings, self.rows):
-            require_free_disk(self.settings.state.root, self.settings.min_free_disk)
-            self._backend.image(self.settings.image)
-        return ready
 
-    def _take(self, settings: Settings) -> None:
-        """An edited schedule counts from now. Any other still owes what fell due meanwhile."""
-        before, now = {beat.name: beat.schedule for beat in beats(self.settings)}, self._clock()
-        for beat in beats(settings):
-            if beat.name in self._handled:
-                same = before.get(beat.name) == beat.schedule
-                self._handled[beat.name] = (
-                    max(self._handled[beat.name], now - CATCH_UP_SECONDS) if same else now
-                )
-        self.settings = settings
-
-    def _stamp(self) -> int | None:
-        return self.settings.config.stat().st_mtime_ns if self.settings.config else None
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            logger.warning("{}", text)

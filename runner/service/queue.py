@@ -1,24 +1,21 @@
 """Starts ready tasks, a few at a time. The event logs are the queue, so a restart loses nothing."""
 
 import asyncio
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from runner.app import App
-from runner.base.errors import CoveyError, RefusedError
+from runner.base.errors import CoveyError, RefusedError, reason
 from runner.base.logs import logger
 from runner.base.stop import Stop
-from runner.base.threads import in_thread
 from runner.config.settings import Settings
-from runner.store.budget import DailyLimit
+from runner.service.holds import Hold
 from runner.store.listing import Row
-from runner.store.task_state import Outcome, TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Observer
 from runner.wall.backend import Backend
 
-# With less than this left of the day's limit, a task would start only to run out.
-_USEFUL_USD = 0.25
+_RETRY_SECONDS = 30
 
 
 class Queue:
@@ -26,19 +23,25 @@ class Queue:
         self._backend = backend
         self._stop = Stop()
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._unstartable: dict[str, tuple[float, Hold]] = {}
+        self.driven: set[str] = set()
 
     @property
     def running(self) -> int:
         return len(self._running)
 
-    def startable(self, settings: Settings, rows: Sequence[Row]) -> list[str]:
-        """The tasks that can start now, oldest first. It reads the daily ledgers, so it blocks."""
-        waiting = [row for row in reversed(rows) if row.ready and row.id not in self._running]
-        spent = {agent for agent in {row.request.agent for row in waiting} if _day_is_spent(settings, agent)}
-        room = max(0, settings.service.max_running - self.running)
-        return [row.id for row in waiting if row.request.agent not in spent][:room]
+    def waiting(self, rows: Sequence[Row]) -> list[Row]:
+        """The tasks that are ready: first those that have begun, and otherwise the oldest."""
+        ready = [row for row in reversed(rows) if row.ready and row.id not in self._running]
+        return sorted(ready, key=lambda row: row.wake != "comeback")
+
+    def setback(self, task: str) -> Hold | None:
+        """Why the task's last start failed, until it is worth another try."""
+        until, hold = self._unstartable.get(task, (0, None))
+        return hold if time.monotonic() < until else None
 
     def start(self, settings: Settings, task: str) -> None:
+        self.driven.add(task)
         self._running[task] = asyncio.create_task(self._drive(settings, TaskRecord(settings.state, task)))
         self._running[task].add_done_callback(lambda _: self._running.pop(task))
 
@@ -54,32 +57,19 @@ class Queue:
         self._stop.set()
 
     async def _drive(self, settings: Settings, record: TaskRecord) -> None:
-        starts = (await in_thread(record.fold)).starts
-        observer = Observer(lambda _: logger.info("Task {} started", record.id))
+        began = asyncio.Event()
+
+        def on_start(_: TaskRecord) -> None:
+            began.set()
+            logger.info("Task {} started", record.id)
+
         try:
-            state = await App(settings, self._backend).resume(record.id, self._stop, observer, if_ready=True)
+            app = App(settings, self._backend, served=True)
+            state = await app.resume(record.id, self._stop, Observer(on_start), if_ready=True)
             logger.info("Task {} ended: {}", record.id, state.status)
         except Exception as error:
             if not isinstance(error, CoveyError):
                 logger.exception("Task {} broke off", record.id)
             logger.warning("Task {}: {}", record.id, error)
-            await in_thread(_fail_if_unstarted, record, starts, error)
-
-
-def _fail_if_unstarted(record: TaskRecord, starts: int, error: Exception) -> None:
-    """A task that cannot start, as when its policy is gone, must not be tried for ever."""
-
-    def accept(state: TaskState) -> None:
-        if state.starts != starts or not state.ready:
-            raise RefusedError("Someone else has dealt with it.")
-
-    with suppress(RefusedError), record.started(accept):
-        record.end(Outcome("refused" if isinstance(error, RefusedError) else "failed", error=str(error)))
-
-
-def _day_is_spent(settings: Settings, name: str) -> bool:
-    agent = settings.agents.get(name)
-    if agent is None or agent.daily_usd is None:
-        return False
-    left = DailyLimit(settings.state.agent(name), agent.daily_usd).remaining()
-    return left <= min(_USEFUL_USD, agent.daily_usd / 10)
+            if not (began.is_set() or isinstance(error, RefusedError)):
+                self._unstartable[record.id] = (time.monotonic() + _RETRY_SECONDS, Hold(reason(error)))

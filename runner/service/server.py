@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -19,7 +20,7 @@ from runner.base.logs import logger
 from runner.base.state import StateDir
 from runner.base.threads import in_thread
 from runner.policy.hosts import join_authority
-from runner.providers.credential import require_credential
+from runner.providers.choice import provider_of
 from runner.service.api import Api
 from runner.service.loop import Loop
 from runner.service.web.site import create_site
@@ -30,7 +31,7 @@ _FLUSH_SECONDS = 5
 async def serve(app: App, host: str, port: int, announce: Callable[[str, str], None]) -> None:
     """Until SIGTERM or SIGINT has drained it. `announce` gets the URL and the token once it listens."""
     settings = app.settings
-    require_credential(settings)
+    provider_of(settings)
     await in_thread(app.backend.image, settings.image)
     with _only_service(app.state):
         loop, token = Loop(settings, app.backend), _token(app.state, settings.daemon_token)
@@ -58,7 +59,9 @@ def _token(state: StateDir, stated: SecretStr | None) -> str:
         return stated.get_secret_value()
     path = token_path(state)
     path.touch(0o600)
-    if not path.read_text().strip():
+    if not re.fullmatch(rb"[ -~]+", path.read_bytes().strip()):
+        if path.stat().st_size:
+            logger.warning("{} is damaged, so a new token takes its place", path)
         path.write_text(secrets.token_urlsafe(32) + "\n")
     return path.read_text().strip()
 

@@ -1,16 +1,17 @@
-"""Tells a URL when a task ends or needs a person."""
+"""Tells a URL when a task ends or needs a person, and when tasks are held back."""
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from runner.base.errors import CoveyError
+from runner.base.errors import CoveyError, DamagedError
 from runner.base.logs import logger
 from runner.base.stored import read_record, write_record
 from runner.base.threads import in_thread
@@ -22,54 +23,78 @@ from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
 
 _ATTEMPTS = 5
+Json = dict[str, Any]
 _FAULTS = (aiohttp.ClientError, OSError, CoveyError)
 
 
 class Webhook:
     def __init__(self, mark: Path) -> None:
-        """`mark` holds the time up to which all was told, so that a restart tells what ended meanwhile."""
+        """`mark` lists what was told, so that a restart tells what ended meanwhile. A clock may be set back."""
         self._mark = mark
-        stored = read_record(mark)
+        stored = None
+        with suppress(DamagedError):
+            stored = read_record(mark, told=float | int)
         self._since: float = stored["told"] if stored else time.time()
-        write_record(mark, {"told": self._since})
-        self._told: set[str] = set()
-        self._outbox: asyncio.Queue[tuple[Settings, str, str, float]] = asyncio.Queue()
+        listed = stored.get("deliveries") if stored else None
+        self._delivered: set[str] | None = set(map(str, listed)) if isinstance(listed, list) else None
+        self._queued: set[str] = set()
+        self._outbox: asyncio.Queue[tuple[Settings, str, Callable[[], Json]]] = asyncio.Queue()
 
     def notice(self, settings: Settings, rows: Sequence[Row]) -> None:
-        for at, delivery, task in sorted(self._news(rows)):
-            self._told.add(delivery)
-            self._outbox.put_nowait((settings, delivery, task, at))
+        news = sorted(_moments(rows))
+        current = {delivery for _, delivery, _ in news}
+        if self._delivered is None:
+            self._delivered = {delivery for at, delivery, _ in news if at <= self._since}
+            self._save()
+        if rows:
+            self._delivered &= current
+        for _, delivery, task in news:
+            if delivery not in self._delivered and delivery not in self._queued:
+                self._queued.add(delivery)
+                self._outbox.put_nowait(
+                    (settings, delivery, partial(_payload, TaskRecord(settings.state, task), delivery))
+                )
+
+    def paused(self, settings: Settings, reason: str) -> None:
+        delivery = f"paused@{time.time():.3f}"
+        payload = {"id": delivery, "event": "paused", "text": "covey: tasks are held back", "reason": reason}
+        self._outbox.put_nowait((settings, delivery, lambda: payload))
 
     async def deliver(self) -> None:
         """Runs until it is cancelled."""
         while True:
-            settings, delivery, task, at = await self._outbox.get()
+            settings, delivery, payload = await self._outbox.get()
             try:
                 if url := settings.service.webhook_url:
-                    payload = await in_thread(_payload, TaskRecord(settings.state, task), delivery)
-                    await _post(Outbound.of(settings), url.get_secret_value(), payload)
+                    await _post(Outbound.of(settings), url.get_secret_value(), await in_thread(payload))
             except _FAULTS as error:
                 # The error's own text would name the URL, which is a secret.
-                logger.warning("The webhook was not told of task {} ({})", task, type(error).__name__)
-            with suppress(OSError):  # At worst, a restart tells it again.
-                await in_thread(write_record, self._mark, {"told": at})
+                logger.warning("The webhook was not told of {} ({})", delivery, type(error).__name__)
+            if self._delivered is not None:
+                self._delivered.add(delivery)
+                self._queued.discard(delivery)
+                if self._outbox.empty() or url:
+                    await in_thread(self._save)
             self._outbox.task_done()
 
     async def flush(self, seconds: float) -> None:
         await asyncio.wait([asyncio.create_task(self._outbox.join())], timeout=seconds)
 
-    def _news(self, rows: Sequence[Row]) -> Iterator[tuple[float, str, str]]:
-        for row in rows:
-            moments = [row.ended] if row.ended and row.request.has_model else []
-            if row.request.kind == "team" and row.status in LIVE:
-                # A team works on while one member waits for approval.
-                moments = [approval.requested for approval in row.pending]
-            for at in moments:
-                if at > self._since and (delivery := f"{row.id}@{at}") not in self._told:
-                    yield at, delivery, row.id
+    def _save(self) -> None:
+        with suppress(OSError):  # At worst, a restart tells it again.
+            write_record(self._mark, {"told": time.time(), "deliveries": list(self._delivered or ())})
 
 
-def _payload(record: TaskRecord, delivery: str) -> dict[str, Any]:
+def _moments(rows: Sequence[Row]) -> Iterator[tuple[float, str, str]]:
+    for row in rows:
+        moments = [row.ended] if row.ended and row.request.has_model else []
+        if row.request.kind == "team" and row.status in LIVE:
+            # A team works on while one member waits for approval.
+            moments = [approval.requested for approval in row.pending]
+        yield from ((at, f"{row.id}@{at}", row.id) for at in moments)
+
+
+def _payload(record: TaskRecord, delivery: str) -> Json:
     state = record.fold()
     needs_person = state.status in {"blocked", "escalated", *LIVE}
     return {
@@ -83,7 +108,7 @@ def _payload(record: TaskRecord, delivery: str) -> dict[str, Any]:
     }
 
 
-async def _post(outbound: Outbound, url: str, payload: dict[str, Any]) -> None:
+async def _post(outbound: Outbound, url: str, payload: Json) -> None:
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(_FAULTS),
         stop=stop_after_attempt(_ATTEMPTS),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from runner.store.events.event import Event
 from runner.store.events.spending import AccountClosed, AccountOpened, SpendReserved, SpendSettled
@@ -63,12 +64,28 @@ class Account:
         return min(rooms, key=lambda room: room[0], default=None)
 
 
+class Accrual(NamedTuple):
+    """How the most that a streamed request can have cost grows, in dollars."""
+
+    at_once: float
+    per_second: float
+
+
 @dataclass(frozen=True)
 class OpenReservation:
     account: Account
     amount: int
     model: str | None
     day: str | None
+    made: float
+    accrual: Accrual | None
+
+    def most_by(self, now: float) -> int:
+        if self.accrual is None or now < self.made - 1:
+            return self.amount
+        return min(
+            self.amount, to_nano(self.accrual.at_once + self.accrual.per_second * max(0, now - self.made))
+        )
 
 
 class Accounts:
@@ -77,6 +94,7 @@ class Accounts:
     def __init__(self) -> None:
         self.by_name = {ROOT: Account(ROOT)}
         self.open: dict[str, OpenReservation] = {}
+        self.estimates: dict[str, int] = {}
 
     def apply(self, event: Event) -> None:
         match event:
@@ -88,10 +106,15 @@ class Accounts:
                 self._change(account, account.limit, account.set_aside, closed=True)
             case SpendReserved():
                 account, amount = self._account(event.account), to_nano(event.usd)
-                self.open[event.id] = OpenReservation(account, amount, event.model, event.day)
+                accrual = Accrual(*event.accrual) if event.accrual else None
+                self.open[event.id] = OpenReservation(
+                    account, amount, event.model, event.day, event.at, accrual
+                )
                 account.add_load(amount)
             case SpendSettled():
                 account, amount = self._account(event.account), to_nano(event.usd)
+                if event.estimated:
+                    self.estimates[event.id] = amount
                 reserved = self.open.pop(event.id, None)
                 account.add_load(amount - (reserved.amount if reserved else 0))
                 for above in account.chain():

@@ -2,12 +2,13 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from runner.base.errors import RefusedError, UsageError
-from runner.store.accounts import ROOT, Account, Accounts
+from runner.store.accounts import ROOT, Account, Accounts, Accrual
 from runner.store.events.event import Event
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.spending import (
@@ -33,6 +34,8 @@ class Reservation:
     day: str | None
     holds: ExitStack = field(repr=False)
     """Tells other processes that this one lives and will settle."""
+    cut_by_the_day: bool = False
+    """The daily limit made it smaller than was asked."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Shortfall:
     limit_usd: float
     worth_waiting: bool
     """Live requests hold reservations against that limit, so some of it may come back."""
+    is_daily: bool = False
 
 
 class Budget:
@@ -83,20 +87,20 @@ class Budget:
             )
 
     def close(self, account: str) -> None:
-        """Return what is unspent, and book in full what the account itself still has reserved."""
+        """Return what is unspent, and book what the account itself still has reserved."""
         with self._claim():
             known = self._accounts.by_name.get(account)
             for id, held in list(self._accounts.open.items()):
                 if held.account is known:
-                    self._book_in_full(id)
+                    self._book_unseen(id)
             if known and not known.closed:
                 self._append(AccountClosed(account=account))
 
     def book_open_reservations(self) -> None:
-        """Book each open reservation in full. After a crash nobody learns what its request cost."""
+        """Book each at the most that it can have cost. After a crash nobody learns what it did cost."""
         with self._claim():
             for id in list(self._accounts.open):
-                self._book_in_full(id)
+                self._book_unseen(id)
 
     def spent(self, account: str = ROOT) -> float:
         """What is settled in the account and below it."""
@@ -116,7 +120,12 @@ class Budget:
             return tightest.available if tightest else None
 
     def reserve(
-        self, account: str, most: float, least: float | None = None, model: str | None = None
+        self,
+        account: str,
+        most: float,
+        least: float | None = None,
+        model: str | None = None,
+        accrual: Accrual | None = None,
     ) -> Reservation | Shortfall:
         """Reserve as much of `most` as there is room for, provided that is at least `least`."""
         with self._claim():
@@ -134,8 +143,13 @@ class Budget:
                 if day:
                     holds.enter_context(hold(day.log, id))
                     day.log.append(DayReserved(id=id, task=self._task, usd=usd))
-                self._log.append(SpendReserved(id=id, account=account, usd=usd, model=model, day=date))
-                return Reservation(id, account, usd, model, date, holds.pop_all())
+                self._log.append(
+                    SpendReserved(
+                        id=id, account=account, usd=usd, model=model, day=date, accrual=accrual or ()
+                    )
+                )
+                by_day = bool(tightest and tightest.is_daily and usd < most)
+                return Reservation(id, account, usd, model, date, holds.pop_all(), by_day)
 
     def settle(
         self,
@@ -148,13 +162,22 @@ class Budget:
         with reservation.holds, self._claim():
             if reservation.id in self._accounts.open:
                 self._book(reservation.id, usd, tokens or {}, estimated)
-            elif (excess := to_nano(usd) - to_nano(reservation.usd)) > 0:
-                # Someone booked it in full meanwhile, and that was too little.
-                id = f"{reservation.id}+"
-                self._settled(id, reservation.account, to_usd(excess), reservation.model, {}, estimated)
-                if reservation.day and self.daily:
-                    with self.daily.claim(reservation.day) as day:
-                        day.book(id, self._task, excess)
+            elif usd > (
+                booked := to_usd(self._accounts.estimates.get(reservation.id, to_nano(reservation.usd)))
+            ):
+                # Someone booked it meanwhile, and that was too little.
+                self._amend(reservation, f"{reservation.id}+", usd - booked, estimated)
+
+    def correct(self, reservation: Reservation, difference: float) -> None:
+        """Change an estimate that is booked, now that more is known."""
+        with self._claim():
+            self._amend(reservation, f"{reservation.id}~", difference, estimated=True)
+
+    def _amend(self, reservation: Reservation, id: str, usd: float, estimated: bool) -> None:
+        self._settled(id, reservation.account, to_usd(to_nano(usd)), reservation.model, {}, estimated)
+        if reservation.day and self.daily:
+            with self.daily.claim(reservation.day) as day:
+                day.book(id, self._task, to_nano(usd))
 
     def _check_grant(self, parent: Account, usd: float | None, known: Account | None, keep: float) -> None:
         self._book_abandoned()
@@ -184,23 +207,25 @@ class Budget:
         if day and self.daily:
             usd = self.daily.usd
             left = to_usd(max(0, to_nano(usd) - day.used))
-            limits.append(Shortfall(left, f"the agent's {dollars(usd)} a day", usd, bool(day.open)))
+            limits.append(
+                Shortfall(left, f"the agent's {dollars(usd)} a day", usd, bool(day.open), is_daily=True)
+            )
         return min(limits, key=lambda limit: limit.available, default=None)
 
     def _book_abandoned(self) -> None:
         for id in list(self._accounts.open):
             if not is_held(self._log, id):
-                self._book_in_full(id)
+                self._book_unseen(id)
 
-    def _book_in_full(self, id: str) -> None:
-        self._book(id, to_usd(self._accounts.open[id].amount), {}, estimated=True)
+    def _book_unseen(self, id: str) -> None:
+        self._book(id, to_usd(self._accounts.open[id].most_by(time.time())), {}, estimated=True)
 
     def _book(self, id: str, usd: float, tokens: Mapping[str, int], estimated: bool) -> None:
         held = self._accounts.open[id]
         self._settled(id, held.account.name, usd, held.model, tokens, estimated)
         if held.day and self.daily:
             with self.daily.claim(held.day) as day:
-                if id in day.open:
+                if id not in day.settled:
                     day.book(id, self._task, to_nano(usd))
 
     def _settled(

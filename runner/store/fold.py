@@ -3,13 +3,21 @@
 from dataclasses import replace
 
 from runner.store.events import task as events
-from runner.store.events.decisions import Egress
-from runner.store.events.event import Event, data_of, declared_in
+from runner.store.events.decisions import Egress, ModelAnswers, ModelAwaited
+from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.spending import SpendSettled
-from runner.store.task_state import Approval, Outcome, RunState, TaskState
+from runner.store.task_state import LIVE, Approval, Outcome, RunState, TaskState
 
-_KINDS: tuple[type[Event], ...] = (SpendSettled, Egress, *declared_in(events))
+_KINDS: tuple[type[Event], ...] = (
+    SpendSettled,
+    Egress,
+    ModelAwaited,
+    ModelAnswers,
+    Unreadable,
+    *declared_in(events),
+)
+_CUT = "ends within a line"
 
 
 class TaskFold:
@@ -24,10 +32,15 @@ class TaskFold:
         """None until the task's first event is written."""
         for event in self._cursor.new():
             if self._state:
-                _apply(self._state, event)
+                try:
+                    _apply(self._state, event)
+                except (TypeError, AttributeError):
+                    _apply(self._state, Unreadable())
             elif isinstance(event, events.TaskCreated):
                 outcome = Outcome("queued" if event.queued else "running")
                 self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
+        if (task := self._state) and task.damage in (None, _CUT):
+            task.damage = _CUT if self._cursor.is_cut else None
         return self._state
 
 
@@ -35,19 +48,33 @@ def _apply(task: TaskState, event: Event) -> None:
     match event:
         case SpendSettled():
             task.cost_usd = round(task.cost_usd + event.usd, 9)
+            if event.estimated:
+                task.estimated_usd = round(task.estimated_usd + event.usd, 9)
             if spender := task.runs.get(event.account):
                 spender.cost_usd = round(spender.cost_usd + event.usd, 9)
         case Egress(allowed=False) if run := task.runs.get(event.run):
             run.refused_hosts[f"{event.host}:{event.port}"] += event.count
+        case ModelAwaited() | ModelAnswers() if run := task.runs.get(event.run):
+            run.awaits = event.reason if isinstance(event, ModelAwaited) else None
+        case Unreadable():
+            task.damage, task.resume_requested = "has a line that cannot be read", False
+        case events.TaskHeld():
+            task.held = event.reason
         case events.TaskStarted():
             task.outcome, task.started, task.ended = Outcome("running"), event.at, None
             task.starts += 1
             task.stop_requested = task.resume_requested = False
+            task.news, task.held, task.served = set(), None, event.wake is not None
+            task.comebacks *= event.wake == "comeback"
         case events.PolicyApplied():
             task.policy, task.policy_digest = event.policy, event.digest
             task.budget_usd, task.daily_usd = event.budget_usd, event.daily_usd
         case events.TaskEnded():
+            # What a driver has seen to its end is known again, whatever was torn before.
+            if task.status in LIVE and event.outcome.status != "lost":
+                task.damage = None
             task.outcome, task.ended = event.outcome, event.at
+            task.comebacks = task.comebacks + 1 if event.outcome.cause and task.served else 0
             for run in task.runs.values():
                 if run.ended is None:
                     run.status, run.ended, run.error = "lost", event.at, task.outcome.error
@@ -56,7 +83,8 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.ResumeRequested():
             task.resume_requested = True
         case events.QuestionAnswered():
-            task.answer, task.answered = event.answer, event.at
+            task.answer = event.answer
+            task.news.add("answer")
         case events.LimitsChanged():
             task.request = replace(task.request, budget_usd=event.budget_usd, max_turns=event.max_turns)
         case events.Notice():
@@ -75,12 +103,15 @@ def _apply(task: TaskState, event: Event) -> None:
             task.checks.append(event.check)
             task.current_checks[event.check.checkout] = event.check
         case events.ApprovalRequested():
-            task.approvals = {**task.approvals, event.id: Approval(**data_of(event), requested=event.at)}
+            asked = Approval(**data_of(event), requested=event.at, start=task.starts)
+            task.approvals = {**task.approvals, event.id: asked}
         case events.ApprovalDecided() if approval := task.approvals.get(event.id):
             approval.approved, approval.comment = event.approved, event.comment
             approval.decided_by, approval.decided_at = event.by, event.at
+            task.news.add(event.id)
         case events.ApprovalUsed() if approval := task.approvals.get(event.id):
             approval.used = True
+            task.news.discard(event.id)
 
 
 def _start_run(task: TaskState, event: events.RunStarted) -> None:

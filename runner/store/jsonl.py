@@ -32,8 +32,8 @@ def read(path: Path, offset: int = 0) -> Iterator[tuple[dict[str, Any] | None, i
     return ((parse(line), after) for line, after in lines(path, offset))
 
 
-def lines(path: Path, offset: int = 0) -> Iterator[tuple[bytes, int]]:
-    """Each finished line from `offset` on, with the offset after it."""
+def lines(path: Path, offset: int = 0, *, unfinished: bool = False) -> Iterator[tuple[bytes, int]]:
+    """Each finished line from `offset` on, with the offset after it. Also the last one, if `unfinished`."""
     try:
         file = path.open("rb")
     except FileNotFoundError:
@@ -42,6 +42,8 @@ def lines(path: Path, offset: int = 0) -> Iterator[tuple[bytes, int]]:
         file.seek(offset)
         for line in file:
             if not line.endswith(b"\n"):
+                if unfinished:
+                    yield line, offset
                 return
             offset += len(line)
             yield line, offset

@@ -6,15 +6,22 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from runner.base.errors import DamagedError
+from runner.base.state import StateDir
+from runner.store.events.event import Event, Unreadable
 from runner.store.events.log import EventCursor, EventLog
-from runner.store.events.spending import DayReserved, DaySettled
+from runner.store.events.spending import DayReserved, DaySettled, SpendReserved, SpendSettled
+from runner.store.events.task import TaskCreated
 
 # Sums are whole billionths of a dollar, so no rounding can carry one past a cap.
 NANO = 10**9
+
+_SETTLED_SO_FAR: dict[Path, int] = {}
 
 
 def to_nano(usd: float) -> int:
@@ -56,7 +63,9 @@ class Day:
         self.log = EventLog(directory / f"{date}.jsonl")
         self.spent = 0
         self.open: dict[str, int] = {}
-        self._cursor = EventCursor(self.log, DayReserved, DaySettled)
+        self.settled: set[str] = set()
+        self.is_damaged = False
+        self._cursor: EventCursor[Event] = EventCursor(self.log, DayReserved, DaySettled, Unreadable)
 
     @property
     def used(self) -> int:
@@ -64,11 +73,16 @@ class Day:
 
     def catch_up(self) -> None:
         for event in self._cursor.new():
-            if isinstance(event, DayReserved):
-                self.open[event.id] = to_nano(event.usd)
-            elif isinstance(event, DaySettled):
-                self.open.pop(event.id, None)
-                self.spent += to_nano(event.usd)
+            match event:
+                case DayReserved(id=str(id), usd=int(usd) | float(usd)):
+                    self.open[id] = to_nano(usd)
+                case DaySettled(id=str(id), usd=int(usd) | float(usd)):
+                    self.open.pop(id, None)
+                    self.settled.add(id)
+                    self.spent += to_nano(usd)
+                case _:
+                    self.is_damaged = True
+        self.is_damaged |= self._cursor.is_cut
 
     def book(self, reservation: str, task: str | None, nano: int) -> None:
         self.log.append(DaySettled(id=reservation, task=task, usd=to_usd(nano)))
@@ -83,12 +97,20 @@ class Day:
 class DailyLimit:
     """An agent's limit for each UTC day, shared by all its tasks and processes."""
 
-    def __init__(self, directory: Path, usd: float, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, directory: Path, usd: float, clock: Callable[[], float] = time.time, tasks: Path | None = None
+    ) -> None:
+        """From the logs in `tasks`, a ledger is made whole that has lost lines."""
         self.usd = usd
+        self._tasks = tasks
         self._directory = directory / "ledger"
         self._clock = clock
         self._lock = threading.Lock()
         self._day: Day | None = None
+
+    @classmethod
+    def of(cls, state: StateDir, agent: str, usd: float) -> "DailyLimit":
+        return cls(state.agent(agent), usd, tasks=state.tasks)
 
     def remaining(self) -> float:
         """Today's limit less what is spent. Live reservations may yet come back, so they are left in."""
@@ -101,9 +123,34 @@ class DailyLimit:
         """A day's ledger (today's by default), up to date and closed to other claims."""
         date = date or time.strftime("%Y-%m-%d", time.gmtime(self._clock()))
         with self._lock:
-            if self._day is None or self._day.date != date:
-                self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._day = Day(self._directory, date)
-            with self._day.log.claim():
-                self._day.catch_up()
-                yield self._day
+            day = self._day if self._day and self._day.date == date else Day(self._directory, date)
+            with day.log.claim():
+                day.catch_up()
+                # One that was cut between two lines looks whole, so each process recounts it once.
+                if self._tasks and len(day.settled) < _SETTLED_SO_FAR.get(day.log.path, math.inf):
+                    self._recount(day, self._tasks)
+                _SETTLED_SO_FAR[day.log.path] = len(day.settled)
+                self._day = day
+                yield day
+
+    def _recount(self, day: Day, tasks: Path) -> None:
+        midnight = datetime.fromisoformat(day.date).replace(tzinfo=UTC).timestamp()
+        for path in tasks.glob("*/events.jsonl"):
+            with suppress(FileNotFoundError, DamagedError):
+                if path.stat().st_mtime >= midnight:
+                    for spend in _spent_on(EventLog(path), self._directory.parent.name, day.date):
+                        if spend.id not in day.settled and spend.id not in day.open:
+                            day.book(spend.id, path.parent.name, to_nano(spend.usd))
+
+
+def _spent_on(log: EventLog, agent: str, date: str) -> Iterator[SpendSettled]:
+    created = next(EventCursor(log, TaskCreated).new(), None)
+    if not created or created.request.agent != agent:
+        return
+    reserved = set()
+    for event in log.read(SpendReserved, SpendSettled):
+        match event:
+            case SpendReserved() if event.day == date:
+                reserved.add(event.id)
+            case SpendSettled(usd=int() | float()) if event.id in reserved:
+                yield event

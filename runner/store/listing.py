@@ -9,6 +9,7 @@ from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.store.task_state import LIVE, Approval, Status, TaskRequest
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.transitions import Cause, Wake
 
 PAGE_SIZE = 50
 GROUPS = {"": "All", "active": "Active", "attention": "Needs you", "failed": "Not finished", "done": "Done"}
@@ -26,6 +27,13 @@ class Row:
     undecided: tuple[Approval, ...]
     log_size: int
     ready: bool
+    wake: Wake | None
+    cause: Cause | None
+    error: str | None
+    waits_for: str | None
+    held: str | None
+    daily_usd: float | None
+    damage: str | None
 
     @property
     def pending(self) -> list[Approval]:
@@ -84,9 +92,9 @@ class TaskIndex:
         older = rows[PAGE_SIZE - 1].id if len(rows) > PAGE_SIZE else None
         return Listing(rows[:PAGE_SIZE], older, len(ids), unreadable)
 
-    def rows(self) -> list[Row]:
-        """Every task that can be read, newest first."""
-        return list(self._each(iter(self._ids()), []))
+    def rows(self, unreadable: list[str] | None = None) -> list[Row]:
+        """Every task that can be read, newest first. What is wrong with the others is added to the list."""
+        return list(self._each(iter(self._ids()), [] if unreadable is None else unreadable))
 
     def awaiting_approval(self) -> list[Row]:
         return [row for row in self.rows() if row.pending]
@@ -107,6 +115,8 @@ class TaskIndex:
             except UsageError as error:
                 unreadable.append(str(error))
                 continue
+            if row and row.damage:
+                unreadable.append(f"{tasks}/{task}/events.jsonl is damaged: it {row.damage}.")
             if row:
                 yield row
 
@@ -117,11 +127,27 @@ class TaskIndex:
             return known
         record = TaskRecord(self._state, task)
         if not record.exists():
+            if record.damage():
+                record.fold()  # Raises, with the file's name.
             return None
         state = record.state()
-        undecided = () if state.status in {"stopped", "done"} else tuple(state.pending_approvals)
-        times = state.created, state.started, state.ended
         row = self._rows[task] = Row(
-            task, state.request, state.status, *times, state.cost_usd, undecided, log_size, state.ready
+            task,
+            state.request,
+            state.status,
+            state.created,
+            state.started,
+            state.ended,
+            state.cost_usd,
+            () if state.status in {"stopped", "done"} else tuple(state.pending_approvals),
+            log_size,
+            state.ready,
+            state.wake,
+            state.outcome.cause,
+            state.outcome.error,
+            state.waits_for,
+            state.held,
+            state.daily_usd,
+            state.damage,
         )
         return row

@@ -48,10 +48,10 @@ class RecordingCursor:
 
     def new(self) -> Iterator[Line]:
         for line, offset in jsonl.read(self._path, self.offset):
-            if line and line.get("covey_recording", 0) > FORMAT_VERSION:
+            if line and isinstance(version := line.get("covey_recording"), int) and version > FORMAT_VERSION:
                 raise UsageError(f"{self._path} is from a newer covey-runner. Upgrade to read it.")
             self.offset = offset
-            if line and "covey_recording" not in line:
+            if line and ("covey_run" in line or "covey_sub_agent" in line):
                 yield line
 
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from runner.base.errors import RefusedError, UsageError
 from runner.base.text import one_line
+from runner.config.provider import MODEL_PATTERN
 from runner.policy.load import shipped_names
 from runner.store.budget import MAX_USD
 from runner.store.events.task import LimitsChanged
 from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.tasks import TaskRecord
-
-MODEL_PATTERN = r"^[A-Za-z0-9][\w.:@/\[\]-]{0,199}$"
 
 
 def checked(request: TaskRequest) -> TaskRequest:

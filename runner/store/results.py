@@ -28,6 +28,10 @@ class TaskResult:
     """Each as `host:port`."""
     notices: tuple[str, ...] = ()
     """What the runner told the user on the way, such as a hook that failed."""
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that is a bound, for requests whose usage the provider never reported."""
+    waits_for: str | None = None
+    """What keeps it from getting on, such as an outage or a fault of the install."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +92,8 @@ def task_fields(state: TaskState) -> dict[str, Any]:
         "approvals": tuple(approval.id for approval in state.pending_approvals),
         "refused_hosts": tuple(sorted(state.refused_hosts)),
         "notices": tuple(state.notices),
+        "estimated_usd": state.estimated_usd,
+        "waits_for": state.waits_for,
     }
 
 

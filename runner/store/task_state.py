@@ -6,27 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-Status = Literal[
-    "queued",
-    "running",
-    "waiting",
-    "done",
-    "failed",
-    "blocked",
-    "escalated",
-    "turns_exhausted",
-    "budget_exhausted",
-    "timeout",
-    "stopped",
-    "refused",
-    "lost",
-]
+from runner.store.transitions import ASKING as ASKING
+from runner.store.transitions import LIVE as LIVE
+from runner.store.transitions import Cause, Move, Phase, Wake, allows, phase_of, wake_of
+from runner.store.transitions import Status as Status
+
 HostPath = Annotated[str, "host path"]
 """The path of a checkout. In an event, it is read as below the state directory as that lies now."""
 TaskKind = Literal["run", "code", "exec", "check", "team"]
 RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
 MAX_TASK_CHARACTERS = 1_000_000
-LIVE: frozenset[Status] = frozenset({"running", "waiting"})
 
 
 @dataclass(frozen=True)
@@ -65,6 +54,7 @@ class Outcome:
     error: str | None = None
     question: str | None = None
     correlation_key: str | None = None
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +130,8 @@ class RunState:
     """Its own requests, without those of its sub-runs."""
     changes: ChangeLists | None = None
     refused_hosts: Counter[str] = field(default_factory=Counter)
+    awaits: str | None = None
+    """The provider's trouble, while it waits for that to pass."""
 
     @property
     def section(self) -> Literal["outer", "sub", "setup"]:
@@ -172,6 +164,8 @@ class Approval:
     comment: str = ""
     used: bool = False
     """The call was made, or its caller was told of the denial."""
+    start: int = 0
+    """In which of the task's starts it was asked for."""
 
     @property
     def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
@@ -200,11 +194,21 @@ class TaskState:
     budget_usd: float | None = None
     daily_usd: float | None = None
     cost_usd: float = 0.0
+    estimated_usd: float = 0.0
+    """The part of the cost that is a bound, since the provider never reported it."""
     stop_requested: bool = False
     resume_requested: bool = False
     answer: str | None = None
     """A person's answer that the task has not been given yet."""
-    answered: float = 0
+    news: set[str] = field(default_factory=set)
+    """What people have decided or answered since it was last started, and it has not used."""
+    served: bool = False
+    """Whether the service was its last driver."""
+    comebacks: int = 0
+    held: str | None = None
+    """Why the service does not start it."""
+    damage: str | None = None
+    """What is wrong with its event log, so that this state may not be the true one."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
     notices: list[str] = field(default_factory=list)
@@ -247,22 +251,36 @@ class TaskState:
         return "The host has not checked this tree." if approval.action.endswith(":commit") else ""
 
     @property
-    def has_news(self) -> bool:
-        """Whether a person has decided or answered something since it was last started."""
-        decided = (one.decided_at or 0 for one in self.approvals.values() if not one.used)
-        return any(at >= (self.started or self.created) for at in (self.answered, *decided))
+    def phase(self) -> Phase:
+        # A person who was refused at once has nothing to lose by asking anew.
+        at_once = self.status == "refused" and not self.was_queued and self.starts <= 1
+        has_place = self.request.kind != "code" or bool(self.checkouts) or self.was_queued
+        return phase_of(self.status, can_go_on=self.request.has_model and has_place and not at_once)
+
+    @property
+    def wake(self) -> Wake | None:
+        asked, has_news = self.resume_requested, bool(self.news)
+        return wake_of(self.phase, asked=asked, has_news=has_news, comebacks=self.comebacks)
+
+    def allows(self, move: Move) -> bool:
+        return allows(self.phase, move, self.wake)
 
     @property
     def ready(self) -> bool:
-        """Whether `covey serve` should start it."""
-        woken = self.status in {"blocked", "escalated"} and self.has_news
-        return self.status == "queued" or woken or (self.resumable and self.resume_requested)
+        """Whether `covey serve` should start it. A damaged log may hide that it has run."""
+        return self.wake == "asked" or (self.wake is not None and not self.damage)
 
     @property
     def resumable(self) -> bool:
-        if self.request.kind == "code" and not self.checkouts:
-            return False
-        if self.status == "refused":
-            # The cause may pass. Only a person who was refused at once has nothing to lose by asking anew.
-            return self.was_queued or self.starts > 1
-        return self.request.has_model and self.status not in {*LIVE, "queued", "done"}
+        return self.allows("resume")
+
+    @property
+    def waits_for(self) -> str | None:
+        """What keeps it from getting on, other than a person or a free place."""
+        if self.phase == "live":
+            return next((run.awaits for run in self.runs.values() if run.awaits and not run.ended), None)
+        if self.wake and not self.ready:
+            return f"Its event log is damaged. Read `covey show {self.id}`, and resume or stop it by hand."
+        if self.wake == "comeback":
+            return self.held or self.outcome.error
+        return self.held if self.wake else None

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from runner.base.credentials import scrubbed
-from runner.base.errors import NO_ROOM, NotFoundError, RefusedError, UsageError
+from runner.base.errors import NO_ROOM, DamagedError, NotFoundError, RefusedError, UsageError
 from runner.base.locks import flocked
 from runner.base.state import StateDir
 from runner.base.text import iso_time, one_line, printable
@@ -24,16 +24,18 @@ from runner.store.events.task import (
     StopRequested,
     TaskCreated,
     TaskEnded,
+    TaskHeld,
     TaskStarted,
 )
 from runner.store.fold import TaskFold
-from runner.store.task_state import LIVE, Outcome, TaskRequest, TaskState
+from runner.store.task_state import ASKING, LIVE, MAX_TASK_CHARACTERS, Outcome, TaskRequest, TaskState
 
 _TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 _LOST = Outcome(
     "lost",
     error="The runner died, or could not write to its disk, while this task ran. Its checkouts are kept.",
 )
+_BEGIN_SECONDS = 10
 _RESERVE_BYTES = 256 << 10
 _MAX_TRACEBACK_BYTES = 1 << 20
 
@@ -77,6 +79,10 @@ class TaskRecord:
         """The state as logged. Later calls update the same object."""
         with self._folding:
             task = self._fold.state()
+        if task is None and self.dir.is_dir():
+            raise DamagedError(
+                self.log.path, "is damaged: it does not say what the task is. Restore the file."
+            )
         if task is None:
             raise NotFoundError(f"There is no task {self.id}. `covey ls` lists the tasks.")
         return task
@@ -95,7 +101,22 @@ class TaskRecord:
                 raise
             # `covey gc` has to work on a full disk. A later command records it.
             return replace(self.fold(), outcome=_LOST, ended=time.time())
-        return self.fold()
+        task = self.fold()
+        if task.status == "queued" and self.recording_path.exists() and not self.fold().starts:
+            return replace(task, damage="is cut short: it lacks the runs that the recording has")
+        return task
+
+    def damage(self) -> str | None:
+        """What is wrong with its event log, if anything. One that is only being begun is not damaged."""
+        try:
+            if self.exists():
+                return self.state().damage
+            is_new = not self.log.path.exists() and time.time() - self.dir.stat().st_mtime < _BEGIN_SECONDS
+        except DamagedError as error:
+            return error.fault.partition(". ")[0]
+        except FileNotFoundError:
+            return None
+        return None if is_new or self.exists() else "does not say what the task is"
 
     def _end_if_lost(self) -> None:
         if self.fold().status in LIVE:
@@ -121,13 +142,11 @@ class TaskRecord:
     def budget(self) -> Budget:
         """The task's budget, under the daily limit that held when it was last started."""
         task = self.fold()
-        ledger = self._state_dir.agent(task.request.agent)
-        return Budget(
-            self.log, self.id, None if task.daily_usd is None else DailyLimit(ledger, task.daily_usd)
-        )
+        usd, agent = task.daily_usd, task.request.agent
+        return Budget(self.log, self.id, None if usd is None else DailyLimit.of(self._state_dir, agent, usd))
 
     @contextmanager
-    def started(self, accept: Callable[[TaskState], None]) -> Iterator[None]:
+    def started(self, accept: Callable[[TaskState], None], *, served: bool = False) -> Iterator[None]:
         """Become the task's only driver. `accept` sees its state first, and raises to decline."""
         self._end_if_lost()
         with ExitStack() as stack:
@@ -138,21 +157,31 @@ class TaskRecord:
                     )
                 accept(self.fold())
                 stack.enter_context(self.owned())
-                self.log.append(TaskStarted())
+                self.log.append(TaskStarted(wake=self.fold().wake if served else None))
             yield
 
     def end(self, outcome: Outcome) -> None:
         """Record the ending, as the holder of `owner.lock`. Open reservations count as spent."""
         self._reserve.unlink(missing_ok=True)
         self.budget().book_open_reservations()
-        self.log.append(TaskEnded(outcome=outcome))
+        with self.log.claim():
+            # A stop that came too late for its runs still holds: nothing wakes the task afterwards.
+            if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
+                outcome = replace(outcome, status="stopped", cause=None)
+            self.log.append(TaskEnded(outcome=outcome))
+
+    def hold(self, reason: str | None) -> None:
+        """Record why the service does not start it, or that nothing stands in the way any more."""
+        with self.log.claim():
+            if self.fold().ready and self.fold().held != reason:
+                self.log.append(TaskHeld(reason=reason))
 
     def request_stop(self, by: str) -> None:
         """Ask its driver to stop. A task that is queued or waits for a person ends at once."""
         self._end_if_lost()
         with self.log.claim():
             status = self.fold().status
-            if status not in {*LIVE, "blocked", "escalated"} and not self.fold().ready:
+            if not self.fold().allows("stop"):
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
@@ -164,12 +193,16 @@ class TaskRecord:
         """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
         if answer is not None and not answer.strip():
             raise UsageError("The answer is empty. Say what the task should do.")
+        if answer and len(answer) > MAX_TASK_CHARACTERS:
+            raise UsageError(f"The answer is longer than {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
         self._end_if_lost()
         with self.log.claim():
             if not self.fold().resumable:
                 raise RefusedError(f"Task {self.id} is {self.fold().status} and cannot be resumed.")
             if answer:
                 self.log.append(QuestionAnswered(answer=answer, by=by))
+            if not self.fold().wake:
+                require_decided(self.fold())
             self.log.append(ResumeRequested(by=by))
 
     @contextmanager
@@ -177,6 +210,15 @@ class TaskRecord:
         """Hold `owner.lock`. Only a running task holds it for long."""
         with flocked(self.dir / "owner.lock", wait=wait):
             yield
+
+
+def require_decided(task: TaskState) -> None:
+    """A task that waits for approval would only be blocked again."""
+    if task.status == "blocked" and task.pending_approvals:
+        name = task.pending_approvals[0].id
+        raise RefusedError(
+            f"Task {task.id} waits for approval. Run `covey approve {name}` or `covey deny {name}` first."
+        )
 
 
 class TaskStore:
@@ -191,12 +233,18 @@ class TaskStore:
             return []
         return sorted(filter(_TASK_ID.fullmatch, names), reverse=True)
 
-    def states(self) -> Iterator[TaskState]:
-        """Newest first, each read only when it is asked for."""
+    def states(self, on_damage: Callable[[TaskRecord, str], None] = lambda *_: None) -> Iterator[TaskState]:
+        """Newest first, each read only when it is asked for. One that cannot be read at all is left out."""
         for task in self.ids():
             record = TaskRecord(self._state, task)
-            if record.exists():
-                yield record.state()
+            try:
+                state = record.state()
+            except (DamagedError, NotFoundError):
+                state = None
+            if fault := state.damage if state else record.damage():
+                on_damage(record, fault)
+            if state:
+                yield state
 
     def open(self, name: str) -> TaskRecord:
         """The task with this id, or the only one whose id begins or ends so."""
@@ -208,8 +256,9 @@ class TaskStore:
             raise UsageError(
                 f"{len(matches)} tasks match {name}. Give more of the id; `covey ls` lists them."
             )
-        if not matches or not (record := TaskRecord(self._state, matches[0])).exists():
+        if not matches:
             raise NotFoundError(f"There is no task {one_line(name, 60)!r}. `covey ls` lists the tasks.")
+        (record := TaskRecord(self._state, matches[0])).fold()
         return record
 
     def enqueue(self, request: TaskRequest) -> TaskRecord:

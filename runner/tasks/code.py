@@ -46,7 +46,7 @@ class Code:
                     )
                 case None:
                     reply = await plan.perform()
-                    return Outcome(reply["status"], reply["result"], reply["error"])
+                    return Outcome(reply["status"], reply["result"], reply["error"], cause=reply["cause"])
 
 
 def _start(checkout: Checkout, folder: str, notify: Callable[[str], None]) -> str:

@@ -1,13 +1,16 @@
 """What in the state directory is old enough to go."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from runner.base.errors import RefusedError
+from runner.base.locks import flocked
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
 from runner.checkout.core.lock import Reap
@@ -16,12 +19,16 @@ from runner.config.settings import Retention
 from runner.environments.snapshots import all_snapshots
 from runner.store.task_state import LIVE, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.tasks.damage import of_checkouts
 from runner.wall.spec import sandbox_user
+
+_COMMAND_SECONDS = 3600
+"""No `doctor` or `prove` takes longer."""
 
 
 @dataclass(frozen=True)
 class Garbage:
-    kind: Literal["checkouts", "record", "cache", "snapshot", "mirror", "demo"]
+    kind: Literal["checkouts", "record", "cache", "snapshot", "mirror", "demo", "leftover"]
     path: Path
     remove: Callable[[], object]
 
@@ -35,8 +42,10 @@ class Collector:
     """Whether a task that could be resumed ages like any other."""
 
     def find(self) -> list[Garbage]:
-        tasks = list(TaskStore(self.state).states())
-        found = [*self._workspaces(tasks)]
+        in_doubt: set[str] = set()
+        tasks = list(TaskStore(self.state).states(lambda record, _: in_doubt.add(record.id)))
+        found = [*self._workspaces(tasks, in_doubt)]
+        found += self._leftovers(tasks, {garbage.path for garbage in found})
         going = {garbage.path for garbage in found}
         with_work = {_task_of(root) for root in self.state.work.glob("*") if root not in going}
         for task in tasks:
@@ -58,9 +67,9 @@ class Collector:
         return found + [Garbage("mirror", path, partial(remove_mirror, self.state, path)) for path in mirrors]
 
     def keeps(self, task: TaskState) -> bool:
-        return task.status in {*LIVE, "queued"} or (task.resumable and not self.abandon)
+        return task.phase in {"live", "queued"} or bool(task.damage) or (task.resumable and not self.abandon)
 
-    def _workspaces(self, tasks: list[TaskState]) -> Iterator[Garbage]:
+    def _workspaces(self, tasks: list[TaskState], in_doubt: set[str]) -> Iterator[Garbage]:
         """A workspace is used by its owner, and by each task that went on in one of its checkouts."""
         users: dict[str, list[TaskState]] = {}
         for task in tasks:
@@ -68,9 +77,49 @@ class Collector:
                 users.setdefault(owner, []).append(task)
         for root in sorted(self.state.work.glob("*")):
             its = users.get(_task_of(root), [])
+            if _task_of(root) in in_doubt or any(of_checkouts(self.state, root.name)):
+                continue
             last_used = max((task.ended or 0 for task in its), default=root.stat().st_mtime)
             if not any(map(self.keeps, its)) and _is_old(last_used, self.retention.checkouts):
                 yield Garbage("checkouts", root, partial(self._remove_workspace, root.name, its))
+
+    def _leftovers(self, tasks: list[TaskState], going: set[Path]) -> Iterator[Garbage]:
+        """What a killed runner had made for one operation, and an ended task's scratch directories."""
+        busy = {
+            owner
+            for task in tasks
+            if task.phase == "live"
+            for owner in (task.id, *(_task_of(Path(path).parent.parent) for path in task.checkouts))
+        }
+        over = {task.id for task in tasks if not self.keeps(task)}
+        for root in sorted(self.state.work.glob("*")):
+            if root in going or _task_of(root) in busy:
+                continue
+            paths = (
+                [root]
+                if ".copy-" in root.name
+                else [*root.glob("draft"), *root.glob("checkouts/*/scratch-*")]
+            )
+            if _task_of(root) in over and os.path.lexists(scratch := root / "home" / "scratch"):
+                paths.append(scratch)
+            yield from (
+                Garbage("leftover", path, partial(self._remove_leftover, root, path)) for path in paths
+            )
+        for path in (*self.state.root.glob("doctor-*"), *self.state.root.glob("prove-*")):
+            if _is_old(path.stat().st_mtime, _COMMAND_SECONDS):
+                yield Garbage("leftover", path, partial(remove_tree, path))
+
+    def _remove_leftover(self, root: Path, path: Path) -> None:
+        with ExitStack() as stack:
+            owner = self.state.work / root.name.partition(".copy-")[0]
+            try:
+                for lock in (*owner.glob("lock"), *owner.glob("locks/*")):
+                    stack.enter_context(flocked(lock, wait=False))
+            except BlockingIOError:
+                raise RefusedError("Its checkout is in use again.") from None
+            if path.name == "scratch":
+                self._check_unchanged(TaskRecord(self.state, _task_of(root)))
+            remove_tree(path)
 
     def _remove_workspace(self, owner: str, users: list[TaskState]) -> None:
         for task in users:

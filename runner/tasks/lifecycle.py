@@ -8,19 +8,18 @@ from dataclasses import dataclass, field
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import scrubbed
 from runner.base.disk import require_free_disk
-from runner.base.errors import CoveyError, RefusedError, reason
+from runner.base.errors import CoveyError, RefusedError, SandboxError, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import entered, in_thread
 from runner.config.settings import Agent, Settings
 from runner.policy.resolve import task_policy
 from runner.policy.tables import Policy
-from runner.providers.credential import require_credential
 from runner.runs.context import TaskContext
 from runner.store.events.task import PolicyApplied, QuestionAnswered
 from runner.store.recording import Recording
 from runner.store.request import checked
 from runner.store.task_state import Outcome, TaskRequest, TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskRecord, TaskStore, require_decided
 from runner.wall.backend import Backend
 
 Work = Callable[[TaskContext, TaskState | None, Stop], Awaitable[Outcome]]
@@ -43,13 +42,15 @@ class Driver:
     backend: Backend
     stop: Stop = field(default_factory=Stop)
     observer: Observer = field(default_factory=Observer)
+    served: bool = False
+    """Whether it is the service's, which comes back to what an outage has ended."""
 
     async def start(self, request: TaskRequest, work: Work) -> TaskState:
         """Wrong usage that can be known beforehand raises, and leaves no task behind."""
         request = checked(request)
         store = TaskStore(self.settings.state)
         try:
-            agent, policy = await in_thread(self._preflight, request)
+            agent, policy = await in_thread(self.preflight, request)
         except RefusedError as error:
             with store.begin(request) as record:
                 record.end(Outcome("refused", error=str(error)))
@@ -61,7 +62,7 @@ class Driver:
         self, record: TaskRecord, work: Work, answer: tuple[str, str] | None = None, *, if_ready: bool = False
     ) -> TaskState:
         """Go on with a task that has ended, or start a queued one. `answer` is a text and who gave it."""
-        agent, policy = await in_thread(lambda: self._preflight(record.fold().request))
+        agent, policy = await in_thread(lambda: self.preflight(record.fold().request))
         before = None
 
         def accept(state: TaskState) -> None:
@@ -73,10 +74,11 @@ class Driver:
             _check_resumable(record.fold())
             before = copy.deepcopy(state) if state.starts else None
 
-        async with entered(record.started(accept)):
+        async with entered(record.started(accept, served=self.served)):
             return await self._drive(record, agent, policy, work, before)
 
-    def _preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
+    def preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
+        """Raises where such a task could not start now. It blocks."""
         settings = self.settings
         # These are a person's own, so they need no agent to be configured.
         personal = request.kind in {"code", "exec", "check"} and request.agent not in settings.agents
@@ -84,7 +86,9 @@ class Driver:
         policy = task_policy(settings, agent, request.policy)
         require_free_disk(settings.state.root, settings.min_free_disk)
         if request.has_model:
-            require_credential(settings)
+            from runner.providers.choice import provider_of
+
+            provider_of(settings)
             self.backend.image(settings.image)
         return agent, policy
 
@@ -105,7 +109,9 @@ class Driver:
         except RefusedError as error:
             outcome = Outcome("refused", error=str(error))
         except Exception as error:
-            outcome = Outcome("failed", error=reason(error))
+            outcome = Outcome(
+                "failed", error=reason(error), cause="install" if isinstance(error, SandboxError) else None
+            )
             if not isinstance(error, CoveyError):
                 secrets = self.settings.secrets()
                 outcome = Outcome("failed", error=scrubbed(reason(error), secrets))
@@ -142,10 +148,7 @@ async def _watch_for_stop(record: TaskRecord, stop: Stop) -> None:
 
 
 def _check_resumable(state: TaskState) -> None:
-    if state.status != "queued" and not state.resumable:
+    if not state.allows("start"):
         raise RefusedError(f"Task {state.id} is {state.status} and cannot be resumed. Start a new one.")
-    if state.status == "blocked" and state.pending_approvals and not state.has_news:
-        name = state.pending_approvals[0].id
-        raise RefusedError(
-            f"Task {state.id} waits for approval. Run `covey approve {name}` or `covey deny {name}` first."
-        )
+    if not state.wake:
+        require_decided(state)

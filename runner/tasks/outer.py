@@ -111,14 +111,14 @@ async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
 def outcome_of(result: RunResult, record: TaskRecord, member: str | None = None) -> Outcome:
     """An approval that is still open blocks the task, whatever the model said."""
     state = record.fold()
-    outcome = Outcome(result.status, result.result, result.error)
+    outcome = Outcome(result.status, result.result, result.error, cause=result.cause)
     if result.status == "done":
         outcome = read_status(result.result)
     elif result.status == "turns_exhausted":
         outcome = replace(outcome, result=hand_over(record, member, result.result))
     if result.status in {"done", "turns_exhausted"}:
         for approval in state.approvals.values():
-            is_new = approval.requested >= (state.started or 0) and not approval.used
+            is_new = approval.start == state.starts and not approval.used
             if approval.member == member and (is_new or approval.status == "pending"):
                 return replace(
                     outcome, status="blocked", error=None, correlation_key=f"approval:{approval.id}"

@@ -3,11 +3,13 @@
 import asyncio
 import time
 from itertools import count
+from typing import get_args
 
 from runner.base.errors import RefusedError
 from runner.base.threads import in_thread
+from runner.config.provider import Tier
 from runner.policy.globs import matches
-from runner.providers.prices import Tariff, load_prices, tariff_of, undated
+from runner.providers.prices import Tariff, load_prices, spellings, tariff_of
 from runner.runs.context import TaskContext
 from runner.store.events.team import MemberHired, MemberStopRequested
 from runner.store.ledger import dollars
@@ -19,7 +21,7 @@ from runner.teams.limits import MAX_DIFF, MAX_SUCCESSORS, MAX_TRANSCRIPT
 from runner.teams.params import BEYOND_CAPABILITY, Hire, Reassign
 from runner.teams.roster import RUNNER, SUPERVISOR, USER, Member
 
-TIERS = ("haiku", "sonnet", "opus", "fable")
+TIERS = get_args(Tier)
 
 _ALIASES = {*TIERS, "opusplan", "best", "default"}
 _POLL_SECONDS = 0.05
@@ -153,7 +155,10 @@ class Hiring:
             raise RefusedError(f"This task has had its {MAX_SUCCESSORS} successors. Use team:escalate.")
 
     async def _prices(self) -> dict[str, Tariff]:
-        return await in_thread(load_prices, self._task.settings.prices, self._task.policy.models.prices)
+        settings = self._task.settings
+        return await in_thread(
+            load_prices, settings.prices, self._task.policy.models.prices, settings.provider
+        )
 
     async def _check_model(self, model: str) -> None:
         """A hire that dies at its first request uses up a place. Only Claude Code can resolve an alias."""
@@ -161,7 +166,7 @@ class Hiring:
         if id.lower() in _ALIASES:
             return
         prices = await self._prices()
-        if not (matches(allow, id) or matches(allow, undated(id))):
+        if not any(matches(allow, spelling) for spelling in spellings(id)):
             fault = f"The policy does not allow the model {model}."
         elif tariff_of(prices, id) is None:
             fault = f"The model {model} has no price."
@@ -174,8 +179,10 @@ class Hiring:
         """The first listed model of the next tier that the policy allows."""
         models, current = self._task.policy.models, member.seen_model or member.model or ""
         known = await self._prices()
-        above = next((TIERS[index + 1 :] for index, tier in enumerate(TIERS) if tier in current), ())
-        better = (id for tier in above for id in known if tier in id and matches(models.allow, id))
+        aliases = self._task.settings.provider.aliases
+        ids = [[aliases[tier]] if tier in aliases else [id for id in known if tier in id] for tier in TIERS]
+        own = next((at for at, tier in enumerate(TIERS) if tier in current or current in ids[at]), len(TIERS))
+        better = (id for tier in ids[own + 1 :] for id in tier if matches(models.allow, id))
         if (model := next(better, None)) is None:
             raise RefusedError(
                 f"The policy allows no tier above {current or 'its model'}. Split the task, or escalate."

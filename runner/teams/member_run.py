@@ -53,7 +53,7 @@ class MemberRun:
         self._grants_returned = member.grants_returned
 
     async def work(self, actions: Sequence[Action]) -> Outcome | None:
-        """Returns an outcome where the executive cannot go on."""
+        """Returns an outcome where the executive or the whole team cannot go on."""
         member = self._member
         prompt = self._prompt(remembers=await self._note_what_was_read())
         briefing = prompts.briefing(self._roster, member, self._task.policy.team)
@@ -143,6 +143,10 @@ class MemberRun:
             self._pause("queued")
         elif member.claim and not member.news_since_claim:
             return journal.finish(member, replace(member.claim, note=f"After this report: {result.error}"))
+        elif result.cause:
+            # It would meet every other member too. The whole team rests, and nobody loses a grant.
+            self._pause("queued")
+            return Outcome(result.status, error=result.error, cause=result.cause)
         elif result.status == "turns_exhausted" and member.approvals:
             self._pause("waiting")
         elif result.status == "budget_exhausted" and member.grants_returned > self._grants_returned:

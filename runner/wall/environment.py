@@ -31,6 +31,11 @@ _WRITTEN_TO = re.compile(
     r"(?i)TMPDIR|CARGO_HOME|GO(PATH|CACHE|MODCACHE)|GRADLE_USER_HOME|MAVEN_CONFIG|XDG_CACHE_HOME"
     r"|(PIP|UV)_CACHE_DIR|npm_config_(cache|prefix)"
 )
+# Cargo asks a private registry for nothing unless it has a token. The proxy puts the real one in its place.
+_CARGO_PLACEHOLDER = {
+    "CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS": "covey",
+    "CARGO_CREDENTIAL_ALIAS_COVEY": "cargo:token-from-stdout echo added-by-the-host",
+}
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -48,6 +53,7 @@ def build_environment(
     claude_env: Mapping[str, str],
     *,
     own_ca: bool = False,
+    lends: bool = False,
     image_env: Mapping[str, str] | None = None,
     path: Sequence[str] = (),
 ) -> dict[str, str]:
@@ -60,6 +66,8 @@ def build_environment(
         defaults |= {"PATH": SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
     if own_ca:
         defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
+    if lends:
+        defaults |= _CARGO_PLACEHOLDER
     env = {name: value for name, value in {**defaults, **stated, **claude_env}.items() if name not in _NEVER}
     # `path` comes first, unless a stated PATH says where the rest goes.
     usual = ":".join([*path, defaults["PATH"]])
@@ -100,10 +108,16 @@ def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
     }
 
 
-def ca_bundle(ca_file: Path) -> bytes:
-    """The public roots and the operator's certificates: most tools take one file in place of their own."""
+def ca_bundle(ca_file: Path | None, authority: bytes = b"") -> bytes:
+    """The public roots, the operator's and the run's: most tools take one file in place of their own."""
     import certifi
 
+    return b"\n".join(
+        [Path(certifi.where()).read_bytes(), *(_certificates(ca_file) if ca_file else ()), authority]
+    )
+
+
+def _certificates(ca_file: Path) -> list[bytes]:
     try:
         own = ca_file.read_bytes()
     except OSError as error:
@@ -116,4 +130,4 @@ def ca_bundle(ca_file: Path) -> bytes:
         raise UsageError(
             f"ca_file {ca_file} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."
         )
-    return b"\n".join([Path(certifi.where()).read_bytes(), *certificates, b""])
+    return certificates

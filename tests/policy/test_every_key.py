@@ -26,6 +26,8 @@ def egress(section):
         f"{section}.egress.ports": (rule("ports = [1]"), rule("ports = [1, 2]")),
         f"{section}.egress.private": (rule("private = false"), rule("private = true")),
         f"{section}.egress.to": (rule('to = "10.0.0.1:1"'), rule('to = "10.0.0.2:1"')),
+        f"{section}.egress.credential": (rule("ports = [1]"), rule('ports = [1], credential = "c"')),
+        f"{section}.egress.methods": (rule('credential = "c"'), rule('credential = "c", methods = ["PUT"]')),
         f"{section}.egress.forward": (rule("ports = [5432]"), rule("ports = [5432], forward = 5432")),
     }
 
@@ -61,6 +63,7 @@ TIGHT_AND_LOOSE = {
     **scalar("budget.usd", 1, 2),
     **scalar("models.allow", '["a"]', '["a", "b"]'),
     **scalar("models.provider_tools", "[]", '["mcp"]'),
+    **scalar("models.outage_wait", 60, 120),
     **price("input"),
     **price("output"),
     **price("cache_write_5m"),

@@ -3,8 +3,9 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
+from types import UnionType
 
 from runner.base.errors import RefusedError
 from runner.base.removal import remove_tree
@@ -19,7 +20,13 @@ BASELINE_REF = "refs/covey-baseline"
 FORCE_ADDED = "covey-force-added"
 """In the sub-run's .git: the ignored files that its index holds, each ended by NUL."""
 
-_RECORD = "checkout.json"
+RECORD = "checkout.json"
+_STORED: dict[str, type | UnionType] = {
+    **dict.fromkeys(("project", "upstream"), str | None),
+    **dict.fromkeys(("url", "ref", "baseline", "generation"), str),
+    **dict.fromkeys(("published", "from_head"), bool),
+    **dict.fromkeys(("mirrors", "user"), list),
+}
 
 
 @dataclass(frozen=True)
@@ -112,10 +119,7 @@ class Checkout:
             ) from error
 
     def save(self, store: Path) -> None:
-        placed = ("state", "owner", "name")
-        write_record(
-            store / _RECORD, {f.name: getattr(self, f.name) for f in fields(self) if f.name not in placed}
-        )
+        write_record(store / RECORD, {key: getattr(self, key) for key in _STORED})
 
 
 def pin_ref(generation: str) -> str:
@@ -123,11 +127,11 @@ def pin_ref(generation: str) -> str:
 
 
 def load_checkout(state: StateDir, owner: str, name: str) -> Checkout | None:
-    record = read_record(state.work / owner / "checkouts" / name / _RECORD)
+    record = read_record(state.work / owner / "checkouts" / name / RECORD, **_STORED)
     if record is None:
         return None
     record |= {"mirrors": tuple(record["mirrors"]), "user": tuple(record["user"])}
-    return Checkout(state, owner, name, **record)
+    return Checkout(state, owner, name, **{key: record[key] for key in _STORED})
 
 
 def load_checkouts(state: StateDir, owner: str) -> list[Checkout]:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 
 from runner.base.errors import UsageError
@@ -134,7 +134,10 @@ def _save(store: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(store: Path) -> Manifest:
-    record = read_record(store / MANIFEST)
+    record = read_record(
+        store / MANIFEST,
+        **{field.name: dict | list | str | int for field in fields(Manifest) if field.default is MISSING},
+    )
     if record is None:
         raise UsageError(f"The checkout {store.name} has been removed. Check the project out again.")
     return Manifest(**record)

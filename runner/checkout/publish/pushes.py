@@ -20,7 +20,7 @@ class Push:
 
 def pushes_of(checkout: Checkout) -> list[Push]:
     """What the runner has pushed from this checkout, oldest first."""
-    record = read_record(checkout.store / "pushes.json")
+    record = read_record(checkout.store / "pushes.json", pushes=list)
     return [Push(**push) for push in record["pushes"]] if record else []
 
 
@@ -45,7 +45,7 @@ class BranchRecord:
         return self.state.root / "branches" / f"{name}.json"
 
     def commits(self) -> list[str]:
-        record = read_record(self.path)
+        record = read_record(self.path, commits=list)
         return record["commits"] if record else []
 
     def add(self, commit: str) -> None:

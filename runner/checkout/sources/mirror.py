@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.base.errors import TargetError, UsageError
+from runner.base.errors import DamagedError, TargetError, UsageError
 from runner.base.locks import flocked, flocked_unless_stopped
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
@@ -81,7 +81,10 @@ def unpin(checkout: Checkout) -> None:
 
 
 def unused_mirrors(state: StateDir) -> list[Path]:
-    checkouts = (checkout for owner in state.work.glob("*") for checkout in load_checkouts(state, owner.name))
+    try:
+        checkouts = [one for owner in state.work.glob("*") for one in load_checkouts(state, owner.name)]
+    except DamagedError:
+        return []  # That checkout may need any of them.
     used = {name for checkout in checkouts for name in checkout.mirrors}
     return sorted(path for path in state.mirrors.glob("*.git") if path.name not in used)
 

@@ -13,6 +13,9 @@ from runner.config.settings import Service
 
 SESSION_SECONDS = 30 * 86400
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+_FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
+MAY_KNOW = web.RequestKey("may_know", bool)
+"""Whether the caller has signed in, or is on this host."""
 _READING = frozenset({"GET", "HEAD"})
 
 
@@ -80,6 +83,12 @@ class Access:
         return (
             hmac.compare_digest(_bytes(cookie), _bytes(self._session(expires))) and int(expires) > time.time()
         )
+
+
+def is_local(request: web.Request) -> bool:
+    """On this host, and not passed on by a reverse proxy there."""
+    direct = not any(name in request.headers for name in _FORWARDED)
+    return direct and request.remote in _LOOPBACK and _host_name(request.headers.get("Host", "")) in _LOOPBACK
 
 
 def _cookie_name(request: web.Request) -> str:

@@ -7,9 +7,12 @@ from runner.app import App
 from runner.base.errors import CoveyError, NotFoundError, RefusedError, UsageError
 from runner.config.settings import Service
 from runner.service.web import responses, signin
-from runner.service.web.access import Access
+from runner.service.web.access import MAY_KNOW, Access, is_local
 from runner.service.web.pages import Pages
+from runner.store.task_state import MAX_TASK_CHARACTERS
 
+# JSON and forms can spend twelve bytes on a character.
+_MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
 _OPEN = frozenset({"/healthz", "/signin", "/static/style.css", "/static/icon.svg"})
 _HEADERS = {
     "Content-Security-Policy": (
@@ -35,11 +38,13 @@ def create_site(app: App, service: Service, token: str) -> web.Application:
         access.check_addressing(request)
         if request.method == "GET" and "token" in request.query and not responses.for_programs(request):
             return signin.follow_link(access, request)
+        if request.path == "/healthz":
+            request[MAY_KNOW] = is_local(request) or access.admits(request)
         if request.path in _OPEN or access.admits(request):
             return await handler(request)
         return signin.ask_for_token(request)
 
-    site = web.Application(middlewares=[_clean_errors, guard])
+    site = web.Application(middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY)
     site.on_response_prepare.append(_add_headers)
     site.add_routes([*signin.routes(access), *responses.static_routes(), *Pages(app).routes()])
     return site

@@ -3,7 +3,7 @@
 from runner.store.events.event import Event, event
 
 
-@event("egress", sparse=("count",))
+@event("egress", sparse=("count", "credential"))
 class Egress(Event):
     run: str
     host: str
@@ -13,6 +13,8 @@ class Egress(Event):
     reason: str = ""
     address: str | None = None
     cause: str | None = None
+    credential: str | None = None
+    """The one that the proxy added."""
     count: int = 1
 
 
@@ -38,3 +40,19 @@ class ActionEnded(Event):
 class ModelRefused(Event):
     run: str
     reason: str
+
+
+@event("model_awaited")
+class ModelAwaited(Event):
+    """A request failed, and the run waits to try again."""
+
+    run: str
+    reason: str
+    pause: float
+    until: float
+    """When it will give up."""
+
+
+@event("model_answers")
+class ModelAnswers(Event):
+    run: str

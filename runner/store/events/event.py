@@ -21,6 +21,13 @@ class Event:
     """When it was written. The log sets this."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
+class Unreadable(Event):
+    """Stands for a damaged line, for a reader that asks for it. It is never stored."""
+
+    TYPE: ClassVar[str] = ""
+
+
 E = TypeVar("E", bound=Event)
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, cast
 
-from runner.base.errors import UsageError
+from runner.base.errors import DamagedError
 from runner.base.locks import flocked
 from runner.store import jsonl
-from runner.store.events.event import E, Event, Relocate, data_of, from_data
+from runner.store.events.event import E, Event, Relocate, Unreadable, data_of, from_data
 
 FORMAT_VERSION = 1
 
@@ -59,30 +59,42 @@ class EventCursor(Generic[E]):
         self._log = log
         self._kinds: Mapping[str, type[E]] = _by_name(*cast(tuple[Any, ...], kinds))
         self._offset = 0
+        self.is_cut = False
+        """Whether the log ended within a line, at the last look."""
 
     def new(self) -> Iterator[E]:
-        for line, offset in jsonl.lines(self._log.path, self._offset):
+        self.is_cut = False
+        for line, offset in jsonl.lines(self._log.path, self._offset, unfinished=True):
+            if offset == self._offset:
+                self.is_cut = True
+                return
             event = self._parse(line)
             self._offset = offset
             if event:
                 yield event
 
     def _parse(self, line: bytes) -> E | None:
-        """None for another kind of event, and for a damaged line."""
-        if (opening := _OPENING.match(line)) and opening[1].decode() not in self._kinds:
+        """None for another kind of event."""
+        # The next line is glued to a torn one, and so its opening stands within it.
+        opening = _OPENING.match(line)
+        if opening and opening[1].decode() not in self._kinds and line.find(b'{"v":', 1) < 0:
             return None
         stored = jsonl.parse(line) or {}
         version, name, at, data = map(stored.get, ("v", "type", "at", "data"))
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise UsageError(
-                f"{self._log.path} has format {version}, from a newer covey-runner. Upgrade to read it."
+            raise DamagedError(
+                self._log.path, f"has format {version}, from a newer covey-runner. Upgrade to read it."
             )
-        kind = self._kinds.get(name) if isinstance(name, str) else None
-        if not (kind and isinstance(at, (int, float)) and isinstance(data, dict)):
+        if not (isinstance(name, str) and name and isinstance(at, (int, float)) and isinstance(data, dict)):
+            return self._unreadable()
+        if not (kind := self._kinds.get(name)):
             return None
         try:
             event = from_data(kind, data, self._log.relocate)
-        except TypeError:
-            return None
+        except (TypeError, AttributeError):
+            return self._unreadable()
         event.at = at
         return event
+
+    def _unreadable(self) -> E | None:
+        return kind() if (kind := self._kinds.get(Unreadable.TYPE)) else None

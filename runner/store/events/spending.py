@@ -19,13 +19,15 @@ class AccountClosed(Event):
     account: str
 
 
-@event("spend_reserved")
+@event("spend_reserved", sparse=("accrual",))
 class SpendReserved(Event):
     id: str
     account: str
     usd: float
     model: str | None = None
     day: str | None = None
+    accrual: tuple[float, ...] = ()
+    """As `Accrual`, where the request ends with its connection."""
 
 
 @event("spend_settled")

@@ -5,6 +5,7 @@ from typing import Any
 
 from runner.store.events.event import Event, event
 from runner.store.task_state import ChangeLists, Check, HostPath, Outcome, RunLabel, Status, TaskRequest
+from runner.store.transitions import Wake
 
 
 @event("task_created")
@@ -13,9 +14,18 @@ class TaskCreated(Event):
     queued: bool = False
 
 
-@event("task_started")
+@event("task_started", sparse=("wake",))
 class TaskStarted(Event):
     """A driver took the task: for the first time, or to resume it."""
+
+    wake: Wake | None = None
+    """Why, where that driver is the service."""
+
+
+@event("task_held")
+class TaskHeld(Event):
+    reason: str | None
+    """Why the service does not start it. None once that has passed."""
 
 
 @event("policy_applied")

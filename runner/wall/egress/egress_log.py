@@ -20,6 +20,7 @@ class _Decision(NamedTuple):
     reason: str
     address: str | None
     cause: Cause | None
+    credential: str | None
 
 
 class EgressLog:
@@ -36,7 +37,10 @@ class EgressLog:
     def record(self, route: Route, address: str | None = None) -> None:
         allowed = route.refused is None
         origin = route.rule.origin or None if route.rule else None
-        decision = _Decision(route.host, route.port, allowed, origin, route.reason, address, route.refused)
+        lent = route.rule.credential if route.rule and allowed else None
+        decision = _Decision(
+            route.host, route.port, allowed, origin, route.reason, address, route.refused, lent
+        )
         if decision not in self._written:
             self._distinct[allowed] += 1
             if self._distinct[allowed] > MAX_DISTINCT:

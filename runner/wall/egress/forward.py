@@ -2,6 +2,7 @@
 
 import re
 import socket
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import h11
@@ -37,14 +38,17 @@ class Target:
     path: str = ""
 
 
-def target_of(request: h11.Request) -> Target:
-    """What a request asks for. Only its request line counts, never its Host header."""
+def require_sound(request: h11.Request) -> None:
     if len(request.target) + sum(len(name) + len(value) + 4 for name, value in request.headers) > MAX_HEAD:
         raise head_too_large()
     if _FRAMING.issubset(dict(request.headers)):
         raise ProxyError(400, "A request may have Content-Length or Transfer-Encoding, but not both.")
     if request.method.upper() == b"TRACE":
         raise ProxyError(405, "TRACE is not passed on, as its answer could quote the host's credentials.")
+
+
+def target_of(request: h11.Request) -> Target:
+    """What a request asks for. Only its request line counts, never its Host header."""
     text = request.target.decode()
     try:
         if request.method == b"CONNECT":
@@ -63,20 +67,48 @@ def head_too_large() -> ProxyError:
 async def forward(
     client: HttpWire, request: h11.Request, target: Target, wire: Wire, company: CompanyProxy | None
 ) -> None:
+    async def pass_reply(origin: HttpWire, response: h11.Response, client: HttpWire) -> None:
+        if company:
+            company.screen(response)
+        headers = end_to_end(response)
+        await client.send(
+            h11.Response(status_code=response.status_code, reason=response.reason, headers=headers)
+        )
+        length = next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
+        if length and request.method != b"HEAD" and response.status_code not in (204, 304):
+            await origin.pass_sized_body(client, length)
+        else:
+            await origin.pass_body(client)
+
+    await exchange(client, _onward(request, target, company), target.host, wire, pass_reply)
+
+
+async def exchange(
+    client: HttpWire,
+    onward: h11.Request,
+    host: str,
+    wire: Wire,
+    pass_reply: Callable[[HttpWire, h11.Response, HttpWire], Awaitable[None]],
+) -> None:
     origin = HttpWire(wire, h11.CLIENT)
     # The two run side by side, as an origin may answer early, or with 100 Continue.
-    async with alongside(_upload(client, _onward(request, target, company), origin)):
+    async with alongside(_upload(client, onward, origin)):
         try:
-            await _download(origin, client, request, company)
+            while not isinstance(response := await origin.receive(), h11.Response):
+                if client.state.they_are_waiting_for_100_continue:
+                    await client.send(
+                        h11.InformationalResponse(status_code=100, reason="Continue", headers=[])
+                    )
+            await pass_reply(origin, response, client)
         except (OSError, h11.ProtocolError):
             if client.state.their_state is h11.ERROR:
                 raise ProxyError(400, "The request's body is malformed or cut short.") from None
-            raise ProxyError(502, f"{target.host} gave no valid HTTP answer.") from None
+            raise ProxyError(502, f"{host} gave no valid HTTP answer.") from None
 
 
 def _onward(request: h11.Request, target: Target, company: CompanyProxy | None) -> h11.Request:
     authority = join_authority(target.host, target.port).removesuffix(":80")
-    headers = [(b"Host", authority.encode()), *_end_to_end(request), (b"Connection", b"close")]
+    headers = [(b"Host", authority.encode()), *end_to_end(request), (b"Connection", b"close")]
     if company is None:
         return h11.Request(method=request.method, target=target.path, headers=headers)
     url = f"http://{authority}{target.path}"
@@ -93,24 +125,7 @@ async def _upload(client: HttpWire, request: h11.Request, origin: HttpWire) -> N
         origin.wire.shutdown(socket.SHUT_WR)  # It may have answered before it stopped reading.
 
 
-async def _download(
-    origin: HttpWire, client: HttpWire, request: h11.Request, company: CompanyProxy | None
-) -> None:
-    while not isinstance(response := await origin.receive(), h11.Response):
-        if client.state.they_are_waiting_for_100_continue:
-            await client.send(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
-    if company:
-        company.screen(response)
-    headers = _end_to_end(response)
-    await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
-    length = next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
-    if length and request.method != b"HEAD" and response.status_code not in (204, 304):
-        await origin.pass_sized_body(client, length)
-    else:
-        await origin.pass_body(client)
-
-
-def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+def end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
     listed = b",".join(value for name, value in message.headers if name == b"connection")
     dropped = {b"host", *_HOP_BY_HOP, *(name.strip() for name in listed.lower().split(b","))} - _FRAMING
     if b"transfer-encoding" in dict(message.headers):

@@ -3,22 +3,28 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Sequence
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import h11
 from aiohappyeyeballs import AddrInfoType, start_connection
 
+from runner.base.errors import UsageError
+from runner.base.threads import in_thread
 from runner.net.outbound import Outbound
 from runner.policy.hosts import Address, join_authority
 from runner.policy.tables import EgressRule
 from runner.store.events.log import EventLog
 from runner.wall.egress.company_proxy import CompanyProxy
 from runner.wall.egress.egress_log import EgressLog
-from runner.wall.egress.forward import forward, head_too_large, target_of
+from runner.wall.egress.forward import exchange, forward, head_too_large, require_sound, target_of
+from runner.wall.egress.lending import Lender, Loan, refusal
 from runner.wall.egress.own_ports import OwnPorts
 from runner.wall.egress.route import Resolver, Route, Router, SystemResolver
+from runner.wall.egress.tls_wire import TlsWire
 from runner.wall.egress.tunnel import tunnel
 from runner.wall.egress.wire import HttpWire, ProxyError, Watchdog, Wire
 from runner.wall.spec import Connections
@@ -27,6 +33,7 @@ from runner.wall.spec import Connections
 _LINGER = 2
 # Connections past the limit that get a 503. Any more are closed unanswered.
 _TURNED_AWAY = 32
+_ESTABLISHED = h11.Response(status_code=200, reason="Connection established", headers=[])
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,9 @@ class EgressProxy:
         own_ports: OwnPorts,
         resolver: Resolver | None = None,
         limits: ProxyLimits | None = None,
+        lender: Lender | None = None,
     ) -> None:
+        self._lender = lender
         self._router = Router(rules, outbound, own_ports, resolver or SystemResolver())
         self._log = EgressLog(log, run)
         self._company_url = outbound.proxy
@@ -81,7 +90,7 @@ class EgressProxy:
             async with asyncio.timeout(self._limits.head_timeout) as timeout:
                 client = HttpWire(Wire(sock, Watchdog(timeout)), h11.SERVER)
                 if admitted:
-                    await self._converse(client)
+                    await self._converse(client, self._handle)
                 else:
                     message = f"This run has {self._limits.connections} connections open. Close some first."
                     await _answer(client, ProxyError(503, message))
@@ -90,14 +99,17 @@ class EgressProxy:
                 while await client.wire.read():
                     pass
 
-    async def _converse(self, client: HttpWire) -> None:
+    async def _converse(
+        self, client: HttpWire, handle: Callable[[HttpWire, h11.Request], Awaitable[None]]
+    ) -> None:
         while True:
             request = None
             try:
                 request = await self._next_request(client)
                 if request is None:
                     return
-                await self._handle(client, request)
+                require_sound(request)
+                await handle(client, request)
             except ProxyError as error:
                 await _answer(client, error, request)
             if client.state.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
@@ -125,6 +137,9 @@ class EgressProxy:
         if route.refused:
             self._log.record(route, str(route.addresses[0]) if route.addresses else None)
             raise ProxyError(403, route.reason)
+        if route.rule and route.rule.credential:
+            await self._end_tls(client, route, is_tunnel)
+            return
         async with self._dial(route) as (sock, company):
             origin = Wire(sock, client.wire.watchdog)
             if is_tunnel:
@@ -139,9 +154,54 @@ class EgressProxy:
             self._log.record(replace(route, refused="server_name", reason=reason))
 
         greeting = await company.open_tunnel(origin, route.host, route.port) if company else b""
-        await client.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
+        await client.send(_ESTABLISHED)
         await client.wire.write(greeting)
         await tunnel(client.wire, origin, route.host, client.state.trailing_data[0], refuse)
+
+    async def _end_tls(self, client: HttpWire, route: Route, is_tunnel: bool) -> None:
+        """Stand in for a host whose rule names a credential, in order to see each request."""
+        lender, name = self._lender, (route.rule and route.rule.credential) or ""
+        if not (lender and route.host in lender.credentials[name].hosts):
+            raise self._refused(route, f"{route.host} is not among the `hosts` of credential {name}.")
+        if not is_tunnel:
+            raise self._refused(route, f"Credential {name} goes out over TLS only. Use https://.")
+        await client.send(_ESTABLISHED)
+        secured = TlsWire(client.wire, lender.towards_sandbox, client.state.trailing_data[0])
+        try:
+            await secured.handshake()
+        except ssl.SSLError:
+            advice = "It must speak TLS, and trust the file that SSL_CERT_FILE names."
+            raise self._refused(route, f"The client did not take the proxy's certificate. {advice}") from None
+        await self._converse(HttpWire(secured, h11.SERVER), partial(self._lend, lender, name, route))
+        await secured.close()
+
+    async def _lend(
+        self, lender: Lender, name: str, route: Route, client: HttpWire, request: h11.Request
+    ) -> None:
+        assert route.rule
+        host, port, credential = route.host, route.port, lender.credentials[name]
+        if why := refusal(request, host, port, route.rule, credential):
+            raise self._refused(route, why)
+        try:
+            loan = Loan(credential, await in_thread(credential.token))
+        except UsageError:
+            raise self._refused(
+                route, f"The token of credential {name} is gone. Run `covey doctor`."
+            ) from None
+        async with self._dial(route) as (sock, company):
+            plain = Wire(sock, client.wire.watchdog)
+            early = await company.open_tunnel(plain, host, port) if company else b""
+            origin = TlsWire(plain, lender.towards_origin, early, host)
+            try:
+                await origin.handshake()
+            except OSError as error:
+                cause = getattr(error, "verify_message", "it does not speak TLS")
+                raise ProxyError(502, f"{host} cannot be verified ({cause}). Check `ca_file`.") from None
+            await exchange(client, loan.onward(request, host, port), host, origin, loan.pass_reply)
+
+    def _refused(self, route: Route, reason: str) -> ProxyError:
+        self._log.record(replace(route, refused="credential", reason=reason))
+        return ProxyError(403, reason)
 
     @asynccontextmanager
     async def _dial(self, route: Route) -> AsyncIterator[tuple[socket.socket, CompanyProxy | None]]:

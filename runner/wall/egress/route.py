@@ -17,7 +17,7 @@ from runner.wall.egress.own_ports import OwnPorts
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """A name's addresses, best first. Raises OSError where it has none."""
 
-Cause = Literal["unlisted", "private", "forbidden", "server_name"]
+Cause = Literal["unlisted", "private", "forbidden", "server_name", "credential"]
 """Why a request was refused. A line in the policy can cure the first two."""
 
 _RESOLVE_TIMEOUT = 15

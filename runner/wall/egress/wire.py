@@ -13,7 +13,7 @@ import h11
 
 MAX_HEAD = 64 * 1024
 _CHUNK = 1 << 20
-_READ = 256 * 1024
+READ_SIZE = 256 * 1024
 
 
 class ProxyError(Exception):
@@ -47,21 +47,21 @@ class Wire:
 
     def __init__(self, sock: socket.socket, watchdog: Watchdog) -> None:
         sock.setblocking(False)
-        self._socket = sock
+        self.socket = sock
         self.watchdog = watchdog
 
     async def read(self) -> bytes:
         await asyncio.sleep(0)
-        data = await asyncio.get_running_loop().sock_recv(self._socket, _READ)
+        data = await asyncio.get_running_loop().sock_recv(self.socket, READ_SIZE)
         self.watchdog.saw_traffic()
         return data
 
     async def write(self, data: bytes | bytearray) -> None:
-        await asyncio.get_running_loop().sock_sendall(self._socket, data)
+        await asyncio.get_running_loop().sock_sendall(self.socket, data)
 
     def shutdown(self, how: int) -> None:
         with suppress(OSError):
-            self._socket.shutdown(how)
+            self.socket.shutdown(how)
 
     async def pour_into(self, other: "Wire") -> None:
         """Pass on all that comes, and then its end. The other direction stays open."""
@@ -73,7 +73,7 @@ class Wire:
 
     async def splice_into(self, other: "Wire", count: int) -> int:
         """Move `count` bytes inside the kernel, or fewer where they end. Returns how many."""
-        source, target, left = self._socket.fileno(), other._socket.fileno(), count
+        source, target, left = self.socket.fileno(), other.socket.fileno(), count
         while left:
             await ready(source)
             # A pipe for each burst, so that a quiet connection holds none.

@@ -1,17 +1,19 @@
-"""Fits a request into the budget before it goes out, and books it afterwards."""
+"""Fits a request's worst case into the budget before it goes out."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from runner.base.threads import in_thread
 from runner.policy.tables import Models
 from runner.providers.call import Call, join
-from runner.providers.metering import Meter
+from runner.providers.metering import TOKENS_PER_SECOND
 from runner.providers.prices import PROMPT_KINDS, Tariff, Usage
 from runner.providers.refusal import Refusal
+from runner.store.accounts import Accrual
 from runner.store.budget import Budget, Reservation, Shortfall
 from runner.store.ledger import dollars
 from runner.wall.model.screening import Caching, encode, screen
@@ -21,6 +23,7 @@ ROOMY_OUTPUT = 32_000
 LEAST_OUTPUT = 1024
 """Less is not worth a request. It is also the smallest thinking budget that the API takes."""
 PROVIDER_TOOL_TOKENS = 100_000
+"""What the provider may have added to the prompt in each of its rounds."""
 UNUSED_SHARE = 0.2
 """With more of its limit left than this, a run gets a last request without the cache before it is stopped."""
 _POLL_SECONDS = 0.1
@@ -37,9 +40,18 @@ class Quote:
     def dearest_prompt(self, further_kinds: Set[str]) -> Usage:
         call = self.call
         kind = max(call.input_kinds | further_kinds, key=self.tariff.rates.__getitem__)
-        tokens = self.tokens + (PROVIDER_TOOL_TOKENS if call.open_ended else 0)
+        tokens = (self.tokens + PROVIDER_TOOL_TOKENS) * call.rounds if call.rounds else self.tokens
         # A workspace can make US-only inference its default, which no request shows.
         return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+
+    def counted(self, tokens: int) -> "Quote":
+        """The provider calls its count an estimate."""
+        return replace(self, tokens=max(tokens, min(self.tokens, tokens + tokens // 50 + 64)))
+
+    @property
+    def pace(self) -> int:
+        """The most output tokens in a second."""
+        return TOKENS_PER_SECOND * (3 if self.call.fast else 1)
 
     @property
     def least_output(self) -> int:
@@ -50,10 +62,13 @@ class Quote:
 class Ticket:
     """A request that is paid for in advance."""
 
-    call: Call
-    tariff: Tariff
+    quote: Quote
     reservation: Reservation
     max_tokens: int
+
+    @property
+    def call(self) -> Call:
+        return self.quote.call
 
     @property
     def lowered(self) -> bool:
@@ -61,24 +76,17 @@ class Ticket:
 
     def fields(self) -> dict[str, bytes]:
         fields = {**self.call.fields, "max_tokens": encode(self.max_tokens)}
-        if self.lowered and self.call.thinking and (budget := self.call.thinking_budget):
-            # The API wants the thinking budget below max_tokens, and the answer needs room too.
-            budget = min(budget, max(LEAST_OUTPUT, self.max_tokens - LEAST_OUTPUT))
+        if self.lowered and self.call.thinking and (self.call.thinking_budget or 0) >= self.max_tokens:
+            # It must be below max_tokens. A power of two changes seldom, and each change loses the cache.
+            budget = 1 << max(LEAST_OUTPUT, self.max_tokens - LEAST_OUTPUT).bit_length() - 1
             fields["thinking"] = encode({**self.call.thinking, "budget_tokens": budget})
         return fields
 
-    def cost(self, meter: Meter) -> tuple[float, bool]:
-        """What to book, and whether that is an upper bound in place of a reading."""
-        usage = meter.usage
-        if usage and meter.complete:
-            return self.tariff.cost(usage), False
-        if meter.failed and not meter.started:
-            return 0.0, False
-        if not usage or not usage.prompt:
-            return self.reservation.usd, True
-        output = max(usage.output, meter.most_output(self.max_tokens))
-        most = self.tariff.cost(replace(usage, output=output, fast=usage.fast or self.call.fast))
-        return max(most, self.reservation.usd if self.call.open_ended else 0), True
+
+class OutOfBudget(Refusal):
+    def __init__(self, reason: str, *, for_today: bool) -> None:
+        super().__init__(402, reason)
+        self.for_today = for_today
 
 
 class Admission:
@@ -94,13 +102,14 @@ class Admission:
     async def admit(self, call: Call, tariff: Tariff, count: Callable[[], Awaitable[int | None]]) -> Ticket:
         """Raises Refusal. `count` asks the upstream for the prompt's size; None if it never tells."""
         quote, outage = Quote(call, tariff, call.input_bound), None
-        outcome = await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT)
-        if isinstance(outcome, Ticket):
-            return outcome
+        # A PDF's bound is a whole context, which would keep every other request waiting.
+        if not call.has_pdf and isinstance(
+            ticket := await self._reserve(quote, PROMPT_KINDS, ROOMY_OUTPUT), Ticket
+        ):
+            return ticket
         try:
             if (counted := await count()) is not None:
-                # The provider calls its count an estimate.
-                quote = replace(quote, tokens=max(counted, min(quote.tokens, counted + counted // 50 + 64)))
+                quote = quote.counted(counted)
         except Refusal as refusal:
             outage = refusal
         outcome = await self._wait_for_room(quote)
@@ -109,17 +118,15 @@ class Admission:
         if outage and outcome.available >= tariff.cost(Usage(output=quote.least_output)):
             raise outage  # With a count it might have fitted.
         need = tariff.cost(replace(quote.dearest_prompt(self._unasked_kinds), output=quote.least_output))
-        raise Refusal(
-            402,
+        raise OutOfBudget(
             f"The budget cannot pay for the next request to {call.model}: that can cost {dollars(need)} or "
             f"more, and {dollars(outcome.available)} is left of {outcome.limit}. Raise that limit, or use a "
             "cheaper model.",
+            for_today=outcome.is_daily,
         )
 
-    async def settle(self, ticket: Ticket, meter: Meter | None) -> None:
-        """`meter` is None where the upstream never took the request on."""
-        usd, estimated = ticket.cost(meter) if meter else (0.0, False)
-        tokens = meter.usage.counts() if meter and meter.usage else {}
+    async def settle(self, ticket: Ticket, usd: float, usage: Usage | None, estimated: bool) -> None:
+        tokens = usage.counts() if usage else {}
         self._unasked_kinds |= {kind for kind in PROMPT_KINDS - ticket.call.input_kinds if tokens.get(kind)}
         try:
             await in_thread(self._budget.settle, ticket.reservation, usd, tokens, estimated)
@@ -141,8 +148,12 @@ class Admission:
                         await self._settled.wait()
 
     async def _squeeze(self, quote: Quote) -> Ticket | Shortfall:
-        """Near the limit, ask for less caching. A cache can miss, so only that lowers the worst case."""
+        """Near the limit, ask for fewer searches, and for less caching, since a cache can miss."""
         outcome = await self._reserve(quote, self._unasked_kinds, quote.least_output)
+        for uses in (4, 2, 1) if quote.call.rounds > 2 else ():
+            if isinstance(outcome, Shortfall) and not outcome.worth_waiting:
+                quote = replace(quote, call=await self._rewritten(quote.call, web_uses=uses))
+                outcome = await self._reserve(quote, self._unasked_kinds, quote.least_output)
         steps: tuple[tuple[str, Caching], ...] = (
             ("cache_write_1h", "five minutes"),
             ("cache_write_5m", "none"),
@@ -154,27 +165,33 @@ class Admission:
             if caching == "none" and outcome.available <= UNUSED_SHARE * outcome.limit_usd:
                 break
             if kind in quote.call.input_kinds:
-                call = await in_thread(
-                    partial(screen, join(quote.call.fields), self._models, caching=caching)
-                )
+                call = await self._rewritten(quote.call, caching=caching)
                 outcome = await self._reserve(
                     replace(quote, call=call), self._unasked_kinds, quote.least_output
                 )
         return outcome
 
+    async def _rewritten(self, call: Call, **less: Any) -> Call:
+        return await in_thread(partial(screen, join(call.fields), self._models, **less))
+
     async def _reserve(self, quote: Quote, further_kinds: Set[str], output: int) -> Ticket | Shortfall:
         call, tariff, prompt = quote.call, quote.tariff, quote.dearest_prompt(further_kinds)
         most = tariff.cost(replace(prompt, output=call.max_tokens))
         least = tariff.cost(replace(prompt, output=min(output, call.max_tokens)))
+        accrual = None
+        if call.streams and not call.rounds:
+            at_once = tariff.cost(replace(prompt, output=quote.pace))
+            accrual = Accrual(at_once, at_once - tariff.cost(prompt))
+        reserve = partial(self._budget.reserve, self._account, most, least, call.model, accrual)
         made: list[Reservation | Shortfall] = []
         try:
-            await in_thread(lambda: made.append(self._budget.reserve(self._account, most, least, call.model)))
+            await in_thread(lambda: made.append(reserve()))
         except asyncio.CancelledError:
             if made and isinstance(made[0], Reservation):
-                await self.settle(Ticket(call, tariff, made[0], 0), None)
+                await self.settle(Ticket(quote, made[0], 0), 0.0, None, estimated=False)
             raise
         (outcome,) = made
         if isinstance(outcome, Shortfall):
             return outcome
         max_tokens = call.max_tokens if outcome.usd >= most else tariff.output_for(outcome.usd, prompt)
-        return Ticket(call, tariff, outcome, max_tokens)
+        return Ticket(quote, outcome, max_tokens)

@@ -1,4 +1,4 @@
-"""One paid request: sent upstream, passed back as it arrives, and settled however it ends."""
+"""One attempt at a request: sent upstream, passed back as it arrives, and settled however it ends."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,14 +12,11 @@ from runner.providers.metering import EventBuffer, Meter
 from runner.providers.refusal import Refusal
 from runner.providers.upstream import Upstream, check_size, read_whole
 from runner.wall.http_server import IDLE_SECONDS
-from runner.wall.model.admission import Admission, Ticket
+from runner.wall.model.admission import Ticket
+from runner.wall.model.booking import Bill
 
 
 def whole_response(upstream: Upstream, reply: aiohttp.ClientResponse, body: bytes) -> web.Response:
-    if 300 <= reply.status < 400:
-        raise Refusal(
-            502, "The model API sent a redirect, which is never followed. Check ANTHROPIC_BASE_URL."
-        )
     body = upstream.redact(body, error=reply.status >= 400)
     return web.Response(status=reply.status, headers=upstream.reply_headers(reply), body=body)
 
@@ -30,15 +27,18 @@ class Exchange:
         request: web.BaseRequest,
         ticket: Ticket,
         upstream: Upstream,
-        admission: Admission,
-        on_cut_short: Callable[[], None],
+        bill: Bill,
+        on_cut_short: Callable[[Ticket], None],
     ) -> None:
         self._request = request
         self._ticket = ticket
         self._upstream = upstream
-        self._admission = admission
+        self._bill = bill
         self._on_cut_short = on_cut_short
+        self.trouble: Refusal | None = None
+        """What the response says about the provider, where it is an error or was cut short."""
         self._meter = Meter()
+        self._given_up = False
         self._billable = False
         self._settled = False
         self._stream: web.StreamResponse | None = None
@@ -47,16 +47,22 @@ class Exchange:
     async def run(self, envelope: Envelope) -> web.StreamResponse:
         try:
             async with self._upstream.post(MESSAGES, envelope, self._ticket.fields(), self._on_sent) as reply:
-                self._billable = reply.status < 300
+                self._billable = reply.status < 300 and reply.content_type != "text/html"
                 if self._billable and reply.content_type == "text/event-stream":
                     return await self._relay(reply)
                 body = await read_whole(reply)
                 self._meter.read_message(body)
+                self.trouble = self._upstream.trouble(reply, body)
                 return whole_response(self._upstream, reply, body)
+        except asyncio.CancelledError:
+            self._given_up = True
+            raise
         except Refusal as failure:
+            self._given_up = failure.status == 504
             if self._stream is None:
                 raise
             if not self._meter.ended:
+                self.trouble = failure
                 await self._settle()
                 await self._send(b"event: error\ndata: %b\n\n" % failure.body())
             return self._stream
@@ -74,8 +80,10 @@ class Exchange:
             await self._pass_on(buffer.feed(chunk))
             check_size(len(buffer.rest))
         if not self._meter.ended:
-            raise Refusal(502, "The model API broke off its reply. Try again.", retry=True)
+            raise Refusal(502, "The model API broke off its reply. Try again.", "busy")
         await self._pass_on(bytes(buffer.rest))
+        if self._meter.failed:
+            self.trouble = Refusal(502, "The model API gave up in the middle of its reply.", "busy")
         return self._stream
 
     async def _pass_on(self, events: bytes) -> None:
@@ -102,7 +110,9 @@ class Exchange:
             return
         self._settled = True
         if self._ticket.lowered and self._meter.stop_reason == "max_tokens":
-            self._on_cut_short()
+            self._on_cut_short(self._ticket)
         # On a full disk the reply still goes out. Its reservation stays open, to be booked in full.
         with suppress(OSError):
-            await self._admission.settle(self._ticket, self._meter if self._billable else None)
+            await self._bill.settle(
+                self._ticket, self._meter if self._billable else None, given_up=self._given_up
+            )

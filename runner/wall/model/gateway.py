@@ -20,9 +20,12 @@ from runner.providers.upstream import Route, Upstream, read_whole
 from runner.store.budget import Budget
 from runner.store.events.decisions import ModelRefused
 from runner.store.events.log import EventLog
+from runner.store.transitions import Cause
 from runner.wall.http_server import serve_http
-from runner.wall.model.admission import Admission
+from runner.wall.model.admission import Admission, OutOfBudget, Ticket
+from runner.wall.model.booking import Bill, CacheNotes
 from runner.wall.model.exchange import Exchange, whole_response
+from runner.wall.model.patience import Patience
 from runner.wall.model.screening import screen
 from runner.wall.spec import Connections
 
@@ -48,9 +51,13 @@ class ModelGateway:
         account: str,
         log: EventLog,
         run: str,
+        *,
+        waits: bool = False,
     ) -> None:
+        """Without `waits`, the provider's errors go to the caller as they come."""
         self.exhausted = False
         """The latest Messages request was refused, or its reply cut short, for lack of budget."""
+        self.exhausted_for_today = False
         self.refusal: str | None = None
         """Why the gateway did not serve the latest Messages request in full."""
         self._route = route
@@ -58,6 +65,11 @@ class ModelGateway:
         self._models = models
         self._log = log
         self._run = run
+        self._budget = budget
+        self._patience = Patience(models.outage_wait if waits else 0, log, run)
+        self._waits = waits
+        self._cache = CacheNotes()
+        self._address_is_known = self._has_answered = False
         self._admission = Admission(budget, account, models)
         self._large = asyncio.Semaphore(MAX_LARGE_REQUESTS)
         self._exchanges: set[asyncio.Task[web.StreamResponse]] = set()
@@ -65,6 +77,15 @@ class ModelGateway:
         self._closing = False
         self._prices: dict[str, Tariff] = {}
         self._upstream: Upstream | Refusal = Refusal(503, "The gateway is not serving.")
+
+    @property
+    def trouble(self) -> tuple[Cause, str] | None:
+        """What is wrong with the provider or with the way to it, if the run's latest request met that."""
+        if isinstance(self._upstream, Refusal):
+            return "install", self._upstream.reason
+        if (trouble := self._patience.trouble) is None:
+            return None
+        return "provider" if trouble.may_pass else "install", self._patience.final(trouble).reason
 
     async def serve(self, connections: Connections) -> None:
         """When it returns, every request is settled."""
@@ -85,7 +106,9 @@ class ModelGateway:
             _cancel_after(exchange, READ_ON_AT_EXIT_SECONDS)
 
     def _load(self) -> tuple[Route, dict[str, Tariff]]:
-        return self._route(), load_prices(self._price_file, self._models.prices)
+        route = self._route()
+        self._address_is_known = route.last_model() is not None
+        return route, load_prices(self._price_file, self._models.prices, route.stated)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -112,12 +135,57 @@ class ModelGateway:
             call = await self._screened(request)
             if request.path == COUNT_TOKENS:
                 async with upstream.post(COUNT_TOKENS, envelope, call.fields) as reply:
-                    return whole_response(upstream, reply, await read_whole(reply))
-            count = partial(upstream.count, call, envelope)
-            ticket = await self._admission.admit(call, self._tariff(call), count)
-            self.exhausted, self.refusal = False, None
-            exchange = Exchange(request, ticket, upstream, self._admission, self._on_cut_short)
-            return await self._outliving_the_caller(exchange.run(envelope))
+                    upstream.trouble(reply, body := await read_whole(reply))
+                    return whole_response(upstream, reply, body)
+            conversation = (call.model, envelope.headers.get("x-claude-code-agent-id"))
+            bill = Bill(self._budget, self._admission, self._cache.tokens(conversation))
+            try:
+                return await self._until_answered(request, call, envelope, upstream, bill)
+            except Refusal:
+                await bill.close(partial(upstream.count, call, envelope))
+                raise
+            finally:
+                self._cache.note(conversation, bill.usage)
+
+    async def _until_answered(
+        self, request: web.BaseRequest, call: Call, envelope: Envelope, upstream: Upstream, bill: Bill
+    ) -> web.StreamResponse:
+        """Nothing stays reserved between attempts. A stream that has begun can only be repeated by its caller."""
+        patience = self._patience
+        while not (patience.has_run_out and patience.trouble):
+            response, trouble = await self._attempt(request, call, envelope, upstream, bill)
+            if trouble is None:
+                assert response is not None
+                await self._note_answer(upstream.route, call.model, response.status)
+                return response
+            pause = await patience.pause_after(trouble, address_is_known=self._address_is_known)
+            if response is not None and (response.prepared or not self._waits):
+                return response
+            if pause is None:
+                raise patience.final(trouble) if self._waits else trouble
+            await asyncio.sleep(pause)
+        raise patience.final(patience.trouble)
+
+    async def _attempt(
+        self, request: web.BaseRequest, call: Call, envelope: Envelope, upstream: Upstream, bill: Bill
+    ) -> tuple[web.StreamResponse | None, Refusal | None]:
+        try:
+            ticket = await self._admission.admit(
+                call, self._tariff(call), partial(upstream.count, call, envelope)
+            )
+            self.exhausted, self.exhausted_for_today, self.refusal = False, False, None
+            exchange = Exchange(request, ticket, upstream, bill, self._on_cut_short)
+            return await self._outliving_the_caller(exchange.run(envelope)), exchange.trouble
+        except Refusal as refusal:
+            if refusal.trouble is None:
+                raise
+            return None, refusal
+
+    async def _note_answer(self, route: Route, model: str, status: int) -> None:
+        await self._patience.answered()
+        if status == 200 and not self._has_answered:
+            self._address_is_known = self._has_answered = True
+            await in_thread(route.note_answer, model)
 
     async def _screened(self, request: web.BaseRequest) -> Call:
         try:
@@ -152,15 +220,16 @@ class ModelGateway:
             await asyncio.gather(exchange, return_exceptions=True)
             raise
 
-    def _on_cut_short(self) -> None:
-        self.exhausted = True
+    def _on_cut_short(self, ticket: Ticket) -> None:
+        self.exhausted, self.exhausted_for_today = True, ticket.reservation.cut_by_the_day
         self.refusal = (
             "The budget is used up: it could not pay for the whole of the last reply. Raise it to go on."
         )
 
     async def _refuse(self, request: web.BaseRequest, refusal: Refusal) -> web.Response:
         if request.path == MESSAGES:
-            self.exhausted, self.refusal = refusal.status == 402, refusal.reason
+            self.exhausted, self.refusal = isinstance(refusal, OutOfBudget), refusal.reason
+            self.exhausted_for_today = isinstance(refusal, OutOfBudget) and refusal.for_today
         self._refusals += 1
         if self._refusals <= MAX_LOGGED_REFUSALS:
             last = " Further refusals of this run are not logged." * (self._refusals == MAX_LOGGED_REFUSALS)
@@ -171,7 +240,7 @@ class ModelGateway:
             status=refusal.status,
             body=refusal.body(),
             content_type="application/json",
-            headers={"x-should-retry": "true" if refusal.retry else "false"},
+            headers={"x-should-retry": "true" if refusal.may_pass else "false"},
         )
 
 

@@ -10,7 +10,7 @@ import orjson
 from runner.base.text import one_line
 from runner.policy.tables import Models
 from runner.providers.call import Call
-from runner.providers.prices import undated
+from runner.providers.prices import spellings
 from runner.providers.refusal import Refusal
 
 Caching = Literal["as asked", "five minutes", "none"]
@@ -18,6 +18,8 @@ Caching = Literal["as asked", "five minutes", "none"]
 MAX_VALUES = 1_000_000
 """Parsed JSON takes many times its size in memory, so the values are counted first."""
 MAX_WEB_USES = 8
+MAX_ROUNDS = 10
+"""The provider runs the model at most so often for one request."""
 CONTEXT_TOKENS = 1_000_000
 
 # What the provider adds to a prompt, in tokens, with room to spare.
@@ -63,7 +65,14 @@ def encode(value: Any) -> bytes:
         return json.dumps(value, allow_nan=False).encode()  # Half a surrogate pair, or deep nesting.
 
 
-def screen(raw: bytes, models: Models, *, counting: bool = False, caching: Caching = "as asked") -> Call:
+def screen(
+    raw: bytes,
+    models: Models,
+    *,
+    counting: bool = False,
+    caching: Caching = "as asked",
+    web_uses: int = MAX_WEB_USES,
+) -> Call:
     """Raises Refusal. A request to count tokens has no `max_tokens`."""
     if len(raw) > MAX_VALUES and sum(map(raw.count, b",[{")) > MAX_VALUES:
         raise Refusal(413, f"The request has more than {MAX_VALUES:,} commas and brackets. Send less.")
@@ -71,7 +80,7 @@ def screen(raw: bytes, models: Models, *, counting: bool = False, caching: Cachi
         body = _decode(raw)
         if not isinstance(body, dict):
             raise Refusal(400, "The request is not a JSON object. Send a Messages API request.")
-        return _Screening(models, caching).call(body, counting)
+        return _Screening(models, caching, web_uses).call(body, counting)
     except (ValueError, RecursionError):
         raise Refusal(400, "The request is not valid JSON. Send a Messages API request in UTF-8.") from None
 
@@ -99,15 +108,17 @@ def _whole(value: Any, name: str) -> int:
 
 
 class _Screening:
-    def __init__(self, models: Models, caching: Caching) -> None:
+    def __init__(self, models: Models, caching: Caching, web_uses: int) -> None:
         self._models = models
+        self._web_uses = web_uses
         self._caching = caching
         self._added_tokens = _PREAMBLE_TOKENS
         self._kinds = {"input"}
         self._tools: list[dict[str, Any]] = []
         self._references: list[str] = []
         self._web_searches = 0
-        self._open_ended = False
+        self._open_ended = self._has_pdf = False
+        self._tool_rounds = 0
         self._plain_keys: set[str] = set()
 
     def call(self, body: dict[str, Any], counting: bool) -> Call:
@@ -129,13 +140,14 @@ class _Screening:
             input_kinds=frozenset(self._kinds),
             fast=body.get("speed") == "fast",
             web_searches=self._web_searches,
-            open_ended=self._open_ended,
+            rounds=min(MAX_ROUNDS, self._open_ended + self._tool_rounds),
+            has_pdf=self._has_pdf,
         )
 
     def _model(self, model: Any) -> str:
         if not isinstance(model, str) or not _MODEL_ID.fullmatch(model):
             raise Refusal(400, "`model` must be a model's id.")
-        if not any(fnmatchcase(id, glob) for glob in self._models.allow for id in (model, undated(model))):
+        if not any(fnmatchcase(id, glob) for glob in self._models.allow for id in spellings(model)):
             allowed = ", ".join(self._models.allow) or "none"
             raise Refusal(
                 403, f"The policy does not allow the model {model}. Use one of `models.allow`: {allowed}."
@@ -147,6 +159,7 @@ class _Screening:
             if name in _PROVIDER_FIELDS:
                 if value not in (None, []):
                     self._need(_PROVIDER_FIELDS[name], f"`{name}`")
+                    self._tool_rounds += MAX_ROUNDS
             elif name not in _FIELDS:
                 raise _unknown("field", name)
         if body.get("speed") not in (None, "standard", "fast"):
@@ -199,8 +212,9 @@ class _Screening:
             self._need(feature, f"The tool {kind}")
             if feature.startswith("web_"):
                 uses = _whole(tool.get("max_uses") or MAX_WEB_USES, "max_uses")
-                tool["max_uses"] = min(uses, MAX_WEB_USES)
+                tool["max_uses"] = min(uses, self._web_uses)
                 self._web_searches += tool["max_uses"] if feature == "web_search" else 0
+            self._tool_rounds += tool["max_uses"] if feature.startswith("web_") else MAX_ROUNDS
         elif not _CLIENT_TOOL.fullmatch(str(kind)):
             raise _unknown("tool type", kind)
 
@@ -247,6 +261,7 @@ class _Screening:
             self._added_tokens += _IMAGE_TOKENS
         elif kind in ("base64", "url"):
             self._added_tokens += CONTEXT_TOKENS  # A PDF's size says nothing about its pages.
+            self._has_pdf = True
 
     def _referenced_tokens(self) -> int:
         """Each reference to a tool puts that tool's definition into the prompt once more."""

@@ -1,0 +1,58 @@
+"""The `[provider]` table of the settings."""
+
+import os
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from runner.base.credentials import looks_secret
+from runner.config.fields import STRICT, Text
+from runner.config.settings_values import HeaderName, HttpUrl
+
+Tier = Literal["haiku", "sonnet", "opus", "fable"]
+MODEL_PATTERN = r"^[A-Za-z0-9][\w.:@/\[\]-]{0,199}$"
+
+CLOUD_SECRETS = (
+    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
+)
+
+
+def _model(name: str) -> str:
+    if not re.fullmatch(MODEL_PATTERN, name, re.ASCII):
+        raise ValueError("Write the model's id, as the provider knows it.")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[ -~]+", value):
+        raise ValueError("A header's value is one line of ASCII.")
+    return value
+
+
+class ProviderSettings(BaseModel):
+    model_config = STRICT
+
+    kind: Literal["anthropic", "bedrock", "vertex", "foundry"] = Field(
+        "anthropic", description="anthropic is also any gateway that speaks the Messages API"
+    )
+    url: HttpUrl | None = Field(None, description="In place of the provider's usual address")
+    region: Text | None = Field(None, description="For Bedrock and Vertex")
+    project: Text | None = Field(None, description="For Vertex")
+    resource: Text | None = Field(None, description="For Foundry")
+    headers: dict[HeaderName, Annotated[Text, AfterValidator(_header_value)]] = Field(
+        {}, description="Sent with each request", repr=False
+    )
+    aliases: dict[Tier, Annotated[Text, AfterValidator(_model)]] = Field(
+        {}, description="What `--model sonnet` and Claude Code's own choices become"
+    )
+
+    def secrets(self) -> list[str]:
+        """Those of the headers that look secret, and what the clouds' variables hold."""
+        stated = [
+            value.split()[-1]
+            for name, value in self.headers.items()
+            if looks_secret(name, value) or name.endswith(("authorization", "cookie"))
+        ]
+        return [*stated, *filter(None, (os.environ.get(name, "").strip() for name in CLOUD_SECRETS))]

@@ -1,0 +1,43 @@
+"""Turns the logins of this host's package managers into `[credentials]` that name a secret and hold none."""
+
+import netrc
+from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
+
+from runner.config.credentials import HostCredential
+from runner.install.package_tools import Login, Setup, variable_name
+
+
+def credentials_of(setup: Setup) -> Iterator[tuple[HostCredential, str | None]]:
+    """One for each https index at which the tool signs in, and a note if its variable has yet to be set."""
+    by_host = {urlsplit(url).hostname: login for url, login in setup.logins.items()}
+    for url in (*setup.indexes, *setup.others):
+        try:
+            parts = urlsplit(url)
+            host = parts.hostname or ""
+            if parts.scheme != "https" or not (login := by_host.get(host) or _basic_login(url)):
+                continue
+            variable = login.variable or f"{variable_name(host)}_TOKEN".lstrip("0123456789")
+            credential = HostCredential(
+                name=host.replace(".", "-")[:64],
+                hosts=(host,),
+                token_env=variable,
+                user=login.user,
+                header=login.header,
+            )
+        except ValueError:
+            continue  # No rule is written for such a URL either, and the draft says so.
+        advice = f"It signs in at {host}. Put that password or token in {variable} before the first run."
+        yield credential, None if login.variable else advice
+
+
+def _basic_login(url: str) -> Login | None:
+    parts = urlsplit(url)
+    if parts.username is not None:
+        # A name alone is the token, and must not be copied.
+        return Login(user=unquote(parts.username) or None) if parts.password else Login()
+    try:
+        entry = netrc.netrc().hosts.get(parts.hostname or "")
+    except (OSError, netrc.NetrcParseError):
+        return None
+    return Login(user=entry[0] or None) if entry else None

@@ -1,0 +1,52 @@
+"""The smallest request that shows whether the provider answers."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+
+from runner.providers.call import MESSAGES, Envelope
+from runner.providers.metering import Meter
+from runner.providers.prices import Usage
+from runner.providers.refusal import Refusal
+from runner.providers.upstream import Route, Upstream, read_whole
+
+SECONDS = 30
+MOST_USED = Usage(input=64, output=1, us_only=True)
+
+
+@dataclass(frozen=True)
+class Answer:
+    usage: Usage | None = None
+    trouble: Refusal | None = None
+    """Set where no request would get through now."""
+    complaint: str | None = None
+    """Set where the provider is there, and refused just this request."""
+    may_be_billed: bool = False
+
+
+async def probe(route: Route, model: str) -> Answer:
+    body = {"model": model, "max_tokens": 1, "messages": [{"role": "user", "content": "Say OK."}]}
+    fields = {name: json.dumps(value).encode() for name, value in body.items()}
+    upstream, meter, sent = Upstream(route), Meter(), asyncio.Event()
+    try:
+        async with (
+            asyncio.timeout(SECONDS),
+            upstream.post(MESSAGES, Envelope.of({}, {}), fields, sent.set) as reply,
+        ):
+            if reply.status >= 300:
+                sent.clear()
+            said = await read_whole(reply)
+            trouble = upstream.trouble(reply, said)
+    except TimeoutError:
+        return Answer(
+            trouble=Refusal(504, "The model API did not answer in time.", "busy"), may_be_billed=sent.is_set()
+        )
+    except Refusal as refusal:
+        return Answer(trouble=refusal, may_be_billed=sent.is_set())
+    finally:
+        await upstream.close()
+    if reply.status >= 300:
+        text = upstream.redact(said, error=True)[:300].decode(errors="replace")
+        return Answer(trouble=trouble, complaint=f"HTTP {reply.status}: {text}")
+    meter.read_message(said)
+    return Answer(meter.usage, may_be_billed=True)

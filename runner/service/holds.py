@@ -1,0 +1,94 @@
+"""Why a task that is ready is not started. A fault of the install holds tasks back, and ends none."""
+
+import time
+from dataclasses import dataclass
+
+from runner.base.errors import CoveyError, RefusedError, reason
+from runner.base.tomlfile import read_text
+from runner.config.settings import Agent, Settings
+from runner.policy.resolve import sub_policy
+from runner.policy.tables import Policy
+from runner.providers.prices import Usage, load_prices, model_id, tariff_of
+from runner.runs.lending import lent_credentials
+from runner.store.ledger import DailyLimit, dollars
+from runner.store.listing import Row
+from runner.store.task_state import TaskRequest
+from runner.tasks.lifecycle import Driver
+from runner.wall.backend import Backend
+from runner.wall.environment import ca_bundle
+
+# With less than this left of the day's limit, a task would start only to run out.
+_USEFUL_USD = 0.25
+_FIRST_REQUEST = Usage(cache_write_5m=20_000, output=1024)
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    is_fault: bool = True
+    """False for the daily limit, which is working as it should."""
+
+
+class Holds:
+    """Judges under one reading of the settings. Each method blocks."""
+
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings = settings
+        self._backend = backend
+        self._known: dict[TaskRequest, Hold | None] = {}
+
+    def of(self, row: Row) -> Hold | None:
+        request = row.request
+        if row.wake == "comeback" and row.cause == "daily_limit" and self._day_is_as_it_was(row):
+            return self._spent(request.agent)
+        alike = TaskRequest(request.kind, "", request.agent, request.policy, model=request.model)
+        if alike not in self._known:
+            try:
+                self._known[alike] = self._judge(alike)
+            except (CoveyError, OSError) as error:
+                self._known[alike] = Hold(reason(error))
+        return self._known[alike]
+
+    def _judge(self, request: TaskRequest) -> Hold | None:
+        settings = self._settings
+        agent, policy = Driver(settings, self._backend).preflight(request)
+        require_usable(settings, agent, policy, self._backend)
+        if agent.daily_usd is None:
+            return None
+        prices = load_prices(settings.prices, policy.models.prices, settings.provider)
+        tariff = tariff_of(prices, model_id(request.model or agent.model, settings.provider))
+        useful = max(min(_USEFUL_USD, agent.daily_usd / 10), tariff.cost(_FIRST_REQUEST) if tariff else 0)
+        left = DailyLimit.of(settings.state, agent.name, agent.daily_usd).remaining()
+        # A limit that never pays for a request is not waited for: the task fails, and says so.
+        return self._spent(agent.name) if left <= useful and (left < agent.daily_usd or not left) else None
+
+    def _day_is_as_it_was(self, row: Row) -> bool:
+        agent = self._settings.agents.get(row.request.agent)
+        same_day = time.gmtime(row.ended)[:3] == time.gmtime()[:3]
+        return same_day and agent is not None and agent.daily_usd == row.daily_usd
+
+    def _spent(self, name: str) -> Hold:
+        limit = dollars(self._settings.agents[name].daily_usd or 0)
+        return Hold(
+            f"Too little is left of agent {name}'s {limit} a day. Its tasks wait for the next day (UTC), "
+            "or for a higher `daily_usd`.",
+            is_fault=False,
+        )
+
+
+def require_usable(settings: Settings, agent: Agent, policy: Policy, backend: Backend) -> None:
+    """Read all that the agent's task may come to need, so that a fault shows before money is spent."""
+    if agent.brief:
+        read_text(agent.brief)
+    if settings.ca_file:
+        ca_bundle(settings.ca_file)
+    load_prices(settings.prices, policy.models.prices, settings.provider)
+    lent_credentials(settings, (*policy.egress("outer"), *policy.egress("setup")))
+    for project in settings.projects_of(agent).values():
+        project.token()
+        if project.image:
+            backend.image(project.image)
+        try:
+            lent_credentials(settings, sub_policy(settings, policy, project.name).egress("setup"))
+        except RefusedError:
+            continue  # The ceiling closes this project, and leaves the others open.

@@ -1,0 +1,108 @@
+"""Keeps the service from starting anything while the provider is in trouble, and finds out when that is over."""
+
+import time
+from collections.abc import Sequence
+
+from runner.base.threads import in_thread
+from runner.config.settings import Settings
+from runner.providers.prices import load_prices, model_id, tariff_of
+from runner.providers.probe import MOST_USED, Answer, probe
+from runner.providers.upstream import Route
+from runner.store.budget import Shortfall
+from runner.store.listing import Row
+from runner.store.tasks import TaskRecord
+
+FIRST_PAUSE = 2.0
+LONGEST_PAUSE = 15.0
+REPORTED_AFTER = 15.0
+"""A run that waits for less than this is no news."""
+
+
+class Outage:
+    def __init__(self) -> None:
+        self.reason: str | None = None
+        """What has ended a task, until the provider has answered again."""
+        self._victim: Row | None = None
+        self._known: set[tuple[str, float | None]] = set()
+        self._waiting_since: float | None = None
+        self._waiting: str | None = None
+        self._pause = FIRST_PAUSE
+        self._next_probe = 0.0
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.reason or self._waiting)
+
+    @property
+    def report(self) -> str | None:
+        lasts = self._waiting_since is not None and time.monotonic() - self._waiting_since >= REPORTED_AFTER
+        return self.reason or (self._waiting if lasts else None)
+
+    def observe(self, rows: Sequence[Row], driven: set[str]) -> None:
+        """`driven` are the tasks that this process has started."""
+        waiting = next(
+            (row.waits_for for row in rows if row.status == "running" and row.waits_for and row.id in driven),
+            None,
+        )
+        if not (waiting and self._waiting):
+            self._waiting, self._waiting_since = waiting, time.monotonic() if waiting else None
+        for row in rows:
+            is_ours = row.wake == "comeback" or row.id in driven
+            if row.cause in ("provider", "install") and is_ours and (row.id, row.ended) not in self._known:
+                self._known.add((row.id, row.ended))
+                if self.reason is None:
+                    self.reason = f"Task {row.id} was ended by this, and it has not passed: {row.error}"
+                    self._victim, self._pause, self._next_probe = (
+                        row,
+                        FIRST_PAUSE,
+                        time.monotonic() + FIRST_PAUSE,
+                    )
+
+    @property
+    def is_due(self) -> bool:
+        return self.reason is not None and time.monotonic() >= self._next_probe
+
+    async def ask(self, settings: Settings) -> None:
+        """Make one request, which is booked to the task that the trouble ended."""
+        assert self._victim
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
+        try:
+            trouble = (await _ask(settings, self._victim)).trouble
+        finally:
+            self._next_probe = time.monotonic() + self._pause
+        if trouble is None:
+            self.reason = None
+        else:
+            self._next_probe += trouble.pause
+
+
+async def _ask(settings: Settings, victim: Row) -> Answer:
+    route = await in_thread(Route.of, settings)
+    agent = settings.agents.get(victim.request.agent)
+    named = victim.request.model or (agent.model if agent else None)
+    # One model can be refused for good, and then the others' tasks must still get their turn.
+    models = [model_id(named, settings.provider), await in_thread(route.last_model)]
+    answer = Answer()
+    for model in dict.fromkeys(filter(None, models)):
+        answer = await _booked(settings, route, model, TaskRecord(settings.state, victim.id))
+        if not answer.trouble or answer.trouble.may_pass:
+            break
+    return answer
+
+
+async def _booked(settings: Settings, route: Route, model: str, record: TaskRecord) -> Answer:
+    """What cannot be booked is not asked. The task then finds out by itself."""
+    tariff = tariff_of(await in_thread(load_prices, settings.prices, {}, settings.provider), model)
+    if tariff is None or not await in_thread(record.exists):
+        return Answer()
+    budget, most = await in_thread(record.budget), tariff.cost(MOST_USED)
+    if isinstance(reservation := await in_thread(budget.reserve, "task", most, None, model), Shortfall):
+        return Answer()
+    answer = Answer(may_be_billed=True)
+    try:
+        answer = await probe(route, model)
+    finally:
+        usd = tariff.cost(answer.usage) if answer.usage else most * answer.may_be_billed
+        tokens = answer.usage.counts() if answer.usage else {}
+        await in_thread(budget.settle, reservation, usd, tokens, answer.may_be_billed and not answer.usage)
+    return answer

@@ -1,0 +1,77 @@
+"""A task's states, and the moves between them. Every command and route asks here whether it may move a task.
+
+    move      from                                  to
+    start     queued, asking, interrupted           live
+    end       live                                  asking, interrupted, done or closed
+    stop      live                                  as `end`, once its driver has heard
+              queued, asking, or ready to go on     interrupted
+    resume    asking, interrupted                   the same, and ready to go on
+
+A live task whose driver has died is ended as `lost` by whoever looks at it next.
+"""
+
+from typing import Literal
+
+Status = Literal[
+    "queued",
+    "running",
+    "waiting",
+    "done",
+    "failed",
+    "blocked",
+    "escalated",
+    "turns_exhausted",
+    "budget_exhausted",
+    "timeout",
+    "stopped",
+    "refused",
+    "lost",
+]
+Phase = Literal["queued", "live", "asking", "interrupted", "done", "closed"]
+"""A task is closed once it has ended with no conversation that could go on."""
+Move = Literal["start", "stop", "resume"]
+Cause = Literal["provider", "install", "daily_limit"]
+"""What ended a task through no fault of its own. The service goes on with it once that has passed."""
+Wake = Literal["queued", "asked", "news", "comeback"]
+"""Why the service starts a task."""
+
+MAX_COMEBACKS = 5
+"""How often in a row the service resumes a task that nobody has asked it to."""
+
+LIVE: frozenset[Status] = frozenset({"running", "waiting"})
+ASKING: frozenset[Status] = frozenset({"blocked", "escalated"})
+
+_FROM: dict[Move, tuple[Phase, ...]] = {
+    "start": ("queued", "asking", "interrupted"),
+    "stop": ("queued", "live", "asking"),
+    "resume": ("asking", "interrupted"),
+}
+
+
+def phase_of(status: Status, *, can_go_on: bool) -> Phase:
+    if status in LIVE:
+        return "live"
+    if status == "queued":
+        return "queued"
+    if not can_go_on:
+        return "closed"
+    if status == "done":
+        return "done"
+    return "asking" if status in ASKING else "interrupted"
+
+
+def allows(phase: Phase, move: Move, wake: Wake | None = None) -> bool:
+    return phase in _FROM[move] or (move == "stop" and wake is not None)
+
+
+def wake_of(phase: Phase, *, asked: bool, has_news: bool, comebacks: int) -> Wake | None:
+    """`comebacks` counts its last endings in a row that had a cause, if the service was its driver."""
+    if phase == "queued":
+        return "queued"
+    if not allows(phase, "resume"):
+        return None
+    if asked:
+        return "asked"
+    if phase == "asking" and has_news:
+        return "news"
+    return "comeback" if 0 < comebacks <= MAX_COMEBACKS else None
