@@ -143,7 +143,8 @@ def _address(rule: EgressRule) -> Iterator[Finding]:
 
 def _writing(rule: EgressRule) -> Iterator[Finding]:
     if rule.methods:
-        message = f"A run can send {' and '.join(rule.methods)} to {rule.host} with the credential {rule.credential}."
+        methods = " and ".join(rule.methods)
+        message = f"A run can send {methods} to {rule.host} with the credential {rule.credential}."
         yield Finding("writing-credential", rule.origin, message)
 
 

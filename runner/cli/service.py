@@ -77,10 +77,12 @@ def submit(
     budget: BudgetUsd = None,
     model: ModelName = None,
     max_turns: MaxTurns = None,
+    team: Annotated[bool, typer.Option("--team", help="Give it to an executive, which can hire.")] = False,
     as_json: Json = False,
 ) -> None:
     """Queue an outer run for `covey serve`, and print its id."""
-    state = App().submit(NewTask("run", read_task(task), agent, policy, budget, model, max_turns))
+    new = NewTask("team" if team else "run", read_task(task), agent, policy, budget, model, max_turns)
+    state = App().submit(new)
     if as_json:
         print_json(task_row(state))
     else:

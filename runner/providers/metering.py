@@ -109,7 +109,7 @@ class Meter:
         return self.stop_reason == "refusal" and not self._has_output and category in _FREE_REFUSALS
 
     def most_output(self, per_second: float) -> int:
-        """The most that an incomplete reply can have used: a token for each byte seen, and the rest by time."""
+        """The most that a cut reply can have used: a token for each byte seen, and the rest by time."""
         if self.failed and not self._hides_output:
             return self._written  # An upstream that gives up has sent all that it wrote.
         unseen = time.monotonic() - (self._began if self._hides_output else self._last_output)

@@ -72,7 +72,7 @@ class Tariff(BaseModel):
     regional: bool = False
 
     def at(self, *, regional: bool) -> "Tariff":
-        return self.model_copy(update={"regional": regional})
+        return Tariff(**{**self.model_dump(), "regional": regional})
 
     @cached_property
     def rates(self) -> dict[str, Decimal]:
@@ -167,9 +167,7 @@ def tariff_of(prices: Mapping[str, Tariff], model: str) -> Tariff | None:
 def model_id(name: str | None, provider: ProviderSettings) -> str:
     """What Claude Code makes of an alias, or of no name. Each tier's newest model is first in the list."""
     name = (name or "opus").removesuffix("[1m]")
-    tier = next(
-        (tier for tier in get_args(Tier) if name in (tier, f"{tier}plan")), "opus" if name in _BEST else None
-    )
-    if tier is None:
-        return name
-    return provider.aliases.get(tier) or next(model for model in _shipped() if tier in model)
+    for tier in get_args(Tier):
+        if name in (tier, f"{tier}plan") or (tier == "opus" and name in _BEST):
+            return provider.aliases.get(tier) or next(model for model in _shipped() if tier in model)
+    return name

@@ -44,7 +44,7 @@ class RunGates:
         return tuple(gates)
 
     def explained(self, result: RunResult) -> RunResult:
-        """Claude Code knows only that a request failed. The gateway knows whether money or the provider did."""
+        """Claude Code knows only that a request failed. The gateway knows why."""
         if not (gateway := self._gateway):
             return result
         if gateway.exhausted and result.status in {"done", "failed"}:

@@ -22,9 +22,8 @@ def lent_credentials(settings: Settings, rules: Sequence[EgressRule]) -> dict[st
         if (name := rule.credential) is None:
             continue
         if not (credential := settings.credentials.get(name)):
-            raise UsageError(
-                f"{rule.origin}: The settings have no [credentials.{name}]. {suggestion(name, settings.credentials)}"
-            )
+            advice = suggestion(name, settings.credentials)
+            raise UsageError(f"{rule.origin}: The settings have no [credentials.{name}]. {advice}")
         if not any(covers(rule.host, host) for host in credential.hosts):
             raise UsageError(
                 f"{rule.origin}: Credential {name} goes only to {', '.join(credential.hosts)}, and not to "

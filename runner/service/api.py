@@ -16,7 +16,7 @@ from runner.service.loop import Loop
 from runner.service.web.access import MAY_KNOW
 from runner.store.listing import GROUPS, Filter, TaskIndex
 from runner.store.results import approval_fields, task_row
-from runner.store.task_state import Status
+from runner.store.task_state import Status, TaskKind
 from runner.store.tasks import TaskRecord, TaskStore
 
 
@@ -32,6 +32,7 @@ class _NewTask(_Body):
     budget_usd: float | None = None
     model: str | None = None
     max_turns: int | None = None
+    team: bool = False
 
 
 class _Resume(_Body):
@@ -97,7 +98,8 @@ class Api:
             raise UsageError(
                 f"Name a shipped policy ({', '.join(shipped_names())}), or an agent that has yours."
             )
-        asked = NewTask("run", new.task, new.agent, new.policy, new.budget_usd, new.model, new.max_turns)
+        kind: TaskKind = "team" if new.team else "run"
+        asked = NewTask(kind, new.task, new.agent, new.policy, new.budget_usd, new.model, new.max_turns)
         return web.json_response(task_row(await in_thread(self._loop.app.submit, asked)), status=201)
 
     async def _show(self, request: web.Request) -> web.Response:

@@ -1,4 +1,4 @@
-"""Keeps the service from starting anything while the provider is in trouble, and finds out when that is over."""
+"""Holds the queue while the provider is in trouble, and finds out when that is over."""
 
 import time
 from collections.abc import Sequence

@@ -29,7 +29,7 @@ _FAULTS = (aiohttp.ClientError, OSError, CoveyError)
 
 class Webhook:
     def __init__(self, mark: Path) -> None:
-        """`mark` lists what was told, so that a restart tells what ended meanwhile. A clock may be set back."""
+        """`mark` lists what was told, so that a restart tells the rest, whatever the clock says."""
         self._mark = mark
         stored = None
         with suppress(DamagedError):

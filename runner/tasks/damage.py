@@ -19,7 +19,7 @@ _ONE_CHECKOUT = "Its checkout cannot be listed, applied or pushed from. The file
 _RECORDS = {
     "work/*/checkouts/*/manifest.json": _ONE_CHECKOUT,
     "work/*/checkouts/*/setup.json": _ONE_CHECKOUT,
-    "work/*/checkouts/*/pushes.json": "Nothing can be pushed from its checkout until it is restored or removed.",
+    "work/*/checkouts/*/pushes.json": "Its checkout cannot push until the file is restored or removed.",
     "branches/*.json": "The runner cannot push to that branch again, since it does not know it for its own.",
     "snapshots/*/snapshot.json": "The environment is prepared anew at its next use.",
     "service/*.json": "The service may tell the webhook something twice, or not at all.",

@@ -37,7 +37,7 @@ def url_of(server):
 
 
 @pytest.mark.parametrize("said", quick(STREAM_START, soak=[b""]), ids=lambda said: f"{len(said)} bytes")
-def test_a_model_api_that_resets_fails_the_run_and_is_paid_for(scene, said):
+def test_a_model_api_that_only_resets_fails_the_run_and_is_paid_for(scene, said):
     def talk(connection):
         connection.recv(1 << 20)
         connection.sendall(said)
@@ -46,12 +46,12 @@ def test_a_model_api_that_resets_fails_the_run_and_is_paid_for(scene, said):
     scene.covey.configure(
         f'[projects.shop]\nurl = "{scene.directory}/shop.git"\nsetup = "{WORK}"\n',
     )
-    policy = scene.covey.policy('[sub]\nenv = { CLAUDE_CODE_MAX_RETRIES = "1" }')
+    policy = scene.covey.policy("[models]\noutage_wait = 1")
     with raw_origin(talk) as api:
         scene.start("code", "shop", "FIX", "--policy", policy, env={"ANTHROPIC_BASE_URL": url_of(api)})
         task = scene.aftermath("failed")
 
-    assert "API Error" in task["error"] and task["cost_usd"] > 0
+    assert "broke off" in task["error"] and task["cost_usd"] == task["estimated_usd"] > 0
 
 
 @pytest.mark.soak

@@ -1,5 +1,7 @@
 """The real `covey serve`, with real runs."""
 
+from runner.store.task_state import TaskRequest
+from tests.support.service_fixtures import Service
 import json
 import signal
 import threading
@@ -15,44 +17,6 @@ from runner.store.tasks import TaskStore
 from tests.support.covey_fixtures import wait_for
 from tests.support.git import git
 from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes
-
-
-class Service:
-    def __init__(self, covey):
-        self.process = covey.start("serve", "--port", 0)
-        line = self.process.stderr.readline()
-        assert line.startswith("Listening on http://127.0.0.1:"), line
-        self.url = line.split()[-1]
-        self.token = (covey.state.service / "token").read_text().strip()
-
-    def __call__(self, method, path, **body):
-        headers = {"Authorization": f"Bearer {self.token}"}
-        return requests.request(method, self.url + path, json=body or None, headers=headers, timeout=30)
-
-    def status(self, task):
-        return self("GET", f"/api/tasks/{task}").json()["status"]
-
-    def ended(self, count):
-        tasks = self("GET", "/api/tasks").json()["tasks"][::-1]
-        ended = [task for task in tasks if task["status"] not in {"queued", "running"}]
-        return ended if len(ended) >= count else None
-
-
-@pytest.fixture
-def receiver():
-    """A webhook's URL, and what it was told. It fails the first delivery."""
-    told = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            told.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(500 if len(told) == 1 else 204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", told
-        server.shutdown()
 
 
 def test_a_heartbeat_runs_the_main_job_twice_and_the_second_run_sees_the_firsts_memory(covey, model, shop):
@@ -173,24 +137,27 @@ def test_sigterm_lets_the_running_task_end_and_leaves_the_rest_queued(covey, mod
     assert [task["status"] for task in covey.json("ls")] == ["queued", "done"]
 
 
-def test_broken_settings_pause_the_queue_and_a_missing_policy_fails_only_its_task(covey, model):
-    covey.configure("")
+@pytest.mark.parametrize("broken", ["covey.toml", "policy.toml"])
+def test_a_typo_holds_the_queue_and_says_why_until_it_is_mended(covey, model, receiver, broken):
+    url, told = receiver
+    covey.configure(f'policy = "{covey.policy("")}"\n[service]\nwebhook_url = "{url}"')
     model.on("WORK", say("Done"))
     service = Service(covey)
-    covey.configure("[servce]")
-    wait_for(lambda: service("GET", "/healthz").status_code == 503)
-    task = service("POST", "/api/tasks", task="WORK").json()["task"]
-    policy = covey.policy("")
-    doomed = covey.json("submit", "WORK", "--policy", policy, env={"COVEY_CONFIG": ""})["task"]
-    (covey.home / "policy.toml").unlink()
-    assert service.status(task) == "queued"
+    sound = (covey.home / broken).read_text()
+    (covey.home / broken).write_text(sound + "\n[servce]")
+    store = TaskStore(covey.state)
+    wait_for(lambda: broken == "policy.toml" or service("GET", "/healthz").status_code == 503)
+    tasks = [store.enqueue(TaskRequest("run", "WORK")) for _ in range(2)]
 
-    covey.configure("")
+    wait_for(lambda: told and all(task.state().waits_for for task in tasks))
 
-    assert {one["task"]: one["status"] for one in wait_for(lambda: service.ended(2))} == {
-        task: "done",
-        doomed: "failed",
-    }
+    health = service("GET", "/healthz")
+    assert health.status_code == 503 and broken in health.json()["reason"]
+    assert told[0]["event"] == "paused" and broken in told[0]["reason"]
+    assert requests.get(f"{service.url}/healthz", timeout=30).json() == {"status": "paused"}
+    assert [task.state().status for task in tasks] == ["queued"] * 2
+    (covey.home / broken).write_text(sound)
+    assert [task["status"] for task in wait_for(lambda: service.ended(2))] == ["done"] * 2
 
 
 def test_a_task_waits_while_its_agents_day_is_spent(covey, model):

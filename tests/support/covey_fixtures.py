@@ -99,7 +99,7 @@ class Covey:
     def close(self):
         for process in self._started:
             process.kill()
-            process.communicate()
+            process.wait()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Servers on loopback for the egress proxy to reach, and a proxy to reach them through."""
 
+from runner.runs.lending import lender_for
 import asyncio
 import socket
 import socketserver
@@ -194,6 +195,7 @@ class LiveProxy:
     address: str
     log: EventLog
     clients: list
+    lender: object
 
     async def client(self):
         self.clients.append(Client(*await asyncio.open_unix_connection(self.address)))
@@ -204,13 +206,13 @@ class LiveProxy:
 
 
 @asynccontextmanager
-async def live_proxy(directory, rules, resolver=None, limits=None, **settings):
+async def live_proxy(directory, rules, resolver=None, limits=None, lends=False, **settings):
     settings = Settings(**{"state_dir": directory / "state", "proxy": None, "no_proxy": "", **settings})
-    log = EventLog(directory / "events.jsonl")
+    log, lender = EventLog(directory / "events.jsonl"), lender_for(settings, rules) if lends else None
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("")
         listener.listen(512)
-        proxy = LiveProxy(listener.getsockname(), log, [])
+        proxy = LiveProxy(listener.getsockname(), log, [], lender)
         try:
             async with listeners.serving(
                 (
@@ -222,6 +224,7 @@ async def live_proxy(directory, rules, resolver=None, limits=None, **settings):
                         own_ports(settings),
                         resolver or Names(),
                         limits,
+                        lender,
                     ).serve,
                     listener,
                 )

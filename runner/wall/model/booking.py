@@ -56,7 +56,7 @@ class Bill:
             return 0.0, False
         if usage and meter.complete:
             return tariff.cost(usage), False
-        # With usage that cannot be read, or with the provider's own tools at work, nothing smaller is a bound.
+        # With garbled usage, or with the provider's own tools at work, nothing smaller is a bound.
         if call.rounds or (meter.ended and not (meter.failed and usage)):
             return max(ticket.reservation.usd, tariff.cost(usage or Usage())), True
         # A request that is not streamed may run to its end after we have left.

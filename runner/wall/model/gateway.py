@@ -150,7 +150,7 @@ class ModelGateway:
     async def _until_answered(
         self, request: web.BaseRequest, call: Call, envelope: Envelope, upstream: Upstream, bill: Bill
     ) -> web.StreamResponse:
-        """Nothing stays reserved between attempts. A stream that has begun can only be repeated by its caller."""
+        """Nothing stays reserved between attempts. Only its caller can repeat a stream that has begun."""
         patience = self._patience
         while not (patience.has_run_out and patience.trouble):
             response, trouble = await self._attempt(request, call, envelope, upstream, bill)

@@ -62,7 +62,8 @@ class Patience:
         if trouble.pause:
             reason += f" It asks for a pause of {format_duration(trouble.pause)}."
         if trouble.trouble == "busy":
-            reason += f" `models.outage_wait` allows a wait of {format_duration(self.seconds)}. Resume the task later."
+            allowed = format_duration(self.seconds)
+            reason += f" `models.outage_wait` allows a wait of {allowed}. Resume the task later."
         # Claude Code would repeat a request after some statuses, whatever the reply says.
         return Refusal(503 if trouble.may_pass else 403, reason)
 
