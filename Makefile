@@ -28,15 +28,15 @@ test: ## Run the tests, in real containers
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
-real: ## Run the main job on published source packages of Python, Rust and C
+real: ## Run the main job on published source packages, through LiteLLM, and with a private crate
 	@scripts/packages.sh git cargo
 	@scripts/venv.sh test
-	@$(WITH_ENGINE) $(BIN)/pytest -m '' -v tests/real $(PYTEST_ARGS)
+	@$(WITH_ENGINE) $(BIN)/pytest -m long -v tests/real tests/wall $(PYTEST_ARGS)
 
-soak: ## Run the long form of the fault suite, and try each of Claude Code's settings
+soak: ## Run a whole night and the long form of the fault suite, and try each of Claude Code's settings
 	@scripts/packages.sh $(TEST_PACKAGES)
 	@scripts/venv.sh test
-	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest -m '' tests/faults tests/claude/test_every_setting.py $(PYTEST_ARGS)
+	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest -m '' -rP tests/faults tests/service/test_states.py tests/claude/test_every_setting.py $(PYTEST_ARGS)
 
 lint: ## Check style, types and the direction of imports
 	@scripts/venv.sh lint

@@ -58,14 +58,13 @@ def required(stated: str | None, key: str, *variables: str) -> str:
 
 def base_url(text: str) -> URL:
     """Without a final /v1, which the gateway adds and other clients want written."""
+    advice = "Correct `provider.url`, or the variable that gives it, such as ANTHROPIC_BASE_URL."
     try:
         url = URL(http_url(text).rstrip("/").removesuffix("/v1"))
     except ValueError:
-        raise UsageError("The provider's base URL is not an http:// or https:// URL. Correct it.") from None
+        raise UsageError(f"The provider's base URL is not an http:// or https:// URL. {advice}") from None
     if url.user or url.password or url.query_string:
-        raise UsageError(
-            "The provider's base URL holds a login or a query. Give only a scheme, host and path."
-        )
+        raise UsageError(f"The provider's base URL may hold no login and no query. {advice}")
     return url
 
 

@@ -34,7 +34,9 @@ def main_job(request):
         return say("Pushed")
     if f'"work-{number}.txt"' in results:
         files = [f"work-{number}.txt"]
-        return action("git:commit", checkout_path=SHOP, branch=f"b{number}", message="Work", changed_files=files)
+        return action(
+            "git:commit", checkout_path=SHOP, branch=f"b{number}", message="Work", changed_files=files
+        )
     return delegate(f"PROGRAM #{number}") if SHOP in results else CHECK_OUT
 
 
@@ -92,7 +94,9 @@ def test_a_night(covey, model, shop, monkeypatch):
     model.on("HELPER-TASK", say("HELPER-REPORTS"))
     model.on("Say OK.", say("OK"))
     policy = covey.policy(f"[models]\noutage_wait = {OUTAGE_WAIT}")
-    settings = f'policy = "{policy}"\n[projects.shop]\nurl = "{shop}"\n[service]\nmax_running = {3 if SOAK else 2}'
+    settings = (
+        f'policy = "{policy}"\n[projects.shop]\nurl = "{shop}"\n[service]\nmax_running = {3 if SOAK else 2}'
+    )
     covey.configure(settings)
     tasks, began = [submit(TaskStore(covey.state), number) for number in range(TASKS)], time.monotonic()
     hit, in_doubt = [], set()
@@ -121,7 +125,9 @@ def test_a_night(covey, model, shop, monkeypatch):
             service = Service(covey)
 
         def at_rest():
-            return all(not state.ready and state.phase != "live" for state in map(type(tasks[0]).state, tasks))
+            return all(
+                not state.ready and state.phase != "live" for state in map(type(tasks[0]).state, tasks)
+            )
 
         wait_for(at_rest, 3000)
         assert {task.state().status for task in tasks if task not in hit} == {"done"}, service.log[-20:]
@@ -144,7 +150,9 @@ def test_a_night(covey, model, shop, monkeypatch):
         "minutes": round((time.monotonic() - began) / 60, 1),
         "requests": {trouble or "answered": count for trouble, count in provider.met.items()},
         "resumed after the outage": sum(
-            start.get("wake") == "comeback" for task in tasks for start in covey.events(task.id, "task_started")
+            start.get("wake") == "comeback"
+            for task in tasks
+            for start in covey.events(task.id, "task_started")
         ),
         "hit by a kill": len(hit),
         "billed": round(provider.bill, 4),

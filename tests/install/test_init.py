@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runner.config.settings import load_settings
-from runner.install.init import draft, policy_text
+from runner.install.init import draft, policy_text, settings_text
 from runner.install.package_tools import Setup, ask_tools
 from runner.policy.load import load_policy
 from tests.support.origin import http_origin
@@ -190,3 +190,36 @@ def test_nothing_is_overwritten_unasked_and_settings_never(tools, settings_file,
     assert (offline_covey("init").status, policy.read_text()) == (2, "# edited")
     assert offline_covey("init", "--force").status == 0
     assert (load_policy(policy).budget.usd, settings.read_text()) == (10, "# mine")
+
+
+def test_logins_become_credentials_that_name_a_secret_and_hold_none(tools, tmp_path, monkeypatch):
+    configure_pip(tools, tmp_path, f"https://me:{PASSWORD}@pip.test", monkeypatch)
+    (tmp_path / ".npmrc").write_text("registry=https://npm.test/\n//npm.test/:_authToken=${NPM_TOKEN}\n")
+    tools("npm")
+    (tmp_path / ".cargo").mkdir()
+    (tmp_path / ".cargo/config.toml").write_text(
+        '[registries.corp]\nindex = "sparse+https://cargo.test/"\n[source.crates-io]\nreplace-with = "corp"'
+    )
+    (tmp_path / ".cargo/credentials.toml").write_text(f'[registries.corp]\ntoken = "{PASSWORD}"')
+    tools("cargo", "exit 1")
+    tools("uv", "exit 1")
+    for name, value in {"INDEX": "corp=https://uv.test/simple", "INDEX_CORP_PASSWORD": PASSWORD}.items():
+        monkeypatch.setenv(f"UV_{name}", value)
+    monkeypatch.setenv("NPM_TOKEN", PASSWORD)
+
+    found = draft(ask_tools(offline=True), None)
+    (tmp_path / "policy.toml").write_text(policy_text(found))
+    (tmp_path / "covey.toml").write_text(settings_text(found))
+
+    credentials = load_settings(tmp_path / "covey.toml").credentials
+    assert {one.hosts[0]: (one.token_env, one.user) for one in credentials.values()} == {
+        "pip.test": ("PIP_TEST_TOKEN", "me"),
+        "uv.test": ("UV_INDEX_CORP_PASSWORD", "__token__"),
+        "npm.test": ("NPM_TOKEN", None),
+        "cargo.test": ("CARGO_TEST_TOKEN", None),
+    }
+    assert {rule.credential for rule in load_policy(str(tmp_path / "policy.toml")).sub.egress} == set(
+        credentials
+    )
+    assert PASSWORD not in policy_text(found) + settings_text(found) + "".join(found.notes)
+    assert any("PIP_TEST_TOKEN" in note for note in found.notes)

@@ -75,12 +75,21 @@ def signature(seen, secret):
     key = f"AWS4{secret}".encode()
     for part in scope.split("/"):
         key = hmac.digest(key, part.encode(), "sha256")
-    text = ["AWS4-HMAC-SHA256", seen.headers["x-amz-date"], scope, hashlib.sha256(request.encode()).hexdigest()]
+    text = [
+        "AWS4-HMAC-SHA256",
+        seen.headers["x-amz-date"],
+        scope,
+        hashlib.sha256(request.encode()).hexdigest(),
+    ]
     return scope, stated["Signature"] == hmac.digest(key, "\n".join(text).encode(), "sha256").hex()
 
 
 async def test_bedrock_gets_a_signed_request_for_its_own_model_id(tmp_path, monkeypatch):
-    for name, value in {"ACCESS_KEY_ID": "AKIDEXAMPLE", "SECRET_ACCESS_KEY": SECRET, "SESSION_TOKEN": "made-up"}.items():
+    for name, value in {
+        "ACCESS_KEY_ID": "AKIDEXAMPLE",
+        "SECRET_ACCESS_KEY": SECRET,
+        "SESSION_TOKEN": "made-up",
+    }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     async with through(tmp_path, monkeypatch, kind="bedrock", region="eu-west-1", path="/anthropic") as rig:
         assert (await rig.post(ask(stream=True))).body == STREAM
@@ -96,17 +105,26 @@ async def test_bedrock_gets_a_signed_request_for_its_own_model_id(tmp_path, monk
 @pytest.mark.parametrize(
     ("provider", "variable", "header", "value"),
     [
-        ({"kind": "bedrock", "region": "us-east-1"}, "AWS_BEARER_TOKEN_BEDROCK", "authorization", f"Bearer {SECRET}"),
+        (
+            {"kind": "bedrock", "region": "us-east-1"},
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "authorization",
+            f"Bearer {SECRET}",
+        ),
         ({"kind": "foundry"}, "ANTHROPIC_FOUNDRY_API_KEY", "x-api-key", SECRET),
         ({"kind": "foundry"}, "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "authorization", f"Bearer {SECRET}"),
     ],
 )
-async def test_a_clouds_key_is_sent_and_kept_out_of_the_reply(tmp_path, monkeypatch, provider, variable, header, value):
+async def test_a_clouds_key_is_sent_and_kept_out_of_the_reply(
+    tmp_path, monkeypatch, provider, variable, header, value
+):
     async def echo(request):
         return sse(f": {request.headers[header]}\n\n".encode() + STREAM)
 
     monkeypatch.setenv(variable, SECRET)
-    async with through(tmp_path, monkeypatch, echo, headers={"anthropic-workspace-id": "w-1"}, **provider) as rig:
+    async with through(
+        tmp_path, monkeypatch, echo, headers={"anthropic-workspace-id": "w-1"}, **provider
+    ) as rig:
         answer = await rig.post(headers={"anthropic-workspace-id": "w-of-the-sandbox"})
 
     assert (rig.seen[0].headers[header], rig.seen[0].headers["anthropic-workspace-id"]) == (value, "w-1")
@@ -162,7 +180,10 @@ async def test_vertex_gets_its_own_paths_and_a_token_that_is_renewed(tmp_path, m
     [
         ({"kind": "bedrock", "region": "eu-west-1"}, "https://bedrock-mantle.eu-west-1.api.aws/anthropic"),
         ({"kind": "foundry", "resource": "corp"}, "https://corp.services.ai.azure.com/anthropic"),
-        ({"kind": "vertex", "region": "us-east5", "project": "p"}, "https://us-east5-aiplatform.googleapis.com"),
+        (
+            {"kind": "vertex", "region": "us-east5", "project": "p"},
+            "https://us-east5-aiplatform.googleapis.com",
+        ),
         ({"kind": "vertex", "region": "global", "project": "p"}, "https://aiplatform.googleapis.com"),
     ],
 )
@@ -194,7 +215,9 @@ async def test_a_gateway_gets_the_token_and_never_the_key(tmp_path):
 )
 def test_each_spelling_of_a_model_has_its_price(model, factor):
     prices, usage = load_prices(None, {}), Usage(input=1000, output=1000)
-    assert tariff_of(prices, model).cost(usage) == pytest.approx(factor * prices["claude-sonnet-4-5"].cost(usage))
+    assert tariff_of(prices, model).cost(usage) == pytest.approx(
+        factor * prices["claude-sonnet-4-5"].cost(usage)
+    )
 
 
 def test_an_alias_without_a_price_costs_as_the_dearest_of_its_tier():

@@ -1,7 +1,4 @@
 import time
-from runner.store.ledger import DailyLimit, to_nano
-from runner.store.task_state import TaskRequest
-import os
 from datetime import UTC, datetime
 from unittest.mock import Mock
 
@@ -9,6 +6,8 @@ import pytest
 
 from runner.config.settings import load_settings
 from runner.service.loop import CATCH_UP_SECONDS, Loop
+from runner.store.ledger import DailyLimit, to_nano
+from runner.store.task_state import TaskRequest
 from runner.store.tasks import TaskStore
 
 SETTINGS = '[agents.night]\nheartbeats = [{ cron = "0 2 * * *", timezone = "UTC", task = "Triage" }]'

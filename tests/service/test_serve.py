@@ -1,11 +1,7 @@
 """The real `covey serve`, with real runs."""
 
-from runner.store.task_state import TaskRequest
-from tests.support.service_fixtures import Service
-import json
 import signal
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
@@ -13,9 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from runner.demo import job
 from runner.demo.script import action, bash, hold, say
+from runner.store.task_state import TaskRequest
 from runner.store.tasks import TaskStore
 from tests.support.covey_fixtures import wait_for
 from tests.support.git import git
+from tests.support.service_fixtures import Service
 from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes
 
 

@@ -35,6 +35,8 @@ def decisions(covey):
 
 
 class Covey:
+    command = COMMAND
+
     def __init__(self, home, state, monkeypatch):
         self.home = home
         self.state = state

@@ -158,7 +158,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def gateway(directory, answer=plain, *, count=None, usd=None, models=None, prefix="", waits=False, **settings):
+async def gateway(
+    directory, answer=plain, *, count=None, usd=None, models=None, prefix="", waits=False, **settings
+):
     log = EventLog(directory / "events.jsonl")
     budget = Budget(log, "t1")
     budget.open("task", None, usd)
@@ -166,7 +168,14 @@ async def gateway(directory, answer=plain, *, count=None, usd=None, models=None,
     async with upstream(answer, count) as (url, seen):
         settings = Settings(**{"api_key": KEY, "base_url": url + prefix, **settings})
         gate = ModelGateway(
-            partial(Route.of, settings), settings.prices, models or Models(), budget, "r1", log, "r1", waits=waits
+            partial(Route.of, settings),
+            settings.prices,
+            models or Models(),
+            budget,
+            "r1",
+            log,
+            "r1",
+            waits=waits,
         )
         listener = unix_listener()
         async with client_of(listener) as client, serving((gate.serve, listener)):

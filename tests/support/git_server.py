@@ -40,7 +40,7 @@ class GitServer:
 
 
 @contextmanager
-def git_server(image, root: Path, tls=False):
+def git_server(image, root: Path, tls=False, names=()):
     """Serves the bare repositories in `root` to callers that have TOKEN."""
     from testcontainers.core.container import DockerContainer
 
@@ -50,7 +50,9 @@ def git_server(image, root: Path, tls=False):
 
         authority = trustme.CA()
         authority.cert_pem.write_to_path(root / "ca.pem")
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(root / "server.pem")
+        authority.issue_cert("127.0.0.1", *names).private_key_and_cert_chain_pem.write_to_path(
+            root / "server.pem"
+        )
     owner = root.stat()
     container = (
         DockerContainer(image)

@@ -1,6 +1,5 @@
 """Servers on loopback for the egress proxy to reach, and a proxy to reach them through."""
 
-from runner.runs.lending import lender_for
 import asyncio
 import socket
 import socketserver
@@ -15,6 +14,7 @@ import h11
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound
 from runner.policy.tables import EgressRule
+from runner.runs.lending import lender_for
 from runner.store.events.log import EventLog
 from runner.wall import listeners
 from runner.wall.egress.own_ports import OwnPorts
@@ -61,14 +61,19 @@ def echo(sock):
         sock.sendall(data)
 
 
-def http_origin(directory=None, certificate=None):
-    """Serves a directory, or without one says hello. Returns a POST's body. Keeps `requests`."""
+def http_origin(directory=None, certificate=None, login=None):
+    """Serves a directory, or without one says hello. Returns a POST's body. Keeps `requests`.
+
+    With `login`, a GET must have that as its Authorization.
+    """
 
     class Handler(SimpleHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def do_GET(self):
             self.server.requests.append((self.path, self.headers))
+            if login and self.headers["Authorization"] != login:
+                return self.send_error(401)
             return super().do_GET() if directory else self.reply(b"hello")
 
         def do_POST(self):

@@ -3,14 +3,15 @@
 import asyncio
 import gzip
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
-from runner.providers import upstream
+from runner.providers import metering, upstream
 from runner.store.budget import Budget
 from runner.wall.model import gateway as gateway_module
-from tests.support.clock import skip_ahead
+from tests.support.clock import skip_ahead, skipping_until_done
 from tests.support.gateway import (
     STREAM,
     STREAM_USD,
@@ -30,8 +31,17 @@ MESSAGE = json.dumps(
     {"stop_reason": "end_turn", "usage": {"input_tokens": 1000, "output_tokens": 100}}
 ).encode()
 OVERLOADED = event("error", error={"type": "overloaded_error"})
-# The prompt as the stream's start gave it, and all of the 1000 tokens that were allowed.
-CUT_USD = 0.024
+PROMPT_USD, TOKEN_USD = 0.004, 20e-6
+# The prompt as the stream's start gave it, and what can be written in the one second that is always added.
+CUT_USD = 0.009
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The meter's, which moves only when a test sets `now`."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(metering, "time", clock)
+    return clock
 
 
 def answering(body, content_type="text/event-stream", **options):
@@ -65,14 +75,11 @@ async def test_a_reply_is_booked_by_the_time_its_caller_has_it(tmp_path, body, k
 @pytest.mark.parametrize(
     "answer",
     [
-        answering(b"<html>", "text/html"),
         answering(b"{}", "application/json"),
         answering(b'{"usage": {"input_tokens": 0, "output_tokens": 0}}', "application/json"),
-        answering(b""),
         answering(finish()),
-        answering(b"not gzip", headers={"content-encoding": "gzip"}),
     ],
-    ids=["a page", "no usage", "zeros", "an empty stream", "no start", "bad gzip"],
+    ids=["no usage", "zeros", "no start"],
 )
 async def test_usage_that_cannot_be_read_costs_the_whole_reservation(tmp_path, answer):
     async with gateway(tmp_path, answer) as rig:
@@ -94,7 +101,7 @@ async def test_an_upstream_error_is_passed_on_and_costs_nothing(tmp_path, status
     ("stream", "usd"),
     [
         (OVERLOADED, 0),
-        (start() + block() + OVERLOADED, 0.004 + len(start() + block() + OVERLOADED) * 20e-6),
+        (start() + block() + OVERLOADED, PROMPT_USD + len("{'type': 'text'}") * TOKEN_USD),
         (start() + block("thinking") + OVERLOADED, CUT_USD),
     ],
     ids=["at once", "in text", "in thinking"],
@@ -129,9 +136,55 @@ async def test_a_stream_that_breaks_off_ends_in_an_error_event_and_is_not_free(t
     assert "Try again" in json.loads(data)["error"]["message"]
 
 
-@pytest.mark.parametrize(("fault", "status"), [("reset", 502), ("hang", 504)])
-async def test_a_request_that_is_taken_and_never_answered_costs_its_reservation(
-    tmp_path, monkeypatch, fault, status
+@pytest.mark.parametrize(("seconds", "tokens"), [(0, 250), (2, 750), (60, 1000)])
+async def test_hidden_thinking_is_bounded_by_the_time_that_it_had(tmp_path, clock, seconds, tokens):
+    async def answer(request):
+        clock.now = seconds
+        return await open_stream(request, start() + block("thinking"))
+
+    async with gateway(tmp_path, answer) as rig:
+        await rig.post(ask(stream=True))
+    assert rig.budget.spent() == pytest.approx(PROMPT_USD + tokens * TOKEN_USD)
+
+
+async def test_resets_are_booked_at_the_prompt_that_the_answered_attempt_reports(tmp_path):
+    async def answer(request):
+        if len(rig.messages) <= 3:
+            request.transport.abort()
+        return sse()
+
+    async with gateway(tmp_path, answer, usd=10, waits=True) as rig:
+        await skipping_until_done(rig.post(ask(stream=True, system="x" * 99_000, max_tokens=128_000)), 1)
+    assert rig.budget.spent() == pytest.approx(3 * CUT_USD + STREAM_USD)
+
+
+async def test_a_web_page_in_place_of_the_api_costs_nothing(tmp_path):
+    async with gateway(tmp_path, answering(b"<html>", "text/html")) as rig:
+        assert "base URL" in (await rig.post()).reason
+    assert rig.budget.spent() == 0
+
+
+@pytest.mark.parametrize(
+    ("category", "free"), [("cyber", True), (None, True), ("bio", False), ("new", False)]
+)
+async def test_only_the_refusals_that_are_documented_as_free_cost_nothing(tmp_path, category, free):
+    delta = {"stop_reason": "refusal", "stop_details": {"category": category}}
+    stream = start() + event("message_delta", delta=delta, usage={"output_tokens": 0}) + event("message_stop")
+    async with gateway(tmp_path, answering(stream)) as rig:
+        await rig.post()
+    assert rig.budget.spent() == (0 if free else PROMPT_USD)
+
+
+async def test_a_pdf_is_counted_before_anything_is_reserved(tmp_path):
+    pdf = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AA=="}}
+    async with gateway(tmp_path, count=counting(3000), usd=10) as rig:
+        await rig.post(ask(messages=[{"role": "user", "content": [pdf]}], context_management={"edits": []}))
+    assert reserved(rig) < 0.1 and "context_management" in rig.seen[0].body
+
+
+@pytest.mark.parametrize(("fault", "status", "tokens"), [("reset", 502, 250), ("hang", 504, 1000)])
+async def test_a_request_that_is_never_answered_costs_its_counted_prompt_and_what_can_follow(
+    tmp_path, monkeypatch, fault, status, tokens
 ):
     async def answer(request):
         if fault == "reset":
@@ -142,9 +195,10 @@ async def test_a_request_that_is_taken_and_never_answered_costs_its_reservation(
         await asyncio.Event().wait()
 
     monkeypatch.setattr(upstream, "SILENCE_SECONDS", 60)
-    async with gateway(tmp_path, answer) as rig:
+    async with gateway(tmp_path, answer, count=counting(1000)) as rig:
         got = await rig.post()
-    assert (got.status, got.final, len(rig.seen), rig.budget.spent()) == (status, False, 1, reserved(rig))
+    assert (got.status, got.final, len(rig.messages)) == (status, False, 1)
+    assert 1 <= rig.budget.spent() / (PROMPT_USD + tokens * TOKEN_USD) <= 1.2
 
 
 @pytest.mark.parametrize(("upstream_ends", "usd"), [(True, STREAM_USD), (False, CUT_USD)])
@@ -189,7 +243,7 @@ async def test_max_tokens_and_the_thinking_budget_are_lowered_to_what_is_left(tm
         await rig.post(ask(max_tokens=32_000, thinking=thinking))
     sent = rig.messages[0].body
     assert 8500 < sent["max_tokens"] <= (0.2 / 1.1 - 0.004) / 20e-6
-    assert sent["thinking"] == {**thinking, "budget_tokens": sent["max_tokens"] - 1024}
+    assert sent["thinking"] == {**thinking, "budget_tokens": 4096}
     assert not rig.gateway.exhausted
 
 

@@ -141,7 +141,8 @@ async def test_a_reply_that_cannot_be_screened_is_withheld(lending):
 
 
 def test_on_a_projects_host_a_credential_needs_paths(settings_file):
-    text = '[projects.shop]\nurl = "https://git.test/shop.git"\n[credentials.lib]\nhosts = ["git.test"]\ntoken_env = "T"'
+    text = '[projects.shop]\nurl = "https://git.test/shop.git"\n'
+    text += '[credentials.lib]\nhosts = ["git.test"]\ntoken_env = "T"'
     with pytest.raises(UsageError, match="paths"):
         load_settings(settings_file(text))
     assert load_settings(settings_file(text + '\npaths = ["/lib.git/"]')).credentials["lib"].paths

@@ -1,12 +1,7 @@
 """Real clients in real containers, through the proxy to servers on the host's loopback."""
 
 import base64
-import hashlib
-import io
-import json
 import ssl
-import tarfile
-import zipfile
 
 import pytest
 import trustme
@@ -23,6 +18,7 @@ from runner.wall.egress.route import SystemResolver
 from tests.support.covey_fixtures import decisions, inside
 from tests.support.git import git, make_repo, write_files
 from tests.support.origin import Names, company_proxy, http_origin
+from tests.support.packages import publish_npm_package, publish_wheel
 from tests.support.sandboxes import Capture
 
 
@@ -87,39 +83,6 @@ def test_a_jvm_is_told_of_the_proxy_and_of_a_trust_store_with_the_operators_ca(c
     }
     assert base64.b64decode(store).startswith(bytes.fromhex("feedfeed"))
     assert ssl.PEM_cert_to_DER_cert(authority.cert_pem.bytes().decode()) in base64.b64decode(store)
-
-
-def publish_wheel(root):
-    wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("greet.py", "print('from pip')")
-        archive.writestr("greet-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n")
-        archive.writestr("greet-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr("greet-1.0.dist-info/RECORD", "")
-    write_files(root, {"simple/greet/greet-1.0-py3-none-any.whl": wheel.getvalue()})
-
-
-def publish_npm_package(root):
-    """Returns the files of a project that depends on it."""
-    tarball = io.BytesIO()
-    with tarfile.open(fileobj=tarball, mode="w:gz") as archive:
-        files = {
-            "package.json": b'{"name":"greet","version":"1.0.0"}',
-            "index.js": b"console.log('from npm')",
-        }
-        for name, content in files.items():
-            entry = tarfile.TarInfo(f"package/{name}")
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    write_files(root, {"greet-1.0.0.tgz": tarball.getvalue()})
-    project = {"name": "app", "dependencies": {"greet": "1.0.0"}}
-    locked = {
-        "version": "1.0.0",
-        "resolved": "https://x.test/greet-1.0.0.tgz",
-        "integrity": "sha512-" + base64.b64encode(hashlib.sha512(tarball.getvalue()).digest()).decode(),
-    }
-    lock = {"name": "app", "lockfileVersion": 3, "packages": {"": project, "node_modules/greet": locked}}
-    return {"package.json": json.dumps(project), "package-lock.json": json.dumps(lock)}
 
 
 def test_git_clone_npm_ci_and_pip_install_work_through_the_proxy(covey, policy, site):

@@ -50,7 +50,7 @@ def refusal(body, **models):
 def test_what_makes_the_provider_reach_out_needs_its_own_permission(body, feature):
     others = tuple(name for name in EVERYTHING if name != feature)
     assert f'add "{feature}"' in refusal(body, provider_tools=others).reason
-    assert screened(body, provider_tools=(feature,)).open_ended
+    assert screened(body, provider_tools=(feature,)).rounds
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_ordinary_content_passes_unchanged_even_where_it_speaks_of_urls():
     )
     call = screened(body)
     assert json.loads(join(call.fields)) == body
-    assert not call.open_ended
+    assert not call.rounds
 
 
 def test_a_policy_limits_the_models_with_or_without_their_date():
