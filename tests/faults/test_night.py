@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections import Counter
+from itertools import chain, cycle, islice
 
 import pytest
 
@@ -72,9 +73,9 @@ def under_way(covey, tasks):
 
 @pytest.mark.timeout(3600 if SOAK else 400)
 def test_a_night(covey, model, shop, monkeypatch):
-    def trouble(request, attempt):
-        dice = random.Random(f"{SEED} {request.prompt.strip()} {request.turn} {attempt}")
-        return dice.choice(TROUBLES) if dice.random() < 0.1 else None
+    dice = random.Random(SEED)
+    tens = (dice.sample([kind, *[None] * 9], 10) for kind in cycle(dice.sample(TROUBLES, len(TROUBLES))))
+    troubles = list(chain.from_iterable(islice(tens, 2 * TASKS)))
 
     def progress(share):
         """Waits until that share of the tasks has been started, and one is at work."""
@@ -101,7 +102,7 @@ def test_a_night(covey, model, shop, monkeypatch):
     tasks, began = [submit(TaskStore(covey.state), number) for number in range(TASKS)], time.monotonic()
     hit, in_doubt = [], set()
 
-    with Provider(model, trouble) as provider:
+    with Provider(model, lambda *_: troubles.pop(0)) as provider:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
         service = Service(covey)
 
@@ -125,9 +126,7 @@ def test_a_night(covey, model, shop, monkeypatch):
             service = Service(covey)
 
         def at_rest():
-            return all(
-                not state.ready and state.phase != "live" for state in map(type(tasks[0]).state, tasks)
-            )
+            return not any(task.fold().ready or task.state().phase == "live" for task in tasks)
 
         wait_for(at_rest, 3000)
         assert {task.state().status for task in tasks if task not in hit} == {"done"}, service.log[-20:]

@@ -56,11 +56,11 @@ def test_six_minutes_of_silence_are_one_request_and_one_booking(covey, model):
 
 
 def test_resets_and_cut_streams_are_repeated_and_booked_near_the_bill(covey, provider):
-    provider.trouble = in_turn(1, "reset", "cut", "cut while thinking")
+    provider.trouble = in_turn(1, "reset", "cut", "cut while thinking", "error event")
 
     task = covey.json("run", "WORK")
 
-    assert task["status"] == "done" and sum(provider.met.values()) == 6
+    assert task["status"] == "done" and sum(provider.met.values()) == 7
     assert provider.bill <= task["cost_usd"] <= provider.bill + 0.05
     assert 0 < task["estimated_usd"] < task["cost_usd"]
 

@@ -152,7 +152,8 @@ def test_a_typo_holds_the_queue_and_says_why_until_it_is_mended(covey, model, re
     health = service("GET", "/healthz")
     assert health.status_code == 503 and broken in health.json()["reason"]
     assert told[0]["event"] == "paused" and broken in told[0]["reason"]
-    assert requests.get(f"{service.url}/healthz", timeout=30).json() == {"status": "paused"}
+    from_afar = requests.get(f"{service.url}/healthz", headers={"X-Forwarded-For": "192.0.2.1"}, timeout=30)
+    assert from_afar.json() == {"status": "paused"}
     assert [task.state().status for task in tasks] == ["queued"] * 2
     (covey.home / broken).write_text(sound)
     assert [task["status"] for task in wait_for(lambda: service.ended(2))] == ["done"] * 2

@@ -12,15 +12,17 @@ from runner.demo import wire
 from runner.demo.script import Request
 from runner.providers.metering import read_usage
 from runner.providers.prices import load_prices, tariff_of
+from tests.support.gateway import event
 
 TROUBLES = ("529", "429", "reset", "cut")
-_THINKING = b'event: content_block_start\ndata: {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}\n\n'  # noqa: E501
+_OVERLOADED = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+_THINKING = {"type": "thinking", "thinking": ""}
 _HIDDEN_TOKENS = 200
 
 
 class Provider:
     def __init__(self, model, trouble=lambda request, attempt: None):
-        """`trouble` gives one of TROUBLES, "401", "cut while thinking" or None. `attempt` counts from 0."""
+        """`trouble` gives one of TROUBLES, another status, "cut while thinking", "error event" or None."""
         self.model, self.trouble = model, trouble
         self.retry_after = 1
         self.billed, self.met = [], Counter()
@@ -86,10 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
         events = list(wire.events(message))
         if trouble == "cut while thinking":
             provider.charge(message, output_tokens=_HIDDEN_TOKENS)
-            events = [events[0], _THINKING]
+            events = [events[0], event("content_block_start", index=0, content_block=_THINKING)]
         else:
             provider.charge(message)
             events = events[:3] if trouble else events
+            events += [_OVERLOADED] * (trouble == "error event")
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()

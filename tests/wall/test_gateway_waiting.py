@@ -1,11 +1,11 @@
 """What the gateway waits out for Claude Code, and what it does not."""
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientError, web
 
 from runner.policy.tables import Models
 from tests.support.clock import skipping_until_done
-from tests.support.gateway import STREAM, STREAM_USD, ask, gateway, sse
+from tests.support.gateway import STREAM, STREAM_USD, ask, block, event, gateway, sse, start
 
 
 def first(*answers):
@@ -66,3 +66,15 @@ async def test_a_request_that_is_itself_at_fault_is_passed_back(tmp_path):
         answer = await rig.post()
 
     assert (answer.status, answer.reason, rig.gateway.trouble) == (400, "prompt is too long", None)
+
+
+@pytest.mark.parametrize("last", [b"", event("error", error={"type": "overloaded_error"})])
+async def test_a_stream_that_fails_is_dropped_so_that_claude_code_asks_again(tmp_path, last):
+    async def answer(_):
+        return sse(start() + block() + last)
+
+    async with gateway(tmp_path, answer, waits=True) as rig:
+        with pytest.raises(ClientError):
+            await rig.post(ask(stream=True))
+
+    assert rig.gateway.trouble[0] == "provider" and rig.budget.spent() > 0

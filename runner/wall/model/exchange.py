@@ -29,7 +29,11 @@ class Exchange:
         upstream: Upstream,
         bill: Bill,
         on_cut_short: Callable[[Ticket], None],
+        *,
+        sends_errors: bool,
     ) -> None:
+        """Without `sends_errors`, a stream that fails gets no error event."""
+        self._sends_errors = sends_errors
         self._request = request
         self._ticket = ticket
         self._upstream = upstream
@@ -64,7 +68,8 @@ class Exchange:
             if not self._meter.ended:
                 self.trouble = failure
                 await self._settle()
-                await self._send(b"event: error\ndata: %b\n\n" % failure.body())
+                if self._sends_errors:
+                    await self._send(b"event: error\ndata: %b\n\n" % failure.body())
             return self._stream
         finally:
             await self._settle()
@@ -90,7 +95,8 @@ class Exchange:
         self._meter.read_events(events)
         if self._meter.ended:
             await self._settle()  # First, so that a caller who has the whole reply finds it booked.
-        await self._send(self._upstream.redact(events, error=self._meter.failed))
+        if self._sends_errors or not self._meter.failed:
+            await self._send(self._upstream.redact(events, error=self._meter.failed))
 
     async def _send(self, data: bytes) -> None:
         """A caller that left or stopped reading is dropped, and the reply is still read for its usage."""

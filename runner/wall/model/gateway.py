@@ -159,7 +159,12 @@ class ModelGateway:
                 await self._note_answer(upstream.route, call.model, response.status)
                 return response
             pause = await patience.pause_after(trouble, address_is_known=self._address_is_known)
-            if response is not None and (response.prepared or not self._waits):
+            if response is not None and not self._waits:
+                return response
+            if response is not None and response.prepared:
+                # In the middle of a block, Claude Code gives up on an error event, and repeats after a drop.
+                if request.transport:
+                    request.transport.abort()
                 return response
             if pause is None:
                 raise patience.final(trouble) if self._waits else trouble
@@ -174,7 +179,9 @@ class ModelGateway:
                 call, self._tariff(call), partial(upstream.count, call, envelope)
             )
             self.exhausted, self.exhausted_for_today, self.refusal = False, False, None
-            exchange = Exchange(request, ticket, upstream, bill, self._on_cut_short)
+            exchange = Exchange(
+                request, ticket, upstream, bill, self._on_cut_short, sends_errors=not self._waits
+            )
             return await self._outliving_the_caller(exchange.run(envelope)), exchange.trouble
         except Refusal as refusal:
             if refusal.trouble is None:
