@@ -31,7 +31,7 @@ test: ## Run the tests, in real containers
 real: ## Run the main job on published source packages, through LiteLLM, and with a private crate
 	@scripts/packages.sh git cargo
 	@scripts/venv.sh test
-	@$(WITH_ENGINE) $(BIN)/pytest -m long -v tests/real tests/wall $(PYTEST_ARGS)
+	@$(WITH_ENGINE) $(BIN)/pytest -m '' -v tests/real tests/wall/test_private_indexes.py $(PYTEST_ARGS)
 
 soak: ## Run a whole night and the long form of the fault suite, and try each of Claude Code's settings
 	@scripts/packages.sh $(TEST_PACKAGES)

@@ -1,6 +1,7 @@
 """Puts a task's timeline together. Statuses, costs and decisions come from the event log alone."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 from runner.base.errors import NotFoundError
@@ -80,15 +81,17 @@ def _fill(blocks: dict[str, Block], excerpt: Excerpt) -> None:
     readers = {run: StepReader(block) for run, block in blocks.items()}
     unplaced = {run: block for run, block in blocks.items() if block.run.parent in blocks}
 
-    def place(until: float) -> None:
+    def place(until: Collection[str]) -> None:
         """A sub-run that printed nothing in the excerpt still gets its place, by the order of starts."""
-        for block in [block for block in unplaced.values() if block.run.started <= until]:
-            blocks[block.run.parent or ""].items.append(unplaced.pop(block.run.id))
+        for run in list(unplaced):
+            blocks[unplaced[run].run.parent or ""].items.append(unplaced.pop(run))
+            if run in until:
+                return
 
     def read(lines: list[Placed]) -> None:
         for placed in lines:
             if placed.run in unplaced:
-                place(until=blocks[placed.run].run.started)
+                place(until=[placed.run])
             # A run that started after the log was read has its turn next time.
             if reader := readers.get(placed.run):
                 reader.read(placed)
@@ -97,10 +100,9 @@ def _fill(blocks: dict[str, Block], excerpt: Excerpt) -> None:
     if excerpt.gap is not None:
         for block in _cut_by_gap(blocks, excerpt):
             block.items.append(Gap(excerpt.gap))
-        in_tail = {placed.run for placed in excerpt.tail}
-        place(until=min((blocks[run].run.started for run in in_tail & unplaced.keys()), default=float("inf")))
+        place(until={placed.run for placed in excerpt.tail})
     read(excerpt.tail)
-    place(until=float("inf"))
+    place(until=())
     for run, block in blocks.items():
         # The log has the counts only once a run has ended in order.
         block.turns = block.run.turns or readers[run].progress.turns

@@ -85,7 +85,8 @@ def test_an_excerpt_loses_no_line_without_saying_so(state, window):
             assert (excerpt.gap is None) == (len(numbers) == count)
 
 
-def test_a_long_recording_keeps_every_block_and_the_ending(state):
+def test_a_long_recording_keeps_every_block_and_the_ending(state, monkeypatch):
+    monkeypatch.setattr(stored_events, "time", SimpleNamespace(time=itertools.count().__next__))
     with timelines.running(state) as task:
         outer = task.run()
         outer.say("first")

@@ -45,7 +45,7 @@ def test_pip_uv_and_npm_install_and_never_hold_the_token(covey, index, tmp_path)
         ./uv pip install -q --target by-uv -i https://x.test/simple greet && python by-uv/greet.py
         npm ci --silent --no-audit && node -e 'require("greet")'
         curl -s -o /dev/null -w '%{{http_code}}\\n' -d x https://x.test/simple/
-        {{ env; cat /proc/[0-9]*/environ /run/covey/files/*; }} 2>/dev/null | grep -ac '{TOKEN[:-1]}[7]' || true
+        cat /proc/[0-9]*/environ /run/covey/files/* 2>/dev/null | grep -ac '{TOKEN[:-1]}[7]' || true
     """
 
     done = covey("exec", "--repo", checkout, "--policy", index(), "--", "bash", "-ec", script)
