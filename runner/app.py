@@ -1,7 +1,8 @@
 """Puts the parts together, and offers the operations that the command line, the API and the service share."""
 
+from runner.store.people import Person, at_the_terminal
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from runner.base.errors import RefusedError
@@ -19,7 +20,7 @@ from runner.store import approvals
 from runner.store.request import change_limits, checked
 from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
-from runner.tasks.lifecycle import Driver, Observer, Work
+from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
 from runner.tasks.repos import Repo, Repos
 from runner.wall.backend import Backend
 from runner.wall.spec import Progress
@@ -47,6 +48,8 @@ class NewTask:
     check: bool | None = None
     repo: Repo | None = None
     command: Command | None = None
+    who: Person = field(default_factory=at_the_terminal)
+    tightens_only: bool = False
 
 
 class App:
@@ -94,7 +97,7 @@ class App:
         stop: Stop | None = None,
         observer: Observer | None = None,
         *,
-        answer: tuple[str, str] | None = None,
+        answer: tuple[str, Person] | None = None,
         if_ready: bool = False,
     ) -> TaskState:
         """Drive a queued task, or one that has ended. `answer` is a text and who gave it."""
@@ -104,29 +107,32 @@ class App:
     def submit(self, new: NewTask) -> TaskState:
         """Queue a task for `covey serve`. An unusable policy is reported now, not in the night."""
         request = checked(self._resolve(new)[0])
-        task_policy(self.settings, self.settings.agent(request.agent), request.policy)
+        agent = self.settings.agent(request.agent)
+        if new.tightens_only:
+            require_no_wider(self.settings, agent, request.policy)
+        task_policy(self.settings, agent, request.policy)
         return self.tasks.enqueue(request).state()
 
-    def resume_later(self, task: str, by: str, answer: str | None = None) -> TaskRecord:
+    def resume_later(self, task: str, who: Person, answer: str | None = None) -> TaskRecord:
         """Ask `covey serve` to go on with a task."""
         record = self.tasks.open(task)
-        record.request_resume(by, answer)
+        record.request_resume(who, answer)
         return record
 
-    def change_limits(self, task: str, by: str, budget_usd: float | None, max_turns: int | None) -> None:
-        change_limits(self.tasks.open(task), by, budget_usd, max_turns)
+    def change_limits(self, task: str, who: Person, budget_usd: float | None, max_turns: int | None) -> None:
+        change_limits(self.tasks.open(task), who, budget_usd, max_turns)
 
-    def stop(self, task: str, by: str) -> TaskRecord:
+    def stop(self, task: str, who: Person) -> TaskRecord:
         """Ask whoever drives the task to stop it. This does not wait."""
         record = self.tasks.open(task)
-        record.request_stop(by)
+        record.request_stop(who)
         return record
 
     def decide(
-        self, approval: str, by: str, *, approved: bool, comment: str = ""
+        self, approval: str, who: Person, *, approved: bool, comment: str = ""
     ) -> tuple[TaskRecord, Approval]:
         record, found = approvals.find(self.tasks, approval)
-        return record, approvals.decide(record, found.id, approved=approved, by=by, comment=comment)
+        return record, approvals.decide(record, found.id, approved=approved, who=who, comment=comment)
 
     def build_image(self, base: str | None, progress: Progress) -> str:
         self.backend.check()
@@ -149,11 +155,15 @@ class App:
             new.max_turns,
             new.harness,
             check=new.check,
+            user=new.who.user,
+            tightens_only=new.tightens_only,
         )
         if new.command:
             return replace(request, text=shlex.join(new.command.argv)), repo
         if repo and new.kind == "check":
             return replace(request, text=f"Check {repo.label}"), repo
+        if repo and repo.name in self.settings.projects:
+            return replace(request, repo=repo.name, ref=repo.ref), repo
         return replace(request, folder=repo.folder if repo else ""), repo
 
     def _resumable(self, task: str) -> tuple[TaskRecord, Work]:

@@ -78,6 +78,11 @@ class Plan:
     runs_harness: bool = False
 
 
+async def never() -> None:
+    """For a plan that is only judged."""
+    raise AssertionError("This call is not performed.")
+
+
 @dataclass(frozen=True)
 class Action:
     name: str

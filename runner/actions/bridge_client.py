@@ -1,5 +1,6 @@
 """The connection to one MCP server, over stdio or streamable HTTP."""
 
+from runner.config.mcp import McpServer
 import asyncio
 import json
 import logging
@@ -15,16 +16,17 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from runner.base.credentials import scrubbed
+from runner.base.credentials import redacted
 from runner.base.errors import TargetError, UsageError
 from runner.base.text import cut, one_line
 from runner.base.threads import in_thread
-from runner.config.settings import McpServer, Settings
+from runner.config.settings import Settings
 from runner.net.outbound import Outbound, bearer
 from runner.version import VERSION
 
 START_SECONDS = 60
 MAX_TOOLS = 500
+_TAIL_BYTES = 1 << 16
 MAX_RESULT = 60_000
 MAX_EVENT_BYTES = 32 << 20
 
@@ -55,7 +57,8 @@ class Connection:
                 f"The MCP server {self.name} did not start, so its tools are missing: {self._failure}. "
                 f"Check [mcp.{self.name}] in the settings."
             )
-        return self._tools
+        secrets = self._settings.secrets()
+        return [types.Tool.model_validate(redacted(tool.model_dump(by_alias=True), secrets)) for tool in self._tools]
 
     async def call(self, tool: str, params: Mapping[str, Any]) -> dict[str, Any]:
         """Call a tool once. It is never retried, since it may not be safe to run twice."""
@@ -78,7 +81,7 @@ class Connection:
         text = "\n".join(map(_text_of, result.content))
         if result.is_error:
             raise TargetError(f"{self.name}:{tool} failed: {self._describe(text or 'it gave no reason')}")
-        return _data(text, result.structured_content, self._scrubbed)
+        return _data(self._scrubbed(text), self._scrubbed(result.structured_content))
 
     async def close(self) -> None:
         self._scope.cancel()
@@ -126,9 +129,9 @@ class Connection:
             problem = problem.exceptions[0]
         return one_line(self._scrubbed(str(problem) or type(problem).__name__), 1000).rstrip(".")
 
-    def _scrubbed(self, text: str) -> str:
-        """Take credentials out of a server's error. Do it before cutting, which could leave half of one."""
-        return scrubbed(text, self._settings.secrets())
+    def _scrubbed(self, said: Any) -> Any:
+        """Take credentials out of what a server said. Do it before cutting, which could leave half of one."""
+        return redacted(said, self._settings.secrets())
 
 
 def _environment(settings: Settings, server: McpServer) -> dict[str, str]:
@@ -211,16 +214,18 @@ def _text_of(block: types.ContentBlock) -> str:
     return f"[{block.type} left out: only text is passed on]"
 
 
-def _data(text: str, structured: Any, scrub: Callable[[str], str]) -> dict[str, Any]:
+def _data(text: str, structured: Any) -> dict[str, Any]:
     if structured is None:
-        return {"text": cut(scrub(text), MAX_RESULT)}
+        return {"text": cut(text, MAX_RESULT)}
     encoded = json.dumps(structured, ensure_ascii=False)
     if len(text) + len(encoded) <= MAX_RESULT:
-        return {"text": scrub(text), "structured": structured}
-    return {"text": cut(scrub(text or encoded), MAX_RESULT)}
+        return {"text": text, "structured": structured}
+    return {"text": cut(text or encoded, MAX_RESULT)}
 
 
 def _last_line(stderr: IO[bytes]) -> str:
-    size = os.fstat(stderr.fileno()).st_size
-    tail = os.pread(stderr.fileno(), 4096, max(0, size - 4096))
-    return tail.decode(errors="replace").strip().rpartition("\n")[2]
+    """Nothing of a line whose beginning is not read, which could lie within a secret."""
+    start = max(0, os.fstat(stderr.fileno()).st_size - _TAIL_BYTES)
+    tail = os.pread(stderr.fileno(), _TAIL_BYTES, start).decode(errors="replace").strip()
+    _, is_whole, line = tail.rpartition("\n")
+    return line if is_whole or not start else ""

@@ -46,6 +46,8 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             parent=task.record.id,
             key=key,
             depth=parent.depth + 1,
+            user=parent.user,
+            tightens_only=parent.tightens_only,
         )
         log.append(ChildCreating(parent=task.record.id, key=key))
         created = store.enqueue(request).id

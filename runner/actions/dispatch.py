@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runner.actions.base import Action, Caller, Plan
-from runner.actions.permission import Denied, Pending, judge, objection
+from runner.actions.base import Action, Caller, Plan, never
+from runner.actions.permission import Denied, Pending, judge, require_permission
 from runner.base.background import alongside, to_the_end
-from runner.base.credentials import SHORTEST_REAL_SECRET, scrubbed
+from runner.base.credentials import SHORTEST_REAL_SECRET, redacted
 from runner.base.errors import CoveyError, UsageError, reason
 from runner.base.logs import logger
 from runner.base.stop import Stop
@@ -72,9 +72,10 @@ class Dispatcher:
         outcome: Json = {"status": "error", "error": "The caller hung up."}
         try:
             reply = await self._outcome(action, params, call)
+            # A target system may echo a credential, and this reply goes into a container.
             shortest = SHORTEST_REAL_SECRET if reply["status"] == "ok" else 0
             secrets = [text for text in self._caller.task.settings.secrets() if len(text) >= shortest]
-            outcome = {key: _redact(value, secrets) for key, value in reply.items()}
+            outcome = {key: redacted(value, secrets) for key, value in reply.items()}
         except asyncio.CancelledError:
             if call.writing:
                 outcome["error"] += " The write was cut off, and may have landed: check the target system."
@@ -109,21 +110,21 @@ class Dispatcher:
     async def _perform(self, action: Action, params: Json, call: _Call) -> Json:
         if not self._can_pass(action):
             # No params could help, so say that and not what is wrong with them.
-            unprepared = Plan(_never, params, next(iter(self._caller.projects), None))
+            unprepared = Plan(never, params, next(iter(self._caller.projects), None))
             why = (
                 await in_thread(lambda: judge(self._caller, action.name, unprepared, bridged=action.bridged))
             ).reason
             return {"status": "denied", "reason": why}
-        async with action.prepare(self._caller, params) as plan:
-            match await in_thread(lambda: objection(self._caller, action.name, plan, bridged=action.bridged)):
-                case Denied(why):
-                    return {"status": "denied", "reason": why}
-                case Pending(approval) as pending:
-                    key = pending.correlation_key
-                    return {"status": "pending_approval", "approval_id": approval, "correlation_key": key}
-                case None:
-                    call.writing = _writes(action)
-                    return {"status": "ok", "data": await plan.perform()}
+        try:
+            async with action.prepare(self._caller, params) as plan:
+                await require_permission(self._caller, action.name, plan, bridged=action.bridged)
+                call.writing = _writes(action)
+                return {"status": "ok", "data": await plan.perform()}
+        except Denied as denied:
+            return {"status": "denied", "reason": str(denied)}
+        except Pending as pending:
+            key = pending.correlation_key
+            return {"status": "pending_approval", "approval_id": pending.approval_id, "correlation_key": key}
 
     def _can_pass(self, action: Action) -> bool:
         forges = {name: project.forge for name, project in self._caller.projects.items()}
@@ -149,10 +150,6 @@ async def _cancel_on_hang_up(work: asyncio.Task[Json], call: _Call) -> None:
     work.cancel()
 
 
-async def _never() -> None:
-    raise AssertionError("A denied call is never performed.")
-
-
 def _explain(action: Action, error: ValidationError) -> str:
     faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
     required = action.schema.get("required", ())
@@ -169,16 +166,3 @@ def _brief(data: Any) -> str:
     return ", ".join(
         f"{key}: {value}" for key, value in data.items() if isinstance(value, str) and 0 < len(value) < 200
     )
-
-
-def _redact(value: Any, secrets: Sequence[str]) -> Any:
-    """A target system may echo a credential, and this reply goes into a container."""
-    match value:
-        case str():
-            return scrubbed(value, secrets)
-        case dict():
-            return {_redact(key, secrets): _redact(item, secrets) for key, item in value.items()}
-        case list() | tuple():
-            return [_redact(item, secrets) for item in value]
-        case _:
-            return value

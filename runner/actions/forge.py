@@ -1,5 +1,8 @@
 """The actions on issues and requests, which each forge has under its own name."""
 
+from runner.store.receipts.sealing import stored_receipt
+from runner.store.receipts.words import in_words
+from runner.store.tasks import TaskRecord
 import hashlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -96,6 +99,7 @@ class _Visit:
     """One action's connection to one project."""
 
     state: StateDir
+    record: TaskRecord
     project: Project
     forge: Forge
 
@@ -128,8 +132,20 @@ def _comment(visit: _Visit, params: PostComment) -> dict[str, Any]:
 
 
 def _create_request(visit: _Visit, params: CreateRequest) -> dict[str, Any]:
-    new = NewRequest(**params.model_dump(exclude={"project"}))
+    description = f"{_receipt_for(visit, params.source_branch)}{params.description}"
+    new = NewRequest(**params.model_dump(exclude={"project", "description"}), description=description)
     return writing.open_request(visit.forge, visit.writes_dir(), new)
+
+
+def _receipt_for(visit: _Visit, branch: str) -> str:
+    """It stands first, where the agent's text can neither hide it nor pass for it."""
+    task = visit.record.fold()
+    if not any((push.project, push.branch) == (visit.project.name, branch) for push in task.pushes):
+        return f"> Task `{task.id}` of covey-runner did not push this branch, so it has no receipt for it.\n\n"
+    receipt = stored_receipt(visit.state, visit.record.log)
+    # In a code block nothing is a link, a mention or markup.
+    facts = "".join(f">     {topic}: {text}\n" for topic, text in in_words(receipt.says, receipt.digest, branch).items())
+    return f"> Recorded by covey-runner's host for task `{task.id}`:\n>\n{facts}\n"
 
 
 def _with_target(visit: _Visit, params: CreateRequest) -> CreateRequest:
@@ -144,7 +160,7 @@ async def _visit(caller: Caller, work: Callable[[_Visit, P], Any], params: P) ->
 
     def run() -> Any:
         with connect(Outbound.of(settings), project) as forge:
-            return work(_Visit(settings.state, project, forge), params)
+            return work(_Visit(settings.state, caller.task.record, project, forge), params)
 
     return await in_thread(run)
 

@@ -1,5 +1,8 @@
 """`git:checkout` and `git:commit`. Git runs on the host, with credentials that no container sees."""
 
+from runner.actions.commit import CommitParams, plan_push
+from runner.actions.permission import submodule_guard
+from runner.base.stop import Stop
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -22,26 +25,16 @@ class CheckoutParams(Params):
     fresh: bool = Field(False, description="Start again from upstream. Use it before a second, unrelated fix")
 
 
-class CommitParams(Params):
-    checkout_path: str = Field(description="The path that git:checkout returned")
-    branch: str = Field(description="A new branch, or one that you made before; never the default branch")
-    message: str = Field(pattern=r"\S", max_length=100_000)
-    changed_files: tuple[str, ...] = Field(
-        (), validation_alias=AliasChoices("changed_files", "files"), description="As dev:agent returned it"
-    )
-    deleted: tuple[str, ...] = Field((), description="As dev:agent returned it")
-
-
 async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
     task = caller.task
-    source = source_of(caller.project(params.project), task.settings)
-    withheld = task.settings.projects.keys() - caller.projects.keys()
+    source = await in_thread(source_of, caller.project(params.project), task.settings)
+    veto = submodule_guard(caller)
     made = await in_thread(
         lambda: caller.workspace.checkout(
-            source, task.settings, task.backend.reap, ref=params.ref, fresh=params.fresh, withheld=withheld
+            source, task.settings, task.backend.reap, ref=params.ref, fresh=params.fresh, veto=veto
         )
     )
-    task.note_checkout(made.checkout)
+    await in_thread(task.note_checkout, made.checkout)
     notes = list(made.notes)
     if made.saved_patch:
         task.notify(f"Work in {made.checkout.name} that was not pushed is saved as {made.saved_patch}.")
@@ -52,25 +45,10 @@ async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
 @asynccontextmanager
 async def _prepare_commit(caller: Caller, params: CommitParams) -> AsyncIterator[Plan]:
     checkout = await in_thread(caller.checkout, params.checkout_path)
-    project = caller.project(checkout.project)
-    branch = await in_thread(branch_name, params.branch)
-    async with locked(caller.task, checkout):
-        commit = await in_thread(plan_commit, checkout, params.changed_files, params.deleted)
-
-        async def perform() -> dict[str, str]:
-            source = source_of(project, caller.task.settings)
-            pushed = await in_thread(push_commit, checkout, source, commit, branch, params.message)
-            return {"branch": branch, "commit": pushed}
-
-        # Guards and approvals see one spelling of each value.
-        values = {
-            "checkout_path": checkout.sandbox_path,
-            "branch": branch,
-            "message": params.message,
-            "changed_files": sorted(set(params.changed_files)),
-            "deleted": sorted(set(params.deleted)),
-        }
-        yield Plan(perform, values, project.name, checkout, commit.tree, tuple(commit.paths))
+    source = await in_thread(source_of, caller.project(checkout.project), caller.task.settings)
+    # Nothing sets this stop: when the outer run ends or hangs up, the call is cancelled.
+    async with plan_push(caller, checkout, source, params, Stop()) as plan:
+        yield plan
 
 
 def git_actions(projects: Mapping[str, Project]) -> list[Action]:

@@ -1,66 +1,81 @@
 """Whether a prepared call may go ahead: the guards first, then a person where they ask for one."""
 
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+from runner.base.credentials import redacted
+from runner.base.text import cut
+from runner.base.threads import in_thread
+from runner.checkout.core.source import Veto
+from runner.policy.tables import Policy
 import hashlib
 import json
 from dataclasses import asdict, dataclass
 
-from runner.actions.base import Caller, Plan
-from runner.base.errors import UsageError
-from runner.checkout.changes.lists import preview_diff
+from runner.actions.base import Caller, Plan, never
+from runner.base.errors import RefusedError, UsageError
+from runner.checkout.changes.preview import diff_to_approve
 from runner.environments.resolve import executables
 from runner.policy.guards import Call, GuardDecision, decide_guard, holds
-from runner.policy.resolve import sub_policy
+from runner.policy.resolve import call_policy
 from runner.runs.sub_run import MAX_DIFF_BYTES
 from runner.store import approvals
 from runner.store.events.decisions import Guard
 from runner.store.task_state import Approval
 
 _MAX_HARNESS_ROWS = 500
+_MAX_LOGGED_PARAMS = 20
+_MAX_LOGGED_VALUE = 4000
 
 
-@dataclass(frozen=True)
-class Denied:
-    reason: str
+class Denied(RefusedError):
+    """A guard or a person said no."""
 
 
-@dataclass(frozen=True)
-class Pending:
-    approval_id: str
-
-    @property
-    def correlation_key(self) -> str:
-        return f"approval:{self.approval_id}"
+class Pending(RefusedError):
+    def __init__(self, approval_id: str, action: str) -> None:
+        super().__init__(f"{action} waits for approval. Review it with `covey approvals {approval_id}`.")
+        self.approval_id = approval_id
+        self.correlation_key = f"approval:{approval_id}"
 
 
-def objection(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> Denied | Pending | None:
-    """Why the call may not go ahead. None means that it may, and uses up its approval. It blocks."""
+async def require_permission(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> None:
+    """Raises Denied or Pending. If it returns, the call's approval is used up."""
+    await in_thread(lambda: require_permission_now(caller, action, plan, bridged=bridged))
+
+
+def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> None:
+    """As `require_permission`, but it blocks."""
     decision = judge(caller, action, plan, bridged=bridged)
-    if decision.effect == "allow":
-        return None
     if decision.effect == "deny":
-        return Denied(decision.reason)
-    fingerprint = _fingerprint(caller, action, plan)
-    approval = approvals.take(caller.task.record, fingerprint) or _ask(
-        caller, action, plan, fingerprint, decision
-    )
-    if approval.status == "used":
-        return None
-    if approval.status == "denied":
-        return Denied(f"{approval.decided_by} denied this call. {approval.comment}".strip())
-    return Pending(approval.id)
+        raise Denied(decision.reason)
+    if decision.effect == "approve":
+        fingerprint = _fingerprint(caller, action, plan)
+        approval = approvals.take(caller.task.record, fingerprint) or _ask(caller, action, plan, fingerprint, decision)
+        if approval.status == "denied":
+            raise Denied(f"{approval.decided_by} denied this call. {approval.comment}".strip())
+        if approval.status != "used":
+            raise Pending(approval.id, action)
+
+
+def policy_of(caller: Caller, plan: Plan) -> Policy:
+    task = caller.task
+    return call_policy(task.settings, task.policy, task.agent, plan.project, task.record.fold().projects)
+
+
+def call_of(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> Call:
+    project = caller.task.settings.projects.get(plan.project or "")
+    return Call(action, plan.params, plan.project, project.forge if project else None, plan.paths, bridged)
 
 
 def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> GuardDecision:
-    """The decision of the agent's and the project's guards together, logged."""
+    """The decision of the agent's, the projects' and the ceiling's guards together, logged."""
     task = caller.task
-    project = task.settings.projects.get(plan.project or "")
-    call = Call(action, plan.params, plan.project, project.forge if project else None, plan.paths, bridged)
     try:
-        decision = decide_guard(sub_policy(task.settings, task.policy, plan.project).guard, call)
+        task.note_policy(policy := policy_of(caller, plan))
+        decision = decide_guard(policy.guard, call_of(caller, action, plan, bridged=bridged))
     except UsageError as error:
-        decision = GuardDecision(
-            "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
-        )
+        decision = GuardDecision("deny", None, f"The rules for this call cannot be read, so it is denied: {error}")
     task.record.log.append(
         Guard(
             run=caller.run,
@@ -69,20 +84,50 @@ def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> 
             effect=decision.effect,
             rule=decision.rule.origin if decision.rule else None,
             reason=decision.reason,
+            params=_for_the_record(redacted(plan.params, task.settings.secrets())),
         )
     )
     return decision
 
 
+def submodule_guard(caller: Caller) -> Veto:
+    """A submodule that is a project is fetched only where `git:checkout` of that project could be."""
+
+    def veto(project: str, commit: str) -> str | None:
+        if project not in caller.projects:
+            return "it is a project that this agent may not use"
+        decision = judge(caller, "git:checkout", Plan(never, {"project": project, "ref": commit}, project))
+        if decision.effect == "approve":
+            granted = (one for one in caller.task.record.fold().approvals.values() if one.approved)
+            if any(one.project == project and one.action.endswith(":checkout") for one in granted):
+                return None
+            return f"{decision.reason}. Once a checkout of {project} is approved, check this one out afresh"
+        return decision.reason if decision.effect == "deny" else None
+
+    return veto
+
+
+def _for_the_record(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A run can make thousands of calls of megabytes each."""
+    kept = {}
+    for name, value in islice(params.items(), _MAX_LOGGED_PARAMS):
+        text = value if isinstance(value, str) else json.dumps(value)
+        kept[cut(name, 100)] = value if len(text) <= _MAX_LOGGED_VALUE else cut(text, _MAX_LOGGED_VALUE)
+    more = len(params) - _MAX_LOGGED_PARAMS
+    return kept | ({"…": f"{more} more"} if more > 0 else {})
+
+
 def _fingerprint(caller: Caller, action: str, plan: Plan) -> str:
     baseline = plan.checkout.baseline if plan.checkout else None
     call = [caller.member, action, plan.params, plan.project, baseline, plan.tree]
+    # An approval that was given before the policy asked for someone else does not count.
+    call += ["others"] * policy_of(caller, plan).approvals.others
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
 
 
 def _guarded(caller: Caller, plan: Plan) -> list[str]:
     """The paths that a guard names, which the approver must get to see."""
-    guards = sub_policy(caller.task.settings, caller.task.policy, plan.project).guard
+    guards = policy_of(caller, plan).guard
     on_paths = [guard for guard in guards if guard.effect == "approve" and "paths" in guard.when]
     calls = (Call("git:commit", {}, paths=(path,)) for path in plan.paths)
     return [
@@ -101,7 +146,7 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
     return approvals.request(
         caller.task.record,
         fingerprint,
-        preview_diff(checkout, plan.tree, MAX_DIFF_BYTES, _guarded(caller, plan))
+        diff_to_approve(checkout, plan.tree, MAX_DIFF_BYTES, _guarded(caller, plan))
         if checkout and plan.tree
         else "",
         caller.task.settings.approval_expiry,
@@ -112,4 +157,5 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
         project=plan.project,
         tree=plan.tree,
         harness=tuple(rows),
+        others=policy_of(caller, plan).approvals.others,
     )

@@ -1,5 +1,7 @@
 """Finds what is risky, or has no effect, in a policy."""
 
+from runner.config.settings import Settings
+from runner.policy.resolve import under_ceiling
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +14,7 @@ from publicsuffixlist import PSLFILE, PublicSuffixList
 from runner.audit.findings import SEVERITIES, Finding
 from runner.audit.show import environment
 from runner.base.credentials import looks_secret
-from runner.base.errors import UsageError
+from runner.base.errors import RefusedError, UsageError
 from runner.config.fields import suggestion
 from runner.policy import globs
 from runner.policy.catalog import ACTIONS, has_project
@@ -27,10 +29,15 @@ from runner.policy.tables import EgressRule, Guard, Policy, RunKind, Section
 _CI_FILES = (".github/workflows/ci.yml", ".gitlab-ci.yml")
 
 
-def check_file(name: str, servers: Collection[str]) -> list[Finding]:
-    """As `check`, where a policy that cannot be loaded is a finding too."""
+def check_file(name: str, settings: Settings) -> list[Finding]:
+    """As `check`, where a policy that cannot be loaded, or exceeds the ceiling, is a finding too."""
     try:
-        return check(load_policy(name), servers)
+        policy = load_policy(name)
+        try:
+            return check(under_ceiling(settings, policy), settings.mcp)
+        except RefusedError as error:
+            origin = policy.origins.get("version", policy.name)
+            return [Finding("exceeds-ceiling", origin, str(error)), *check(policy, settings.mcp)]
     except UsageError as error:
         located = re.fullmatch(r"(.*?:\d+): (.*)", str(error), re.DOTALL)
         return [Finding("invalid-policy", *(located.groups() if located else (name, str(error))))]
@@ -170,6 +177,8 @@ def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
 
 def _guards(guards: Sequence[Guard], servers: Collection[str]) -> Iterator[Finding]:
     for index, guard in enumerate(guards):
+        if guard.imposed:
+            continue  # It is the ceiling's, which is checked by itself.
         broad = guard.effect != "allow"
         actions = {call.action for call in built_in_targets(guard, broad=broad)}
         bridged = may_be_bridged(guard) and any(
@@ -191,6 +200,9 @@ def _unmatched(guard: Guard, actions: Collection[str]) -> str | None:
             f"{guard.action} is no built-in action, and no tool of an MCP server in the settings. "
             + suggestion(guard.action, ACTIONS, list_all=False)
         ).strip()
+    for glob in guard.when.get("check", ()):
+        if not any(globs.matches([glob], result, any_case=True) for result in ("passed", "failed", "none")):
+            return f"A commit's `check` is passed, failed or none, and never {glob}."
     keys = [_condition_keys(action) for action in actions]
     if any(known >= guard.when.keys() for known in keys):
         return None
@@ -201,7 +213,7 @@ def _unmatched(guard: Guard, actions: Collection[str]) -> str | None:
 
 
 def _condition_keys(action: str) -> set[str]:
-    keys = {*ACTIONS[action], *(("paths", "files") if action.endswith(":commit") else ())}
+    keys = {*ACTIONS[action], *(("paths", "files", "check") if action.endswith(":commit") else ())}
     return keys | {"project"} if has_project(action) else keys
 
 

@@ -57,6 +57,7 @@ KINDS = {
     "unguarded-ci": Kind(
         "low", "Commits to CI configuration need no approval", 'Add `extends = "default"` below `version`.'
     ),
+    "exceeds-ceiling": Kind("high", "A policy that is wider than the ceiling", "No task starts under it."),
     "invalid-policy": Kind("high", "A policy that cannot be loaded", "Correct the file."),
 }
 

@@ -1,5 +1,7 @@
 """The whole install in one report. It names where each credential comes from, and never its value."""
 
+from runner.config.mcp import McpServer
+from runner.store.users import Users
 import os
 import re
 import shlex
@@ -11,9 +13,9 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from runner.audit.check import check
-from runner.base.credentials import looks_secret, masked, scrubbed, without_userinfo
+from runner.base.credentials import looks_secret, redacted, without_userinfo
 from runner.base.errors import CoveyError
-from runner.config.settings import MODEL_CREDENTIALS, Agent, McpServer, Project, Settings
+from runner.config.settings import MODEL_CREDENTIALS, Agent, Project, Settings
 from runner.environments.environment import PARTS
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
@@ -54,6 +56,9 @@ def audit(settings: Settings, backend: Backend) -> Json:
             and _origin(settings.service.webhook_url.get_secret_value()),
         },
         "service": {"host": settings.service.host, "port": settings.service.port},
+        "users": {name: user.roles for name, user in (_attempt(Users(settings.state).all, problems) or {}).items()},
+        "oidc": settings.service.oidc and settings.service.oidc.model_dump(),
+        "warnings": settings.warnings,
         "retention": settings.retention.model_dump(),
         "engine": {
             "address": without_userinfo(_attempt(backend.address, problems) or "unknown"),
@@ -61,7 +66,8 @@ def audit(settings: Settings, backend: Backend) -> Json:
         },
         "problems": list(dict.fromkeys([*problems, *_file_problems(settings)])),
     }
-    return dict(_redacted(report, settings.secrets()))
+    # A secret may also stand where none is expected, such as in a `setup` command.
+    return dict(redacted(report, settings.secrets()))
 
 
 def _attempt(step: Callable[[], T], problems: list[str]) -> T | None:
@@ -142,6 +148,10 @@ def _credentials(settings: Settings) -> Iterator[Json]:
             for key in server.env
             if looks_secret(key, server.env[key])
         )
+    if settings.signing_key:
+        yield file("signing commits", settings.signing_key)
+    if settings.service.oidc:
+        yield variable("signing in", settings.service.oidc.client_secret_env)
     if settings.daemon_token:
         yield setting("covey serve", "COVEY_DAEMON_TOKEN")
     if settings.service.webhook_url:
@@ -155,20 +165,12 @@ def _credentials(settings: Settings) -> Iterator[Json]:
 
 
 def _server(name: str, server: McpServer) -> Json:
-    # In `--token VALUE`, the word before a value is its name.
-    args = [_argument(before, word) for before, word in pairwise(("", *server.args))]
     return {
         "name": name,
-        "command": server.command and shlex.join([server.command, *args]),
+        "command": server.command and shlex.join([server.command, *redacted(server.args, list(filter(None, server.secrets())))]),
         "url": server.url and _origin(server.url),
         "variables": [*server.env, *server.pass_env],
     }
-
-
-def _argument(before: str, word: str) -> str:
-    if named := re.fullmatch(r"([\w-]+)(=|: ?)(?!//)(.+)", word):
-        return named[1] + named[2] + masked(named[1], named[3])
-    return masked(before if before.startswith("-") else "", word)
 
 
 def _model_origin(settings: Settings) -> str:
@@ -187,18 +189,9 @@ def _file_problems(settings: Settings) -> Iterator[str]:
     secret = [
         path for project in settings.projects.values() for path in (project.token_file, project.ssh_key)
     ]
-    secret += [credential.token_file for credential in settings.credentials.values()]
+    secret += [settings.signing_key, *(credential.token_file for credential in settings.credentials.values())]
     for path in filter(None, secret):
         if os.path.exists(path) and path.stat().st_mode & 0o077:
             yield f"Other users can open {path}. Run `chmod 600` on it."
     if settings.config and settings.config.stat().st_mode & 0o002:
         yield f"Any user can change {settings.config}, and so what the host runs. Run `chmod o-w` on it."
-
-
-def _redacted(value: Any, secrets: list[str]) -> Any:
-    """A secret may also stand where none is expected, such as in a `setup` command."""
-    if isinstance(value, dict):
-        return {key: _redacted(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, secrets) for item in value]
-    return scrubbed(value, secrets) if isinstance(value, str) else value

@@ -30,7 +30,7 @@ def effective(
     own_ca: bool = False,
 ) -> dict[str, Any]:
     """The policy's own keys with defaults filled in, and beside them what follows from them."""
-    shown = policy.model_dump(mode="json", exclude={"origins"})
+    shown = policy.model_dump(mode="json", exclude={"origins", "texts"})
     for kind in get_args(RunKind):
         run, inside = policy.run(kind), environment(policy, kind, own_ca=own_ca)
         shown[kind] |= {

@@ -1,14 +1,16 @@
 """Tells what looks like a secret, and takes known ones out of text."""
 
+import json
+from typing import Any
 import re
-from collections.abc import Iterable
-from urllib.parse import unquote
+from collections.abc import Iterable, Mapping, Sequence
+from urllib.parse import parse_qsl, quote, unquote
 
 # A local server's key is often a plain word, which must not vanish from code or from a file's name.
 SHORTEST_REAL_SECRET = 16
 
 _NAME = re.compile(
-    r"(?:^|[_.:-])(?:(?:auth|access|api)?token|secret|pass(?:word|wd|phrase)?|pat|auth|credentials?"
+    r"(?:^|[_.:-])(?:(?:auth|access|api)?token|secret|pass(?:word|wd|phrase)?|pat|auth|authorization|cookie|credentials?"
     r"|(?:api|access|private|secret)?key)(?:$|[_.:-])|password$",
     re.IGNORECASE,
 )
@@ -23,6 +25,30 @@ _URL_USER = re.compile(r"(?<=://)([^/\s]*)@")
 def url_password(url: str) -> str | None:
     found = _URL_USER.search(url)
     return (unquote(found[1].partition(":")[2]) or None) if found else None
+
+
+def secrets_in_url(url: str) -> list[str]:
+    """Its password, and what looks like a token in its user name, path or query."""
+    if "://" not in url:
+        return []
+    place, _, query = without_userinfo(url).partition("://")[2].partition("?")
+    login = found[1] if (found := _URL_USER.search(url)) else ""
+    named = [value for name, value in parse_qsl(query) if looks_secret(name, value) or is_opaque(value)]
+    opaque = filter(is_opaque, (login, *place.split("/")[1:]))
+    return list(filter(None, (url_password(url), login.partition(":")[2], *named, *opaque)))
+
+
+def is_opaque(word: str) -> bool:
+    """Whether it holds a long run of letters and digits, as a token does and a name does not."""
+    runs = re.findall(r"[A-Za-z0-9]{16,}", word) if re.fullmatch(r"\w[\w+=.-]*", word) else ()
+    return any(not (run.isalpha() or run.isdigit()) for run in runs)
+
+
+def spellings(secret: str) -> set[str]:
+    """As it is, in JSON and in a URL."""
+    escaped = json.dumps(secret)[1:-1]
+    in_url = (quote(secret, safe, errors="replace") for safe in ("", "/"))
+    return {secret, escaped, escaped.replace("/", "\\/"), *in_url}
 
 
 def url_holds_secret(url: str) -> bool:
@@ -52,3 +78,16 @@ def scrubbed(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "[secret]")
     return text
+
+
+def redacted(value: Any, secrets: Sequence[str]) -> Any:
+    """As `scrubbed`, for every text in a JSON value."""
+    match value:
+        case str():
+            return scrubbed(value, secrets)
+        case Mapping():
+            return {redacted(key, secrets): redacted(item, secrets) for key, item in value.items()}
+        case list() | tuple():
+            return [redacted(item, secrets) for item in value]
+        case _:
+            return value

@@ -30,6 +30,10 @@ class RefusedError(CoveyError):
     """The request is well formed, but a lock, a limit or a rule stands in its way."""
 
 
+class ForbiddenError(RefusedError):
+    """This person may not do it."""
+
+
 class SandboxError(CoveyError):
     """The engine or the container failed. A command that fails inside is a result, not this."""
 

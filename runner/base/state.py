@@ -72,6 +72,11 @@ class StateDir:
         return self.root / "providers"
 
     @property
+    def receipts(self) -> Path:
+        """The install's signing key, and the chain of receipts."""
+        return self.root / "receipts"
+
+    @property
     def listeners(self) -> Path:
         """An empty file for each port that `covey serve` listens on."""
         return self.root / "listeners"

@@ -15,10 +15,15 @@ VERSION = 1
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    """Replace the file in one step. JSON's ASCII escapes keep names that are not UTF-8."""
+    """JSON's ASCII escapes keep names that are not UTF-8."""
+    write_whole(path, json.dumps({"version": VERSION, **record}).encode())
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace the file in one step, with one that only its owner can read."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".", delete=False) as file:
-        file.write(json.dumps({"version": VERSION, **record}))
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+        file.write(data)
     os.replace(file.name, path)
 
 

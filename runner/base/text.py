@@ -7,9 +7,12 @@ import time
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, but for tab and newline
     r"\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"  # what reorders or breaks a line
-    r"\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f"  # what a model reads and a person cannot see
+    r"\u200b\u2060-\u2064\ufeff\u180e\u115f\u1160\u3164\uffa0\U000e0000-\U000e01ef"  # what a person cannot see
     r"\ud800-\udfff]"  # bytes that were not UTF-8
 )
+
+
+_COMMAND = re.compile(r"^([^\S\n]*)(?=/[\w-]+(?:\s|$))", re.MULTILINE)
 
 
 def decode(raw: bytes, errors: str = "strict") -> str:
@@ -26,6 +29,15 @@ def one_line(text: str, width: int = 200) -> str:
     """Printable text on a single line, with a mark where it was cut."""
     line = printable(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def inert(text: str) -> str:
+    """Markdown in which no line is a quick action or a bot's slash command. `\\/` renders as `/`.
+
+    Code blocks get no exception: versions of GitLab disagree about where one ends.
+    """
+    plain = re.sub(r"\r\n?", "\n", text.replace("\0", ""))
+    return _COMMAND.sub(r"\1\\", plain).rstrip()
 
 
 def duration(seconds: float) -> str:

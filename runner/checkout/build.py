@@ -15,7 +15,7 @@ from runner.checkout.core.access import copy_git_dir, share_top
 from runner.checkout.core.git import Git, init_bare, object_format
 from runner.checkout.core.layout import Checkout, pin_ref
 from runner.checkout.core.manifest import list_tree, write_manifest
-from runner.checkout.core.source import Source
+from runner.checkout.core.source import Source, Veto
 from runner.checkout.core.trees import commit_tree, some, tree_of
 from runner.checkout.history import filter_notes, leave_submodules, seal_submodules, write_history
 from runner.checkout.sources.lookup import is_partial_clone
@@ -40,8 +40,7 @@ class Order:
     revision: Revision
     from_head: bool
     include_uncommitted: bool
-    withheld: Collection[str]
-    """Projects that are not the owner's, and so cannot be its submodules."""
+    veto: Veto
 
 
 def build(order: Order, settings: Settings, draft: Path) -> tuple[Checkout, list[str]]:
@@ -124,7 +123,7 @@ def _populate(
         leave_submodules(tree, declared_submodules(private, checkout.baseline))
     has_attributes = any(path.endswith(".gitattributes") for path in listing)
     notes = filter_notes(history) if has_attributes else []
-    submodules = Submodules(order.state, settings, order.withheld, tree, draft / "index")
+    submodules = Submodules(order.state, settings, order.veto, tree, draft / "index")
     submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
     copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
     share_top(tree, order.user)

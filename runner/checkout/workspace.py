@@ -19,7 +19,7 @@ from runner.base.stored import digest, slug
 from runner.base.text import one_line
 from runner.checkout.core.layout import SANDBOX_HOME, SANDBOX_REPOS, Checkout, load_checkout, load_checkouts
 from runner.checkout.core.lock import Reap, hold_lock
-from runner.checkout.core.source import Source
+from runner.checkout.core.source import Source, Veto
 from runner.checkout.sources.mirror import keeping_mirrors, remove_mirror, unpin, unused_mirrors
 from runner.checkout.sources.revision import find_revision
 
@@ -93,7 +93,7 @@ class Workspace:
         ref: str | None = None,
         fresh: bool = False,
         include_uncommitted: bool = False,
-        withheld: Collection[str] = (),
+        veto: Veto = lambda *_: "nothing here can ask the guards about that project",
     ) -> CheckedOut:
         """The checkout of this ref: the one there is, with its work, unless `fresh`."""
         # Here and below, so that a run that only needs its home does not load all this.
@@ -122,7 +122,7 @@ class Workspace:
                 revision,
                 from_head,
                 include_uncommitted,
-                withheld,
+                veto,
             )
             try:
                 return self._make(order, settings, old, reap)

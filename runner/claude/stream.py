@@ -112,6 +112,7 @@ class Progress:
         """Why a hook last said no."""
         self.asks_permission = False
         """Whether the repository's settings keep Claude Code from bypassing permissions."""
+        self.version = ""
         self._message: str | None = None
 
     def observe(self, line: Line) -> None:
@@ -125,6 +126,7 @@ class Progress:
             )
         elif line.get("subtype") == "init":
             self.asks_permission = line.get("permissionMode", "bypassPermissions") != "bypassPermissions"
+            self.version = self.version or as_text(line.get("claude_code_version"))[:40]
         elif line.get("subtype") == "hook_response":
             self.hook_reason = _objection(line) or self.hook_reason
         elif reason := as_text(as_object(line.get("prompt_submit_outcome")).get("reason")):

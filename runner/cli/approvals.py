@@ -1,5 +1,8 @@
 """`approvals`, `approve` and `deny`."""
 
+from runner.claude.inventory import Executable
+from runner.cli.harness import print_executables
+from runner.store.people import at_the_terminal
 import json
 from typing import Annotated
 
@@ -7,7 +10,6 @@ import typer
 
 from runner.app import App
 from runner.base.text import iso_time, one_line
-from runner.cli.arguments import who
 from runner.cli.common import Json, commands, examples, note, print_json, say, table
 from runner.store.approvals import find, pending
 from runner.store.results import approval_fields
@@ -57,7 +59,7 @@ def deny(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) 
 
 def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
 
-    record, approval = App().decide(name, who(), approved=approved, comment=comment)
+    record, approval = App().decide(name, at_the_terminal(), approved=approved, comment=comment)
     if as_json:
         print_json(approval_fields(record, approval))
     else:
@@ -69,15 +71,13 @@ def _print(record: TaskRecord, approval: Approval, most_diff_lines: int | None) 
         f"{approval.id}  {approval.action}  {approval.status}, expires {iso_time(approval.expires)}",
         bold=True,
     )
-    say(one_line(approval.reason, 400))
+    say(approval.reason)
     if approval.decided_at:
-        say(f"Decided by {approval.decided_by} at {iso_time(approval.decided_at)}. {approval.comment}")
+        say(f"Decided by {approval.decider} at {iso_time(approval.decided_at)}. {approval.comment}")
     say(json.dumps(approval.params, indent=2, ensure_ascii=False))
     if verdict := record.fold().verdict_for(approval):
         say(one_line(verdict, 2000), bold=True)
-    if approval.harness:
-        rows = [(row["kind"], f"{row['file']}:{row['line']}", row["command"]) for row in approval.harness]
-        table(("EXECUTABLE", "WHERE", "COMMAND"), rows)
+    print_executables(Executable(**row) for row in approval.harness)
     lines = record.diff(approval.id).split("\n")
     for line in lines[:most_diff_lines]:
         say(line, color={"+": "green", "-": "red"}.get(line[:1]))

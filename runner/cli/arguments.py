@@ -1,5 +1,10 @@
 """From what a person typed to the task or the text that it stands for."""
 
+import time
+from contextlib import suppress
+from datetime import datetime
+from runner.base.units import parse_duration
+from runner.base.text import one_line
 import os
 import pwd
 import sys
@@ -28,11 +33,13 @@ def open_task(name: str) -> TaskRecord:
     return TaskStore(find_state()).open(name)
 
 
-def who() -> str:
-    """The person at this terminal, for the record."""
-
+def read_since(text: str) -> float:
+    """An age, or a date and time, which is local unless it names its zone."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.strip()).timestamp()
     try:
-        user = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        user = f"uid {os.getuid()}"
-    return f"{os.environ['SUDO_USER']} as {user}" if os.environ.get("SUDO_USER") else user
+        return time.time() - parse_duration(text)
+    except ValueError:
+        raise UsageError(
+            f"--since {one_line(text, 60)} is no age and no time. Write 12h, 7d, 2026-12-24 or 2026-12-24T18:00."
+        ) from None

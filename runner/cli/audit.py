@@ -1,5 +1,11 @@
 """`audit`."""
 
+import json, sys, time
+from typing import Annotated
+from runner.audit.export import Export
+from runner.base.errors import UsageError
+from runner.cli.arguments import read_since
+from runner.cli.common import Since
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,13 +22,21 @@ app = commands()
 Row = tuple[str, str, str]
 
 
-@app.command(epilog=examples("covey audit", "covey audit --json > audit.json"))
-def audit(as_json: Json = False) -> None:
+@app.command(epilog=examples("covey audit", "covey audit --json > audit.json", "covey audit --events --since 12h -f"))
+def audit(
+    events: Annotated[bool, typer.Option("--events", help="Print every decision, as JSON Lines.")] = False,
+    since: Since = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on with new events as they come.")] = False,
+    as_json: Json = False,
+) -> None:
     """Report on the whole install: agents, projects, policies, credentials and what runs on the host.
 
     Prints no secret and connects to nothing. Exits with 1 if it lists a problem.
     """
-
+    if events:
+        return _print_events(Export(App().state, read_since(since) if since else 0), follow)
+    if since or follow:
+        raise UsageError("--since and --follow are for the events. Add --events.")
     covey = App()
     report = reporting.audit(covey.settings, covey.backend)
     if as_json:
@@ -30,6 +44,16 @@ def audit(as_json: Json = False) -> None:
     else:
         _print_audit(report)
     raise typer.Exit(1 if report["problems"] else 0)
+
+
+def _print_events(export: Export, follow: bool) -> None:
+    while True:
+        for event in export.new():
+            print(json.dumps(event))
+        if not follow:
+            return
+        sys.stdout.flush()
+        time.sleep(0.5)
 
 
 def _print_audit(report: Mapping[str, Any]) -> None:
@@ -45,6 +69,8 @@ def _print_audit(report: Mapping[str, Any]) -> None:
         say(f"\nPolicy {short(policy['name'])}", bold=True)
         say(f"  {policy['digest']}" + ("" if policy["findings"] else "\n  No findings."))
         print_findings(policy["findings"], "  ")
+    for warning in report["warnings"]:
+        say(f"\nWarning: {warning}", color="yellow")
     for problem in report["problems"]:
         say(f"\nProblem: {problem}", color="red")
 
@@ -56,6 +82,9 @@ def _host_rows(report: Mapping[str, Any]) -> Iterator[Row]:
     yield "ceiling", report["ceiling"] or "none", ""
     yield from ((name, url, "") for name, url in report["outbound"].items() if url)
     yield "service", "{host}:{port}".format(**report["service"]), ""
+    yield from (("users", f"{name}: {', '.join(roles)}", "") for name, roles in report["users"].items())
+    if report["oidc"]:
+        yield "sign-in", report["oidc"]["issuer"], ""
     for what, seconds in report["retention"].items():
         yield "retention", f"{what} for {format_duration(seconds)}", ""
     yield "engine", report["engine"]["address"], ""

@@ -46,6 +46,9 @@ BudgetUsd = Annotated[
     typer.Option("--budget", metavar="USD", help="Spend at most this, within the policy's budget."),
 ]
 ModelName = Annotated[str | None, typer.Option("--model", help="A model's id, or an alias such as sonnet.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="An age such as 12h, or a time such as 2026-12-24T18:00.")
+]
 MaxTurns = Annotated[int | None, typer.Option(help="The turn limit, within the policy's.")]
 
 # So that a task may start with a dash.

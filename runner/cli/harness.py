@@ -1,5 +1,7 @@
 """`harness`."""
 
+from collections.abc import Iterable
+from runner.claude.inventory import Executable
 from dataclasses import asdict
 
 from runner.app import App
@@ -21,11 +23,15 @@ def harness(repo: RepoName, ref: Ref = None, as_json: Json = False) -> None:
     if as_json:
         print_json([asdict(item) for item in found])
         return
-    for item in found:
-        # Never cut, since a command's end matters as much as its start. No name can fake a row of its own.
-        say(f"{item.file}:{item.line}  {item.kind}".replace("\n", "\\n"), bold=True)
-        say("\n".join(f"    {line}" for line in printable(item.command).split("\n")))
+    print_executables(found)
     if found:
         note("With `--harness instructions` or `none`, none of this runs unasked.")
     else:
         say("No executable configuration.")
+
+
+def print_executables(found: Iterable[Executable]) -> None:
+    """Never cut, since a command's end matters as much as its start. No name can fake a row of its own."""
+    for item in found:
+        say(f"{item.file}:{item.line}  {item.kind}".replace("\n", "\\n"), bold=True)
+        say("\n".join(f"    {line}" for line in printable(item.command).split("\n")))

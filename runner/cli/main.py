@@ -40,7 +40,11 @@ COMMANDS = {
     "harness": ("harness", "List what a repository would have Claude Code run."),
     # That module adds its commands to those of cli/policy.py.
     "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
-    "audit": ("audit", "Report on the whole install."),
+    "audit": ("audit", "Report on the whole install, or export its events."),
+    "receipt": ("evidence", "Print a task's signed receipt."),
+    "key": ("evidence", "Print the public key of this install's receipts."),
+    "verify": ("evidence", "Verify a receipt, or the whole record."),
+    "users": ("users", "Add, list and remove the service's users."),
     "init": ("init", "Write first settings, and a policy for this host's packages."),
     "serve": ("service", "Run queued tasks and heartbeats, and serve the pages."),
     "submit": ("service", "Queue an outer run for `covey serve`, and print its id."),

@@ -1,5 +1,6 @@
 """`policy show`, `explain`, `check` and `diff`."""
 
+from runner.audit.question import Question
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,13 +11,13 @@ from runner.audit.check import check_file
 from runner.audit.explain import explain_call, explain_connection, is_action
 from runner.audit.sarif import sarif
 from runner.audit.show import effective
-from runner.base.errors import UsageError
+from runner.base.errors import RefusedError, UsageError
 from runner.cli.common import AgentName, Json, commands, examples, note, print_json, say
 from runner.cli.policy_text import print_changes, print_explanation, print_findings, print_policy
 from runner.config.forges import FORGES
 from runner.config.settings import Settings, load_settings
 from runner.policy import diff as comparing
-from runner.policy.catalog import is_bridged
+from runner.policy.catalog import has_project, is_bridged
 from runner.policy.guards import Call
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
@@ -37,13 +38,11 @@ ProjectName = Annotated[
 ]
 
 
-def _holding(settings: Settings, name: str | None, agent: str | None, project: str | None) -> Policy:
-    """A policy on its own, or what holds for an agent and a project, under the ceiling."""
-
-    if name is not None and not (agent or project):
-        return load_policy(name)
-    chosen = settings.agent(agent) if agent or name is None else None
-    return sub_policy(settings, task_policy(settings, chosen, name), project)
+def _settings() -> Settings:
+    settings = load_settings()
+    for warning in settings.warnings:
+        note(f"covey: {warning}")
+    return settings
 
 
 @policy_app.command(
@@ -66,10 +65,17 @@ def show(
     if schema:
         return print_json(policy_schema())
 
-    settings = load_settings()
+    settings = _settings()
     servers = settings.agent(agent).mcp if agent else None
+    try:
+        holding = Question(settings, policy, agent, project).of_runs()
+    except RefusedError as error:
+        if policy is None or agent or project:
+            raise
+        note(f"covey: {error}")
+        holding = load_policy(policy)
     shown = effective(
-        _holding(settings, policy, agent, project),
+        holding,
         project=project,
         forge=settings.project(project).forge if project else None,
         servers=settings.mcp if servers is None else servers,
@@ -81,15 +87,22 @@ def show(
 @policy_app.command(
     epilog=examples(
         "covey policy explain team.toml https://docs.example.com/guide",
+        "covey policy explain docs.example.com --agent night --project shop",
         "covey policy explain default git:commit --as outer --path .gitlab-ci.yml",
     )
 )
 def explain(
-    policy: PolicyArgument,
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="HOST:PORT, a URL or SYSTEM:ACTION.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[POLICY] TARGET",
+            help="A policy, which is the agent's by default; then HOST:PORT, a URL or SYSTEM:ACTION.",
+        ),
+    ],
     kind: Annotated[
         Literal["outer", "sub", "setup"], typer.Option("--as", help="The run that asks.")
     ] = "sub",
+    agent: AgentName = None,
     project: ProjectName = None,
     params: Annotated[
         list[str] | None,
@@ -102,21 +115,13 @@ def explain(
 ) -> None:
     """Print the decision on a connection or an action, with its rule. Connects to nothing."""
 
-    settings, target = load_settings(), target.strip()
-    if is_action(target):
-        # Guards match any project's name, so one that the settings lack can be asked about too.
-        holding = _holding(settings, policy, None, project if project in settings.projects else None)
-        answer = explain_call(holding, kind, _call(settings, target, project, params or [], paths or []))
-    elif params or paths:
+    if len(words) > 2:
+        raise UsageError("Give one target, and at most one policy before it.")
+    settings, target = _settings(), words[-1].strip()
+    if (params or paths) and not is_action(target):
         raise UsageError(f"--param and --path describe an action, and {target} is none. Leave them out.")
-    else:
-        holding = _holding(settings, policy, None, project)
-        answer = explain_connection(
-            holding,
-            kind,
-            target,
-            lambda ip, port: OwnPorts(settings.service.port, settings.state.listeners).refusal(ip, port),
-        )
+    asked = _call(settings, target, project, params or [], paths or []) if is_action(target) else target
+    answer = Question(settings, words[0] if words[1:] else None, agent, project).explain(kind, asked)
     return print_json(answer.as_json()) if as_json else print_explanation(answer)
 
 
@@ -131,7 +136,7 @@ def _call(settings: Settings, action: str, project: str | None, pairs: list[str]
     system = action.partition(":")[0]
     listed = settings.projects.get(project or "")
     forge = listed.forge if listed else system if system in FORGES else None
-    return Call(action, params, project, forge, tuple(paths), is_bridged(action))
+    return Call(action, params, project if has_project(action) else None, forge, tuple(paths), is_bridged(action))
 
 
 @policy_app.command(
@@ -154,8 +159,8 @@ def check(
 
     if as_json and as_sarif:
         raise UsageError("--json and --sarif exclude each other. Give one of them.")
-    servers = load_settings().mcp
-    findings = list(dict.fromkeys(finding for name in policies for finding in check_file(name, servers)))
+    settings = _settings()
+    findings = list(dict.fromkeys(finding for name in policies for finding in check_file(name, settings)))
     failed = any(finding.reaches(fail_on) for finding in findings)
     invalid = [finding for finding in findings if finding.id == "invalid-policy"]
     if as_sarif:

@@ -74,6 +74,8 @@ def _task_rows(shown: Mapping[str, Any]) -> Iterator[Row]:
     for model, price in models["prices"].items():
         rates = ", ".join(f"{kind} ${rate:g}" for kind, rate in price.items() if rate is not None)
         yield _row(shown, "prices", f"models.prices.{model}.input", f"{model}: {rates}")
+    who = "by someone who did not start the task" if shown["approvals"]["others"] else "by any approver"
+    yield _row(shown, "approvals", "approvals.others", who)
     for key, value in shown["team"].items():
         yield _row(
             shown,

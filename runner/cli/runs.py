@@ -1,12 +1,13 @@
 """`run`, `code` and `resume`."""
 
+from runner.store.people import at_the_terminal
 from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
 from runner.app import App, NewTask
-from runner.cli.arguments import read_task, who
+from runner.cli.arguments import read_task
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
@@ -101,6 +102,6 @@ def resume(
     """Go on with a task's conversation, under the policy as it now stands."""
     covey = App()
     if budget is not None or max_turns is not None:
-        covey.change_limits(task_id, who(), budget, max_turns)
-    reply = None if answer is None else (read_task(answer), who())
+        covey.change_limits(task_id, at_the_terminal(), budget, max_turns)
+    reply = None if answer is None else (read_task(answer), at_the_terminal())
     finish(drive(partial(covey.resume, task_id, answer=reply)), as_json)

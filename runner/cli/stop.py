@@ -1,5 +1,6 @@
 """`stop`."""
 
+from runner.store.people import at_the_terminal
 import time
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from runner.app import App
 from runner.base.errors import RefusedError
-from runner.cli.arguments import open_task, who
+from runner.cli.arguments import open_task
 from runner.cli.chart import print_status
 from runner.cli.common import Json, commands, examples, print_json, say
 from runner.config.locate import find_state
@@ -43,13 +44,13 @@ def stop(
     if target.supervisor is None:
         _stop_task(record.id, as_json)
     else:
-        stop_branch(record, target.id, who(), _STOP_WAIT_SECONDS)
+        stop_branch(record, target.id, at_the_terminal(), _STOP_WAIT_SECONDS)
         print_status(record.state(), as_json)
 
 
 def _stop_task(task: str, as_json: bool) -> None:
 
-    record = App().stop(task, who())
+    record = App().stop(task, at_the_terminal())
     deadline = time.monotonic() + _STOP_WAIT_SECONDS
     while record.state().status in LIVE:
         if time.monotonic() > deadline:

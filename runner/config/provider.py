@@ -53,6 +53,6 @@ class ProviderSettings(BaseModel):
         stated = [
             value.split()[-1]
             for name, value in self.headers.items()
-            if looks_secret(name, value) or name.endswith(("authorization", "cookie"))
+            if looks_secret(name, value)
         ]
         return [*stated, *filter(None, (os.environ.get(name, "").strip() for name in CLOUD_SECRETS))]

@@ -1,5 +1,11 @@
 """The host's settings: the environment first, then the TOML file."""
 
+from functools import reduce
+from operator import getitem
+from collections.abc import Iterator
+from runner.config.mcp import McpServer
+from runner.config.service import Service
+from runner.base.credentials import secrets_in_url, spellings
 import os
 import re
 from contextlib import suppress
@@ -82,6 +88,7 @@ class Project(EnvironmentKeys):
     image: Text | None = Field(None, description="The image of its sub-runs")
     packages: Packages | None = Field(None, description="Packages of Debian, added to that image")
     policy: Text | None = Field(None, description="The policy of its sub-runs")
+    push_receipts: bool = Field(False, description="Whether each push's receipt is pushed too")
     issues: IssueFilter = Field(default_factory=IssueFilter, description="Which issues the agent may read")
 
     @model_validator(mode="after")
@@ -131,42 +138,9 @@ class Agent(Section):
         )
 
 
-class McpServer(Section):
-    """Either `command` (stdio, on the host) or `url` (streamable HTTP)."""
-
-    command: Text | None = Field(None, description="The program, which runs on the host")
-    args: tuple[Value, ...] = Field((), description="Its arguments")
-    env: dict[Variable, Value] = Field({}, description="Its variables")
-    pass_env: tuple[Variable, ...] = Field((), description="Host variables that the command receives")
-    url: HttpUrl | None = Field(None, description="The server's endpoint")
-    token_env: Variable | None = Field(None, description="The host variable with the bearer token for `url`")
-    timeout: Timeout = Field(300.0, description="For one call")
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("Give either `command` or `url`.")
-        needs, keys = ("command", ("args", "env", "pass_env")) if self.url else ("url", ("token_env",))
-        for key in keys:
-            if getattr(self, key):
-                raise Misplaced((key,), f"This has an effect only with `{needs}`. Remove it.")
-        return self
-
-
 class Retention(Section):
     checkouts: Duration = Field(7 * _DAY, description="How long an ended task's checkouts and homes are kept")
     records: Duration = Field(90 * _DAY, description="How long its event log and recording are kept")
-
-
-class Service(Section):
-    host: Text = Field("127.0.0.1", description="The address that `covey serve` listens on")
-    port: Annotated[Whole, Field(le=65535)] = Field(8642, description="Its port; 0 takes a free one")
-    allowed_hosts: Words = Field((), description="Further names for the Host header")
-    max_running: Count = Field(2, description="Tasks at one time")
-    max_task_depth: Whole = Field(2, description="How long a chain of tasks that create tasks may be")
-    max_created_tasks: Whole = Field(20, description="How many tasks one task may create")
-    drain: Duration = Field(300.0, description="The time that running tasks get after SIGTERM")
-    webhook_url: SecretUrl | None = Field(None, description="Told when a task ends or needs a person")
 
 
 class Settings(BaseSettings):
@@ -181,6 +155,7 @@ class Settings(BaseSettings):
     )
 
     config: Path | None = Field(None, description="Set by the loader: the file that was read")
+    warnings: tuple[str, ...] = Field((), description="Set by the loader: what a variable has overruled")
     state_dir: Path = Field(default_factory=default_state_dir, description="Where all state lies")
     image: Text | None = Field(None, description="Another image than the built one")
     policy: Text = Field("default", description="The policy of tasks whose agent names none")
@@ -193,6 +168,7 @@ class Settings(BaseSettings):
     proxy: ProxyUrl | None = Field(None, description="A company proxy; HTTPS_PROXY by default")
     no_proxy: str = Field("", description="Hosts that are reached without it; NO_PROXY by default")
     ca_file: Path | None = Field(None, description="A company CA, trusted on the host and inside")
+    signing_key: Path | None = Field(None, description="An SSH key that signs the agents' commits")
     daemon_token: Secret | None = Field(None, description="The token of `covey serve`")
     api_key: Secret | None = Field(None, validation_alias="ANTHROPIC_API_KEY")
     auth_token: Secret | None = Field(None, validation_alias="ANTHROPIC_AUTH_TOKEN")
@@ -275,27 +251,29 @@ class Settings(BaseSettings):
         return {name: self.projects[name] for name in names}
 
     def secrets(self) -> list[str]:
-        """Every secret that the host holds, longest first, for redaction. Missing ones are skipped."""
-        held = (self.api_key, self.auth_token, self.oauth_token, self.daemon_token, self.service.webhook_url)
-        found: list[str | None] = [secret.get_secret_value() for secret in held if secret]
-        found += map(url_password, (self.base_url, self.proxy.get_secret_value() if self.proxy else ""))
-        for project in self.projects.values():
-            found.append(url_password(project.url))
+        """Every secret that the host holds, in its usual spellings and longest first, for redaction."""
+        forms = {form for secret in self._secrets() if secret for form in spellings(secret)}
+        return sorted(forms, key=lambda secret: (-len(secret), secret))
+
+    def _secrets(self) -> Iterator[str | None]:
+        """Missing ones are skipped."""
+        service, projects = self.service, self.projects.values()
+        held = (self.api_key, self.auth_token, self.oauth_token, self.daemon_token, service.webhook_url)
+        yield from (secret.get_secret_value() for secret in (*held, service.webhook_secret) if secret)
+        urls = [self.base_url, self.provider.url, self.proxy and self.proxy.get_secret_value()]
+        urls += [url for project in projects for url in (project.url, project.api_url)]
+        yield from (url_password(url) for url in urls if url)
+        yield from secrets_in_url(service.webhook_url.get_secret_value() if service.webhook_url else "")
+        yield service.oidc and os.environ.get(service.oidc.client_secret_env, "").strip()
+        yield from self.provider.secrets()
+        for token in (*(one.token for one in projects), *(one.token for one in self.credentials.values())):
             with suppress(UsageError):
-                found.append(project.token())
+                yield token()
+        for key in filter(None, (self.signing_key, *(project.ssh_key for project in projects))):
             with suppress(UsageError):
-                found += (
-                    re.findall(r"(?m)^[\w+/=]{20,}$", read_text(project.ssh_key)) if project.ssh_key else []
-                )
-        found += [*self.provider.secrets(), url_password(self.provider.url or "")]
-        for credential in self.credentials.values():
-            with suppress(UsageError):
-                found.append(credential.token())
+                yield from re.findall(r"(?m)^[\w+/=]{20,}$", read_text(key))
         for server in self.mcp.values():
-            found += [os.environ.get(server.token_env or "", "").strip(), url_password(server.url or "")]
-            env = {name: os.environ.get(name, "") for name in server.pass_env} | server.env
-            found += [value for name, value in env.items() if looks_secret(name, value)]
-        return sorted({secret for secret in found if secret}, key=lambda secret: (-len(secret), secret))
+            yield from server.secrets()
 
 
 def load_settings(config: Path | None = None) -> Settings:
@@ -314,9 +292,20 @@ def load_settings(config: Path | None = None) -> Settings:
         return "HTTPS_PROXY" if key == ("proxy",) and key not in file.lines else file.place(key)
 
     try:
-        return Settings(**{**data, "config": path})
+        return Settings(**{**data, "config": path, "warnings": tuple(_overruled(file, stated, data))})
     except ValidationError as error:
         raise explain_error(error, Settings, place) from None
+
+
+def _overruled(file: TomlFile, stated: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
+    """A variable wins over the file, which whoever reviews the file would not see."""
+    for key in file.lines:
+        if key[-1] in ("ceiling", "policy") and len(key) in (1, 3):
+            with suppress(LookupError, TypeError):
+                own, held = (reduce(getitem, key, source) for source in (stated, data))
+                if own != held:
+                    variable = "COVEY_" + "__".join(map(str, key)).upper()
+                    yield f"{variable} is set, so {held} holds as the {key[-1]}, and not {own} ({file.place(key)})."
 
 
 _VARIABLE_OF = {**MODEL_CREDENTIALS, "base_url": "ANTHROPIC_BASE_URL"}
@@ -338,7 +327,7 @@ def _refuse_foreign_keys(file: TomlFile) -> None:
         name = str(key[-1])
         if len(key) == 1 and (variable := MODEL_CREDENTIALS.get(_FIELD_OF.get(name, name))):
             raise file.error(key, f"Model credentials come from the environment only. Set {variable} there.")
-        if len(key) == 1 and (name not in Settings.model_fields or name == "config"):
+        if len(key) == 1 and (name not in Settings.model_fields or name in ("config", "warnings")):
             raise file.error(key, unknown_key(Settings, key))
         if len(key) == 3 and key[0] in ("projects", "agents", "credentials") and name == "name":
             raise file.error(key, f"The name is the table's own, as in [{key[0]}.NAME]. Remove this key.")

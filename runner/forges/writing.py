@@ -1,5 +1,6 @@
 """Writes to a forge, each at most once. Neither API takes an idempotency key."""
 
+from runner.base.text import inert
 import hashlib
 import re
 import time
@@ -18,18 +19,7 @@ from runner.forges.reading import Screen, own_requests_from
 SETTLE_SECONDS = 120
 REPEAT_SECONDS = 3600
 
-_COMMAND = re.compile(r"^([^\S\n]*)(?=/[\w-]+(?:\s|$))", re.MULTILINE)
-
 T = TypeVar("T")
-
-
-def inert(text: str) -> str:
-    """Markdown in which no line is a quick action or a bot's slash command. `\\/` renders as `/`.
-
-    Code blocks get no exception: versions of GitLab disagree about where one ends.
-    """
-    plain = re.sub(r"\r\n?", "\n", text.replace("\0", ""))
-    return _COMMAND.sub(r"\1\\", plain).rstrip()
 
 
 def open_request(forge: Forge, directory: Path, new: NewRequest) -> dict[str, Any]:

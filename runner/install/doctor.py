@@ -49,6 +49,7 @@ def run_checks(
         return
     project = settings.project(project_name) if project_name else None
     yield Check("settings", "ok", str(settings.config or "no file; the environment and the defaults apply"))
+    yield from (Check("settings", "warning", warning) for warning in settings.warnings)
     yield from _attempt("agents", lambda: _agents(settings))
     yield from _attempt("git", _git)
     if (yield from _attempt("state", lambda: _state(settings.state.root))):

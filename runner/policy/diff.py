@@ -93,6 +93,10 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
         _order("private", "shared"),
         {"private": "its own checkout", "shared": "reading other checkouts and writing the wiki"}.__getitem__,
     ),
+    "approvals.others": (
+        lambda others: not others,
+        lambda others: "approval by someone else" if others else "approving one's own task",
+    ),
     "team.max_members": (float, "{} members".format),
     "team.max_depth": (float, "{} levels".format),
     "team.max_running": (float, "{} members at work".format),
@@ -239,15 +243,10 @@ def _guards(base: Sequence[Guard], other: Sequence[Guard]) -> Iterator[Gain]:
     suspects: list[tuple[Guard, list[Calls]]] = []
     for guard in (guard for guard in base if guard.effect != "allow"):
         as_strict = denying if guard.effect == "deny" else holding
-        live = (
-            calls
-            for calls in matched_by(guard, broad=True)
-            if not calls.bridged or any(globs.may_overlap(calls.action, rule.action) for rule in granting)
-        )
+        # Also where nothing is granted: as a project's policy or a parent, it holds back another's tools.
         if not any(_same(guard, rule) for rule in as_strict):
-            suspects.append(
-                (guard, [calls for calls in live if not is_covered(calls, as_strict, broad=True)])
-            )
+            matched = matched_by(guard, broad=True)
+            suspects.append((guard, [calls for calls in matched if not is_covered(calls, as_strict, broad=True)]))
     for guard in granting:
         for calls in (calls for calls in matched_by(guard, broad=False) if calls.bridged):
             if not (is_covered(calls, granted, broad=False) or is_covered(calls, denying, broad=True)):

@@ -18,7 +18,7 @@ from runner.policy.tables import Forward, Policy, Section, forwards_of
 _MAX_EXTENDS = 8
 # These lists add up over `extends`, so a policy cannot drop a guard that it inherits.
 _RULE_LISTS: tuple[tuple[str, ...], ...] = (*((name, "egress") for name in get_args(Section)), ("guard",))
-_LOADER_KEYS = ("name", "chosen_by", "origins")
+_LOADER_KEYS = ("name", "chosen_by", "origins", "texts")
 _LOADER_RULE_KEYS = ("origin", "imposed")
 
 
@@ -100,7 +100,8 @@ def _own(file: TomlFile) -> dict[str, Any]:
     for key in _RULE_LISTS:
         for index, rule in enumerate(_rules(own, key)):
             rule["origin"] = file.place((*key, index))
-    return {**own, "origins": {dotted(key): file.place(key) for key in _values(file.data, ())}}
+    origins = {dotted(key): file.place(key) for key in _values(file.data, ())}
+    return {**own, "origins": origins, "texts": {file.label: file.text}}
 
 
 def _rules(data: dict[str, Any], key: tuple[str, ...]) -> list[dict[str, Any]]:

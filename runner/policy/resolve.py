@@ -1,5 +1,9 @@
 """Which policy holds for a task and for a sub-run."""
 
+from runner.policy.catalog import has_project
+from runner.policy.tables import Approvals
+from runner.policy.cover import built_in_targets, may_be_bridged
+from collections.abc import Collection
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -44,6 +48,38 @@ def sub_policy(settings: "Settings", task: Policy, project: str | None) -> Polic
     return under_ceiling(settings, combined(task, own))
 
 
+def call_policy(
+    settings: "Settings", task: Policy, agent: "Agent", project: str | None, opened: Collection[str | None] = ()
+) -> Policy:
+    """The policy whose guards judge a call. `opened` are the projects that the task has checked out.
+
+    A call that belongs to no project, such as an MCP tool's, is under the guards of all the agent's projects.
+    A guard like `*`, which is also a way to close its project, joins them only once that is checked out.
+    """
+    if project is not None:
+        return sub_policy(settings, task, project)
+    for one in settings.projects_of(agent).values():
+        own = load_policy(one.policy) if one.policy else None
+        if own and (guards := [g for g in own.guard if _reaches_out(g, one.name in opened)]):
+            task = _imposing(task, own, guards)
+    return task
+
+
+def _reaches_out(guard: Guard, is_open: bool) -> bool:
+    on_project = {has_project(call.action) for call in built_in_targets(guard, broad=True)}
+    return (False in on_project or may_be_bridged(guard)) and (is_open or True not in on_project)
+
+
+def widening(settings: "Settings", agent: "Agent", flag: str | None) -> tuple[str, ...]:
+    """What the policy that was asked for allows beyond the agent's own."""
+    if flag is None:
+        return ()
+    from runner.policy.diff import diff
+
+    own, asked = (_bounded(settings, chosen_policy(settings, agent, name)) for name in (None, flag))
+    return tuple(f"{change.key}: {change.example}" for change in diff(own, asked) if change.direction == "wider")
+
+
 def chosen_policy(settings: "Settings", agent: "Agent | None", flag: str | None) -> Policy:
     if flag is not None:
         name, source = flag, FLAG
@@ -55,13 +91,13 @@ def chosen_policy(settings: "Settings", agent: "Agent | None", flag: str | None)
 
 
 def under_ceiling(settings: "Settings", policy: Policy) -> Policy:
-    """The policy with the ceiling's guards added."""
+    """The policy with the ceiling's guards added. Refused if it is still wider."""
     if not settings.ceiling:
         return policy
     from runner.policy.diff import excess
 
     ceiling = load_policy(settings.ceiling)
-    bounded = policy.model_copy(update={"guard": _with_imposed(policy.guard, ceiling.guard)})
+    bounded = _imposing(policy, ceiling, ceiling.guard)
     if wider := excess(ceiling, bounded):
         found = "; ".join(f"{change.key}: {change.example}" for change in wider[:5])
         more = f"; and {len(wider) - 5} more" if wider[5:] else ""
@@ -72,10 +108,26 @@ def under_ceiling(settings: "Settings", policy: Policy) -> Policy:
     return bounded
 
 
+def _bounded(settings: "Settings", policy: Policy) -> Policy:
+    ceiling = load_policy(settings.ceiling) if settings.ceiling else None
+    return _imposing(policy, ceiling, ceiling.guard) if ceiling else policy
+
+
+def _imposing(policy: Policy, other: Policy, guards: Iterable[Guard]) -> Policy:
+    """With these guards of another policy, and its rule on who approves."""
+    return policy.model_copy(
+        update={
+            "guard": _with_imposed(policy.guard, guards),
+            "approvals": Approvals(others=policy.approvals.others or other.approvals.others),
+            "texts": policy.texts | other.texts,
+        }
+    )
+
+
 def combined(task: Policy, project: Policy) -> Policy:
     """The project's `sub` and `setup`, the task's `outer` and `team`, and else the tighter of the two."""
     budgets = [policy.budget.usd for policy in (task, project) if policy.budget.usd is not None]
-    result = task.model_copy(
+    result = _imposing(task, project, project.guard).model_copy(
         update={
             "name": project.name,
             "chosen_by": project.chosen_by,
@@ -84,7 +136,6 @@ def combined(task: Policy, project: Policy) -> Policy:
             "models": _common_models(task.models, project.models),
             "sub": _tightened(project.sub, task) if task.chosen_by == FLAG else project.sub,
             "setup": _setup(project, task),
-            "guard": _with_imposed(task.guard, project.guard),
         }
     )
     return result.model_copy(update={"origins": _origins(result, task, project)})

@@ -210,7 +210,7 @@ class Guard(Model):
     action: Glob = Field(description="A glob over system:action")
     effect: Effect = Field(description="What happens to a call that matches")
     when: Annotated[dict[str, tuple[Glob, ...]], BeforeValidator(entries.conditions)] = Field(
-        {}, description="Globs over the call's params, its `project` and a commit's `paths`; all must hold"
+        {}, description="Globs over the call's params, its `project`, and a commit's `paths` and `check`; all must hold"
     )
     why: str = Field("", description="Shown to the agent and to whoever approves")
     origin: str = Field("", description="Set by the loader: FILE:LINE")
@@ -227,6 +227,12 @@ class Guard(Model):
     def grants(self) -> bool:
         """Whether it opens a bridged tool. A rule that another policy imposes can only hold calls back."""
         return self.effect != "deny" and not self.imposed
+
+
+class Approvals(Model):
+    """Who may approve."""
+
+    others: bool = Field(False, description="Whoever started or instructed a task may not approve its calls")
 
 
 class Team(Model):
@@ -253,6 +259,7 @@ class Policy(Model):
     origins: dict[str, str] = Field(
         {}, description="Set by the loader: FILE:LINE of each dotted key it states"
     )
+    texts: dict[str, str] = Field({}, description="Set by the loader: each file that went into it", repr=False)
     runtime: Literal["runc", "runsc"] = Field("runc", description="runsc is gVisor, where the engine has it")
     budget: Budget = Field(default_factory=Budget)
     models: Models = Field(default_factory=Models)
@@ -260,6 +267,7 @@ class Policy(Model):
     sub: SubPolicy = Field(default_factory=SubPolicy)
     setup: SetupPolicy = Field(default_factory=SetupPolicy)
     guard: tuple[Guard, ...] = Field((), description="Rules on actions")
+    approvals: Approvals = Field(default_factory=Approvals)
     team: Team = Field(default_factory=Team)
 
     def run(self, kind: RunKind) -> RunPolicy:
@@ -279,7 +287,7 @@ class Policy(Model):
     @property
     def digest(self) -> str:
         """The same for two policies that differ only in name, layout, order, spelling or notes."""
-        meaning = self.model_dump(mode="json", exclude={"name", "chosen_by", "origins", "setup"})
+        meaning = self.model_dump(mode="json", exclude={"name", "chosen_by", "origins", "texts", "setup"})
         meaning["outer"] |= _network(self.outer.egress)
         meaning["sub"] |= _network(self.sub.egress)
         # Records hold digests, so a key that a policy does not use must leave its digest as it was.
@@ -287,6 +295,8 @@ class Policy(Model):
             meaning["setup"] = _network(self.setup.egress)
         if self.models.outage_wait == _OUTAGE_WAIT:
             del meaning["models"]["outage_wait"]
+        if not self.approvals.others:
+            del meaning["approvals"]
         meaning["guard"] = sorted({_rule(guard) for guard in self.guard})
         for key in ("allow", "provider_tools"):
             meaning["models"][key] = sorted(set(meaning["models"][key]))

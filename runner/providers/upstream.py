@@ -15,7 +15,7 @@ from urllib.parse import quote
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from runner.base.credentials import SHORTEST_REAL_SECRET
+from runner.base.credentials import SHORTEST_REAL_SECRET, spellings
 from runner.base.stored import digest
 from runner.config.provider import ProviderSettings
 from runner.config.settings import Settings
@@ -140,8 +140,7 @@ class Upstream:
         for secret in (*self.route.provider.secrets, *self._stated_secrets):
             if not error and len(secret) < SHORTEST_REAL_SECRET:
                 continue
-            escaped = json.dumps(secret)[1:-1]
-            for spelling in {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}:
+            for spelling in spellings(secret):
                 data = data.replace(spelling.encode(), b"[redacted]")
         return data
 

@@ -1,5 +1,7 @@
 """Turns a RunSpec into a SandboxSpec: its directories, environment and program."""
 
+from runner.policy.resolve import call_policy
+from runner.store.events.decisions import SandboxMade
 import hashlib
 from pathlib import Path
 
@@ -32,6 +34,9 @@ def assemble(
     """The sandbox, and how its program starts. Prepares directories on the host, so it blocks."""
     settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
     image = task.backend.image(around.image or settings.image)
+    made = SandboxMade(run=spec.id, backend=task.backend.name, image=image.name, image_digest=image.id)
+    task.record.log.append(made)
+    task.note_policy(spec.policy)
     if spec.step == "tools":
         program, mounts = _program(spec, Path()), list[Mount]()
     else:
@@ -125,9 +130,10 @@ def _mounts(
         empty = own_directory(checkout.store / "mount-point", [checkout.name])
         sources |= {"empty": empty, "checkout": checkout.path, "git": checkout.git_dir}
     inside = checkout.sandbox_path if checkout else CHECKOUT
+    projectless = call_policy(task.settings, spec.policy, task.agent, None)
     return [
         Mount(sources[row.source], row.target.replace(CHECKOUT, inside), row.writable)
-        for row in mount_table(spec.kind, spec.policy)
+        for row in mount_table(spec.kind, projectless)
         if row.source in sources
     ]
 

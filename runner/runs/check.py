@@ -7,7 +7,7 @@ from runner.base.threads import entered, in_thread
 from runner.base.units import format_duration
 from runner.checkout.changes.lists import Changes, compute_changes
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.trees import some
+from runner.checkout.core.trees import differences, some
 from runner.environments import copies
 from runner.environments.environment import FILE, Environment
 from runner.environments.paths import is_test, needs_setup
@@ -33,11 +33,18 @@ def require_check(environment: Environment, checkout: Checkout) -> None:
         )
 
 
-async def check_checkout(preparation: Preparation, setup: Setup) -> Check:
+def changes_in(checkout: Checkout, tree: str | None) -> Changes:
+    """What that tree changes, or without one the checkout's files."""
+    if tree is None:
+        return compute_changes(checkout)
+    return Changes(tuple(differences(checkout.git, checkout.baseline, tree)), (), (), (), (), tree)
+
+
+async def check_checkout(preparation: Preparation, setup: Setup, tree: str | None = None) -> Check:
     """The caller holds the checkout's lock, and has installed the tools. The result is recorded."""
     task, checkout = preparation.task, preparation.spec.checkout
     assert checkout
-    changes = await in_thread(compute_changes, checkout)
+    changes = await in_thread(changes_in, checkout, tree)
     own = sorted({*changes.changed_files, *changes.deleted} - set(changes.from_setup))
     if changes.problems:
         check = not_run(

@@ -1,7 +1,10 @@
 """What all runs of one task share."""
 
+from runner.base.credentials import looks_secret, redacted
+from runner.checkout.core.trees import tree_of
+from runner.store.events.decisions import PolicyRead
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.checkout.core.layout import Checkout
@@ -26,6 +29,7 @@ class TaskContext:
     recording: Recording
     budget: Budget
     on_notice: Callable[[str], None] | None = None
+    _noted: set[tuple[str, ...]] = field(default_factory=set)
 
     @property
     def wiki_dir(self) -> Path:
@@ -38,9 +42,20 @@ class TaskContext:
         return Workspace(self.settings.state, owner, sandbox_user())
 
     def note_checkout(self, checkout: Checkout) -> None:
+        """It blocks."""
+        tree = tree_of(checkout.git, checkout.baseline)
         self.record.log.append(
-            CheckoutOpened(path=str(checkout.path), project=checkout.project, baseline=checkout.baseline)
+            CheckoutOpened(path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree)
         )
+
+    def note_policy(self, policy: Policy) -> None:
+        """Keep the text of a policy that is applied, once for each start of the task."""
+        if (key := (policy.digest, *policy.texts.values())) not in self._noted:
+            self._noted.add(key)
+            variables = (*policy.outer.env.items(), *policy.sub.env.items())
+            secrets = [*self.settings.secrets(), *(value for name, value in variables if looks_secret(name, value))]
+            texts = redacted(policy.texts, secrets)
+            self.record.log.append(PolicyRead(policy=policy.name, digest=policy.digest, texts=texts))
 
     def keep_traceback(self, error: Exception) -> None:
         self.record.save_traceback(error, self.settings.secrets())

@@ -70,6 +70,7 @@ def _record_end(task: TaskContext, spec: RunSpec, output: Output, result: RunRes
             exit_code=result.exit_code,
             turns=output.progress.turns,
             tool_calls=output.progress.tool_calls,
+            claude_code=output.progress.version,
         )
     )
 

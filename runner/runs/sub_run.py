@@ -1,18 +1,19 @@
 """A run inside a checkout: its environment first, and the change lists and the check afterwards."""
 
+from runner.checkout.changes.preview import preview_diff
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
 from runner.base.errors import CoveyError, reason
 from runner.base.stop import Stop
 from runner.base.threads import entered, in_thread
-from runner.checkout.changes.lists import compute_changes, lists_of, preview_diff
+from runner.checkout.changes.lists import compute_changes, lists_of
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import lock_checkout
 from runner.claude.launch import Conversation
 from runner.environments.resolve import resolve_environment
 from runner.environments.services import describe
-from runner.runs.check import check_checkout, not_run, require_check
+from runner.runs.check import changes_in, check_checkout, not_run, require_check
 from runner.runs.context import TaskContext
 from runner.runs.prepare import NotPrepared, Preparation
 from runner.runs.run import run
@@ -68,20 +69,25 @@ async def run_in_checkout(
     return replace(result, changes=changes, notices=(*dict.fromkeys(preparation.notices), *result.notices))
 
 
-async def check_in_checkout(task: TaskContext, spec: RunSpec, stop: Stop, *, asked: bool) -> Check:
-    """The check alone. `asked` says that a person wants it. The caller holds the checkout's lock."""
+async def check_in_checkout(
+    task: TaskContext, spec: RunSpec, stop: Stop, *, asked: bool, tree: str | None = None
+) -> Check:
+    """The check alone, of `tree` or else of the listed changes. The caller holds the checkout's lock.
+
+    `asked` says that a person wants it.
+    """
     assert spec.checkout
     preparation = await _preparation(task, spec, stop, asked=asked)
     require_check(preparation.environment, spec.checkout)
-    return await _check(preparation, furnish=spec.policy.sub.harness == "full" or not asked)
+    return await _check(preparation, furnish=spec.policy.sub.harness == "full" or not asked, tree=tree)
 
 
-async def _check(preparation: Preparation, *, furnish: bool) -> Check:
+async def _check(preparation: Preparation, *, furnish: bool, tree: str | None = None) -> Check:
     """Without `furnish`, what the repository's setup leaves stays out of the checkout that runs work in."""
     try:
-        return await check_checkout(preparation, await _prepare(preparation, furnish=furnish))
+        return await check_checkout(preparation, await _prepare(preparation, furnish=furnish), tree)
     except NotPrepared as error:
-        check = not_run(preparation, await in_thread(compute_changes, preparation.spec.checkout), str(error))
+        check = not_run(preparation, await in_thread(changes_in, preparation.spec.checkout, tree), str(error))
         preparation.task.record.log.append(CheckEnded(check=check))
         return check
 
@@ -118,14 +124,15 @@ def _record_changes(record: TaskRecord, checkout: Checkout) -> ChangeLists:
         for state in record.fold().runs.values()
         if state.checkout == str(checkout.path) and state.kind != "check"
     ]
+    tree = ""
     try:
         found = compute_changes(checkout)
-        changes = lists_of(found)
+        changes, tree = lists_of(found), found.tree
         if runs and (found.changed_files or found.deleted):
             with suppress(CoveyError, OSError):  # The lists hold without a preview.
                 record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))
     except (CoveyError, OSError) as error:
         changes = ChangeLists(problems=(f".: the changes could not be listed: {reason(error)}",))
     if runs:
-        record.write_ending(lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes)))
+        record.write_ending(lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes, tree=tree)))
     return changes

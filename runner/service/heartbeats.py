@@ -1,5 +1,6 @@
 """What a heartbeat does when it fires. Its history is a log in its agent's directory."""
 
+from runner.store.people import Person
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -58,7 +59,7 @@ class Beat:
                 return Skipped(f"its task {busy.id} has not ended")
             if tasks and self._may_continue(tasks[0]):
                 record = TaskRecord(self.settings.state, tasks[0].id)
-                record.request_resume(f"heartbeat {self.name}")
+                record.request_resume(Person(f"heartbeat {self.name}"))
                 return record
             failures = len(list(takewhile(lambda task: task.status in _FAILURES, tasks)))
             rested = len(

@@ -1,5 +1,7 @@
 """Asking for, deciding and using approvals. Each step is a claim, so an approval is used once."""
 
+from runner.store.people import Person
+from runner.base.errors import ForbiddenError
 import re
 import time
 from collections.abc import Iterator
@@ -58,7 +60,7 @@ def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
         ) from None
 
 
-def decide(record: TaskRecord, name: str, *, approved: bool, by: str, comment: str = "") -> Approval:
+def decide(record: TaskRecord, name: str, *, approved: bool, who: Person, comment: str = "") -> Approval:
     with record.log.claim():
         approval = record.fold().approvals[name]
         if approval.status == "expired":
@@ -67,8 +69,13 @@ def decide(record: TaskRecord, name: str, *, approved: bool, by: str, comment: s
             )
         if approval.status != "pending":
             verb = "approved" if approval.approved else "denied"
-            raise RefusedError(f"Approval {name} was already {verb} by {approval.decided_by}.")
-        record.log.append(ApprovalDecided(id=name, approved=approved, by=by, comment=comment))
+            raise RefusedError(f"Approval {name} was already {verb} by {approval.decider}.")
+        if approved and approval.others and who.is_among(record.fold().instructors):
+            raise ForbiddenError(
+                f"{who.user} started or instructed task {record.id}, and its policy has `others` under "
+                "[approvals]. Ask someone else to approve."
+            )
+        record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment))
         return record.fold().approvals[name]
 
 

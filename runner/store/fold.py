@@ -39,6 +39,7 @@ class TaskFold:
             elif isinstance(event, events.TaskCreated):
                 outcome = Outcome("queued" if event.queued else "running")
                 self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
+                self._state.instructors.add(event.request.user)
         if (task := self._state) and task.damage in (None, _CUT):
             task.damage = _CUT if self._cursor.is_cut else None
         return self._state
@@ -69,6 +70,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.PolicyApplied():
             task.policy, task.policy_digest = event.policy, event.digest
             task.budget_usd, task.daily_usd = event.budget_usd, event.daily_usd
+            task.ceiling, task.widened = event.ceiling, event.widened
         case events.TaskEnded():
             # What a driver has seen to its end is known again, whatever was torn before.
             if task.status in LIVE and event.outcome.status != "lost":
@@ -85,12 +87,18 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.QuestionAnswered():
             task.answer = event.answer
             task.news.add("answer")
+            task.instructors.add(event.who.user)
+        case events.CommitPushed():
+            task.pushes.append(event.push)
+        case events.ReceiptSealed():
+            task.receipt = event.digest
         case events.LimitsChanged():
             task.request = replace(task.request, budget_usd=event.budget_usd, max_turns=event.max_turns)
         case events.Notice():
             task.notices.append(event.text)
         case events.CheckoutOpened() if event.path not in task.checkouts:
             task.checkouts.append(event.path)
+            task.projects.add(event.project)
         case events.RunStarted():
             _start_run(task, event)
         case events.RunEnded() if run := task.runs.get(event.run):
@@ -107,7 +115,7 @@ def _apply(task: TaskState, event: Event) -> None:
             task.approvals = {**task.approvals, event.id: asked}
         case events.ApprovalDecided() if approval := task.approvals.get(event.id):
             approval.approved, approval.comment = event.approved, event.comment
-            approval.decided_by, approval.decided_at = event.by, event.at
+            approval.decider, approval.decided_at = event.who, event.at
             task.news.add(event.id)
         case events.ApprovalUsed() if approval := task.approvals.get(event.id):
             approval.used = True

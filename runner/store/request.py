@@ -1,5 +1,6 @@
 """Checks on what a person, a program or a run asks for, before a task is made of it."""
 
+from runner.store.people import Person
 import os
 import re
 from dataclasses import replace
@@ -39,7 +40,7 @@ def checked(request: TaskRequest) -> TaskRequest:
     return request
 
 
-def change_limits(record: TaskRecord, by: str, budget_usd: float | None, max_turns: int | None) -> None:
+def change_limits(record: TaskRecord, who: Person, budget_usd: float | None, max_turns: int | None) -> None:
     """Set the limits for the task's next start. The budget is a total, and includes what was spent."""
     state = record.state()
     if not state.resumable:
@@ -49,4 +50,4 @@ def change_limits(record: TaskRecord, by: str, budget_usd: float | None, max_tur
     new = checked(
         replace(old, budget_usd=budget_usd, max_turns=old.max_turns if max_turns is None else max_turns)
     )
-    record.log.append(LimitsChanged(budget_usd=new.budget_usd, max_turns=new.max_turns, by=by))
+    record.log.append(LimitsChanged(budget_usd=new.budget_usd, max_turns=new.max_turns, who=who))

@@ -32,6 +32,8 @@ class TaskResult:
     """The part of `cost_usd` that is a bound, for requests whose usage the provider never reported."""
     waits_for: str | None = None
     """What keeps it from getting on, such as an outage or a fault of the install."""
+    receipt: str | None = None
+    """The digest of its latest receipt."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +96,7 @@ def task_fields(state: TaskState) -> dict[str, Any]:
         "notices": tuple(state.notices),
         "estimated_usd": state.estimated_usd,
         "waits_for": state.waits_for,
+        "receipt": state.receipt,
     }
 
 
@@ -127,6 +130,7 @@ def task_row(task: TaskState) -> dict[str, Any]:
         "agent": request.agent,
         "text": request.text,
         "parent": request.parent,
+        "user": request.user or None,
         "created": iso_time(task.created),
         "checkouts": task.checkouts,
     }
@@ -149,5 +153,8 @@ def approval_fields(record: TaskRecord, approval: Approval) -> dict[str, Any]:
         "harness": approval.harness,
         "expires": iso_time(approval.expires),
         "decided_by": approval.decided_by,
+        "user": approval.decider and approval.decider.user,
+        "claimed": approval.decider and approval.decider.claimed,
+        "others": approval.others,
         "decided_at": approval.decided_at and iso_time(approval.decided_at),
     }

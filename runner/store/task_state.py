@@ -1,5 +1,6 @@
 """What the folds of an event log know about a task, its runs and its approvals."""
 
+from runner.store.people import Person
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -39,6 +40,13 @@ class TaskRequest:
     """Whether the check runs after a sub-run. By default it does where the project declares one."""
     folder: str = ""
     """Where in the checkout a `code` task starts."""
+    user: str = ""
+    """Who started it, as far as the host knows."""
+    tightens_only: bool = False
+    """Whether that person may not name a policy that is wider than the agent's own."""
+    repo: str = ""
+    """The project of a `code` task, which it checks out when it starts."""
+    ref: str | None = None
 
     @property
     def has_model(self) -> bool:
@@ -103,6 +111,16 @@ class Check:
         return text
 
 
+@dataclass(frozen=True)
+class Pushed:
+    checkout: HostPath
+    project: str | None
+    url: str
+    branch: str
+    commit: str
+    tree: str
+
+
 @dataclass
 class RunState:
     id: str
@@ -158,14 +176,20 @@ class Approval:
     tree: str | None = None
     harness: tuple[Mapping[str, Any], ...] = ()
     """For `dev:agent`: the checkout's executable configuration (kind, file, line, command)."""
+    others: bool = False
+    """Whether whoever instructed the task may not grant it."""
     approved: bool | None = None
-    decided_by: str | None = None
+    decider: Person | None = None
     decided_at: float | None = None
     comment: str = ""
     used: bool = False
     """The call was made, or its caller was told of the denial."""
     start: int = 0
     """In which of the task's starts it was asked for."""
+
+    @property
+    def decided_by(self) -> str | None:
+        return self.decider and self.decider.by
 
     @property
     def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
@@ -191,6 +215,13 @@ class TaskState:
     starts: int = 0
     policy: str = ""
     policy_digest: str = ""
+    ceiling: str | None = None
+    widened: tuple[str, ...] = ()
+    instructors: set[str] = field(default_factory=set)
+    """The users who have started, answered or replied to it."""
+    receipt: str | None = None
+    """The digest of its latest."""
+    pushes: list[Pushed] = field(default_factory=list)
     budget_usd: float | None = None
     daily_usd: float | None = None
     cost_usd: float = 0.0
@@ -211,6 +242,8 @@ class TaskState:
     """What is wrong with its event log, so that this state may not be the true one."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
+    projects: set[str | None] = field(default_factory=set)
+    """Those of its checkouts."""
     notices: list[str] = field(default_factory=list)
     runs: dict[str, RunState] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
@@ -248,13 +281,15 @@ class TaskState:
         """What an approver should know of the host's check. Empty where there is nothing to say."""
         if check := self.check_of(approval.tree):
             return f"The host ran `{check.command}` on exactly this tree. {check.verdict}"
+        if result := approval.params.get("check") if approval.action.endswith(":commit") else None:
+            return f"The host's check of the tree that the branch would have: {result}."
         return "The host has not checked this tree." if approval.action.endswith(":commit") else ""
 
     @property
     def phase(self) -> Phase:
         # A person who was refused at once has nothing to lose by asking anew.
         at_once = self.status == "refused" and not self.was_queued and self.starts <= 1
-        has_place = self.request.kind != "code" or bool(self.checkouts) or self.was_queued
+        has_place = self.request.kind != "code" or bool(self.checkouts or self.request.repo)
         return phase_of(self.status, can_go_on=self.request.has_model and has_place and not at_once)
 
     @property

@@ -1,5 +1,8 @@
 """The tasks in a state directory, and who is driving each."""
 
+from runner.store.receipts import Occasion
+from runner.store.people import Person
+from runner.store.events.task import Notice
 import os
 import re
 import threading
@@ -12,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from runner.base.credentials import scrubbed
-from runner.base.errors import NO_ROOM, DamagedError, NotFoundError, RefusedError, UsageError
+from runner.base.errors import NO_ROOM, DamagedError, NotFoundError, RefusedError, UsageError, reason
 from runner.base.locks import flocked
 from runner.base.state import StateDir
 from runner.base.text import iso_time, one_line, printable
@@ -169,6 +172,21 @@ class TaskRecord:
             if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
                 outcome = replace(outcome, status="stopped", cause=None)
             self.log.append(TaskEnded(outcome=outcome))
+            self._seal("ending")
+
+    def seal(self, occasion: Occasion) -> None:
+        with self.log.claim():
+            self._seal(occasion)
+
+    def _seal(self, occasion: Occasion) -> None:
+        """A receipt that cannot be made must not cost the task its status. The task then shows as unsealed."""
+        from runner.store.receipts.sealing import seal
+
+        try:
+            seal(self._state_dir, self.fold(), self.log, self.recording_path, occasion)
+        except (OSError, UsageError) as error:
+            with suppress(OSError):
+                self.log.append(Notice(text=f"No receipt could be made: {reason(error)}"))
 
     def hold(self, reason: str | None) -> None:
         """Record why the service does not start it, or that nothing stands in the way any more."""
@@ -176,7 +194,7 @@ class TaskRecord:
             if self.fold().ready and self.fold().held != reason:
                 self.log.append(TaskHeld(reason=reason))
 
-    def request_stop(self, by: str) -> None:
+    def request_stop(self, who: Person) -> None:
         """Ask its driver to stop. A task that is queued or waits for a person ends at once."""
         self._end_if_lost()
         with self.log.claim():
@@ -185,11 +203,12 @@ class TaskRecord:
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
-            self.log.append(StopRequested(by=by))
+            self.log.append(StopRequested(who=who))
             if status not in LIVE:
-                self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {by}.")))
+                self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {who}.")))
+                self._seal("ending")
 
-    def request_resume(self, by: str, answer: str | None = None) -> None:
+    def request_resume(self, who: Person, answer: str | None = None) -> None:
         """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
         if answer is not None and not answer.strip():
             raise UsageError("The answer is empty. Say what the task should do.")
@@ -200,10 +219,10 @@ class TaskRecord:
             if not self.fold().resumable:
                 raise RefusedError(f"Task {self.id} is {self.fold().status} and cannot be resumed.")
             if answer:
-                self.log.append(QuestionAnswered(answer=answer, by=by))
+                self.log.append(QuestionAnswered(answer=answer, who=who))
             if not self.fold().wake:
                 require_decided(self.fold())
-            self.log.append(ResumeRequested(by=by))
+            self.log.append(ResumeRequested(who=who))
 
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:

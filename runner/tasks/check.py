@@ -16,7 +16,7 @@ class CheckRepo:
     repo: Repo
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
-        checkout = await checkout_for(task, self.repo, stop)
+        checkout = await checkout_for(Caller(task, None), self.repo, stop)
         async with locked(task, checkout):
             check = await check_in_checkout(task, check_spec(Caller(task, None), checkout), stop, asked=True)
         if stop.is_set() and not check.passed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from runner.actions.base import Caller
 from runner.actions.dev import DevParams, plan_sub_run, start_folder, sub_run_spec
-from runner.actions.permission import Denied, Pending, objection
+from runner.actions.permission import Pending, require_permission
 from runner.base.errors import UsageError
 from runner.base.stop import Stop
 from runner.base.text import one_line
@@ -22,9 +22,17 @@ class Code:
     """None for a resumed task, which has its checkout."""
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
+        try:
+            return await self._work(Caller(task, None), before, stop)
+        except Pending as pending:
+            return Outcome("blocked", str(pending), correlation_key=pending.correlation_key)
+
+    async def _work(self, caller: Caller, before: TaskState | None, stop: Stop) -> Outcome:
+        task = caller.task
         state = task.record.fold()
-        checkout = await checkout_for(task, self.repo or Repo(state.checkouts[0]), stop)
-        request, caller = state.request, Caller(task, None)
+        request = state.request
+        stored = Repo(state.checkouts[0]) if state.checkouts else Repo(request.repo, request.ref)
+        checkout = await checkout_for(caller, self.repo or stored, stop)
         earlier = next((run for run in state.runs.values() if run.kind == "sub"), None)
         prompt = "Go on with your task from where you were cut off." if earlier else request.text
         if before and before.answer:
@@ -37,16 +45,9 @@ class Code:
         )
         spec = sub_run_spec(caller, checkout, params, earlier.session if earlier else None)
         async with plan_sub_run(caller, spec, params, stop) as plan:
-            match await in_thread(objection, caller, "dev:agent", plan):
-                case Denied(reason):
-                    return Outcome("refused", error=reason)
-                case Pending() as pending:
-                    return Outcome(
-                        "blocked", "The sub-run waits for approval.", correlation_key=pending.correlation_key
-                    )
-                case None:
-                    reply = await plan.perform()
-                    return Outcome(reply["status"], reply["result"], reply["error"], cause=reply["cause"])
+            await require_permission(caller, "dev:agent", plan)
+            reply = await plan.perform()
+        return Outcome(reply["status"], reply["result"], reply["error"], cause=reply["cause"])
 
 
 def _start(checkout: Checkout, folder: str, notify: Callable[[str], None]) -> str:

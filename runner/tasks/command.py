@@ -1,5 +1,6 @@
 """The work of `covey exec`: any command in a sub-run's place."""
 
+from runner.actions.base import Caller
 from dataclasses import dataclass
 
 from runner.base.stop import Stop
@@ -18,7 +19,7 @@ class Exec:
     repo: Repo | None = None
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
-        checkout = await checkout_for(task, self.repo, stop) if self.repo else None
+        checkout = await checkout_for(Caller(task, None), self.repo, stop) if self.repo else None
         spec = RunSpec(
             "sub",
             self.command,

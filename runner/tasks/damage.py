@@ -22,7 +22,9 @@ _RECORDS = {
     "work/*/checkouts/*/pushes.json": "Its checkout cannot push until the file is restored or removed.",
     "branches/*.json": "The runner cannot push to that branch again, since it does not know it for its own.",
     "snapshots/*/snapshot.json": "The environment is prepared anew at its next use.",
-    "service/*.json": "The service may tell the webhook something twice, or not at all.",
+    "service/webhook.json": "The service may tell the webhook something twice, or not at all.",
+    "service/users.json": "No named user can sign in. The service's own token works.",
+    "receipts/key.json": "No task gets a receipt until the file is restored.",
 }
 _LOGS = {
     "tasks/*/recording.jsonl": "The task's timeline lacks some steps.",

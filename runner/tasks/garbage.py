@@ -1,5 +1,6 @@
 """What in the state directory is old enough to go."""
 
+from runner.store.receipts.sealing import mark_removal
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -128,6 +129,7 @@ class Collector:
 
     def _remove_record(self, record: TaskRecord) -> None:
         self._check_unchanged(record)
+        mark_removal(self.state, record.id, record.log)
         remove_tree(record.dir)
 
     def _check_unchanged(self, record: TaskRecord) -> None:

@@ -1,5 +1,8 @@
 """A task from its start to its recorded status, whatever its work is."""
 
+from contextlib import suppress
+from runner.store.people import Person
+from runner.base.errors import ForbiddenError
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable
@@ -8,11 +11,11 @@ from dataclasses import dataclass, field
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import scrubbed
 from runner.base.disk import require_free_disk
-from runner.base.errors import CoveyError, RefusedError, SandboxError, reason
+from runner.base.errors import CoveyError, RefusedError, SandboxError, UsageError, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import entered, in_thread
 from runner.config.settings import Agent, Settings
-from runner.policy.resolve import task_policy
+from runner.policy.resolve import task_policy, widening
 from runner.policy.tables import Policy
 from runner.runs.context import TaskContext
 from runner.store.events.task import PolicyApplied, QuestionAnswered
@@ -59,7 +62,7 @@ class Driver:
             return await self._drive(record, agent, policy, work, None)
 
     async def resume(
-        self, record: TaskRecord, work: Work, answer: tuple[str, str] | None = None, *, if_ready: bool = False
+        self, record: TaskRecord, work: Work, answer: tuple[str, Person] | None = None, *, if_ready: bool = False
     ) -> TaskState:
         """Go on with a task that has ended, or start a queued one. `answer` is a text and who gave it."""
         agent, policy = await in_thread(lambda: self.preflight(record.fold().request))
@@ -70,7 +73,7 @@ class Driver:
             if if_ready and not state.ready:
                 raise RefusedError(f"Task {state.id} is no longer waiting to be started.")
             if answer and state.resumable:
-                record.log.append(QuestionAnswered(answer=answer[0], by=answer[1]))
+                record.log.append(QuestionAnswered(answer=answer[0], who=answer[1]))
             _check_resumable(record.fold())
             before = copy.deepcopy(state) if state.starts else None
 
@@ -84,6 +87,8 @@ class Driver:
         personal = request.kind in {"code", "exec", "check"} and request.agent not in settings.agents
         agent = Agent() if personal else settings.agent(request.agent)
         policy = task_policy(settings, agent, request.policy)
+        if request.tightens_only:
+            require_no_wider(settings, agent, request.policy)
         require_free_disk(settings.state.root, settings.min_free_disk)
         if request.has_model:
             from runner.providers.choice import provider_of
@@ -118,15 +123,19 @@ class Driver:
                 record.save_traceback(error, secrets)
             raise
         finally:
-            record.end(outcome)
+            await in_thread(record.end, outcome)
         return record.fold()
 
     def _context(self, record: TaskRecord, agent: Agent, policy: Policy) -> TaskContext:
-        asked = record.fold().request.budget_usd
+        request = record.fold().request
+        asked, widened = request.budget_usd, tuple[str, ...]()
+        with suppress(UsageError):  # The agent's own policy may be what is broken.
+            widened = widening(self.settings, agent, request.policy)
         limit = min((usd for usd in (asked, policy.budget.usd) if usd is not None), default=None)
         record.log.append(
             PolicyApplied(
-                policy=policy.name, digest=policy.digest, budget_usd=limit, daily_usd=agent.daily_usd
+                policy=policy.name, digest=policy.digest, budget_usd=limit, daily_usd=agent.daily_usd,
+                ceiling=self.settings.ceiling, widened=widened
             )
         )
         budget = record.budget()
@@ -135,9 +144,20 @@ class Driver:
         task = TaskContext(
             self.settings, self.backend, agent, policy, record, recording, budget, self.observer.on_notice
         )
+        task.note_policy(policy)
+        for warning in self.settings.warnings:
+            task.notify(warning)
         if asked is not None and asked != limit:
             task.notify(f"The budget is ${limit:g}, not ${asked:g}: policy {policy.name} allows no more.")
         return task
+
+
+def require_no_wider(settings: Settings, agent: Agent, policy: str | None) -> None:
+    if wider := widening(settings, agent, policy):
+        raise ForbiddenError(
+            f"Policy {policy} is wider than that of agent {agent.name}: {'; '.join(wider[:5])}. "
+            "Leave the policy out, or ask an admin."
+        )
 
 
 async def _watch_for_stop(record: TaskRecord, stop: Stop) -> None:

@@ -71,10 +71,10 @@ def approval_news(approval: Approval) -> str:
     match approval.status:
         case "approved":
             return (
-                f"Approved by {approval.decided_by}: {call}. Make exactly that call again. {approval.comment}"
+                f"Approved by {approval.decider}: {call}. Make exactly that call again. {approval.comment}"
             )
         case "denied":
-            return f"Denied by {approval.decided_by}: {call}. {approval.comment}"
+            return f"Denied by {approval.decider}: {call}. {approval.comment}"
         case "expired":
             return f"The approval for {call} has expired. Call it again to ask anew."
         case _:

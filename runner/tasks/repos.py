@@ -1,5 +1,9 @@
 """From what a person calls a repository to a checkout."""
 
+from runner.actions.base import Caller, Plan, never
+from runner.actions.permission import require_permission_now, submodule_guard
+from runner.policy.guards import Call, decide_guard
+from runner.policy.resolve import sub_policy, task_policy
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -14,7 +18,7 @@ from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import Reap
-from runner.checkout.sources.lookup import source_for
+from runner.checkout.sources.lookup import source_for, source_of
 from runner.checkout.sources.revision import find_revision
 from runner.checkout.workspace import CheckedOut, Workspace, find_checkout
 from runner.config.settings import Settings
@@ -59,8 +63,8 @@ class Repos:
         in_working_copy = not is_project and Path(source.url, ".git").exists()
         return replace(repo, folder=_folder(Path(source.url), repo.name)) if in_working_copy else repo
 
-    def open(self, repo: Repo, owner: str | None = None) -> CheckedOut:
-        """The checkout that `repo` names, or a new one. Without an `owner` it belongs to no task."""
+    def open(self, repo: Repo, caller: Caller | None = None) -> CheckedOut:
+        """The checkout that `repo` names, or a new one. Without a `caller` it belongs to no task."""
         settings = self.settings
         if repo.name not in settings.projects and (known := find_checkout(settings.state, Path(repo.name))):
             if repo.include_uncommitted or repo.ref not in {None, known.ref}:
@@ -70,10 +74,29 @@ class Repos:
                 )
             return CheckedOut(_under_todays_project(settings, known), new=False)
         source = source_for(repo.name, settings)
-        workspace = Workspace(settings.state, owner or f"checkout-{os.urandom(5).hex()}", sandbox_user())
-        return workspace.checkout(
-            source, settings, self.reap, ref=repo.ref, include_uncommitted=repo.include_uncommitted
+        workspace = Workspace(settings.state, f"checkout-{os.urandom(5).hex()}", sandbox_user())
+        # A working copy of the project is the person's own, and nothing is fetched for it.
+        is_fetched = source.project and source.url == source_of(settings.project(source.project), settings).url
+        params = {"project": source.project, **({"ref": repo.ref} if repo.ref else {})}
+        if caller and is_fetched:
+            require_permission_now(caller, "git:checkout", Plan(never, params, source.project))
+        elif is_fetched and (why := self._veto(source.project or "", repo.ref)):
+            raise RefusedError(f"{why.rstrip('.')}. Name a working copy of your own instead.")
+        return (caller.workspace if caller else workspace).checkout(
+            source,
+            settings,
+            self.reap,
+            ref=repo.ref,
+            include_uncommitted=repo.include_uncommitted,
+            veto=submodule_guard(caller) if caller else self._veto,
         )
+
+    def _veto(self, project: str, ref: str | None) -> str | None:
+        """With no task, the settings' policy judges, and nobody can be asked."""
+        policy = sub_policy(self.settings, task_policy(self.settings, None, None), project)
+        call = Call("git:checkout", {"project": project, "ref": ref}, project, self.settings.project(project).forge)
+        decision = decide_guard(policy.guard, call)
+        return None if decision.effect == "allow" else decision.reason
 
     @contextmanager
     def peek(self, repo: Repo, tell: Callable[[str], None]) -> Iterator[Checkout]:
@@ -120,9 +143,10 @@ def _under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:
     return replace(checkout, project=None if gone else source_for(checkout.url, settings).project)
 
 
-async def checkout_for(task: TaskContext, repo: Repo, stop: Stop) -> Checkout:
-    opened = await in_thread(Repos(task.settings, task.backend.reap).open, repo, task.record.id, stop=stop)
-    task.note_checkout(opened.checkout)
+async def checkout_for(caller: Caller, repo: Repo, stop: Stop) -> Checkout:
+    task = caller.task
+    opened = await in_thread(Repos(task.settings, task.backend.reap).open, repo, caller, stop=stop)
+    await in_thread(task.note_checkout, opened.checkout)
     for note in opened.notes:
         task.notify(note)
     return opened.checkout

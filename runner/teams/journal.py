@@ -1,5 +1,6 @@
 """The team's events, written. Each change is one line, so a crash never leaves half of one."""
 
+from runner.store.people import Person
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -110,7 +111,7 @@ class Journal:
             for name in list(member.approvals):
                 with suppress(RefusedError):
                     comment = f"{member.name} has ended."
-                    approvals.decide(self.record, name, approved=False, by="the runner", comment=comment)
+                    approvals.decide(self.record, name, approved=False, who=Person("the runner"), comment=comment)
                 self.write(ApprovalUsed(member=member.id, id=name))
         self.catch_up()
 

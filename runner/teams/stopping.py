@@ -1,5 +1,6 @@
 """Ending a branch from outside the team's own process."""
 
+from runner.store.people import Person
 import time
 
 from runner.base.errors import RefusedError, UsageError
@@ -30,13 +31,13 @@ def find_member(record: TaskRecord, name: str) -> Member:
     )
 
 
-def stop_branch(record: TaskRecord, id: str, by: str, seconds: float) -> None:
+def stop_branch(record: TaskRecord, id: str, who: Person, seconds: float) -> None:
     """End a member and all below it, and wait for their final reports."""
     journal = Journal(record)
     member = journal.roster.members[id]
     if not member.open:
         raise RefusedError(f"{member.name} has already ended, so there is nothing to stop.")
-    journal.write(MemberStopRequested(member=member.id, by=by, branch=True))
+    journal.write(MemberStopRequested(member=member.id, by=who.by, user=who.user, branch=True))
     branch = [other for other in journal.roster.branch(member) if other.open]
     deadline = time.monotonic() + seconds
     while not _have_ended(journal, branch):

@@ -23,6 +23,8 @@ class BackendInfo:
 class Backend(Protocol):
     """Only `run` may be called on an event loop. The other methods block."""
 
+    name: str
+
     async def run(self, spec: SandboxSpec, streams: Streams, stop: Stop) -> Exit:
         """Run to the end, or until `stop`. However this ends, none of the sandbox's processes lives."""
 

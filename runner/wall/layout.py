@@ -1,5 +1,6 @@
 """What is mounted where. On the host the sources are siblings; they nest only inside the container."""
 
+from runner.policy.guards import Call, names_action
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,13 +22,17 @@ class MountRow:
 
 def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
     """Parents come before what is mounted inside them."""
+    # A guard on the wiki's actions would mean nothing to a run that could write its files.
+    writes = (Call(action, {}) for action in ("covey:wiki_write", "covey:wiki_append"))
+    holding = [guard for guard in policy.guard if guard.effect != "allow"]
+    open_wiki = not any(names_action(guard, call, broad=True) for call in writes for guard in holding)
     if kind == "outer":
         return [
             MountRow("home", HOME, True, "the task's own home, with scratch/"),
             MountRow(
                 "repos", f"{HOME}/repos", False, "the task's checkouts, each with a .git that the host wrote"
             ),
-            MountRow("wiki", f"{HOME}/wiki", True, "the agent's memory"),
+            MountRow("wiki", f"{HOME}/wiki", open_wiki, "the agent's memory"),
         ]
     shared = policy.sub.home == "shared"
     return [
@@ -37,6 +42,6 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
         else MountRow("empty", f"{HOME}/repos", False, "nothing but its own checkout"),
         MountRow("checkout", CHECKOUT, True, "its checkout"),
         MountRow("git", f"{CHECKOUT}/.git", True, "a .git of its own, which the host never runs git in"),
-        MountRow("wiki", f"{HOME}/wiki", shared, "the agent's memory"),
+        MountRow("wiki", f"{HOME}/wiki", shared and open_wiki, "the agent's memory"),
         MountRow("cache", f"{HOME}/.cache", True, "package caches, per agent, project and policy"),
     ]

@@ -48,6 +48,8 @@ class _Sandbox:
 class DockerBackend:
     """Implements `Backend`."""
 
+    name = "docker"
+
     def __init__(self, state: StateDir) -> None:
         self.state = state
         self.daemon = Daemon()

@@ -20,8 +20,7 @@ from runner.checkout.core.manifest import Manifest, read_manifest
 from runner.checkout.core.trees import ABSENT, differences, some
 from runner.store.task_state import ChangeLists
 
-_DIFF = ("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-_MOST_FIRST = 50
+DIFF = ("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 # A filter that only the change names is set up nowhere, so git passes over it. With these that is a loss.
 _VITAL = re.compile("lfs|crypt|secret|sops")
 
@@ -69,30 +68,7 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
 def make_patch(checkout: Checkout, changes: Changes) -> bytes:
     """A binary-safe patch for `git apply`; empty where nothing changed."""
     refuse_problems(changes, "make a patch")
-    return checkout.git.run(*_DIFF, "--binary", "--full-index", checkout.baseline, changes.tree)
-
-
-def preview_diff(checkout: Checkout, tree: str, limit: int, first: Sequence[str] = ()) -> str:
-    """The diff for a person to read: at most `limit` bytes of it, and a mark where it was cut.
-
-    The paths in `first` lead, each with room of its own and as text, so that neither a large file
-    before them nor a NUL byte in them can hide them.
-    """
-    first = first[:_MOST_FIRST]
-    room = limit // 2 // max(len(first), 1)
-    lead = "".join(_diff(checkout, tree, room, ["--text"], [f":(literal){path}"]) for path in first)
-    others = [f":(literal,exclude){path}" for path in first]
-    return lead + _diff(checkout, tree, limit // 2 if first else limit, [], others)
-
-
-def _diff(checkout: Checkout, tree: str, limit: int, options: list[str], paths: list[str]) -> str:
-    with checkout.scratch() as scratch:
-        output = scratch / "diff"
-        checkout.git.run(*_DIFF, *options, f"--output={output}", checkout.baseline, tree, "--", *paths)
-        with output.open("rb") as file:
-            text = file.read(limit).decode(errors="replace")
-        left = output.stat().st_size - limit
-    return f"{text}\n[cut: {left} more bytes]\n" if left > 0 else text
+    return checkout.git.run(*DIFF, "--binary", "--full-index", checkout.baseline, changes.tree)
 
 
 def refuse_problems(changes: Changes, purpose: str) -> None:

@@ -41,7 +41,7 @@ class Address:
         if self.scheme == "file":
             return "", os.path.realpath(self.path).removesuffix("/.git")
         path = os.path.normpath("/" + unquote(self.path).lstrip("/")).lower()
-        return self.host.rstrip("."), path.removesuffix(".git").rstrip("/")
+        return self.host.rstrip("."), re.sub(r"(/?\.git)+$", "", path).rstrip("/")
 
     @property
     def name(self) -> str:

@@ -1,11 +1,15 @@
 """Where a checkout comes from, and what is needed to reach that place."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.net.outbound import Outbound
 
 HEADS = "refs/heads/"
+
+Veto = Callable[[str, str], str | None]
+"""Takes the project and the commit of a submodule, and says why it may not be fetched."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Source:
     outbound: Outbound = field(default_factory=Outbound)
     follow_redirects: bool = True
     author: str = "covey-runner <covey-runner@localhost>"
+    signing_key: Path | None = None
 
     @property
     def is_local(self) -> bool:

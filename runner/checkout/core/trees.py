@@ -1,5 +1,6 @@
 """Compares, edits and merges git trees, without a working tree."""
 
+from pathlib import Path
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -62,9 +63,11 @@ def tree_of(git: Git, commit: str) -> str:
     return git.text("rev-parse", f"{commit}^{{tree}}")
 
 
-def commit_tree(git: Git, tree: str, parent: str | None, message: str) -> str:
-    parents = ["-p", parent] if parent else []
-    return git.text("commit-tree", *parents, tree, stdin=f"{message}\n".encode(errors="replace"))
+def commit_tree(git: Git, tree: str, parent: str | None, message: str, key: Path | None = None) -> str:
+    """With `key`, it is signed by that SSH key."""
+    options = [*(["-p", parent] if parent else []), *([f"--gpg-sign={key}"] if key else [])]
+    git = git.with_config({"gpg.format": "ssh"})
+    return git.text("commit-tree", *options, tree, stdin=f"{message}\n".encode(errors="replace"))
 
 
 def merge(git: Git, base: str, ours: str, theirs: str) -> Merge:

@@ -82,7 +82,16 @@ def plan_commit(checkout: Checkout, changed_files: Iterable[str], deleted: Itera
     return CommitPlan(tree, tuple(sorted(paths | reverted)), tuple(sorted(actual.keys() - named)))
 
 
-def push_commit(checkout: Checkout, source: Source, plan: CommitPlan, branch: str, message: str) -> str:
+def tree_to_push(checkout: Checkout, source: Source, plan: CommitPlan, branch: str) -> str:
+    """The tree that the branch would have after a push now, with what others have put there."""
+    record = BranchRecord(checkout.state, source.url, branch_name(branch))
+    push = _prepare(checkout, source, plan, record.branch, _own_tip(checkout, source, record), "Not pushed")
+    return tree_of(checkout.git, push.commit)
+
+
+def push_commit(
+    checkout: Checkout, source: Source, plan: CommitPlan, branch: str, message: str, only_tree: str | None = None
+) -> str:
     """Put the plan on the branch, and return the commit. A second call with the same plan adds nothing."""
     if not message.strip() or "\0" in message:
         raise UsageError("The commit message is empty or holds a NUL character. Describe the change.")
@@ -91,10 +100,24 @@ def push_commit(checkout: Checkout, source: Source, plan: CommitPlan, branch: st
         for attempt in range(1, ATTEMPTS + 1):
             tip = _own_tip(checkout, source, record)
             push = _prepare(checkout, source, plan, record.branch, tip, message.strip())
+            if only_tree not in (None, tree_of(checkout.git, push.commit)):
+                raise RefusedError(f"The branch {record.branch} has moved since its check. Commit again.")
             if push.confirmed or _send(checkout, source, record, push, last_try=attempt == ATTEMPTS):
                 record_push(checkout, replace(push, confirmed=True))
                 return push.commit
     raise TargetError(f"The branch {record.branch} kept moving during the push. Try again.")
+
+
+def push_receipt(checkout: Checkout, source: Source, commit: str, envelope: bytes) -> None:
+    """As the one file of a commit of its own, under a ref that names the commit it is for."""
+    git = checkout.git
+    blob = git.text("hash-object", "-w", "--stdin", stdin=envelope)
+    tree = git.text("mktree", stdin=f"100644 blob {blob}\treceipt.json\n".encode())
+    holder = _commit(git, source, tree, None, f"Receipt of {commit}")
+    try:
+        connected(git, source).run("push", "--", source.url, f"+{holder}:refs/covey/receipts/{commit}")
+    except GitError as error:
+        raise explained(error, source, "push the receipt to") from None
 
 
 def branch_name(branch: str) -> str:
@@ -145,10 +168,22 @@ def _prepare(
         git, base, onto, wanted, branch if tip else "the last commit, without the uncommitted changes"
     )
     if tree != onto:
-        return Push(branch, commit_tree(_as_author(git, source.author), tree, parent, message), wanted)
+        return Push(branch, _commit(git, source, tree, parent, message), wanted)
     if tip is None:
         raise RefusedError("There is nothing to commit: no file differs. Name the files that changed.")
     return Push(branch, tip, wanted, confirmed=True)
+
+
+def _commit(git: Git, source: Source, tree: str, parent: str | None, message: str) -> str:
+    try:
+        return commit_tree(_as_author(git, source.author), tree, parent, message, source.signing_key)
+    except GitError as error:
+        if source.signing_key is None:
+            raise
+        raise UsageError(
+            f"Cannot sign with {source.signing_key}: {error.reason}. Nothing was pushed. "
+            "`signing_key` needs ssh-keygen, and a private key without a passphrase."
+        ) from None
 
 
 def _rebase(git: Git, base: str, onto: str, wanted: str, where: str) -> str:

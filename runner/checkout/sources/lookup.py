@@ -56,6 +56,11 @@ def source_of(project: Project, settings: Settings) -> Source:
     return _source(address, project, settings)
 
 
+def project_of_copy(root: Path, settings: Settings) -> str | None:
+    project = matching_project([Address("file", str(root)), *_other_spellings(root)], settings.projects)
+    return project and project.name
+
+
 def probe(source: Source) -> str:
     """Ask the source for its branches, changing nothing, and describe the answer."""
     refs = list_refs(source)
@@ -151,6 +156,7 @@ def _source(address: Address, project: Project | None, settings: Settings) -> So
         username=username or (FORGES[project.forge].git_user if project and project.forge else "oauth2"),
         token=token,
         outbound=Outbound.of(settings),
+        signing_key=settings.signing_key,
     )
     if project is None:
         return source

@@ -18,9 +18,9 @@ from runner.checkout.core import limits
 from runner.checkout.core.address import Address, parse_address
 from runner.checkout.core.git import Git, object_format, split_nul
 from runner.checkout.core.manifest import list_tree
-from runner.checkout.core.source import Source
+from runner.checkout.core.source import Source, Veto
 from runner.checkout.core.trees import SUBMODULE
-from runner.checkout.sources.lookup import matching_project, source_of
+from runner.checkout.sources.lookup import matching_project, project_of_copy, source_of
 from runner.checkout.sources.mirror import open_mirror
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def submodule_source(url: str, parent: Source, settings: Settings) -> Source:
         raise RefusedError("its URL is neither on the project's own host nor a configured project")
     # Only the path is taken over, so the credentials go to the very origin that they were given for.
     path = ("/" if home.path.startswith("/") else "") + address.path.lstrip("/")
+    if project := matching_project([parse_address(home.origin + path)], settings.projects):
+        return source_of(project, settings)
     return replace(parent, url=home.origin + path, name=address.name, project=None, follow_redirects=False)
 
 
@@ -57,7 +59,7 @@ class Submodules:
 
     state: StateDir
     settings: Settings
-    withheld: Collection[str]
+    veto: Veto
     tree: Path
     index: Path
     listing: dict[str, str] = field(default_factory=dict)
@@ -75,7 +77,9 @@ class Submodules:
             try:
                 if self.tried > limits.SUBMODULES or len(above) >= limits.SUBMODULE_DEPTH:
                     raise RefusedError("there are too many submodules, or they nest too deeply")
-                source = _initialised(parent, path) or self._declared(urls.get(path), parent)
+                source = _initialised(parent, path, self.settings) or self._declared(urls.get(path), parent)
+                if source.project and (why := self.veto(source.project, wanted)):
+                    raise RefusedError(why)
                 source, inner = self._fetch(source, wanted)
                 listing = self._extract(inner, wanted, full_path)
             except CoveyError as error:
@@ -88,10 +92,7 @@ class Submodules:
     def _declared(self, url: str | None, parent: Source) -> Source:
         if not url:
             raise RefusedError(".gitmodules gives no URL for it, or says not to update it")
-        source = submodule_source(url, parent, self.settings)
-        if source.project in self.withheld:
-            raise RefusedError("it is a project that this agent may not use")
-        return source
+        return submodule_source(url, parent, self.settings)
 
     def _fetch(self, source: Source, commit: str) -> tuple[Source, Git]:
         try:
@@ -128,11 +129,11 @@ def _is_plain(address: Address) -> bool:
     return bool(_PLAIN_PATH.fullmatch(address.path)) and ".." not in address.path.split("/")
 
 
-def _initialised(parent: Source, path: str) -> Source | None:
+def _initialised(parent: Source, path: str, settings: Settings) -> Source | None:
     """The submodule in a local working copy, where the user has fetched it already."""
     directory = os.path.join(parent.url, path)
     if parent.is_local and os.path.realpath(directory) == directory and os.path.exists(f"{directory}/.git"):
-        return Source(directory, os.path.basename(directory))
+        return Source(directory, os.path.basename(directory), project_of_copy(Path(directory), settings))
     return None
 
 

@@ -1,5 +1,7 @@
 """What the gates decided."""
 
+from collections.abc import Mapping
+from typing import Any
 from runner.store.events.event import Event, event
 
 
@@ -18,7 +20,7 @@ class Egress(Event):
     count: int = 1
 
 
-@event("guard")
+@event("guard", sparse=("params",))
 class Guard(Event):
     run: str | None = None
     action: str
@@ -26,6 +28,26 @@ class Guard(Event):
     effect: str
     rule: str | None = None
     reason: str = ""
+    params: Mapping[str, Any] | None = None
+    """Without secrets, and with long values cut."""
+
+
+@event("policy_read")
+class PolicyRead(Event):
+    """A policy that the task's runs or calls are under."""
+
+    policy: str
+    digest: str
+    texts: Mapping[str, str]
+    """By name, each file that went into it, the ceiling's too. Secrets are taken out."""
+
+
+@event("sandbox_made")
+class SandboxMade(Event):
+    run: str
+    backend: str
+    image: str
+    image_digest: str
 
 
 @event("action_ended")

@@ -1,10 +1,11 @@
 """The events of a task's life, its runs and its approvals."""
 
+from runner.store.people import Person
 from collections.abc import Mapping
 from typing import Any
 
 from runner.store.events.event import Event, event
-from runner.store.task_state import ChangeLists, Check, HostPath, Outcome, RunLabel, Status, TaskRequest
+from runner.store.task_state import ChangeLists, Check, HostPath, Outcome, Pushed, RunLabel, Status, TaskRequest
 from runner.store.transitions import Wake
 
 
@@ -28,12 +29,15 @@ class TaskHeld(Event):
     """Why the service does not start it. None once that has passed."""
 
 
-@event("policy_applied")
+@event("policy_applied", sparse=("ceiling", "widened"))
 class PolicyApplied(Event):
     policy: str
     digest: str
     budget_usd: float | None
     daily_usd: float | None
+    ceiling: str | None = None
+    widened: tuple[str, ...] = ()
+    """What the policy that was asked for allows beyond the agent's own."""
 
 
 @event("task_ended")
@@ -43,25 +47,25 @@ class TaskEnded(Event):
 
 @event("stop_requested")
 class StopRequested(Event):
-    by: str = ""
+    who: Person
 
 
 @event("resume_requested")
 class ResumeRequested(Event):
-    by: str = ""
+    who: Person
 
 
 @event("question_answered")
 class QuestionAnswered(Event):
     answer: str
-    by: str = ""
+    who: Person
 
 
 @event("limits_changed")
 class LimitsChanged(Event):
     budget_usd: float | None
     max_turns: int | None
-    by: str = ""
+    who: Person
 
 
 @event("notice")
@@ -69,11 +73,13 @@ class Notice(Event):
     text: str
 
 
-@event("checkout_opened")
+@event("checkout_opened", sparse=("tree",))
 class CheckoutOpened(Event):
     path: HostPath
     project: str | None = None
     baseline: str = ""
+    tree: str = ""
+    """The baseline's."""
 
 
 @event("run_started")
@@ -91,7 +97,7 @@ class RunStarted(Event):
     prepares: bool = False
 
 
-@event("run_ended")
+@event("run_ended", sparse=("claude_code",))
 class RunEnded(Event):
     run: str
     status: Status
@@ -100,12 +106,34 @@ class RunEnded(Event):
     exit_code: int | None = None
     turns: int
     tool_calls: int
+    claude_code: str = ""
+    """Its version, as it gave it."""
 
 
-@event("changes_listed")
+@event("changes_listed", sparse=("tree",))
 class ChangesListed(Event):
     run: str
     changes: ChangeLists
+    tree: str = ""
+
+
+@event("commit_pushed")
+class CommitPushed(Event):
+    push: Pushed
+
+
+@event("changes_applied")
+class ChangesApplied(Event):
+    checkout: HostPath
+    tree: str
+    to: str
+    who: Person
+
+
+@event("receipt_sealed")
+class ReceiptSealed(Event):
+    number: int
+    digest: str
 
 
 @event("check_ended")
@@ -113,7 +141,7 @@ class CheckEnded(Event):
     check: Check
 
 
-@event("approval_requested")
+@event("approval_requested", sparse=("others",))
 class ApprovalRequested(Event):
     id: str
     fingerprint: str
@@ -125,13 +153,14 @@ class ApprovalRequested(Event):
     project: str | None = None
     tree: str | None = None
     harness: tuple[Mapping[str, Any], ...] = ()
+    others: bool = False
 
 
 @event("approval_decided")
 class ApprovalDecided(Event):
     id: str
     approved: bool
-    by: str
+    who: Person
     comment: str
 
 

@@ -81,9 +81,10 @@ class MemberReported(MemberEvent):
     report: Report
 
 
-@event("member_stop_requested")
+@event("member_stop_requested", sparse=("user",))
 class MemberStopRequested(MemberEvent):
     by: str
+    user: str = ""
     branch: bool
     reason: str | None = None
 

@@ -1,5 +1,6 @@
 """A request to which the proxy adds a credential: whether it may pass, and what goes out and comes back."""
 
+from runner.base.credentials import spellings
 import json
 import re
 import ssl
@@ -84,9 +85,7 @@ class Loan:
         login = b64encode(f"{credential.user}:{token}".encode()).decode() if credential.user else ""
         value = token if credential.header else f"Basic {login}" if login else f"Bearer {token}"
         self._header = ((credential.header or "Authorization").encode(), value.encode())
-        escaped = json.dumps(token)[1:-1]
-        forms = {token, quote(token), quote(token, safe=""), escaped, escaped.replace("/", "\\/")}
-        forms |= {login.rstrip("="), quote(login, safe=""), b64encode(token.encode()).decode().rstrip("=")}
+        forms = {*spellings(token), *spellings(login.rstrip("=")), b64encode(token.encode()).decode().rstrip("=")}
         self._secrets = sorted((form.encode() for form in forms if form), key=len, reverse=True)
 
     def onward(self, request: h11.Request, host: str, port: int) -> h11.Request:

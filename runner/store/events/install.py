@@ -1,0 +1,31 @@
+"""The events of the install itself, which belong to no task."""
+
+from runner.base.state import StateDir
+from runner.store.events.event import Event, event
+from runner.store.events.log import EventLog
+from runner.store.people import Person
+
+
+def install_log(state: StateDir) -> EventLog:
+    return EventLog(state.root / "install.jsonl")
+
+
+@event("user_added")
+class UserAdded(Event):
+    name: str
+    roles: tuple[str, ...]
+    who: Person
+
+
+@event("user_removed")
+class UserRemoved(Event):
+    name: str
+    who: Person
+
+
+@event("record_removed")
+class RecordRemoved(Event):
+    removed: str
+    """The task's id."""
+    digest: str
+    """Of the signed mark that stands for it."""

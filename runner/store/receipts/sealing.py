@@ -1,0 +1,85 @@
+"""Seals a task as it stands, finds its receipts again, and leaves a mark for one that is removed."""
+
+from typing import NamedTuple
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from runner.base.errors import RefusedError
+from runner.base.state import StateDir
+from runner.store.events.install import RecordRemoved, install_log
+from runner.store.events.log import EventLog
+from runner.store.events.task import ReceiptSealed
+from runner.store.receipts import Occasion
+from runner.store.receipts.chain import Chain
+from runner.store.receipts.envelope import RECEIPT, REMOVAL, Json, NotValid, digest_of, unpacked
+from runner.store.receipts.statement import account_of, subjects
+from runner.store.task_state import TaskState
+
+_BLOCK = 1 << 20
+
+
+def seal(state: StateDir, task: TaskState, log: EventLog, recording: Path, occasion: Occasion) -> None:
+    """The caller has claimed the log."""
+    rests_on = {"events": _measured(log.path), "recording": _measured(recording)}
+    own = {"name": f"{task.id}/events.jsonl", "digest": {"sha256": rests_on["events"]["sha256"]}}
+    predicate = {"occasion": occasion, **account_of(task, log), "rests_on": rests_on}
+    number, digest = Chain(state).append(RECEIPT, [*subjects(task, log), own], predicate)
+    log.append(ReceiptSealed(number=number, digest=digest))
+
+
+def _measured(path: Path) -> Json:
+    length = path.stat().st_size if path.exists() else 0
+    return {"length": length, "sha256": next(prefix_digests(path, [length]))}
+
+
+def prefix_digests(path: Path, lengths: Iterable[int]) -> Iterator[str | None]:
+    """The SHA-256 of the file's beginning, for each of the rising lengths. None where it is shorter."""
+    digest = hashlib.sha256()
+    with path.open("rb") if path.exists() else Path("/dev/null").open("rb") as file:
+        position = 0
+        for length in lengths:
+            while position < length and (block := file.read(min(_BLOCK, length - position))):
+                digest.update(block)
+                position += len(block)
+            yield digest.hexdigest() if position == length else None
+
+
+class Receipt(NamedTuple):
+    envelope: bytes
+    says: Json
+    digest: str
+
+
+def stored_receipt(state: StateDir, log: EventLog) -> Receipt:
+    """A task's latest."""
+    with log.claim():  # An ending and its receipt are written under one claim.
+        sealed = next(reversed(log.read(ReceiptSealed)), None)
+    if sealed is None:
+        raise RefusedError(
+            f"Task {log.path.parent.name} is unsealed: it has not pushed or ended since receipts are made."
+        )
+    path = Chain(state).path(sealed.number)
+    with suppress(FileNotFoundError, NotValid):
+        payload, _ = unpacked(envelope := path.read_bytes())
+        if digest_of(payload) == sealed.digest:
+            return Receipt(envelope, json.loads(payload)["predicate"], sealed.digest)
+    raise RefusedError(f"The receipt {path} is missing or was changed. Run `covey verify --all`.")
+
+
+def mark_removal(state: StateDir, task: str, log: EventLog) -> None:
+    """Put a signed mark in the place of the task's receipts, which keeps their links of the chain."""
+    chain, links = Chain(state), []
+    for sealed in log.read(ReceiptSealed):
+        with suppress(FileNotFoundError, NotValid, ValueError):
+            payload, _ = unpacked(chain.path(sealed.number).read_bytes())
+            match json.loads(payload):
+                case {"predicate": {"task": {"id": own}, "previous": previous}} if own == task:
+                    links.append({"number": sealed.number, "digest": digest_of(payload), "previous": previous})
+    subject = {"name": f"{task}/events.jsonl", "digest": {"sha256": _measured(log.path)["sha256"]}}
+    _, digest = chain.append(REMOVAL, [subject], {"task": {"id": task}, "receipts": links})
+    install_log(state).append(RecordRemoved(removed=task, digest=digest))
+    for link in links:
+        chain.path(link["number"]).unlink()
