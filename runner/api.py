@@ -50,10 +50,11 @@ def code(
     max_turns: int | None = None,
     harness: Literal["full", "instructions", "none"] | None = None,
     check: bool | None = None,
+    tries: int = 1,
 ) -> CodeResult:
     """One sub-run in a checkout of `repo`, as `covey code`."""
     wanted = Repo(os.fspath(repo), ref, include_uncommitted)
-    new = NewTask("code", task, None, _name(policy), budget_usd, model, max_turns, harness, check, wanted)
+    new = NewTask("code", task, None, _name(policy), budget_usd, model, max_turns, harness, check, wanted, tries=tries)
     fields = code_fields(_start(new))
     return CodeResult(**{**fields, "check": fields["check"] and CheckResult(**fields["check"])})
 

@@ -1,11 +1,18 @@
 """Puts the parts together, and offers the operations that the command line, the API and the service share."""
 
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from runner.store.events.task import QuestionAnswered
+from runner.checkout.workspace import find_checkout
+from runner.config.fields import suggestion
+from runner.base.text import one_line
 from runner.store.people import Person, at_the_terminal
 import shlex
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from runner.base.errors import RefusedError
+from runner.base.errors import NotFoundError, RefusedError, UsageError
 from runner.base.processes import allow_many_files
 from runner.base.state import StateDir
 from runner.base.stop import Stop
@@ -19,11 +26,14 @@ from runner.runs.spec import Command
 from runner.store import approvals
 from runner.store.request import change_limits, checked
 from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import RunningError, TaskRecord, TaskStore, require_resumable
 from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
-from runner.tasks.repos import Repo, Repos
+from runner.tasks.repos import Repo, Repos, checkout_of_task, find_work
 from runner.wall.backend import Backend
 from runner.wall.spec import Progress
+
+if TYPE_CHECKING:
+    from runner.tasks.apply import Applied
 
 
 def backend_for(state: StateDir) -> Backend:
@@ -50,6 +60,8 @@ class NewTask:
     command: Command | None = None
     who: Person = field(default_factory=at_the_terminal)
     tightens_only: bool = False
+    tries: int = 1
+    topic: str = ""
 
 
 class App:
@@ -102,12 +114,75 @@ class App:
     ) -> TaskState:
         """Drive a queued task, or one that has ended. `answer` is a text and who gave it."""
         record, work = await in_thread(self._resumable, task)
-        return await self._driver(stop, observer).resume(record, work, answer, if_ready=if_ready)
+
+        def accept(state: TaskState) -> None:
+            if if_ready and not state.ready:
+                raise RefusedError(f"Task {state.id} is no longer waiting to be started.")
+            if answer and state.resumable:
+                record.log.append(QuestionAnswered(answer=answer[0], who=answer[1]))
+            require_resumable(record.fold())
+
+        return await self._driver(stop, observer).resume(record, work, accept)
+
+    async def reply(
+        self, task: str, text: str, who: Person, stop: Stop | None = None, observer: Observer | None = None
+    ) -> TaskState:
+        """Go on with an ended task's conversation. One that is queued or running is only handed the text."""
+        record, work = await in_thread(self._resumable, task)
+        if (await in_thread(record.state)).phase not in ("queued", "live"):
+            with suppress(RunningError):
+                return await self._driver(stop, observer).resume(record, work, lambda _: record.add_reply(who, text))
+        await in_thread(record.reply, who, text)
+        return record.fold()
+
+    def reply_later(self, task: str, text: str, who: Person) -> TaskRecord:
+        """As `reply`, where `covey serve` goes on with a task that has ended."""
+        record = self.tasks.open(task)
+        record.reply(who, text)
+        return record
+
+    async def push(
+        self,
+        task: str,
+        branch: str,
+        message: str | None,
+        request: bool,
+        who: Person,
+        stop: Stop | None = None,
+        observer: Observer | None = None,
+    ) -> dict[str, Any]:
+        from runner.tasks.push import Push
+
+        record = await in_thread(self.tasks.open, task)
+        if record.fold().request.kind != "code":
+            raise UsageError(f"Task {record.id} is no `code` task. Ask it to commit, with `covey reply`.")
+        return await self._driver(stop, observer).visit(record, Push(branch, message, request, who))
+
+    def apply(self, name: str, to: Path | None, who: Person) -> "Applied":
+        """`name` is a task's id or a checkout's host path."""
+        from runner.tasks.apply import apply
+
+        checkout = find_work(self.state, name)
+        task = None if "/" in name or Path(name).exists() else self.tasks.open(name).id
+        return apply(checkout, task, to, who, lambda name: self.backend.reap(name))
+
+    def patch(self, task: str, position: int | None = None) -> bytes:
+        """That of the task's checkout, or of the one at `position` among several, from 1."""
+        from runner.checkout.changes.lists import compute_changes, make_patch
+
+        state = self.tasks.open(task).fold()
+        if position is not None and not 1 <= position <= len(state.checkouts):
+            raise NotFoundError(f"Task {state.id} has no checkout {position}. It has {len(state.checkouts)}.")
+        known = checkout_of_task(self.state, state.id, state.checkouts[position - 1] if position else None)
+        return make_patch(known, compute_changes(known))
 
     def submit(self, new: NewTask) -> TaskState:
         """Queue a task for `covey serve`. An unusable policy is reported now, not in the night."""
-        request = checked(self._resolve(new)[0])
-        agent = self.settings.agent(request.agent)
+        agent = self.settings.agent(new.agent)
+        if new.repo and new.repo.name not in (own := self.settings.projects_of(agent)):
+            advice = suggestion(new.repo.name, own)
+            raise UsageError(f"Agent {agent.name} has no project {one_line(new.repo.name, 80)!r}. {advice}")
+        request = checked(self._resolve(replace(new, agent=agent.name))[0])
         if new.tightens_only:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
@@ -144,7 +219,9 @@ class App:
 
     def _resolve(self, new: NewTask) -> tuple[TaskRequest, Repo | None]:
         repo = self.repos.find(new.repo) if new.repo else None
-        agent = self.settings.agent(new.agent).name if new.kind in {"run", "team"} else "default"
+        agent = self.settings.agent(new.agent).name if new.agent or new.kind in {"run", "team"} else "default"
+        if new.tries > 1 and not (repo and not find_checkout(self.state, Path(repo.name))):
+            raise UsageError("Each try needs a checkout of its own. Name a repository or a project.")
         request = TaskRequest(
             new.kind,
             new.text,
@@ -154,12 +231,14 @@ class App:
             new.model,
             new.max_turns,
             new.harness,
-            check=new.check,
+            check=True if new.tries > 1 and new.check is None else new.check,
+            tries=new.tries,
+            topic=new.topic,
             user=new.who.user,
             tightens_only=new.tightens_only,
         )
         if new.command:
-            return replace(request, text=shlex.join(new.command.argv)), repo
+            return replace(request, text=new.text or shlex.join(new.command.argv)), repo
         if repo and new.kind == "check":
             return replace(request, text=f"Check {repo.label}"), repo
         if repo and repo.name in self.settings.projects:
@@ -195,4 +274,4 @@ def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = No
 
             return Exec(command, repo)
         case _:
-            raise RefusedError(f"This task cannot be resumed. Run it again with `covey {kind}`.")
+            raise RefusedError(f"This task has no conversation, and cannot be resumed. Run it again with `covey {kind}`.")

@@ -39,6 +39,8 @@ class Caller:
     member: str | None = None
     account: str = "task"
     """Whose budget it spends."""
+    by_hand: bool = False
+    """Whether a person makes the call, after the task has ended."""
 
     @property
     def workspace(self) -> Workspace:

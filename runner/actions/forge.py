@@ -1,5 +1,6 @@
 """The actions on issues and requests, which each forge has under its own name."""
 
+from runner.store.events.task import RequestOpened
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.receipts.words import in_words
 from runner.store.tasks import TaskRecord
@@ -134,13 +135,20 @@ def _comment(visit: _Visit, params: PostComment) -> dict[str, Any]:
 def _create_request(visit: _Visit, params: CreateRequest) -> dict[str, Any]:
     description = f"{_receipt_for(visit, params.source_branch)}{params.description}"
     new = NewRequest(**params.model_dump(exclude={"project", "description"}), description=description)
-    return writing.open_request(visit.forge, visit.writes_dir(), new)
+    opened = writing.open_request(visit.forge, visit.writes_dir(), new)
+    if _has_pushed(visit, params.source_branch):
+        visit.record.log.append(RequestOpened(project=visit.project.name, number=opened["number"], url=opened["url"]))
+    return opened
+
+
+def _has_pushed(visit: _Visit, branch: str) -> bool:
+    return any((push.project, push.branch) == (visit.project.name, branch) for push in visit.record.fold().pushes)
 
 
 def _receipt_for(visit: _Visit, branch: str) -> str:
     """It stands first, where the agent's text can neither hide it nor pass for it."""
     task = visit.record.fold()
-    if not any((push.project, push.branch) == (visit.project.name, branch) for push in task.pushes):
+    if not _has_pushed(visit, branch):
         return f"> Task `{task.id}` of covey-runner did not push this branch, so it has no receipt for it.\n\n"
     receipt = stored_receipt(visit.state, visit.record.log)
     # In a code block nothing is a link, a mention or markup.

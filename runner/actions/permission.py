@@ -157,5 +157,6 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
         project=plan.project,
         tree=plan.tree,
         harness=tuple(rows),
+        by_hand=caller.by_hand,
         others=policy_of(caller, plan).approvals.others,
     )

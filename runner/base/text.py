@@ -40,6 +40,10 @@ def inert(text: str) -> str:
     return _COMMAND.sub(r"\1\\", plain).rstrip()
 
 
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
 def duration(seconds: float) -> str:
     """Such as `8s`, `3m 05s` or `2h 10m`."""
     minutes, rest = divmod(round(seconds), 60)

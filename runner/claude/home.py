@@ -1,5 +1,7 @@
 """Readies a home for a run. Earlier runs wrote to it, so no link is followed. None may be running in it."""
 
+from contextlib import suppress
+from itertools import islice
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -13,6 +15,8 @@ from runner.wall.spec import sandbox_user
 CONFIG = ".claude"
 _TRANSCRIPTS = "projects"
 _TRANSCRIPT_HEAD_BYTES = 32 << 20
+_TAIL_BYTES = 64 << 20
+_MAX_FOLDERS = 100
 
 # What a shell, git or Claude Code runs from a home without being asked to.
 _START_UP = (
@@ -75,3 +79,17 @@ def _holds_a_prompt(folder: Path, name: str) -> bool:
 def _remove(directory: Path, names: Iterable[str]) -> None:
     for name in names:
         remove_tree(directory / name)
+
+
+def remembered(home: Path, session: str) -> bytes:
+    """The end of the file that Claude Code resumes from; empty if it would start afresh. Blocks.
+
+    The run can write that file, and so can only deceive itself.
+    """
+    with suppress(OSError), open_directory(home, f"{CONFIG}/{_TRANSCRIPTS}") as directory, os.scandir(directory) as folders:
+        for folder in islice(folders, _MAX_FOLDERS):
+            with suppress(OSError), open_file(home, f"{CONFIG}/{_TRANSCRIPTS}/{folder.name}/{session}.jsonl") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+                if b'"type":"user"' in (content := file.read(_TAIL_BYTES)):
+                    return content
+    return b""

@@ -162,7 +162,7 @@ def launch(
         *_harness_flags(harness, way),
         *_action_flags(action_url),
     )
-    stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + _stdin(prompt)
+    stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + user_message(prompt)
     return Launch(argv, env, files, stdin, (CONFIG,), found)
 
 
@@ -249,7 +249,7 @@ def _hook(url: str) -> list[dict[str, Any]]:
     return [{"hooks": [hook]}]
 
 
-def _stdin(prompt: str) -> bytes:
+def user_message(prompt: str) -> bytes:
     """Claude Code looks for a /command and for @paths in a message's last block alone."""
     texts = [prompt.encode(errors="replace").decode()]
     if prompt.lstrip("\ufeff").lstrip().startswith("/") or "@" in prompt:

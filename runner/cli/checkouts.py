@@ -1,14 +1,18 @@
-"""`checkout`, `changes` and `apply`."""
+"""`checkout`, `changes`, `apply` and `push`."""
 
+from functools import partial
+from runner.store.people import at_the_terminal
+from runner.actions.permission import Pending
+from runner.cli.driving import watch
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.app import App
-from runner.base.errors import UsageError
+from runner.base.errors import RefusedError, UsageError
 from runner.checkout.changes.lists import compute_changes, lists_of, make_patch
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import lock_checkout
@@ -29,7 +33,7 @@ from runner.cli.common import (
 )
 from runner.cli.summary import print_changes
 from runner.config.locate import find_state
-from runner.tasks.repos import Repo, checkout_of_task
+from runner.tasks.repos import Repo, find_work
 
 app = commands()
 
@@ -61,7 +65,7 @@ def changes(
 
     if patch and as_json:
         raise UsageError("A patch is not JSON. Give --patch or --json, not both.")
-    known = _find(checkout)
+    known = find_work(find_state(), checkout)
     found = compute_changes(known)
     if as_json:
         print_json(asdict(lists_of(found)))
@@ -84,41 +88,47 @@ def apply(
 ) -> None:
     """Bring a task's changes into your own working copy.
 
-    The merge is three-way and leaves them unstaged. On a conflict nothing is touched.
+    The merge is three-way and leaves them unstaged. A second time, it brings only what is new. On a conflict
+    nothing is touched.
     """
 
-    known = _find(task_id)
-    target = to or _working_copy(known)
-    with lock_checkout(known, App().backend.reap):
-        found = compute_changes(known)
-        apply_changes(known, found, target)
+    done = App().apply(task_id, to, at_the_terminal())
+    for warning in done.warnings:
+        note(f"covey: {warning}")
+    lists = lists_of(done.changes)
     if as_json:
-        print_json({"to": str(target.resolve()), **asdict(lists_of(found))})
-    elif not (found.changed_files or found.deleted):
-        say("Nothing was changed, so there is nothing to apply.")
+        print_json({"to": str(done.to.resolve()), **asdict(lists), "new": done.new, "warnings": done.warnings})
+    elif not done.new:
+        since = " since it was last applied there" * bool(lists.changed_files or lists.deleted)
+        say(f"Nothing was changed{since}, so there is nothing to apply.")
     else:
-        say(f"Applied to {target}, unstaged:", bold=True)
-        print_changes(lists_of(found))
+        say(f"Applied to {done.to}, unstaged:", bold=True)
+        new, parts = set(done.new), ("changed_files", "deleted", "from_setup")
+        print_changes(replace(lists, **{key: tuple(filter(new.__contains__, getattr(lists, key))) for key in parts}))
 
 
-def _working_copy(known: Checkout) -> Path:
-
-    origin = Path(known.url)
-    if origin.is_absolute() and (origin / ".git").exists():
-        return origin
-    root = repository_root(Path.cwd(), known.state)
-    if not is_copy_of(root, known.url, known.upstream):
-        raise UsageError(f"{root} is not a copy of {known.url}. Go to one, or name the place with --to.")
-    return root
-
-
-def _find(name: str) -> Checkout:
-    """A checkout by its host path, or the only one of a task."""
-
-    state = find_state()
-    if known := find_checkout(state, Path(name)):
-        return known
-    if "/" in name or Path(name).exists():
-        raise UsageError(f"{name} is not one of the runner's checkouts. `covey checkout REPO` makes one.")
-
-    return checkout_of_task(state, name)
+@app.command(
+    epilog=examples("covey push 4f1a2c --branch fix/rounding --request", 'covey push 4f1a2c --branch fix --message "Round half up"')
+)
+def push(
+    task_id: TaskId,
+    branch: Annotated[str, typer.Option(help="A new branch, or one that the runner made.")],
+    message: Annotated[str | None, typer.Option(help="The task's first line by default.")] = None,
+    request: Annotated[bool, typer.Option("--request", help="Open a merge or pull request too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Commit a `code` task's changes and push them, under the guards of an outer run."""
+    try:
+        pushed = watch(partial(App().push, task_id, branch, message, request, at_the_terminal()), "steps", [])
+    except Pending as pending:
+        if as_json:
+            print_json({"status": "pending_approval", "approval_id": pending.approval_id})
+        raise RefusedError(f"{pending} Once it is approved, run this command again.") from None
+    if as_json:
+        print_json(pushed)
+        return
+    for text in pushed.get("notes", ()):
+        note(f"covey: {text}")
+    say(f"Pushed {pushed['commit'][:12]} to {pushed['branch']}.")
+    if "url" in pushed:
+        say(pushed["url"])

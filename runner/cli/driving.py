@@ -4,7 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from typing import Literal
+from typing import Literal, TypeVar
 
 from runner.base.background import alongside
 from runner.base.errors import SandboxError
@@ -14,21 +14,33 @@ from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Observer
 
+T = TypeVar("T")
+Show = Literal["all", "steps", "nothing"]
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def drive(
-    begin: Callable[[Stop, Observer], Awaitable[TaskState]],
-    *,
-    show: Literal["all", "steps", "nothing"] = "all",
+    begin: Callable[[Stop, Observer], Awaitable[TaskState]], *, show: Show = "all"
 ) -> TaskState:
-    """`begin` starts or resumes the task. Its progress shows on stderr; "steps" is only that of preparing."""
+    """`begin` starts or resumes the task."""
     started: list[TaskRecord] = []
+    try:
+        return watch(begin, show, started)
+    except (SandboxError, OSError):
+        # Once a run has begun there is a result to report: the cause, the cost and the lists.
+        if started and (state := started[0].fold()).status == "failed" and state.runs:
+            return state
+        raise
+
+
+def watch(begin: Callable[[Stop, Observer], Awaitable[T]], show: Show, started: list[TaskRecord]) -> T:
+    """Its progress shows on stderr; "steps" is only that of preparing. Its record is added to `started`."""
 
     def on_notice(text: str) -> None:
         note(f"covey: {text}")
 
-    async def main() -> TaskState:
+    async def main() -> T:
         stop = Stop()
         _stop_on_signals(stop)
         if show == "nothing":
@@ -50,11 +62,6 @@ def drive(
         return asyncio.run(main())
     except GivenUp:
         raise KeyboardInterrupt from None
-    except (SandboxError, OSError):
-        # Once a run has begun there is a result to report: the cause, the cost and the lists.
-        if started and (state := started[0].fold()).status == "failed" and state.runs:
-            return state
-        raise
 
 
 def _stop_on_signals(stop: Stop) -> None:

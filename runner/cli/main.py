@@ -24,11 +24,15 @@ COMMANDS = {
     "code": ("runs", "Start one sub-run in a checkout, and list what it changed."),
     "exec": ("command", "Run any command in a sub-run's sandbox."),
     "resume": ("runs", "Go on with a task's conversation."),
+    "reply": ("runs", "Follow up on a task, in the same conversation and checkout."),
+    "shell": ("shell", "Open a terminal in a task's or a repository's sandbox."),
     "env": ("environments", "Show a project's tools, setup, services and check."),
     "check": ("environments", "Run a project's check in a sandbox."),
     "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
     "changes": ("checkouts", "List what differs from a checkout's baseline."),
     "apply": ("checkouts", "Bring a task's changes into your own working copy."),
+    "push": ("checkouts", "Commit a task's changes to a branch, and open the request."),
+    "report": ("report", "Print what waits for you, what finished, and what it cost."),
     "ls": ("listing", "List tasks, newest first."),
     "logs": ("logs", "Print a task's recording."),
     "stop": ("stop", "Stop a task, or a branch of a team."),
@@ -144,7 +148,7 @@ def main() -> None:
         if seen.get("verbose"):
             note(traceback.format_exc())
         note(f"covey: {_describe(error)}")
-        if seen.get("command") == "exec":
+        if seen.get("command") in ("exec", "shell"):
             sys.exit(125)
         sys.exit(2 if isinstance(error, UsageError) else 1)
 

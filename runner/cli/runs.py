@@ -1,5 +1,7 @@
-"""`run`, `code` and `resume`."""
+"""`run`, `code`, `resume` and `reply`."""
 
+from runner.cli.common import print_json, say
+from runner.store.results import task_row
 from runner.store.people import at_the_terminal
 from functools import partial
 from typing import Annotated, Literal
@@ -29,6 +31,10 @@ from runner.cli.summary import finish
 from runner.tasks.repos import Repo
 
 app = commands()
+
+NewTotal = Annotated[
+    float | None, typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's budget.")
+]
 
 
 @app.command(
@@ -77,12 +83,13 @@ def code(
             "--check/--no-check", help="Run the check afterwards. By default, where one is declared."
         ),
     ] = None,
+    tries: Annotated[int, typer.Option(help="Try it this often, side by side. The check picks one.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Start one sub-run in a checkout, and list what it changed."""
 
     wanted = Repo(repo, ref, include_uncommitted)
-    new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted)
+    new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted, tries=tries)
     finish(drive(partial(App().start, new)), as_json)
 
 
@@ -92,10 +99,7 @@ def code(
 def resume(
     task_id: TaskId,
     answer: Annotated[str | None, typer.Option(help="Your answer to the task's question.")] = None,
-    budget: Annotated[
-        float | None,
-        typer.Option(metavar="USD", help="A new total for the task, within the policy's budget."),
-    ] = None,
+    budget: NewTotal = None,
     max_turns: MaxTurns = None,
     as_json: Json = False,
 ) -> None:
@@ -105,3 +109,18 @@ def resume(
         covey.change_limits(task_id, at_the_terminal(), budget, max_turns)
     reply = None if answer is None else (read_task(answer), at_the_terminal())
     finish(drive(partial(covey.resume, task_id, answer=reply)), as_json)
+
+
+@app.command(context_settings=DASHES_ARE_TEXT, epilog=examples('covey reply 4f1a2c "Good. Now add a test for it."'))
+def reply(task_id: TaskId, text: Task, budget: NewTotal = None, as_json: Json = False) -> None:
+    """Go on with a task's conversation and checkout. A running task gets the text at its next turn."""
+    covey, who = App(), at_the_terminal()
+    if budget is not None:
+        covey.change_limits(task_id, who, budget, None)
+    state = drive(partial(covey.reply, task_id, read_task(text), who))
+    if state.phase not in ("queued", "live"):
+        finish(state, as_json)
+    if as_json:
+        print_json(task_row(state))
+    else:
+        say(f"Task {state.id} is {state.status}, and gets the text at its next turn.")

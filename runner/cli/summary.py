@@ -31,15 +31,21 @@ def print_summary(state: TaskState) -> None:
     print_chart(state)
     if outcome.result:
         say(f"\n{outcome.result.strip()}")
-    latest = {run.checkout: run.changes for run in state.runs.values() if run.checkout and run.changes}
+    _print_tries(state)
+    latest = {
+        run.checkout: run.changes
+        for run in state.runs.values()
+        if run.checkout and run.changes and state.best in (None, run.checkout)
+    }
     names = {member["id"]: member["name"] for member in team_fields(state).get("members", ())}
     owners = {run.checkout: f" of {names[run.member]}" if run.member else "" for run in state.runs.values()}
     for checkout, changes in latest.items():
         say(f"\nChanges in {checkout.rpartition('/')[2]}{owners[checkout]}", bold=True)
         print_changes(changes)
     for checkout, check in state.current_checks.items():
-        say(f"\nCheck of {checkout.rpartition('/')[2]}{owners.get(checkout, '')}", bold=True)
-        print_check(check)
+        if state.best in (None, checkout):
+            say(f"\nCheck of {checkout.rpartition('/')[2]}{owners.get(checkout, '')}", bold=True)
+            print_check(check)
     if refused := state.refused_hosts:
         say("\nRefused connections", bold=True)
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
@@ -55,6 +61,15 @@ def print_summary(state: TaskState) -> None:
     say()
     for label, command in _next_steps(state, latest):
         say(f"  {label:<22}{command}")
+
+
+def _print_tries(state: TaskState) -> None:
+    for number, one in enumerate(code_fields(state)["tries"], 1):
+        check = "no check" if not one["check"] else "check passed" if one["check"]["passed"] else "check failed"
+        files = len(one["changed_files"]) + len(one["deleted"])
+        facts = f"{one['status']}, {check}, {files} file{'s' * (files != 1)}, ${one['cost_usd']:.4f}"
+        say("\n" * (number == 1) + f"Try {number}: {facts}{', the best' * one['best']}", bold=one["best"])
+        say(f"  {one['checkout']}")
 
 
 def print_changes(changes: ChangeLists) -> None:
@@ -107,5 +122,8 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
             if changes.changed_files or changes.deleted:
                 steps.append(("Read the change:", f"covey changes {shlex.quote(checkout)} --patch"))
                 steps.append(("Apply it:", f"covey apply {state.id}"))
-            steps.append(("Go on there:", f'covey code {shlex.quote(checkout)} "..."'))
+                steps.append(("Push it:", f"covey push {state.id} --branch NAME"))
+            steps.append(("Look around:", f"covey shell {state.id}"))
+    if state.phase == "done":
+        steps.append(("Follow up:", f'covey reply {state.id} "..."'))
     return steps

@@ -1,5 +1,7 @@
 """Turns a RunSpec into a SandboxSpec: its directories, environment and program."""
 
+from dataclasses import replace
+from runner.base.errors import UsageError
 from runner.policy.resolve import call_policy
 from runner.store.events.decisions import SandboxMade
 import hashlib
@@ -130,10 +132,13 @@ def _mounts(
         empty = own_directory(checkout.store / "mount-point", [checkout.name])
         sources |= {"empty": empty, "checkout": checkout.path, "git": checkout.git_dir}
     inside = checkout.sandbox_path if checkout else CHECKOUT
-    projectless = call_policy(task.settings, spec.policy, task.agent, None)
+    try:
+        rows = mount_table(spec.kind, call_policy(task.settings, spec.policy, task.agent, None))
+    except UsageError:  # Another project's policy is broken, and it may guard the wiki.
+        rows = [replace(row, writable=row.writable and row.source != "wiki") for row in mount_table(spec.kind, spec.policy)]
     return [
         Mount(sources[row.source], row.target.replace(CHECKOUT, inside), row.writable)
-        for row in mount_table(spec.kind, projectless)
+        for row in rows
         if row.source in sources
     ]
 

@@ -41,7 +41,7 @@ class RunGates:
             gates.append(Gate("model", GATEWAY_PORT, self._serve_gateway))
         if spec.action_port:
             gates.append(Gate("actions", ACTION_PORT, spec.action_port))
-        return tuple(gates)
+        return (*gates, *(() if isinstance(spec.program, Conversation) else spec.program.gates))
 
     def explained(self, result: RunResult) -> RunResult:
         """Claude Code knows only that a request failed. The gateway knows why."""

@@ -1,11 +1,12 @@
 """Where a container's output goes: into the recording, and into what is known of the run's ending."""
 
+from contextlib import suppress
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
 from typing import Any
 
-from runner.claude.launch import Launch
+from runner.claude.launch import Launch, user_message
 from runner.claude.notices import Notices
 from runner.claude.stream import LineReader, Progress
 from runner.runs.context import TaskContext
@@ -13,6 +14,7 @@ from runner.runs.spec import Command, RunSpec
 from runner.wall.spec import Sink, Streams
 
 _TAIL_BYTES = 4096
+_POLL_SECONDS = 0.2
 _SLICE_BYTES = 512
 """The event loop gets a turn after the lines in this much output, however tiny they are."""
 
@@ -48,6 +50,12 @@ class Output:
 
         async def stdin() -> AsyncIterator[bytes]:
             yield launch.stdin
+            # Claude Code takes a further message up at its next turn, and ends once its input has.
+            while (inbox := self._spec.inbox) and not self.progress.result:
+                if news := inbox.news():
+                    yield user_message(news)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.has_result.wait(), _POLL_SECONDS)
 
         return Streams(self._stream_lines, self._text("stderr", None), stdin())
 
@@ -67,8 +75,11 @@ class Output:
             # The answer about the settings is for the runner, and no part of the conversation.
             if line.get("type") != "control_response":
                 self._record(line)
-        if self.progress.result:
-            self.has_result.set()
+            if line.get("type") == "result":
+                self.has_result.set()
+            elif line.get("subtype") == "init" and self._spec.inbox and self._spec.inbox.has_interrupted:
+                # A reply came just before the result, and gets a turn of its own.
+                self.has_result.clear()
 
     def _text(self, stream: str, forward: Sink | None) -> Sink:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

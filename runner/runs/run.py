@@ -92,14 +92,20 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
 
     async def end_lingering() -> None:
         nonlocal lingered
-        await output.has_result.wait()
-        await asyncio.sleep(LINGER_SECONDS)
+        while True:
+            await output.has_result.wait()
+            await asyncio.sleep(LINGER_SECONDS)
+            if output.has_result.is_set():
+                break
         lingered = not stop.is_set()
         stop.set()
 
     async with alongside(end_lingering()):
         exit = await task.backend.run(sandbox, output.streams(launch), stop)
     output.close()
+    if spec.inbox and isinstance(spec.program, Conversation):
+        home = spec.checkout.home_dir if spec.checkout else task.workspace().home_dir
+        await in_thread(spec.inbox.settle, home, spec.program.session, output.progress.turns)
     result = replace(_result(spec, output, Exit(0) if lingered else exit), notices=tuple(output.notices))
     for notice in result.notices:
         task.notify(notice)

@@ -1,5 +1,6 @@
 """What goes into a run, and what comes out."""
 
+from runner.runs.inbox import Inbox
 import os
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from runner.environments.services import Listener, forward_listener
 from runner.policy.tables import Policy, RunKind, RunPolicy
 from runner.store.task_state import ChangeLists, Check, RunLabel, Status
 from runner.store.transitions import Cause
-from runner.wall.spec import HOME, Mount, Serve, Sink
+from runner.wall.spec import HOME, Gate, Mount, Serve, Sink
 
 
 def new_run_id() -> str:
@@ -26,6 +27,7 @@ class Command:
     stdin: AsyncIterator[bytes] | None = None
     stdout: Sink | None = None
     stderr: Sink | None = None
+    gates: tuple[Gate, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class RunSpec:
     """Whether it gets the policy's [setup] egress too."""
     time_limit: float | None = None
     """Seconds. It can only shorten the policy's."""
+    inbox: Inbox | None = None
+    """Set for the conversation that a person's replies go to."""
 
     def __post_init__(self) -> None:
         if self.kind == "sub" and self.action_port:

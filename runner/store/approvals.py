@@ -82,5 +82,4 @@ def decide(record: TaskRecord, name: str, *, approved: bool, who: Person, commen
 def pending(store: TaskStore) -> Iterator[tuple[TaskState, Approval]]:
     """Those that wait for a person, newest task first."""
     for task in store.states():
-        if task.status not in {"stopped", "done"}:
-            yield from ((task, approval) for approval in task.pending_approvals)
+        yield from ((task, approval) for approval in task.awaited_approvals)

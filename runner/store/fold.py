@@ -1,5 +1,6 @@
 """A task's state as a fold of its event log. Unknown events and fields are passed over."""
 
+from runner.store.events.team import MessagesRead
 from dataclasses import replace
 
 from runner.store.events import task as events
@@ -14,6 +15,7 @@ _KINDS: tuple[type[Event], ...] = (
     Egress,
     ModelAwaited,
     ModelAnswers,
+    MessagesRead,
     Unreadable,
     *declared_in(events),
 )
@@ -87,6 +89,19 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.QuestionAnswered():
             task.answer = event.answer
             task.news.add("answer")
+            task.instructors.add(event.who.user)
+        case events.ReplySent():
+            task.replies = {**task.replies, event.id: event.text}
+            task.conversation.append((event.who, event.text))
+            task.instructors.add(event.who.user)
+            task.resume_requested |= task.status not in LIVE
+        case events.RepliesRead() | MessagesRead():
+            task.replies = {id: text for id, text in task.replies.items() if id not in event.ids}
+        case events.TriesJudged():
+            task.best = event.best
+        case events.RequestOpened():
+            task.requests = {**task.requests, (event.project, event.number): event.url}
+        case events.PushRequested():
             task.instructors.add(event.who.user)
         case events.CommitPushed():
             task.pushes.append(event.push)

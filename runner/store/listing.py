@@ -34,6 +34,7 @@ class Row:
     held: str | None
     daily_usd: float | None
     damage: str | None
+    requests: tuple[tuple[str, int], ...]
 
     @property
     def pending(self) -> list[Approval]:
@@ -139,7 +140,7 @@ class TaskIndex:
             state.started,
             state.ended,
             state.cost_usd,
-            () if state.status in {"stopped", "done"} else tuple(state.pending_approvals),
+            tuple(state.awaited_approvals),
             log_size,
             state.ready,
             state.wake,
@@ -149,5 +150,6 @@ class TaskIndex:
             state.held,
             state.daily_usd,
             state.damage,
+            tuple(state.requests),
         )
         return row

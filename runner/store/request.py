@@ -14,6 +14,8 @@ from runner.store.events.task import LimitsChanged
 from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.tasks import TaskRecord
 
+MAX_TRIES = 8
+
 
 def checked(request: TaskRequest) -> TaskRequest:
     """The request, with a policy file's path made absolute: the task may be resumed from elsewhere."""
@@ -29,6 +31,10 @@ def checked(request: TaskRequest) -> TaskRequest:
         )
     if request.max_turns is not None and request.max_turns < 1:
         raise UsageError(f"A limit of {request.max_turns} turns is not possible. Give 1 or more.")
+    if not 1 <= request.tries <= MAX_TRIES:
+        raise UsageError(f"{request.tries} tries are not possible. Give 1 to {MAX_TRIES}.")
+    if request.tries > 1 and request.check is False:
+        raise UsageError("The host's check picks the best of several tries, so it cannot be skipped.")
     if request.model is not None and not re.fullmatch(MODEL_PATTERN, request.model):
         raise UsageError(
             f"{one_line(request.model, 60)!r} is not a model name. Give an id or an alias such as sonnet."
@@ -43,7 +49,7 @@ def checked(request: TaskRequest) -> TaskRequest:
 def change_limits(record: TaskRecord, who: Person, budget_usd: float | None, max_turns: int | None) -> None:
     """Set the limits for the task's next start. The budget is a total, and includes what was spent."""
     state = record.state()
-    if not state.resumable:
+    if not (state.resumable or state.phase == "done"):
         raise RefusedError(f"Task {record.id} is {state.status}, so its limits cannot be changed.")
     old = state.request
     budget_usd = old.budget_usd if budget_usd is None else budget_usd

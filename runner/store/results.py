@@ -1,5 +1,6 @@
 """What is reported of a task: the Python API's results, and the same fields as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -70,6 +71,8 @@ class CodeResult(TaskResult):
     from_setup: tuple[str, ...] = ()
     """The listed files that only the project's setup changed."""
     check: CheckResult | None = None
+    tries: tuple[Mapping[str, Any], ...] = ()
+    """Where there were several: the `checkout`, `status`, `check` and `cost_usd` of each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +104,29 @@ def task_fields(state: TaskState) -> dict[str, Any]:
 
 
 def code_fields(state: TaskState) -> dict[str, Any]:
-    changes = next((run.changes for run in reversed(state.runs.values()) if run.changes), ChangeLists())
-    check = state.current_checks.get(checkout := next(iter(state.checkouts), ""))
+    tries = tuple(_try(state, checkout) for checkout in state.checkouts) if state.request.tries > 1 else ()
+    return {**task_fields(state), **_work_in(state, state.checkout), "tries": tries}
+
+
+def _work_in(state: TaskState, checkout: str | None) -> dict[str, Any]:
+    listed = (run.changes for run in reversed(state.runs.values()) if run.checkout == checkout)
+    check = state.current_checks.get(checkout or "")
     return {
-        **task_fields(state),
-        "checkout": checkout or None,
-        **asdict(changes),
+        "checkout": checkout,
+        **asdict(next(filter(None, listed), ChangeLists())),
         "check": check_fields(state.id, check) if check else None,
+    }
+
+
+def _try(state: TaskState, checkout: str) -> dict[str, Any]:
+    runs = [run for run in state.runs.values() if run.checkout == checkout and run.kind == "sub"]
+    return {
+        **_work_in(state, checkout),
+        "status": runs[-1].status if runs else state.status,
+        "result": runs[-1].result if runs else "",
+        "run": runs[-1].id if runs else None,
+        "cost_usd": round(sum(run.cost_usd for run in runs), 9),
+        "best": checkout == state.best,
     }
 
 
@@ -125,7 +144,8 @@ def last_check(state: TaskState) -> dict[str, Any]:
 def task_row(task: TaskState) -> dict[str, Any]:
     request = task.request
     return {
-        **task_fields(task),
+        **(code_fields(task) if request.kind == "code" else task_fields(task)),
+        "requests": list(task.requests.values()),
         "kind": request.kind,
         "agent": request.agent,
         "text": request.text,

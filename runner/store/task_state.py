@@ -47,6 +47,9 @@ class TaskRequest:
     repo: str = ""
     """The project of a `code` task, which it checks out when it starts."""
     ref: str | None = None
+    tries: int = 1
+    topic: str = ""
+    """The issue or request that a forge started it for, such as shop#12."""
 
     @property
     def has_model(self) -> bool:
@@ -178,6 +181,8 @@ class Approval:
     """For `dev:agent`: the checkout's executable configuration (kind, file, line, command)."""
     others: bool = False
     """Whether whoever instructed the task may not grant it."""
+    by_hand: bool = False
+    """Whether it is for `covey push`, which a person repeats once it is granted."""
     approved: bool | None = None
     decider: Person | None = None
     decided_at: float | None = None
@@ -231,6 +236,14 @@ class TaskState:
     resume_requested: bool = False
     answer: str | None = None
     """A person's answer that the task has not been given yet."""
+    replies: dict[str, str] = field(default_factory=dict)
+    """By id, those that have not been found in its conversation yet."""
+    conversation: list[tuple[Person, str]] = field(default_factory=list)
+    """Every reply that it was sent."""
+    best: str | None = None
+    """The checkout of the best try."""
+    requests: dict[tuple[str, int], str] = field(default_factory=dict)
+    """The URL of each that it opened, by project and number."""
     news: set[str] = field(default_factory=set)
     """What people have decided or answered since it was last started, and it has not used."""
     served: bool = False
@@ -258,7 +271,19 @@ class TaskState:
     @property
     def turns(self) -> int:
         """The turns of the runs that the task itself started, without their sub-runs."""
-        return sum(run.turns for run in self.runs.values() if run.parent is None)
+        own = (run for run in self.runs.values() if run.parent is None and self.best in (None, run.checkout))
+        return sum(run.turns for run in own)
+
+    @property
+    def checkout(self) -> str | None:
+        """The one that a `code` task's result is about."""
+        return self.best or next(iter(self.checkouts), None)
+
+    @property
+    def last_report(self) -> str:
+        """That of the latest sub-run in its checkout."""
+        runs = (run for run in reversed(self.runs.values()) if (run.kind, run.checkout) == ("sub", self.checkout))
+        return next((run.result for run in runs), "")
 
     @property
     def exit_code(self) -> int | None:
@@ -272,6 +297,11 @@ class TaskState:
     @property
     def pending_approvals(self) -> list[Approval]:
         return [approval for approval in self.approvals.values() if approval.status == "pending"]
+
+    @property
+    def awaited_approvals(self) -> list[Approval]:
+        """Those that a person should look at. A task that is over has no use for its own."""
+        return [one for one in self.pending_approvals if one.by_hand or self.status not in {"stopped", "done"}]
 
     def check_of(self, tree: str | None) -> Check | None:
         """The latest check of exactly this tree."""

@@ -1,5 +1,6 @@
 """The tasks in a state directory, and who is driving each."""
 
+from runner.store.events.task import ReplySent
 from runner.store.receipts import Occasion
 from runner.store.people import Person
 from runner.store.events.task import Notice
@@ -8,7 +9,7 @@ import re
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -41,6 +42,10 @@ _LOST = Outcome(
 _BEGIN_SECONDS = 10
 _RESERVE_BYTES = 256 << 10
 _MAX_TRACEBACK_BYTES = 1 << 20
+
+
+class RunningError(RefusedError):
+    """Another driver has the task."""
 
 
 class TaskRecord:
@@ -155,7 +160,7 @@ class TaskRecord:
         with ExitStack() as stack:
             with self.log.claim():
                 if self.fold().status in LIVE:
-                    raise RefusedError(
+                    raise RunningError(
                         f"Task {self.id} is running. Follow it with `covey logs -f {self.id}`."
                     )
                 accept(self.fold())
@@ -163,16 +168,22 @@ class TaskRecord:
                 self.log.append(TaskStarted(wake=self.fold().wake if served else None))
             yield
 
-    def end(self, outcome: Outcome) -> None:
-        """Record the ending, as the holder of `owner.lock`. Open reservations count as spent."""
+    def end(self, outcome: Outcome, seen: Collection[str] | None = None) -> bool:
+        """Record the ending, as the holder of `owner.lock`. Open reservations count as spent.
+
+        With `seen`, a reply that is not among them keeps it from ending, and the result is False.
+        """
         self._reserve.unlink(missing_ok=True)
         self.budget().book_open_reservations()
         with self.log.claim():
+            if seen is not None and self.fold().replies.keys() - seen:
+                return False
             # A stop that came too late for its runs still holds: nothing wakes the task afterwards.
             if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
                 outcome = replace(outcome, status="stopped", cause=None)
             self.log.append(TaskEnded(outcome=outcome))
             self._seal("ending")
+        return True
 
     def seal(self, occasion: Occasion) -> None:
         with self.log.claim():
@@ -210,10 +221,8 @@ class TaskRecord:
 
     def request_resume(self, who: Person, answer: str | None = None) -> None:
         """Ask `covey serve` to go on with it. The task is given the answer whoever resumes it."""
-        if answer is not None and not answer.strip():
-            raise UsageError("The answer is empty. Say what the task should do.")
-        if answer and len(answer) > MAX_TASK_CHARACTERS:
-            raise UsageError(f"The answer is longer than {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
+        if answer is not None:
+            _require_sound(answer, "answer")
         self._end_if_lost()
         with self.log.claim():
             if not self.fold().resumable:
@@ -224,11 +233,41 @@ class TaskRecord:
                 require_decided(self.fold())
             self.log.append(ResumeRequested(who=who))
 
+    def reply(self, who: Person, text: str) -> None:
+        """Its driver passes the text on. One that has ended is then ready for `covey serve`."""
+        self._end_if_lost()
+        with self.log.claim():
+            self.add_reply(who, text)
+
+    def add_reply(self, who: Person, text: str) -> None:
+        """As `reply`, for a caller that has claimed the log."""
+        _require_sound(text, "reply")
+        if not (self.fold().allows("reply") and self.fold().request.has_model):
+            raise RefusedError(f"Task {self.id} has no conversation to go on with. Start a new one.")
+        if self.fold().phase != "live" and not all(map(os.path.exists, self.fold().checkouts)):
+            raise RefusedError(f"The checkout of task {self.id} was removed. Start a new task.")
+        self.log.append(ReplySent(id=f"n-{os.urandom(5).hex()}", text=text, who=who))
+
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:
         """Hold `owner.lock`. Only a running task holds it for long."""
         with flocked(self.dir / "owner.lock", wait=wait):
             yield
+
+
+def _require_sound(text: str, what: str) -> None:
+    if not text.strip():
+        raise UsageError(f"The {what} is empty. Say what the task should do.")
+    if len(text) > MAX_TASK_CHARACTERS:
+        raise UsageError(f"The {what} is longer than {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
+
+
+def require_resumable(task: TaskState) -> None:
+    if not task.allows("start"):
+        advice = f"`covey reply {task.id} TEXT` goes on." if task.phase == "done" else "Start a new one."
+        raise RefusedError(f"Task {task.id} is {task.status} and cannot be resumed. {advice}")
+    if not task.wake:
+        require_decided(task)
 
 
 def require_decided(task: TaskState) -> None:

@@ -2,10 +2,13 @@
 
     move      from                                  to
     start     queued, asking, interrupted           live
+              done, and ready to go on
     end       live                                  asking, interrupted, done or closed
     stop      live                                  as `end`, once its driver has heard
               queued, asking, or ready to go on     interrupted
     resume    asking, interrupted                   the same, and ready to go on
+    reply     any but closed                        the same; one that has ended is ready to go on
+    push      done, interrupted                     live, and then back to the ending that it had
 
 A live task whose driver has died is ended as `lost` by whoever looks at it next.
 """
@@ -29,7 +32,7 @@ Status = Literal[
 ]
 Phase = Literal["queued", "live", "asking", "interrupted", "done", "closed"]
 """A task is closed once it has ended with no conversation that could go on."""
-Move = Literal["start", "stop", "resume"]
+Move = Literal["start", "stop", "resume", "reply", "push"]
 Cause = Literal["provider", "install", "daily_limit"]
 """What ended a task through no fault of its own. The service goes on with it once that has passed."""
 Wake = Literal["queued", "asked", "news", "comeback"]
@@ -45,6 +48,8 @@ _FROM: dict[Move, tuple[Phase, ...]] = {
     "start": ("queued", "asking", "interrupted"),
     "stop": ("queued", "live", "asking"),
     "resume": ("asking", "interrupted"),
+    "reply": ("queued", "live", "asking", "interrupted", "done"),
+    "push": ("done", "interrupted"),
 }
 
 
@@ -61,14 +66,16 @@ def phase_of(status: Status, *, can_go_on: bool) -> Phase:
 
 
 def allows(phase: Phase, move: Move, wake: Wake | None = None) -> bool:
-    return phase in _FROM[move] or (move == "stop" and wake is not None)
+    if wake and move in ("start", "stop", "push"):
+        return move != "push"
+    return phase in _FROM[move]
 
 
 def wake_of(phase: Phase, *, asked: bool, has_news: bool, comebacks: int) -> Wake | None:
     """`comebacks` counts its last endings in a row that had a cause, if the service was its driver."""
     if phase == "queued":
         return "queued"
-    if not allows(phase, "resume"):
+    if phase in ("live", "closed"):
         return None
     if asked:
         return "asked"

@@ -1,12 +1,13 @@
 """A task from its start to its recorded status, whatever its work is."""
 
+from typing import TypeVar
 from contextlib import suppress
 from runner.store.people import Person
 from runner.base.errors import ForbiddenError
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import scrubbed
@@ -21,12 +22,14 @@ from runner.runs.context import TaskContext
 from runner.store.events.task import PolicyApplied, QuestionAnswered
 from runner.store.recording import Recording
 from runner.store.request import checked
-from runner.store.task_state import Outcome, TaskRequest, TaskState
+from runner.store.task_state import ASKING, Outcome, TaskRequest, TaskState
 from runner.store.tasks import TaskRecord, TaskStore, require_decided
 from runner.wall.backend import Backend
 
 Work = Callable[[TaskContext, TaskState | None, Stop], Awaitable[Outcome]]
 """Takes the task, the state that it was resumed from if it was, and the signal to stop."""
+
+T = TypeVar("T")
 
 _STOP_POLL_SECONDS = 0.2
 
@@ -61,31 +64,44 @@ class Driver:
         with store.begin(request) as record:
             return await self._drive(record, agent, policy, work, None)
 
-    async def resume(
-        self, record: TaskRecord, work: Work, answer: tuple[str, Person] | None = None, *, if_ready: bool = False
-    ) -> TaskState:
-        """Go on with a task that has ended, or start a queued one. `answer` is a text and who gave it."""
+    async def resume(self, record: TaskRecord, work: Work, accept: Callable[[TaskState], None]) -> TaskState:
+        """Go on with a task that has ended, or start a queued one. `accept` is that of `record.started`."""
         agent, policy = await in_thread(lambda: self.preflight(record.fold().request))
         before = None
 
-        def accept(state: TaskState) -> None:
+        def remember(state: TaskState) -> None:
             nonlocal before
-            if if_ready and not state.ready:
-                raise RefusedError(f"Task {state.id} is no longer waiting to be started.")
-            if answer and state.resumable:
-                record.log.append(QuestionAnswered(answer=answer[0], who=answer[1]))
-            _check_resumable(record.fold())
-            before = copy.deepcopy(state) if state.starts else None
+            accept(state)
+            before = copy.deepcopy(record.fold()) if state.starts else None
 
-        async with entered(record.started(accept, served=self.served)):
+        async with entered(record.started(remember, served=self.served)):
             return await self._drive(record, agent, policy, work, before)
+
+    async def visit(self, record: TaskRecord, work: Callable[[TaskContext, Stop], Awaitable[T]]) -> T:
+        """Do something in an ended task that needs no model. However that goes, it keeps its ending."""
+        settings, request = self.settings, record.fold().request
+        agent = _agent_of(settings, request)
+        policy = await in_thread(task_policy, settings, agent, request.policy)
+        endings = []
+
+        def accept(state: TaskState) -> None:
+            if not state.allows("push"):
+                raise RefusedError(f"Task {state.id} is {state.status}, and has more to do. Let it end.")
+            endings.append(state.outcome)
+
+        async with entered(record.started(accept)):
+            stop = Stop(self.stop)
+            try:
+                task = self._context(record, agent, policy)
+                async with alongside(_watch_for_stop(record, stop)):
+                    return await to_the_end(work(task, stop), stop)
+            finally:
+                await in_thread(record.end, endings[0])
 
     def preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
         """Raises where such a task could not start now. It blocks."""
         settings = self.settings
-        # These are a person's own, so they need no agent to be configured.
-        personal = request.kind in {"code", "exec", "check"} and request.agent not in settings.agents
-        agent = Agent() if personal else settings.agent(request.agent)
+        agent = _agent_of(settings, request)
         policy = task_policy(settings, agent, request.policy)
         if request.tightens_only:
             require_no_wider(settings, agent, request.policy)
@@ -101,14 +117,23 @@ class Driver:
         self, record: TaskRecord, agent: Agent, policy: Policy, work: Work, before: TaskState | None
     ) -> TaskState:
         outcome = Outcome("stopped", error="Stopped before it ended.")
-        stop = Stop(self.stop)
+        stop, ended = Stop(self.stop), False
+
+        def end_unless_replied(seen: set[str]) -> None:
+            nonlocal ended
+            ended = record.end(outcome, seen)
+
         try:
-            record.keep_reserve()
-            if self.observer.on_start:
-                self.observer.on_start(record)
             task = self._context(record, agent, policy)
-            async with alongside(_watch_for_stop(record, stop)):
-                outcome = await to_the_end(work(task, before, stop), stop)
+            while not ended:
+                seen = set() if _has_open_tries(record.fold()) else set(record.fold().replies)
+                async with alongside(_watch_for_stop(record, stop)):
+                    outcome = await to_the_end(work(task, before, stop), stop)
+                if stop.is_set() or outcome.status not in {"done", *ASKING} or _has_open_tries(record.fold()):
+                    break
+                # A reply that came too late for the last run gets one of its own.
+                await in_thread(end_unless_replied, seen)
+                before = None if ended else replace(copy.deepcopy(record.fold()), outcome=outcome)
         except GivenUp:
             pass
         except RefusedError as error:
@@ -123,10 +148,14 @@ class Driver:
                 record.save_traceback(error, secrets)
             raise
         finally:
-            await in_thread(record.end, outcome)
+            if not ended:
+                await in_thread(record.end, outcome)
         return record.fold()
 
     def _context(self, record: TaskRecord, agent: Agent, policy: Policy) -> TaskContext:
+        record.keep_reserve()
+        if self.observer.on_start:
+            self.observer.on_start(record)
         request = record.fold().request
         asked, widened = request.budget_usd, tuple[str, ...]()
         with suppress(UsageError):  # The agent's own policy may be what is broken.
@@ -167,8 +196,12 @@ async def _watch_for_stop(record: TaskRecord, stop: Stop) -> None:
     stop.set()
 
 
-def _check_resumable(state: TaskState) -> None:
-    if not state.allows("start"):
-        raise RefusedError(f"Task {state.id} is {state.status} and cannot be resumed. Start a new one.")
-    if not state.wake:
-        require_decided(state)
+def _has_open_tries(state: TaskState) -> bool:
+    """Replies wait until the best of them is picked."""
+    return state.request.tries > 1 and not state.best
+
+
+def _agent_of(settings: Settings, request: TaskRequest) -> Agent:
+    # These are a person's own, so they need no agent to be configured.
+    personal = request.kind in {"code", "exec", "check"} and request.agent == "default"
+    return Agent() if personal and "default" not in settings.agents else settings.agent(request.agent)

@@ -1,5 +1,7 @@
 """An outer run: a conversation in a scratch directory, with the action port."""
 
+from runner.runs.inbox import Inbox
+from runner.base.text import paragraphs
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -39,6 +41,7 @@ class Seat:
     briefing: str = ""
     actions: Sequence[Action] = ()
     hooks: Hooks | None = None
+    inbox: Inbox | None = None
 
 
 async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
@@ -47,11 +50,10 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) ->
     warn_without_egress(task.notify, task.policy)
     if not task.settings.projects_of(task.agent):
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
-    text = state.request.text
-    if before and state.runs:
-        result = await run_outer(task, Seat(), resume_prompt(before), stop, recap=text)
-    else:
-        result = await run_outer(task, Seat(), text, stop)
+    text, inbox = state.request.text, Inbox(task.record)
+    goes_on = before and state.runs
+    prompt = paragraphs(resume_prompt(before) if before and goes_on else text, inbox.opening)
+    result = await run_outer(task, Seat(inbox=inbox), prompt, stop, recap=text if goes_on else "")
     return outcome_of(result, task.record)
 
 
@@ -84,6 +86,7 @@ async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: Stop, reca
             account=seat.account,
             action_port=ActionPort(dispatcher, seat.hooks).serve,
             hooks=seat.hooks is not None,
+            inbox=seat.inbox,
         )
         return await run(task, spec, stop)
 

@@ -63,7 +63,7 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
     if before.answer:
         news.append(f"A person answers: {before.answer}")
     opening = f"You are resumed. Your last run ended as {before.status}."
-    return "\n".join([opening, *news, "Go on with your task."])
+    return "\n".join([opening, *news, "" if before.status == "done" else "Go on with your task."]).strip()
 
 
 def approval_news(approval: Approval) -> str:

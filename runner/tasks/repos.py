@@ -52,7 +52,7 @@ class Repos:
         """With a task's id resolved and `folder` set. Raises for a wrong name or ref."""
         state, is_project = self.settings.state, repo.name in self.settings.projects
         if not is_project:
-            if _TASK_ID.fullmatch(repo.name) and not os.path.exists(repo.name):
+            if is_task_id(repo.name, self.settings):
                 with suppress(NotFoundError):
                     return replace(repo, name=str(checkout_of_task(state, repo.name).path))
             if known := find_checkout(state, Path(repo.name)):
@@ -63,8 +63,11 @@ class Repos:
         in_working_copy = not is_project and Path(source.url, ".git").exists()
         return replace(repo, folder=_folder(Path(source.url), repo.name)) if in_working_copy else repo
 
-    def open(self, repo: Repo, caller: Caller | None = None) -> CheckedOut:
-        """The checkout that `repo` names, or a new one. Without a `caller` it belongs to no task."""
+    def open(self, repo: Repo, caller: Caller | None = None, attempt: int = 1) -> CheckedOut:
+        """The checkout that `repo` names, or a new one. Without a `caller` it belongs to no task.
+
+        Each further `attempt` gets a workspace of its own, and is not judged again.
+        """
         settings = self.settings
         if repo.name not in settings.projects and (known := find_checkout(settings.state, Path(repo.name))):
             if repo.include_uncommitted or repo.ref not in {None, known.ref}:
@@ -72,17 +75,18 @@ class Repos:
                     f"{repo.name} is a checkout of {known.ref}, where work goes on as it is. "
                     "Name the repository itself to start from somewhere else."
                 )
-            return CheckedOut(_under_todays_project(settings, known), new=False)
+            return CheckedOut(under_todays_project(settings, known), new=False)
         source = source_for(repo.name, settings)
-        workspace = Workspace(settings.state, f"checkout-{os.urandom(5).hex()}", sandbox_user())
+        owner = caller.task.record.id if caller else f"checkout-{os.urandom(5).hex()}"
+        workspace = Workspace(settings.state, owner + f".try{attempt}" * (attempt > 1), sandbox_user())
         # A working copy of the project is the person's own, and nothing is fetched for it.
         is_fetched = source.project and source.url == source_of(settings.project(source.project), settings).url
         params = {"project": source.project, **({"ref": repo.ref} if repo.ref else {})}
-        if caller and is_fetched:
+        if caller and is_fetched and attempt == 1:
             require_permission_now(caller, "git:checkout", Plan(never, params, source.project))
-        elif is_fetched and (why := self._veto(source.project or "", repo.ref)):
+        elif is_fetched and not caller and (why := self._veto(source.project or "", repo.ref)):
             raise RefusedError(f"{why.rstrip('.')}. Name a working copy of your own instead.")
-        return (caller.workspace if caller else workspace).checkout(
+        return workspace.checkout(
             source,
             settings,
             self.reap,
@@ -111,31 +115,45 @@ class Repos:
                 Workspace(self.settings.state, opened.checkout.owner, sandbox_user()).remove(self.reap)
 
 
+def is_task_id(name: str, settings: Settings) -> bool:
+    """Whether it is written like one, and is no project's or folder's name."""
+    return bool(_TASK_ID.fullmatch(name)) and name not in settings.projects and not os.path.exists(name)
+
+
 def _folder(top: Path, name: str) -> str:
     path = Path(os.path.realpath(os.path.expanduser(name)))
     parts = path.relative_to(top).parts if path.is_relative_to(top) and path.is_dir() else ()
     return "" if ".git" in parts else "/".join(parts)
 
 
-def checkout_of_task(state: StateDir, name: str) -> Checkout:
-    """The only checkout of a task."""
+def find_work(state: StateDir, name: str) -> Checkout:
+    """A checkout by its host path, or that of a task."""
+    if known := find_checkout(state, Path(name)):
+        return known
+    if "/" in name or Path(name).exists():
+        raise UsageError(f"{name} is not one of the runner's checkouts. `covey checkout REPO` makes one.")
+    return checkout_of_task(state, name)
+
+
+def checkout_of_task(state: StateDir, name: str, path: str | None = None) -> Checkout:
+    """The only checkout of a task, or that of its best try, or the one at `path`."""
     task = TaskStore(state).open(name).fold()
-    if len(task.checkouts) > 1:
+    if len(task.checkouts) > 1 and not (path or task.best):
         raise UsageError(
             f"Task {task.id} has several checkouts. Name one by its path: {', '.join(task.checkouts)}"
         )
-    if not task.checkouts:
+    if not task.checkout:
         raise UsageError(
             f"Task {task.id} has no checkout, so it changed nothing. See `covey show {task.id}`."
         )
-    if known := find_checkout(state, Path(task.checkouts[0])):
+    if known := find_checkout(state, Path(path or task.checkout)):
         return known
     raise RefusedError(
         f"The checkout of task {task.id} was removed. `covey show {task.id}` still has its diff."
     )
 
 
-def _under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:
+def under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:
     """The project decides the policy, and may have been listed or renamed since the checkout was made."""
     if checkout.project in settings.projects:
         return checkout
@@ -143,9 +161,9 @@ def _under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:
     return replace(checkout, project=None if gone else source_for(checkout.url, settings).project)
 
 
-async def checkout_for(caller: Caller, repo: Repo, stop: Stop) -> Checkout:
+async def checkout_for(caller: Caller, repo: Repo, stop: Stop, attempt: int = 1) -> Checkout:
     task = caller.task
-    opened = await in_thread(Repos(task.settings, task.backend.reap).open, repo, caller, stop=stop)
+    opened = await in_thread(Repos(task.settings, task.backend.reap).open, repo, caller, attempt, stop=stop)
     await in_thread(task.note_checkout, opened.checkout)
     for note in opened.notes:
         task.notify(note)

@@ -14,25 +14,6 @@ from runner.claude.transcript import Step, Text, ToolCall, steps
 from runner.store.recording import RecordingCursor, run_of
 from runner.teams.limits import MAX_TRANSCRIPT
 
-_FOLDERS = f"{CONFIG}/projects"
-_MAX_FOLDERS = 100
-_TAIL_BYTES = 64 << 20
-
-
-def remembered(home: Path, session: str) -> bytes:
-    """The end of the file that Claude Code resumes from; empty if it would start afresh. Blocks.
-
-    The member can write that file, and so can only deceive itself.
-    """
-    with suppress(OSError), open_directory(home, _FOLDERS) as directory, os.scandir(directory) as folders:
-        for folder in islice(folders, _MAX_FOLDERS):
-            with suppress(OSError), open_file(home, f"{_FOLDERS}/{folder.name}/{session}.jsonl") as file:
-                file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-                if b'"type":"user"' in (content := file.read(_TAIL_BYTES)):
-                    return content
-    return b""
-
-
 def last_steps(recording: Path, runs: Collection[str], count: int) -> str:
     """The end of these runs as the host recorded it, a line for each step. Blocks."""
     lines: deque[str] = deque(maxlen=count)

@@ -1,5 +1,6 @@
 """A team as a fold of its task's event log. Unknown events and fields are passed over."""
 
+from runner.store.events.task import ReplySent
 from runner.store.events import team
 from runner.store.events.decisions import ActionEnded
 from runner.store.events.event import Event, declared_in
@@ -43,6 +44,7 @@ _OF_THE_TASK = (
     TaskEnded,
     PolicyApplied,
     QuestionAnswered,
+    ReplySent,
     CheckoutOpened,
     AccountOpened,
     AccountClosed,
@@ -61,6 +63,8 @@ class TeamFold:
         """By run. A run's id is also the name of its budget account."""
         self._checkouts: dict[str, str] = {}
         self._projects: dict[str, str] = {}
+        self._replies: list[Message] = []
+        """Those that came before the executive was hired."""
 
     def roster(self) -> Roster:
         for event in self._cursor.new():
@@ -91,6 +95,8 @@ class TeamFold:
                 roster.executive.budget_usd = event.budget_usd
             case QuestionAnswered() if roster.members:
                 _deliver(roster.executive, Message(f"n-{event.at:.3f}", USER, "answer", event.answer))
+            case ReplySent():
+                self._replies.append(Message(event.id, USER, "message", event.text))
             case MemberHired():
                 _hire(roster, event)
             case AccountOpened():
@@ -105,6 +111,10 @@ class TeamFold:
             case RunStarted() if event.member and event.member in roster.members:
                 self._owners[event.run] = roster.members[event.member]
                 self._checkouts[event.run] = event.checkout or ""
+        while self._replies and roster.members:
+            if not roster.executive.open:
+                roster.executive.phase, roster.executive.report = "queued", None
+            _deliver(roster.executive, self._replies.pop(0))
 
     def _apply_work(self, member: Member, event: Event) -> None:
         """Only what the host itself saw counts as activity."""

@@ -1,5 +1,6 @@
 """Taking a member on, and replacing one."""
 
+from runner.base.text import paragraphs
 import asyncio
 import time
 from itertools import count
@@ -75,7 +76,7 @@ class Hiring:
         try:
             # Its last request may have cost some of what was counted on.
             usd = self._up_to(params.budget_usd or member.budget_usd or 0.0)
-            return self._take_on(name, prompts.paragraphs(first.task, hand_over), usd, model, member.id)
+            return self._take_on(name, paragraphs(first.task, hand_over), usd, model, member.id)
         except RefusedError as error:
             raise RefusedError(f"{member.name} has ended, and has no successor yet. {error}") from None
 
@@ -198,7 +199,7 @@ class Hiring:
             if run.member == member.id and run.checkout
         }
         diffs = "".join(await in_thread(lambda: [record.diff(run) for run in latest.values()]))
-        return prompts.paragraphs(
+        return paragraphs(
             f"Hand-over from the runner: you take over from {prompts.label(member)}.",
             f"Your supervisor's reason:\n{prompts.quoted(params.reason)}",
             f"Your supervisor adds:\n{prompts.quoted(params.text)}" if params.text else "",

@@ -1,5 +1,6 @@
 """One run of one member, from its waking to what its ending means."""
 
+from runner.base.text import paragraphs
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -23,7 +24,7 @@ from runner.store.task_state import Outcome
 from runner.tasks.outer import Seat, run_outer
 from runner.tasks.status_line import read_status
 from runner.teams import prompts
-from runner.teams.conversation import remembered
+from runner.claude.home import remembered
 from runner.teams.journal import Journal, by_runner, new_id
 from runner.teams.limits import MAX_HOOK_BATCH, MAX_PROMPT_BATCH
 from runner.teams.roster import USER, Member, Message
@@ -74,7 +75,7 @@ class MemberRun:
         if texts:
             self._handed.update(texts)
             self._journal.write(MessagesHanded(member=self._member.id, ids=tuple(texts)))
-        return prompts.paragraphs(*texts.values())
+        return paragraphs(*texts.values())
 
     def _not_handed(self) -> list[Message]:
         return [message for id, message in self._member.inbox.items() if id not in self._handed]
@@ -89,7 +90,7 @@ class MemberRun:
             return self._at_stop(said if isinstance(said, str) else "")
         if not (news := self.hand_over(MAX_HOOK_BATCH)):
             return {}
-        context = prompts.paragraphs(news, prompts.what_stands(self._member))
+        context = paragraphs(news, prompts.what_stands(self._member))
         return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": context}}
 
     def _at_stop(self, said: str) -> Json:
@@ -125,7 +126,7 @@ class MemberRun:
         member = self._member
         news = self.hand_over(MAX_PROMPT_BATCH)
         opening = "You are woken." if news else "You are resumed. Your checkouts are as you left them."
-        return prompts.paragraphs(
+        return paragraphs(
             opening if remembers else member.task,
             news,
             prompts.subordinates(self._roster, member),
@@ -175,7 +176,7 @@ class MemberRun:
         if outcome.status in _QUESTIONS and not (member.asking or member.approvals or answered):
             # The user gets the executive's report as the task's result, apart from its question.
             context = "" if outcome.question and member.supervisor is None else outcome.result
-            text = prompts.paragraphs(outcome.question or "", context)
+            text = paragraphs(outcome.question or "", context)
             self._journal.report(member, replace(self._report(outcome), text=text))
 
     def _keep_ending(self, said: str, unread: Sequence[Message]) -> None:

@@ -1,5 +1,6 @@
 """What members are told. Whatever a member wrote is quoted, so that it cannot pass for another's words."""
 
+from runner.base.text import paragraphs
 import json
 import time
 from collections.abc import Iterable, Sequence
@@ -153,5 +154,3 @@ def what_stands(member: Member) -> str:
     )
 
 
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

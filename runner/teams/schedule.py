@@ -1,5 +1,6 @@
 """Who runs next, and what is done when nobody can."""
 
+from runner.base.text import paragraphs
 from runner.store.task_state import Outcome
 from runner.teams import prompts
 from runner.teams.health import silence
@@ -81,7 +82,7 @@ def _chase_a_question(journal: Journal) -> bool:
 
 def _for_the_user(roster: Roster) -> Outcome | None:
     asking = roster.executive.asking
-    question = prompts.paragraphs(asking.note, asking.text) if asking else None
+    question = paragraphs(asking.note, asking.text) if asking else None
     result = roster.executive.last_words.partition("COVEY_STATUS")[0].strip()
     if approvals := sorted(name for member in roster.open_members() for name in member.approvals):
         return Outcome("blocked", result, question=question, correlation_key=f"approval:{approvals[0]}")

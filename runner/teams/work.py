@@ -1,5 +1,6 @@
 """The work of `covey team start`: wakes members until the executive is done or a person is needed."""
 
+from runner.base.text import paragraphs
 import asyncio
 import time
 
@@ -112,7 +113,7 @@ class _Team:
         if not (report and report.final):
             return None
         note = f"The runner notes: {report.note}" if report.note else ""
-        return Outcome(report.status, prompts.paragraphs(report.text, note))
+        return Outcome(report.status, paragraphs(report.text, note))
 
     def _wake(self, member: Member) -> None:
         self._journal.write(MemberWoken(member=member.id))

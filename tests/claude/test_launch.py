@@ -88,7 +88,7 @@ async def test_no_tool_waits_for_a_person_or_outlives_the_result(bench, model):
             "Skill",
             "ToolSearch",
             "WebFetch",
-            "WebSearch",
+            
         ),
         *("ListAgents", "SendMessage", "TaskStop", "ReportFindings"),
     }

@@ -181,8 +181,8 @@ def test_a_model_api_that_cannot_be_reached_is_named_at_once(covey, monkeypatch)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         process = covey.start("run", "Anything")
 
-        assert "Connection refused" in next(line for line in process.stderr if "model API at" in line)
-        assert "HTTP 502" in next(line for line in process.stderr if "try 1 of" in line)
+        line = next(line for line in process.stderr if "model API at" in line)
+        assert "Connection refused" in line and "Waiting" in line
 
 
 def test_a_base_url_may_end_in_v1(covey, model):

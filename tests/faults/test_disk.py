@@ -50,7 +50,7 @@ def test_below_the_floor_a_task_that_waits_is_kept(covey, model):
     service = covey.start("serve", "--port", 0)
 
     assert refusal.returncode == 1 and "min_free_disk" in refusal.stderr
-    assert any("No task is started" in line and "min_free_disk" in line for line in service.stderr)
+    assert any("Tasks are held back" in line and "min_free_disk" in line for line in service.stderr)
     assert {task["task"]: task["status"] for task in covey.json("ls")} == {
         blocked: "blocked",
         queued: "queued",

@@ -71,14 +71,14 @@ def test_an_answer_that_the_budget_cut_short_is_not_done(covey, model, repo):
     assert 1024 <= sent["thinking"]["budget_tokens"] < sent["max_tokens"] < 32_000
 
 
-def test_a_runner_killed_in_mid_request_pays_the_reservation(covey, model, repo):
+def test_a_runner_killed_in_mid_request_pays_what_it_can_have_cost(covey, model, repo):
     model.on("Wait", hold())
     runner = covey.start("code", repo, "Wait", "--budget", 1)
     wait_for(lambda: model.requests)
     runner.kill()
     runner.wait()
     (task,) = covey.json("ls")
-    assert (task["status"], task["cost_usd"]) == ("lost", 1)
+    assert task["status"] == "lost" and 0.05 < task["cost_usd"] == task["estimated_usd"] <= 1
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_each_kind_of_credential_works_and_stays_on_the_host(
     assert API_KEY not in last.text
 
 
-def test_claude_codes_own_tools_pass_the_screening_and_its_web_search_does_not(covey, model, tmp_path):
+def test_claude_codes_own_tools_pass_the_screening_and_its_web_search_is_withheld(covey, model, tmp_path):
     pixel = bytes.fromhex(
         "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
         "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
@@ -115,7 +115,7 @@ def test_claude_codes_own_tools_pass_the_screening_and_its_web_search_does_not(c
         "Try tools",
         bash("realpath dot.png"),
         lambda request: call("Read", file_path=request.last_result.strip()),
-        call("ToolSearch", query="select:WebSearch"),
+        call("ToolSearch", query="select:WebFetch"),
         call("WebSearch", query="anything"),
         say("Tried."),
     )
@@ -123,5 +123,5 @@ def test_claude_codes_own_tools_pass_the_screening_and_its_web_search_does_not(c
     last = model.requests[-1]
     assert result["status"] == "done"
     assert {"image/png", "tool_reference"} <= set(last.text.splitlines())
-    assert "models.provider_tools" in last.last_result
+    assert "No such tool" in last.last_result
     assert not any("web_search" in request.tool_names for request in model.requests)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from runner.checkout.changes.lists import DIFF
 from runner.checkout.core.git import split_nul
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.trees import differences
+from runner.checkout.core.trees import differences, line_counts
 
 _MOST_APART = 50
 _MOST_NAMED = 1000
@@ -23,8 +23,7 @@ def diff_to_approve(checkout: Checkout, tree: str, limit: int, first: Sequence[s
     neither a large file before them nor a NUL byte in them can hide them.
     """
     git, changed = checkout.git, differences(checkout.git, checkout.baseline, tree)
-    counts = split_nul(git.run("diff-tree", "-r", "-z", "--numstat", "--no-renames", checkout.baseline, tree))
-    binary = [line[4:] for line in counts if line.startswith("-\t-\t")]
+    binary = [path for path, lines in line_counts(git, checkout.baseline, tree).items() if lines is None]
     leading = [path for path in first if path in changed][:_MOST_APART]
     apart = list(dict.fromkeys([*leading, *binary[:_MOST_APART]]))
     parts, not_shown = [], {path for path in binary if path not in apart}

@@ -49,6 +49,13 @@ def differences(git: Git, old: str, new: str) -> dict[str, Difference]:
     return found
 
 
+def line_counts(git: Git, old: str, new: str) -> dict[str, int | None]:
+    """By path, the lines added and removed. None for a binary file."""
+    listing = split_nul(git.run("diff-tree", "-r", "-z", "--numstat", "--no-renames", old, new))
+    rows = (line.split("\t", 2) for line in listing)
+    return {path: None if added == "-" else int(added) + int(removed) for added, removed, path in rows}
+
+
 def edited_tree(checkout: Checkout, tree: str, entries: Mapping[str, Entry]) -> str:
     """`tree` with these entries put in; an absent one is taken out."""
     with checkout.scratch() as scratch:

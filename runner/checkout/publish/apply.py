@@ -1,5 +1,6 @@
 """Brings a checkout's changes into the user's own working copy."""
 
+from runner.base.stored import read_record, write_record
 import os
 import shutil
 import tempfile
@@ -27,22 +28,30 @@ from runner.checkout.sources.lookup import repository_root
 from runner.checkout.sources.working_copy import borrowed_git, holds_file, snapshot
 
 
-def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> None:
-    """A three-way merge into the files. The index stays as it is, and on a conflict so does all else."""
+def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> list[str]:
+    """A three-way merge into the files. The index stays as it is, and on a conflict so does all else.
+
+    It brings what is new since the last time in that working copy, and gives the paths of that.
+    """
     refuse_problems(changes, "apply the changes")
     root = repository_root(target, checkout.state)
     if Git.of_user(root).text("rev-parse", "--is-inside-work-tree") != "true":
         raise UsageError(f"{root} is a bare repository. Name a working copy with --to.")
-    manifest = read_manifest(checkout.store)
+    manifest, record = read_manifest(checkout.store), checkout.store / "applied.json"
+    applied = (read_record(record, trees=dict) or {"trees": {}})["trees"]
+    base = applied.get(str(root), manifest.tree)
+    earlier = differences(checkout.git, manifest.tree, base)
     diverged = [
         path
-        for path, change in differences(checkout.git, manifest.tree, changes.tree).items()
+        for path, change in (earlier | differences(checkout.git, manifest.tree, changes.tree)).items()
         if not _is_as_in_baseline(root, path, change, manifest.line(path))
     ]
     with checkout.scratch() as scratch:
         git = borrowed_git(root, checkout.private_dir / "objects", scratch / "index")
         ours = snapshot(git, manifest.tree, diverged)
-        merged = merge(checkout.git, manifest.tree, ours, changes.tree)
+        if earlier.keys().isdisjoint(differences(checkout.git, manifest.tree, ours)):
+            base = manifest.tree  # All of it was thrown away, or another branch is checked out now.
+        merged = merge(checkout.git, base, ours, changes.tree)
         steps = differences(checkout.git, ours, merged.tree)
         if conflicts := merged.conflicts or set(_obstacles(root, steps)):
             raise Conflict(
@@ -52,6 +61,8 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> None:
         _require_writable(root, steps)
         git.run("read-tree", merged.tree)
         _write(git, root, steps)
+    write_record(record, {"trees": {**applied, str(root): changes.tree}})
+    return sorted(differences(checkout.git, base, changes.tree))
 
 
 def _is_as_in_baseline(root: Path, path: str, change: Difference, line: str | None) -> bool:

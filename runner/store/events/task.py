@@ -61,6 +61,31 @@ class QuestionAnswered(Event):
     who: Person
 
 
+@event("reply_sent")
+class ReplySent(Event):
+    id: str
+    """Random, so that finding it in a conversation shows that the text got there."""
+    text: str
+    who: Person
+
+
+@event("replies_read")
+class RepliesRead(Event):
+    ids: tuple[str, ...]
+
+
+@event("tries_judged")
+class TriesJudged(Event):
+    best: HostPath
+
+
+@event("request_opened")
+class RequestOpened(Event):
+    project: str
+    number: int
+    url: str
+
+
 @event("limits_changed")
 class LimitsChanged(Event):
     budget_usd: float | None
@@ -117,6 +142,12 @@ class ChangesListed(Event):
     tree: str = ""
 
 
+@event("push_requested")
+class PushRequested(Event):
+    branch: str
+    who: Person
+
+
 @event("commit_pushed")
 class CommitPushed(Event):
     push: Pushed
@@ -141,7 +172,7 @@ class CheckEnded(Event):
     check: Check
 
 
-@event("approval_requested", sparse=("others",))
+@event("approval_requested", sparse=("others", "by_hand"))
 class ApprovalRequested(Event):
     id: str
     fingerprint: str
@@ -154,6 +185,7 @@ class ApprovalRequested(Event):
     tree: str | None = None
     harness: tuple[Mapping[str, Any], ...] = ()
     others: bool = False
+    by_hand: bool = False
 
 
 @event("approval_decided")

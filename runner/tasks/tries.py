@@ -1,0 +1,75 @@
+"""Several tries at one task, each in a checkout of its own, and which of them is the best."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from runner.actions.base import Caller
+from runner.base.errors import RefusedError, UsageError
+from runner.base.stop import Stop
+from runner.base.threads import in_thread
+from runner.checkout.changes.lists import compute_changes
+from runner.checkout.core.layout import Checkout
+from runner.checkout.core.trees import line_counts, tree_of
+from runner.environments.resolve import resolve_environment
+from runner.runs.check import require_check
+from runner.runs.context import TaskContext
+from runner.store.events.task import TriesJudged
+from runner.store.task_state import Outcome
+from runner.tasks.repos import Repo, checkout_for
+
+_LINES_OF_A_BINARY = 1000
+
+
+async def open_tries(caller: Caller, repo: Repo, stop: Stop) -> list[Checkout]:
+    task, known = caller.task, list(caller.task.record.fold().checkouts)
+    checkouts: list[Checkout] = []
+    for number in range(task.record.fold().request.tries):
+        wanted = Repo(known[number]) if known[number:] else repo
+        if not wanted.name:
+            break  # It was cut off while it checked a path out, and goes on with the tries that it has.
+        checkouts.append(await checkout_for(caller, wanted, stop, attempt=number + 1))
+        if number == 0:
+            await in_thread(_require_check, task, checkouts[0])
+    if len(await in_thread(lambda: {tree_of(one.git, one.baseline) for one in checkouts})) > 1:
+        raise RefusedError(f"{repo.label} changed while the tries were checked out. Start them again.")
+    return checkouts
+
+
+def _require_check(task: TaskContext, checkout: Checkout) -> None:
+    try:
+        require_check(resolve_environment(task.settings, checkout), checkout)
+    except UsageError as error:
+        raise UsageError(f"Only the host's check can pick the best of several tries. {error}") from None
+
+
+async def best_of(
+    task: TaskContext, checkouts: list[Checkout], attempt: Callable[[Checkout], Awaitable[Outcome]], stop: Stop
+) -> Outcome:
+    """Where a stop or an outage has cut one off, none is picked, and a resume goes on with all."""
+    outcomes = []
+    for ending in await asyncio.gather(*map(attempt, checkouts), return_exceptions=True):
+        if isinstance(ending, BaseException):
+            raise ending
+        outcomes.append(ending)
+    if stop.is_set():
+        return Outcome("stopped", error="Stopped before the best try was picked.")
+    if cut_off := next((outcome for outcome in outcomes if outcome.cause), None):
+        return cut_off
+    checks = task.record.fold().current_checks
+
+    def rank(position: int) -> tuple[bool, bool, int]:
+        """One that changed nothing can pass a check, and has done nothing."""
+        check, lines = checks.get(str(checkouts[position].path)), _size(checkouts[position])
+        return not (check and check.passed), not lines or outcomes[position].status != "done", lines
+
+    best = await in_thread(lambda: min(range(len(checkouts)), key=rank))
+    task.record.log.append(TriesJudged(best=str(checkouts[best].path)))
+    return outcomes[best]
+
+
+def _size(checkout: Checkout) -> int:
+    """Lines added and removed, without what the setup did."""
+    changes = compute_changes(checkout)
+    counts = line_counts(checkout.git, checkout.baseline, changes.tree)
+    own = (lines for path, lines in counts.items() if path not in changes.from_setup)
+    return sum(_LINES_OF_A_BINARY if lines is None else max(1, lines) for lines in own)
