@@ -54,7 +54,9 @@ def code(
 ) -> CodeResult:
     """One sub-run in a checkout of `repo`, as `covey code`."""
     wanted = Repo(os.fspath(repo), ref, include_uncommitted)
-    new = NewTask("code", task, None, _name(policy), budget_usd, model, max_turns, harness, check, wanted, tries=tries)
+    new = NewTask(
+        "code", task, None, _name(policy), budget_usd, model, max_turns, harness, check, wanted, tries=tries
+    )
     fields = code_fields(_start(new))
     return CodeResult(**{**fields, "check": fields["check"] and CheckResult(**fields["check"])})
 

@@ -1,22 +1,20 @@
 """Puts the parts together, and offers the operations that the command line, the API and the service share."""
 
-from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from runner.store.events.task import QuestionAnswered
-from runner.checkout.workspace import find_checkout
-from runner.config.fields import suggestion
-from runner.base.text import one_line
-from runner.store.people import Person, at_the_terminal
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from runner.base.errors import NotFoundError, RefusedError, UsageError
 from runner.base.processes import allow_many_files
 from runner.base.state import StateDir
 from runner.base.stop import Stop
+from runner.base.text import one_line
 from runner.base.threads import in_thread
+from runner.checkout.workspace import find_checkout
+from runner.config.fields import suggestion
 from runner.config.locate import find_state
 from runner.config.settings import Settings, load_settings
 from runner.net.outbound import Outbound
@@ -24,6 +22,8 @@ from runner.policy.resolve import task_policy
 from runner.policy.tables import Harness
 from runner.runs.spec import Command
 from runner.store import approvals
+from runner.store.events.task import QuestionAnswered
+from runner.store.people import Person, at_the_terminal
 from runner.store.request import change_limits, checked
 from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
 from runner.store.tasks import RunningError, TaskRecord, TaskStore, require_resumable
@@ -131,7 +131,9 @@ class App:
         record, work = await in_thread(self._resumable, task)
         if (await in_thread(record.state)).phase not in ("queued", "live"):
             with suppress(RunningError):
-                return await self._driver(stop, observer).resume(record, work, lambda _: record.add_reply(who, text))
+                return await self._driver(stop, observer).resume(
+                    record, work, lambda _: record.add_reply(who, text)
+                )
         await in_thread(record.reply, who, text)
         return record.fold()
 
@@ -187,6 +189,10 @@ class App:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
         return self.tasks.enqueue(request).state()
+
+    def enqueue(self, new: NewTask) -> TaskRecord:
+        """As `submit`, where nobody can be told: a fault of the install holds the task in the queue."""
+        return self.tasks.enqueue(checked(self._resolve(new)[0]))
 
     def resume_later(self, task: str, who: Person, answer: str | None = None) -> TaskRecord:
         """Ask `covey serve` to go on with a task."""
@@ -274,4 +280,6 @@ def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = No
 
             return Exec(command, repo)
         case _:
-            raise RefusedError(f"This task has no conversation, and cannot be resumed. Run it again with `covey {kind}`.")
+            raise RefusedError(
+                f"This task has no conversation, and cannot be resumed. Run it again with `covey {kind}`."
+            )

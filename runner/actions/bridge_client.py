@@ -1,25 +1,25 @@
 """The connection to one MCP server, over stdio or streamable HTTP."""
 
-from runner.config.mcp import McpServer
 import asyncio
 import json
 import logging
 import os
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import IO, Any, TextIO, cast
 
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 
 from runner.base.credentials import redacted
 from runner.base.errors import TargetError, UsageError
 from runner.base.text import cut, one_line
 from runner.base.threads import in_thread
+from runner.config.mcp import McpServer
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound, bearer
 from runner.version import VERSION
@@ -46,6 +46,8 @@ class Connection:
         self._failure: str | None = None
         self._http_error = ""
         self._started = asyncio.Event()
+        self._expired = asyncio.Event()
+        self._renewed = asyncio.Event()
         # Cancelling through anyio lets the library finish stopping the server; Task.cancel() would not.
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self._task = asyncio.create_task(self._hold())
@@ -58,7 +60,10 @@ class Connection:
                 f"Check [mcp.{self.name}] in the settings."
             )
         secrets = self._settings.secrets()
-        return [types.Tool.model_validate(redacted(tool.model_dump(by_alias=True), secrets)) for tool in self._tools]
+        return [
+            types.Tool.model_validate(redacted(tool.model_dump(by_alias=True), secrets))
+            for tool in self._tools
+        ]
 
     async def call(self, tool: str, params: Mapping[str, Any]) -> dict[str, Any]:
         """Call a tool once. It is never retried, since it may not be safe to run twice."""
@@ -67,7 +72,7 @@ class Connection:
         unknown = "The call may or may not have taken effect; check before you repeat it."
         try:
             with anyio.fail_after(self._server.timeout):
-                result = await self._client.call_tool(tool, dict(params))
+                result = await self._call(self._client, tool, dict(params))
         except (TimeoutError, RequestTimeoutError) as error:
             raise TargetError(
                 f"The MCP server {self.name} did not answer within {self._server.timeout:g} s. {unknown}"
@@ -82,6 +87,18 @@ class Connection:
         if result.is_error:
             raise TargetError(f"{self.name}:{tool} failed: {self._describe(text or 'it gave no reason')}")
         return _data(self._scrubbed(text), self._scrubbed(result.structured_content))
+
+    async def _call(self, client: Client, tool: str, params: dict[str, Any]) -> types.CallToolResult:
+        try:
+            return await client.call_tool(tool, params)
+        except SessionNotFoundError:
+            # The server has done nothing with the call, so it is sent once more in a new session.
+            if self._client is client:
+                self._expired.set()
+                await self._renewed.wait()
+            if self._client is None:
+                raise
+            return await self._client.call_tool(tool, params)
 
     async def close(self) -> None:
         self._scope.cancel()
@@ -100,23 +117,38 @@ class Connection:
             reason = self._describe(error)
         finally:
             self._client = None
+            self._renewed.set()
             if not self._started.is_set():
                 self._failure = f"{reason} ({self._describe(last_words)})" if last_words else reason
                 self._started.set()
 
     async def _serve(self, stderr: IO[bytes]) -> None:
+        try:
+            await self._session(stderr, "auto")
+        except Exception:
+            if self._server.url or self._started.is_set():
+                raise
+            # Some older programs exit at `server/discover`.
+            await self._session(stderr, "legacy")
+        while True:
+            await self._session(stderr, "auto")
+
+    async def _session(self, stderr: IO[bytes], mode: str) -> None:
+        """It lasts until the server has forgotten it."""
         about = types.Implementation(name="covey-runner", version=VERSION)
-        async with AsyncExitStack() as stack:
-            if self._server.url:
-                opening = _over_http(self._settings, self.name, self._note_status)
-            else:
-                opening = _over_stdio(self._settings, self._server, stderr)
-            client = await stack.enter_async_context(Client(opening, client_info=about, cache=None))
+        if self._server.url:
+            opening = _over_http(self._settings, self.name, self._note_status)
+        else:
+            opening = _over_stdio(self._settings, self._server, stderr)
+        async with Client(opening, client_info=about, cache=None, mode=mode) as client:
             self._tools = await _list_tools(client)
             self._client = client
             self._scope.deadline = float("inf")
             self._started.set()
-            await anyio.sleep_forever()
+            self._expired.clear()
+            self._renewed.set()
+            self._renewed = asyncio.Event()
+            await self._expired.wait()
 
     async def _note_status(self, response: httpx2.Response) -> None:
         """Keep the HTTP status, which the library's errors leave out."""

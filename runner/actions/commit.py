@@ -50,7 +50,9 @@ async def plan_push(
         def push() -> dict[str, Any]:
             text = message.strip() and naming_task(message, caller.task.record.id)
             pushed = push_commit(checkout, source, commit, branch, text, checked)
-            notes = [_REWORDED] * (message != params.message) + _seal(caller, checkout, source, branch, pushed)
+            notes = [_REWORDED] * (message != params.message) + _seal(
+                caller, checkout, source, branch, pushed
+            )
             return {"branch": branch, "commit": pushed, **({"notes": notes} if notes else {})}
 
         # Guards and approvals see one spelling of each value.
@@ -61,7 +63,9 @@ async def plan_push(
             "changed_files": sorted(set(params.changed_files)),
             "deleted": sorted(set(params.deleted)),
         }
-        plan = Plan(lambda: in_thread(push), values, source.project, checkout, commit.tree, tuple(commit.paths))
+        plan = Plan(
+            lambda: in_thread(push), values, source.project, checkout, commit.tree, tuple(commit.paths)
+        )
         if await in_thread(_turns_on_check, caller, plan):
             checked = await in_thread(tree_to_push, checkout, source, commit, branch)
             plan = replace(plan, params={**values, "check": await _check(caller, checkout, checked, stop)})
@@ -83,7 +87,9 @@ async def _check(caller: Caller, checkout: Checkout, tree: str, stop: Stop) -> s
         if not (await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))).check:
             return "none"
         # It runs the repository's code, as any check does.
-        asked = Plan(never, {"cwd": checkout.sandbox_path}, checkout.project, checkout, tree, runs_harness=True)
+        asked = Plan(
+            never, {"cwd": checkout.sandbox_path}, checkout.project, checkout, tree, runs_harness=True
+        )
         await require_permission(caller, "dev:check", asked)
         check = await check_in_checkout(task, spec, stop, asked=False, tree=tree)
     return "passed" if check.passed else "failed"
@@ -93,7 +99,9 @@ def _seal(caller: Caller, checkout: Checkout, source: Source, branch: str, commi
     """Gives notes on what could not be done. The commit is pushed all the same."""
     record, settings = caller.task.record, caller.task.settings
     tree = tree_of(checkout.git, commit)
-    record.log.append(CommitPushed(push=Pushed(str(checkout.path), source.project, source.url, branch, commit, tree)))
+    record.log.append(
+        CommitPushed(push=Pushed(str(checkout.path), source.project, source.url, branch, commit, tree))
+    )
     record.seal("push")
     try:
         if source.project and settings.project(source.project).push_receipts:

@@ -7,7 +7,7 @@ from pydantic import Field
 from runner.actions.base import Caller, Params, simple
 from runner.base.errors import RefusedError
 from runner.base.threads import in_thread
-from runner.config.settings import Service
+from runner.config.service import Service
 from runner.runs.context import TaskContext
 from runner.store.events.agent import ChildCreated, ChildCreating
 from runner.store.events.log import EventLog

@@ -1,9 +1,5 @@
 """The actions on issues and requests, which each forge has under its own name."""
 
-from runner.store.events.task import RequestOpened
-from runner.store.receipts.sealing import stored_receipt
-from runner.store.receipts.words import in_words
-from runner.store.tasks import TaskRecord
 import hashlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -24,6 +20,10 @@ from runner.forges.connect import address_of, connect
 from runner.forges.interface import Forge, IssueState, Kind, NewRequest
 from runner.forges.reading import Screen
 from runner.net.outbound import Outbound
+from runner.store.events.task import RequestOpened
+from runner.store.receipts.sealing import stored_receipt
+from runner.store.receipts.words import in_words
+from runner.store.tasks import TaskRecord
 
 MAX_TEXT = 60_000  # GitHub takes 65,536 characters.
 
@@ -137,22 +137,30 @@ def _create_request(visit: _Visit, params: CreateRequest) -> dict[str, Any]:
     new = NewRequest(**params.model_dump(exclude={"project", "description"}), description=description)
     opened = writing.open_request(visit.forge, visit.writes_dir(), new)
     if _has_pushed(visit, params.source_branch):
-        visit.record.log.append(RequestOpened(project=visit.project.name, number=opened["number"], url=opened["url"]))
+        visit.record.log.append(
+            RequestOpened(project=visit.project.name, number=opened["number"], url=opened["url"])
+        )
     return opened
 
 
 def _has_pushed(visit: _Visit, branch: str) -> bool:
-    return any((push.project, push.branch) == (visit.project.name, branch) for push in visit.record.fold().pushes)
+    return any(
+        (push.project, push.branch) == (visit.project.name, branch) for push in visit.record.fold().pushes
+    )
 
 
 def _receipt_for(visit: _Visit, branch: str) -> str:
     """It stands first, where the agent's text can neither hide it nor pass for it."""
     task = visit.record.fold()
     if not _has_pushed(visit, branch):
-        return f"> Task `{task.id}` of covey-runner did not push this branch, so it has no receipt for it.\n\n"
+        return (
+            f"> Task `{task.id}` of covey-runner did not push this branch, so it has no receipt for it.\n\n"
+        )
     receipt = stored_receipt(visit.state, visit.record.log)
     # In a code block nothing is a link, a mention or markup.
-    facts = "".join(f">     {topic}: {text}\n" for topic, text in in_words(receipt.says, receipt.digest, branch).items())
+    facts = "".join(
+        f">     {topic}: {text}\n" for topic, text in in_words(receipt.says, receipt.digest, branch).items()
+    )
     return f"> Recorded by covey-runner's host for task `{task.id}`:\n>\n{facts}\n"
 
 

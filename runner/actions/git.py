@@ -1,22 +1,20 @@
 """`git:checkout` and `git:commit`. Git runs on the host, with credentials that no container sees."""
 
-from runner.actions.commit import CommitParams, plan_push
-from runner.actions.permission import submodule_guard
-from runner.base.stop import Stop
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from runner.actions.base import Action, Caller, Params, Plan, planned, simple
+from runner.actions.commit import CommitParams, plan_push
+from runner.actions.permission import submodule_guard
+from runner.base.stop import Stop
 from runner.base.threads import in_thread
-from runner.checkout.publish.commit import branch_name, plan_commit, push_commit
 from runner.checkout.sources.lookup import source_of
 from runner.config.forges import FORGES
 from runner.config.settings import Project
-from runner.runs.sub_run import locked
 
 
 class CheckoutParams(Params):

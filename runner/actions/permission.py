@@ -1,23 +1,23 @@
 """Whether a prepared call may go ahead: the guards first, then a person where they ask for one."""
 
-from collections.abc import Mapping
-from itertools import islice
-from typing import Any
-from runner.base.credentials import redacted
-from runner.base.text import cut
-from runner.base.threads import in_thread
-from runner.checkout.core.source import Veto
-from runner.policy.tables import Policy
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
 
 from runner.actions.base import Caller, Plan, never
+from runner.base.credentials import redacted
 from runner.base.errors import RefusedError, UsageError
+from runner.base.text import cut
+from runner.base.threads import in_thread
 from runner.checkout.changes.preview import diff_to_approve
+from runner.checkout.core.source import Veto
 from runner.environments.resolve import executables
 from runner.policy.guards import Call, GuardDecision, decide_guard, holds
 from runner.policy.resolve import call_policy
+from runner.policy.tables import Policy
 from runner.runs.sub_run import MAX_DIFF_BYTES
 from runner.store import approvals
 from runner.store.events.decisions import Guard
@@ -51,7 +51,9 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
         raise Denied(decision.reason)
     if decision.effect == "approve":
         fingerprint = _fingerprint(caller, action, plan)
-        approval = approvals.take(caller.task.record, fingerprint) or _ask(caller, action, plan, fingerprint, decision)
+        approval = approvals.take(caller.task.record, fingerprint) or _ask(
+            caller, action, plan, fingerprint, decision
+        )
         if approval.status == "denied":
             raise Denied(f"{approval.decided_by} denied this call. {approval.comment}".strip())
         if approval.status != "used":
@@ -75,7 +77,9 @@ def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> 
         task.note_policy(policy := policy_of(caller, plan))
         decision = decide_guard(policy.guard, call_of(caller, action, plan, bridged=bridged))
     except UsageError as error:
-        decision = GuardDecision("deny", None, f"The rules for this call cannot be read, so it is denied: {error}")
+        decision = GuardDecision(
+            "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
+        )
     task.record.log.append(
         Guard(
             run=caller.run,

@@ -1,7 +1,5 @@
 """Finds what is risky, or has no effect, in a policy."""
 
-from runner.config.settings import Settings
-from runner.policy.resolve import under_ceiling
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
@@ -16,6 +14,7 @@ from runner.audit.show import environment
 from runner.base.credentials import looks_secret
 from runner.base.errors import RefusedError, UsageError
 from runner.config.fields import suggestion
+from runner.config.settings import Settings
 from runner.policy import globs
 from runner.policy.catalog import ACTIONS, has_project
 from runner.policy.cover import built_in_targets, is_covered, matched_by, may_be_bridged
@@ -24,6 +23,7 @@ from runner.policy.egress import covers, decide_address, destination, winning_ru
 from runner.policy.guards import Call, decide_guard, strictness
 from runner.policy.hosts import as_address
 from runner.policy.load import load_policy
+from runner.policy.resolve import under_ceiling
 from runner.policy.tables import EgressRule, Guard, Policy, RunKind, Section
 
 _CI_FILES = (".github/workflows/ci.yml", ".gitlab-ci.yml")

@@ -87,7 +87,7 @@ def _host_and_port(target: str) -> tuple[str, int]:
 
 
 def explain_call(policy: Policy, kind: Section, call: Call) -> Explanation:
-    if not is_bridged(call.action.lower()):
+    if not (call.bridged and is_bridged(call.action.lower())):
         _require_known(call.action)
     decision = decide_guard(policy.guard, call)
     reason = f"{decision.reason.rstrip('.')}."

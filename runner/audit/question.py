@@ -30,7 +30,11 @@ class Question:
     def of_task(self) -> Policy:
         """Raises RefusedError where it exceeds the ceiling."""
         flag = self.policy
-        if flag and self.agent_name and load_policy(flag).name == chosen_policy(self.settings, self.agent, None).name:
+        if (
+            flag
+            and self.agent_name
+            and load_policy(flag).name == chosen_policy(self.settings, self.agent, None).name
+        ):
             flag = None  # It is the agent's own, and not a --policy that tightens a project's.
         return task_policy(self.settings, self.agent, flag)
 
@@ -50,13 +54,17 @@ class Question:
             holding = policy if kind == "outer" else sub_policy(settings, policy, project)
         except RefusedError as error:
             return Explanation(asked.action if isinstance(asked, Call) else asked, kind, "deny", str(error))
-        return explain_connection(holding, kind, asked, OwnPorts(settings.service.port, settings.state.listeners).refusal)
+        return explain_connection(
+            holding, kind, asked, OwnPorts(settings.service.port, settings.state.listeners).refusal
+        )
 
     def _guards(self, policy: Policy, call: Call) -> Policy:
         server, own = call.action.partition(":")[0], self.agent.mcp
         if call.bridged and own is not None and server not in own:
             raise RefusedError(f"The MCP server {server} is not one of agent {self.agent.name}'s.")
-        if not has_project(call.action):
+        if call.bridged or not has_project(call.action):
             return call_policy(self.settings, policy, self.agent, None, [self.project])
         # Guards match any project's name, so one that the settings lack can be asked about too.
-        return sub_policy(self.settings, policy, self.project if self.project in self.settings.projects else None)
+        return sub_policy(
+            self.settings, policy, self.project if self.project in self.settings.projects else None
+        )

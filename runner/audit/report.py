@@ -1,13 +1,9 @@
 """The whole install in one report. It names where each credential comes from, and never its value."""
 
-from runner.config.mcp import McpServer
-from runner.store.users import Users
 import os
-import re
 import shlex
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -15,12 +11,14 @@ from urllib.parse import urlsplit
 from runner.audit.check import check
 from runner.base.credentials import looks_secret, redacted, without_userinfo
 from runner.base.errors import CoveyError
+from runner.config.mcp import McpServer
 from runner.config.settings import MODEL_CREDENTIALS, Agent, Project, Settings
 from runner.environments.environment import PARTS
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
 from runner.policy.tables import Policy
 from runner.providers.choice import provider_of
+from runner.store.users import Users
 from runner.wall.backend import Backend
 
 Json = dict[str, Any]
@@ -56,7 +54,9 @@ def audit(settings: Settings, backend: Backend) -> Json:
             and _origin(settings.service.webhook_url.get_secret_value()),
         },
         "service": {"host": settings.service.host, "port": settings.service.port},
-        "users": {name: user.roles for name, user in (_attempt(Users(settings.state).all, problems) or {}).items()},
+        "users": {
+            name: user.roles for name, user in (_attempt(Users(settings.state).all, problems) or {}).items()
+        },
         "oidc": settings.service.oidc and settings.service.oidc.model_dump(),
         "warnings": settings.warnings,
         "retention": settings.retention.model_dump(),
@@ -139,7 +139,9 @@ def _credentials(settings: Settings) -> Iterator[Json]:
         purpose = f"project {project.name}"
         if project.token_env:
             yield variable(purpose, project.token_env)
-        yield from (file(purpose, path) for path in (project.token_file, project.ssh_key) if path)
+        if project.triggers and project.triggers.secret_env:
+            yield variable(f"the webhook of project {project.name}", project.triggers.secret_env)
+        yield from (file(purpose, path) for path in project.secret_files if path)
     for name, server in settings.mcp.items():
         purpose = f"MCP server {name}"
         yield from (variable(purpose, key) for key in (server.token_env, *server.pass_env) if key)
@@ -167,7 +169,8 @@ def _credentials(settings: Settings) -> Iterator[Json]:
 def _server(name: str, server: McpServer) -> Json:
     return {
         "name": name,
-        "command": server.command and shlex.join([server.command, *redacted(server.args, list(filter(None, server.secrets())))]),
+        "command": server.command
+        and shlex.join([server.command, *redacted(server.args, list(filter(None, server.secrets())))]),
         "url": server.url and _origin(server.url),
         "variables": [*server.env, *server.pass_env],
     }
@@ -186,9 +189,7 @@ def _origin(url: str) -> str:
 
 
 def _file_problems(settings: Settings) -> Iterator[str]:
-    secret = [
-        path for project in settings.projects.values() for path in (project.token_file, project.ssh_key)
-    ]
+    secret = [path for project in settings.projects.values() for path in project.secret_files]
     secret += [settings.signing_key, *(credential.token_file for credential in settings.credentials.values())]
     for path in filter(None, secret):
         if os.path.exists(path) and path.stat().st_mode & 0o077:

@@ -34,7 +34,9 @@ class Verdict:
 
 
 def public_pem(state: StateDir) -> str:
-    return Chain(state).key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    return (
+        Chain(state).key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    )
 
 
 def verify_file(receipt: Path, key: Path, repo: Path | None = None, checked: str | None = None) -> Verdict:
@@ -74,7 +76,9 @@ def _public_key(path: Path) -> Ed25519PublicKey:
     return key
 
 
-def _against_repository(git: Git, pushes: list[Json], checks: list[Json], checked: str | None) -> Iterator[str]:
+def _against_repository(
+    git: Git, pushes: list[Json], checks: list[Json], checked: str | None
+) -> Iterator[str]:
     if checked is None:
         # A task can push to several projects, and this is one of them.
         here = {push["url"] for push in pushes if git.commit_id(push["commit"])}
@@ -84,9 +88,12 @@ def _against_repository(git: Git, pushes: list[Json], checks: list[Json], checke
         if not wanted:
             yield f"{one_line(checked, 80)} is not a commit that this task pushed."
     for push in wanted:
-        commit, results = push["commit"], [check["passed"] for check in checks if check["tree"] == push["tree"]]
+        commit, results = (
+            push["commit"],
+            [check["passed"] for check in checks if check["tree"] == push["tree"]],
+        )
         if git.commit_id(commit) != commit:
-            yield f"The repository lacks the commit {commit} of branch {push['branch']}. Fetch it, if it is there."
+            yield f"The repository lacks the commit {commit} of branch {push['branch']}. Try fetching it."
         elif tree_of(git, commit) != push["tree"]:
             yield f"The commit {commit} has another tree than the receipt names."
         elif checked and results[-1:] != [True]:
@@ -168,6 +175,11 @@ def _is_sealed_to_its_end(record: TaskRecord, rests: list[Json]) -> bool:
     if not rests:
         return False
     last, recording = rests[-1], record.recording_path
-    after = [_receipt_in(line) for line, _ in jsonl.lines(record.log.path, last["events"]["length"], unfinished=True)]
+    after = [
+        _receipt_in(line)
+        for line, _ in jsonl.lines(record.log.path, last["events"]["length"], unfinished=True)
+    ]
     recorded = recording.stat().st_size if recording.exists() else 0
-    return [named and named[1] for named in after] == [last["digest"]] and recorded == last["recording"]["length"]
+    return [named and named[1] for named in after] == [last["digest"]] and recorded == last["recording"][
+        "length"
+    ]

@@ -1,9 +1,9 @@
 """Tells what looks like a secret, and takes known ones out of text."""
 
 import json
-from typing import Any
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
 # A local server's key is often a plain word, which must not vanish from code or from a file's name.

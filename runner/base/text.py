@@ -7,7 +7,7 @@ import time
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, but for tab and newline
     r"\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"  # what reorders or breaks a line
-    r"\u200b\u2060-\u2064\ufeff\u180e\u115f\u1160\u3164\uffa0\U000e0000-\U000e01ef"  # what a person cannot see
+    r"\u200b\u2060-\u2064\ufeff\u180e\u115f\u1160\u3164\uffa0\U000e0000-\U000e01ef"  # what cannot be seen
     r"\ud800-\udfff]"  # bytes that were not UTF-8
 )
 

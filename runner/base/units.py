@@ -1,6 +1,12 @@
 """Sizes and durations, as people write them."""
 
 import re
+import time
+from contextlib import suppress
+from datetime import datetime
+
+from runner.base.errors import UsageError
+from runner.base.text import one_line
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.ASCII)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
@@ -49,3 +55,15 @@ def format_duration(seconds: float) -> str:
         if seconds and seconds % _SECONDS[unit] == 0:
             return f"{int(seconds // _SECONDS[unit])}{unit}"
     return f"{seconds:.15g}s"
+
+
+def read_since(text: str) -> float:
+    """An age, or a date and time, which is local unless it names its zone."""
+    with suppress(ValueError, OverflowError):
+        return max(0, datetime.fromisoformat(text.strip()).timestamp())
+    try:
+        return max(0, time.time() - parse_duration(text))
+    except ValueError:
+        raise UsageError(
+            f"{one_line(text, 60)!r} is no age or time. Write 12h, 7d, 2026-12-24 or 2026-12-24T18:00."
+        ) from None

@@ -1,9 +1,9 @@
 """Readies a home for a run. Earlier runs wrote to it, so no link is followed. None may be running in it."""
 
-from contextlib import suppress
-from itertools import islice
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from runner.base.nofollow import open_directory, open_file
@@ -86,9 +86,16 @@ def remembered(home: Path, session: str) -> bytes:
 
     The run can write that file, and so can only deceive itself.
     """
-    with suppress(OSError), open_directory(home, f"{CONFIG}/{_TRANSCRIPTS}") as directory, os.scandir(directory) as folders:
+    with (
+        suppress(OSError),
+        open_directory(home, f"{CONFIG}/{_TRANSCRIPTS}") as directory,
+        os.scandir(directory) as folders,
+    ):
         for folder in islice(folders, _MAX_FOLDERS):
-            with suppress(OSError), open_file(home, f"{CONFIG}/{_TRANSCRIPTS}/{folder.name}/{session}.jsonl") as file:
+            with (
+                suppress(OSError),
+                open_file(home, f"{CONFIG}/{_TRANSCRIPTS}/{folder.name}/{session}.jsonl") as file,
+            ):
                 file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
                 if b'"type":"user"' in (content := file.read(_TAIL_BYTES)):
                     return content

@@ -1,8 +1,5 @@
 """`approvals`, `approve` and `deny`."""
 
-from runner.claude.inventory import Executable
-from runner.cli.harness import print_executables
-from runner.store.people import at_the_terminal
 import json
 from typing import Annotated
 
@@ -10,8 +7,11 @@ import typer
 
 from runner.app import App
 from runner.base.text import iso_time, one_line
-from runner.cli.common import Json, commands, examples, note, print_json, say, table
+from runner.claude.inventory import Executable
+from runner.cli.common import Json, commands, examples, note, print_json, say
+from runner.cli.harness import print_executables
 from runner.store.approvals import find, pending
+from runner.store.people import at_the_terminal
 from runner.store.results import approval_fields
 from runner.store.task_state import Approval
 from runner.store.tasks import TaskRecord

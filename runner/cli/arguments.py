@@ -1,12 +1,5 @@
 """From what a person typed to the task or the text that it stands for."""
 
-import time
-from contextlib import suppress
-from datetime import datetime
-from runner.base.units import parse_duration
-from runner.base.text import one_line
-import os
-import pwd
 import sys
 
 from runner.base.errors import UsageError
@@ -29,17 +22,4 @@ def read_task(text: str) -> str:
 
 
 def open_task(name: str) -> TaskRecord:
-
     return TaskStore(find_state()).open(name)
-
-
-def read_since(text: str) -> float:
-    """An age, or a date and time, which is local unless it names its zone."""
-    with suppress(ValueError):
-        return datetime.fromisoformat(text.strip()).timestamp()
-    try:
-        return time.time() - parse_duration(text)
-    except ValueError:
-        raise UsageError(
-            f"--since {one_line(text, 60)} is no age and no time. Write 12h, 7d, 2026-12-24 or 2026-12-24T18:00."
-        ) from None

@@ -1,20 +1,19 @@
 """`audit`."""
 
-import json, sys, time
-from typing import Annotated
-from runner.audit.export import Export
-from runner.base.errors import UsageError
-from runner.cli.arguments import read_since
-from runner.cli.common import Since
+import json
+import sys
+import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from runner.app import App
 from runner.audit import report as reporting
-from runner.base.units import format_duration
-from runner.cli.common import Json, commands, examples, print_json, say
+from runner.audit.export import Export
+from runner.base.errors import UsageError
+from runner.base.units import format_duration, read_since
+from runner.cli.common import Json, Since, commands, examples, print_json, say
 from runner.cli.policy_text import print_findings, section, short
 
 app = commands()
@@ -22,11 +21,15 @@ app = commands()
 Row = tuple[str, str, str]
 
 
-@app.command(epilog=examples("covey audit", "covey audit --json > audit.json", "covey audit --events --since 12h -f"))
+@app.command(
+    epilog=examples("covey audit", "covey audit --json > audit.json", "covey audit --events --since 12h -f")
+)
 def audit(
     events: Annotated[bool, typer.Option("--events", help="Print every decision, as JSON Lines.")] = False,
     since: Since = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on with new events as they come.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on with new events as they come.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Report on the whole install: agents, projects, policies, credentials and what runs on the host.

@@ -1,24 +1,17 @@
 """`checkout`, `changes`, `apply` and `push`."""
 
-from functools import partial
-from runner.store.people import at_the_terminal
-from runner.actions.permission import Pending
-from runner.cli.driving import watch
 import sys
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from runner.actions.permission import Pending
 from runner.app import App
 from runner.base.errors import RefusedError, UsageError
 from runner.checkout.changes.lists import compute_changes, lists_of, make_patch
-from runner.checkout.core.layout import Checkout
-from runner.checkout.core.lock import lock_checkout
-from runner.checkout.publish.apply import apply_changes
-from runner.checkout.sources.lookup import is_copy_of, repository_root
-from runner.checkout.workspace import find_checkout
 from runner.cli.common import (
     Json,
     Ref,
@@ -31,8 +24,10 @@ from runner.cli.common import (
     print_json,
     say,
 )
+from runner.cli.driving import watch
 from runner.cli.summary import print_changes
 from runner.config.locate import find_state
+from runner.store.people import at_the_terminal
 from runner.tasks.repos import Repo, find_work
 
 app = commands()
@@ -97,18 +92,25 @@ def apply(
         note(f"covey: {warning}")
     lists = lists_of(done.changes)
     if as_json:
-        print_json({"to": str(done.to.resolve()), **asdict(lists), "new": done.new, "warnings": done.warnings})
+        print_json(
+            {"to": str(done.to.resolve()), **asdict(lists), "new": done.new, "warnings": done.warnings}
+        )
     elif not done.new:
         since = " since it was last applied there" * bool(lists.changed_files or lists.deleted)
         say(f"Nothing was changed{since}, so there is nothing to apply.")
     else:
         say(f"Applied to {done.to}, unstaged:", bold=True)
         new, parts = set(done.new), ("changed_files", "deleted", "from_setup")
-        print_changes(replace(lists, **{key: tuple(filter(new.__contains__, getattr(lists, key))) for key in parts}))
+        print_changes(
+            replace(lists, **{key: tuple(filter(new.__contains__, getattr(lists, key))) for key in parts})
+        )
 
 
 @app.command(
-    epilog=examples("covey push 4f1a2c --branch fix/rounding --request", 'covey push 4f1a2c --branch fix --message "Round half up"')
+    epilog=examples(
+        "covey push 4f1a2c --branch fix/rounding --request",
+        'covey push 4f1a2c --branch fix --message "Round half up"',
+    )
 )
 def push(
     task_id: TaskId,

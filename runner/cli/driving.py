@@ -20,9 +20,7 @@ Show = Literal["all", "steps", "nothing"]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def drive(
-    begin: Callable[[Stop, Observer], Awaitable[TaskState]], *, show: Show = "all"
-) -> TaskState:
+def drive(begin: Callable[[Stop, Observer], Awaitable[TaskState]], *, show: Show = "all") -> TaskState:
     """`begin` starts or resumes the task."""
     started: list[TaskRecord] = []
     try:

@@ -36,17 +36,21 @@ def key(as_json: Json = False) -> None:
 
 @app.command(
     epilog=examples(
-        "covey verify receipt.json --key covey.pem --repo . --checked HEAD", "covey verify --all --key covey.pem"
+        "covey verify receipt.json --key covey.pem --repo . --checked HEAD",
+        "covey verify --all --key covey.pem",
     )
 )
 def verify(
     file: Annotated[Path | None, typer.Argument(help="A receipt.")] = None,
-    key: Annotated[Path | None, typer.Option(metavar="PEM", help="The file that `covey key` printed.")] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="The file that `covey key` printed.")
+    ] = None,
     repo: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Hold the pushed commits against this repository.")
     ] = None,
     checked: Annotated[
-        str | None, typer.Option(metavar="COMMIT", help="This commit must be one that passed the host's check.")
+        str | None,
+        typer.Option(metavar="COMMIT", help="This commit must be one that passed the host's check."),
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Hold the whole state directory against its receipts.")
@@ -63,7 +67,11 @@ def verify(
     if as_json:
         print_json(verdict.as_json())
     else:
-        say("not valid" if verdict.problems else "valid", color="red" if verdict.problems else "green", bold=True)
+        say(
+            "not valid" if verdict.problems else "valid",
+            color="red" if verdict.problems else "green",
+            bold=True,
+        )
         for problem in verdict.problems:
             say(f"  {one_line(problem, 1000)}")
         for name, value in verdict.facts.items():

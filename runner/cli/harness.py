@@ -1,11 +1,11 @@
 """`harness`."""
 
 from collections.abc import Iterable
-from runner.claude.inventory import Executable
 from dataclasses import asdict
 
 from runner.app import App
 from runner.base.text import printable
+from runner.claude.inventory import Executable
 from runner.cli.common import Json, Ref, RepoName, commands, examples, note, print_json, say
 from runner.environments.resolve import executables
 from runner.tasks.repos import Repo

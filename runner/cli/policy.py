@@ -1,6 +1,5 @@
 """`policy show`, `explain`, `check` and `diff`."""
 
-from runner.audit.question import Question
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from runner.audit.check import check_file
-from runner.audit.explain import explain_call, explain_connection, is_action
+from runner.audit.explain import is_action
+from runner.audit.question import Question
 from runner.audit.sarif import sarif
 from runner.audit.show import effective
 from runner.base.errors import RefusedError, UsageError
@@ -20,10 +20,7 @@ from runner.policy import diff as comparing
 from runner.policy.catalog import has_project, is_bridged
 from runner.policy.guards import Call
 from runner.policy.load import load_policy
-from runner.policy.resolve import sub_policy, task_policy
 from runner.policy.schema import policy_schema
-from runner.policy.tables import Policy
-from runner.wall.egress.own_ports import OwnPorts
 
 app = commands()
 policy_app = typer.Typer(
@@ -126,7 +123,6 @@ def explain(
 
 
 def _call(settings: Settings, action: str, project: str | None, pairs: list[str], paths: list[str]) -> Call:
-
     params: dict[str, list[str]] = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
@@ -136,7 +132,10 @@ def _call(settings: Settings, action: str, project: str | None, pairs: list[str]
     system = action.partition(":")[0]
     listed = settings.projects.get(project or "")
     forge = listed.forge if listed else system if system in FORGES else None
-    return Call(action, params, project if has_project(action) else None, forge, tuple(paths), is_bridged(action))
+    bridged = is_bridged(action, settings.mcp)
+    return Call(
+        action, params, project if has_project(action) and not bridged else None, forge, tuple(paths), bridged
+    )
 
 
 @policy_app.command(

@@ -1,8 +1,5 @@
 """`run`, `code`, `resume` and `reply`."""
 
-from runner.cli.common import print_json, say
-from runner.store.results import task_row
-from runner.store.people import at_the_terminal
 from functools import partial
 from typing import Annotated, Literal
 
@@ -25,15 +22,20 @@ from runner.cli.common import (
     Uncommitted,
     commands,
     examples,
+    print_json,
+    say,
 )
 from runner.cli.driving import drive
 from runner.cli.summary import finish
+from runner.store.people import at_the_terminal
+from runner.store.results import task_row
 from runner.tasks.repos import Repo
 
 app = commands()
 
 NewTotal = Annotated[
-    float | None, typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's budget.")
+    float | None,
+    typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's budget."),
 ]
 
 
@@ -89,7 +91,9 @@ def code(
     """Start one sub-run in a checkout, and list what it changed."""
 
     wanted = Repo(repo, ref, include_uncommitted)
-    new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted, tries=tries)
+    new = NewTask(
+        "code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted, tries=tries
+    )
     finish(drive(partial(App().start, new)), as_json)
 
 
@@ -111,7 +115,9 @@ def resume(
     finish(drive(partial(covey.resume, task_id, answer=reply)), as_json)
 
 
-@app.command(context_settings=DASHES_ARE_TEXT, epilog=examples('covey reply 4f1a2c "Good. Now add a test for it."'))
+@app.command(
+    context_settings=DASHES_ARE_TEXT, epilog=examples('covey reply 4f1a2c "Good. Now add a test for it."')
+)
 def reply(task_id: TaskId, text: Task, budget: NewTotal = None, as_json: Json = False) -> None:
     """Go on with a task's conversation and checkout. A running task gets the text at its next turn."""
     covey, who = App(), at_the_terminal()

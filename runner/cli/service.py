@@ -33,6 +33,7 @@ from runner.cli.summary import finish
 from runner.providers.choice import provider_of
 from runner.service import server
 from runner.service.heartbeats import Skipped, find_beat
+from runner.service.own_secrets import token_path
 from runner.store.results import task_row
 from runner.store.task_state import LIVE
 
@@ -59,7 +60,7 @@ def serve(
         if sys.stderr.isatty():
             note(f"Sign in with {url}/?token={token}")
         elif not settings.daemon_token:
-            note(f"The token is in {server.token_path(covey.state)}")
+            note(f"The token is in {token_path(covey.state)}")
 
     enable_logging("DEBUG" if context.obj["verbose"] else "INFO")
     allow_many_files()

@@ -1,6 +1,5 @@
 """`stop`."""
 
-from runner.store.people import at_the_terminal
 import time
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from runner.cli.arguments import open_task
 from runner.cli.chart import print_status
 from runner.cli.common import Json, commands, examples, print_json, say
 from runner.config.locate import find_state
+from runner.store.people import at_the_terminal
 from runner.store.results import task_row
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskStore

@@ -65,7 +65,9 @@ def print_summary(state: TaskState) -> None:
 
 def _print_tries(state: TaskState) -> None:
     for number, one in enumerate(code_fields(state)["tries"], 1):
-        check = "no check" if not one["check"] else "check passed" if one["check"]["passed"] else "check failed"
+        check = (
+            "no check" if not one["check"] else "check passed" if one["check"]["passed"] else "check failed"
+        )
         files = len(one["changed_files"]) + len(one["deleted"])
         facts = f"{one['status']}, {check}, {files} file{'s' * (files != 1)}, ${one['cost_usd']:.4f}"
         say("\n" * (number == 1) + f"Try {number}: {facts}{', the best' * one['best']}", bold=one["best"])

@@ -52,6 +52,8 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     for digest, name in ({task.policy_digest: task.policy} | timeline.other_policies).items():
         if digest:
             yield Line(f"Policy  {one_line(name)} {digest}")
+    for more in task.widened:
+        yield Line(f"Wider   {one_line(more, 1000)}", "yellow")
     yield from _section("Team", [_member(member) for member in timeline.members])
     for block in timeline.top:
         yield Line()
@@ -75,6 +77,9 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     )
     yield from _section("Checks", [line for check in task.checks for line in _check(check)])
     yield from _section("Notices", [Line(one_line(notice, 1000)) for notice in task.notices])
+    replies = [Line(one_line(f"{who}: {text}", 1000)) for who, text in task.conversation]
+    yield from _section("Follow-ups", replies)
+    yield from _section("Receipt", [Line(f"{topic}: {text}") for topic, text in timeline.receipt.items()])
     if task.request.has_model:
         yield from _section("Result", list(_text(outcome.result)))
     yield from _section("Question", list(_text(outcome.question or "", "yellow")))
@@ -172,9 +177,11 @@ def _approval(task: TaskState, approval: Approval) -> Iterator[Line]:
     decision = status
     if approval.decided_at is not None:
         status = "approved" if approval.approved else "denied"
-        decision = f"{status} by {approval.decided_by}, {words.moment(approval.decided_at)}"
+        decision = f"{status} by {approval.decider}, {words.moment(approval.decided_at)}"
     yield Line(one_line(f"{approval.id} {approval.action}: {decision}", 1000), _color(status))
-    yield Line(one_line(words.as_text(dict(approval.params)), 400), margin="  ")
+    yield Line(params := one_line(words.as_text(dict(approval.params)), 400), margin="  ")
+    if params.endswith("…"):
+        yield Line(f"The params are cut here. `covey show {task.id} --json` has them whole.", margin="  ")
     yield from _under("  ", _text(one_line(task.verdict_for(approval), 2000)))
     yield from _under("  ", _text(approval.comment))
 

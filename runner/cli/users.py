@@ -21,7 +21,9 @@ app.add_typer(users_app, name="users")
 @users_app.command(epilog=examples("covey users add ann --role operator --role approver"))
 def add(
     name: str,
-    roles: Annotated[list[str], typer.Option("--role", help="viewer, operator, approver or admin. Repeatable.")],
+    roles: Annotated[
+        list[str], typer.Option("--role", help="viewer, operator, approver or admin. Repeatable.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Add a user, and print their token. It is shown this once."""

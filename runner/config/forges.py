@@ -1,6 +1,12 @@
-"""The forges that a project can be on. Settings, guards and actions all follow from this table."""
+"""The forges that a project can be on, and its triggers. Guards and actions follow from this table."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from runner.config.fields import STRICT, Text, Timeout, Variable, Whole
+
+_POLL_SECONDS = 60.0
 
 
 class ForgeKind(NamedTuple):
@@ -15,9 +21,35 @@ class ForgeKind(NamedTuple):
 FORGES = {
     "gitlab": ForgeKind("runner.forges.gitlab:GitLab", "merge_request", "oauth2"),
     "github": ForgeKind("runner.forges.github:GitHub", "pull_request", "x-access-token"),
+    "gitea": ForgeKind("runner.forges.gitea:Gitea", "pull_request", "oauth2"),
 }
+RESERVED_FORGES = ("gitlab", "github")
+"""Stored settings may have an MCP server with any other forge's name, and guards that mean that server."""
 
 if TYPE_CHECKING:
     ForgeName = str
 else:
-    ForgeName = Literal[*FORGES]
+    ForgeName = Annotated[
+        Literal[*FORGES], BeforeValidator(lambda name: "gitea" if name == "forgejo" else name)
+    ]
+
+
+class Triggers(BaseModel):
+    model_config = STRICT
+
+    agent: Text = Field("default", description="Whose tasks they become")
+    label: Text | None = Field(None, description="This label on an issue starts a task")
+    mention: Text | None = Field(None, description="So does this word in a new issue or a comment")
+    secret_env: Variable | None = Field(None, description="The host variable with the webhook's secret")
+    poll: Timeout | None = Field(None, description="How often the forge is asked; 1m without a webhook")
+    max_follow_ups: Whole = Field(5, description="How often the forge can make one task go on")
+
+    @model_validator(mode="after")
+    def _is_one_word(self) -> Self:
+        if self.mention and len(self.mention.split()) > 1:
+            raise ValueError('A mention is one word, such as "@covey".')
+        return self
+
+    @property
+    def poll_seconds(self) -> float | None:
+        return self.poll or (None if self.secret_env else _POLL_SECONDS)

@@ -51,7 +51,9 @@ class McpServer(BaseModel):
         for name, value in self.env.items():
             yield from _secrets_in(name, value)
         # In `--token VALUE`, the word before a value is its name. A shell's command holds several words.
-        words = [word.strip("'\"") for arg in self.args for word in (arg, *(arg.split() if " " in arg else ()))]
+        words = [
+            word.strip("'\"") for arg in self.args for word in (arg, *(arg.split() if " " in arg else ()))
+        ]
         for before, word in pairwise(("", *words)):
             yield from _secrets_in(before if before.startswith("-") and word[:2] != "--" else "", word)
 

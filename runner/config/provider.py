@@ -50,9 +50,5 @@ class ProviderSettings(BaseModel):
 
     def secrets(self) -> list[str]:
         """Those of the headers that look secret, and what the clouds' variables hold."""
-        stated = [
-            value.split()[-1]
-            for name, value in self.headers.items()
-            if looks_secret(name, value)
-        ]
+        stated = [value.split()[-1] for name, value in self.headers.items() if looks_secret(name, value)]
         return [*stated, *filter(None, (os.environ.get(name, "").strip() for name in CLOUD_SECRETS))]

@@ -2,10 +2,14 @@
 
 import os
 import re
+from collections import deque
 from pathlib import Path
 
 from runner.base.errors import UsageError
 from runner.base.tomlfile import read_text
+
+MINTED: deque[str] = deque(maxlen=256)
+"""The short-lived tokens that this process was issued, which are redacted like those in the settings."""
 
 
 def read_token(variable: str | None, file: Path | None, owner: str) -> str | None:

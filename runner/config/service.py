@@ -20,7 +20,9 @@ def _over_tls(url: str) -> str:
 
 
 def _signing_secret(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"whsec_([A-Za-z0-9+/]{4}){7,}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}", secret.get_secret_value()):
+    if not re.fullmatch(
+        r"whsec_([A-Za-z0-9+/]{4}){7,}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}", secret.get_secret_value()
+    ):
         raise ValueError('Write "whsec_" and then what `openssl rand -base64 32` prints.')
     return secret
 
@@ -31,6 +33,9 @@ class Oidc(BaseModel):
     issuer: Annotated[HttpUrl, AfterValidator(_over_tls)] = Field(description="The provider's address")
     client_id: Text = Field(description="As registered there")
     client_secret_env: Variable = Field(description="The host variable that holds the client's secret")
+    redirect_url: HttpUrl | None = Field(
+        None, description="Its /signin/oidc/callback, where a proxy hides it"
+    )
     scopes: Words = Field(("openid", "profile", "email"), description="Some providers want `groups` too")
     name_claim: Text = Field("preferred_username", description="The claim that names a person")
     groups_claim: Text = Field("groups", description="The claim that lists their groups")

@@ -1,21 +1,17 @@
 """The host's settings: the environment first, then the TOML file."""
 
-from functools import reduce
-from operator import getitem
-from collections.abc import Iterator
-from runner.config.mcp import McpServer
-from runner.config.service import Service
-from runner.base.credentials import secrets_in_url, spellings
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from runner.base.credentials import looks_secret, url_password
+from runner.base.credentials import secrets_in_url, spellings, url_password
 from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.base.tomlfile import Key, TomlFile, merged, read_text, read_toml
@@ -31,7 +27,6 @@ from runner.config.fields import (
     Size,
     Text,
     Timeout,
-    Value,
     Variable,
     Whole,
     Words,
@@ -39,10 +34,12 @@ from runner.config.fields import (
     suggestion,
     unknown_key,
 )
-from runner.config.forges import FORGES, ForgeName
+from runner.config.forges import RESERVED_FORGES, ForgeName, Triggers
 from runner.config.locate import default_state_dir, find_config
+from runner.config.mcp import McpServer
 from runner.config.provider import ProviderSettings
-from runner.config.secret_source import read_token
+from runner.config.secret_source import MINTED, read_token
+from runner.config.service import Service
 from runner.config.settings_values import (
     Author,
     Cron,
@@ -51,11 +48,10 @@ from runner.config.settings_values import (
     Name,
     ProxyUrl,
     Secret,
-    SecretUrl,
     Zone,
 )
 
-BUILT_IN_SYSTEMS = frozenset({"covey", "dev", "git", "team", *FORGES})
+BUILT_IN_SYSTEMS = frozenset({"covey", "dev", "git", "team", *RESERVED_FORGES})
 # In order of precedence.
 MODEL_CREDENTIALS = {
     "auth_token": "ANTHROPIC_AUTH_TOKEN",
@@ -72,6 +68,7 @@ class Section(BaseModel):
 class IssueFilter(Section):
     labels: Words = Field((), description="Only issues with one of these labels reach the agent")
     authors: Words = Field((), description="Only issues and comments by these users reach it")
+    confidential: bool = Field(False, description="Whether confidential issues and internal notes reach it")
 
 
 class Project(EnvironmentKeys):
@@ -80,6 +77,8 @@ class Project(EnvironmentKeys):
     forge: ForgeName | None = Field(None, description="For merge requests and issues")
     token_env: Variable | None = Field(None, description="The host variable that holds the token")
     token_file: Path | None = Field(None, description="A file that holds the token")
+    app_id: Count | None = Field(None, description="A GitHub App, in place of a token")
+    app_key: Path | None = Field(None, description="That App's private key")
     ssh_key: Path | None = Field(None, description="The private key for an ssh URL")
     known_hosts: Path | None = Field(None, description="The host keys for an ssh URL")
     ca_file: Path | None = Field(None, description="The CA of the git server and the forge")
@@ -90,15 +89,26 @@ class Project(EnvironmentKeys):
     policy: Text | None = Field(None, description="The policy of its sub-runs")
     push_receipts: bool = Field(False, description="Whether each push's receipt is pushed too")
     issues: IssueFilter = Field(default_factory=IssueFilter, description="Which issues the agent may read")
+    triggers: Triggers | None = Field(None, description="What on the forge starts a task")
 
     @model_validator(mode="after")
     def _one_token(self) -> Self:
         if self.token_env and self.token_file:
             raise Misplaced(("token_file",), "A project has one token. Remove this or token_env.")
+        if bool(self.app_id) != bool(self.app_key):
+            raise Misplaced(("app_id" if self.app_id else "app_key",), "An App needs app_id and app_key.")
+        if self.app_id and (self.forge != "github" or self.token_env or self.token_file):
+            raise Misplaced(("app_id",), 'An App goes with `forge = "github"`, and with no other token.')
+        if self.triggers and not self.forge:
+            raise Misplaced(("triggers",), "Triggers come from a forge. Set the project's `forge`.")
         return self
 
     def token(self) -> str | None:
         return read_token(self.token_env, self.token_file, f"project {self.name}")
+
+    @property
+    def secret_files(self) -> tuple[Path | None, ...]:
+        return self.token_file, self.ssh_key, self.app_key
 
     @property
     def host(self) -> str:
@@ -203,7 +213,7 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _names_fit(self) -> Self:
         for name in self.mcp:
-            if name.lower() in BUILT_IN_SYSTEMS:
+            if name.lower() in BUILT_IN_SYSTEMS | {project.forge for project in self.projects.values()}:
                 raise Misplaced(("mcp", name), f"A built-in system has this name. Call it {name}-mcp.")
         for agent in self.agents.values():
             for key in ("projects", "mcp"):
@@ -211,6 +221,16 @@ class Settings(BaseSettings):
                     if name not in (known := getattr(self, key)):
                         cause = f"There is no [{key}.{name}]. {suggestion(name, known)}"
                         raise Misplaced(("agents", agent.name, key, index), cause)
+        return self
+
+    @model_validator(mode="after")
+    def _triggers_have_an_agent(self) -> Self:
+        for project in self.projects.values():
+            if project.triggers:
+                own = [name for name, agent in self.agents.items() if project.name in self.projects_of(agent)]
+                if (name := project.triggers.agent) not in own:
+                    cause = f"There is no agent {name} that has this project. {suggestion(name, own)}"
+                    raise Misplaced(("projects", project.name, "triggers", "agent"), cause)
         return self
 
     @model_validator(mode="after")
@@ -264,12 +284,17 @@ class Settings(BaseSettings):
         urls += [url for project in projects for url in (project.url, project.api_url)]
         yield from (url_password(url) for url in urls if url)
         yield from secrets_in_url(service.webhook_url.get_secret_value() if service.webhook_url else "")
-        yield service.oidc and os.environ.get(service.oidc.client_secret_env, "").strip()
+        variables = [project.triggers.secret_env for project in projects if project.triggers]
+        variables += [service.oidc.client_secret_env] if service.oidc else []
+        yield from (os.environ.get(name, "").strip() for name in variables if name)
+        yield from MINTED.copy()
         yield from self.provider.secrets()
         for token in (*(one.token for one in projects), *(one.token for one in self.credentials.values())):
             with suppress(UsageError):
                 yield token()
-        for key in filter(None, (self.signing_key, *(project.ssh_key for project in projects))):
+        for key in filter(
+            None, (self.signing_key, *(key for one in projects for key in (one.ssh_key, one.app_key)))
+        ):
             with suppress(UsageError):
                 yield from re.findall(r"(?m)^[\w+/=]{20,}$", read_text(key))
         for server in self.mcp.values():
@@ -302,10 +327,13 @@ def _overruled(file: TomlFile, stated: dict[str, Any], data: dict[str, Any]) -> 
     for key in file.lines:
         if key[-1] in ("ceiling", "policy") and len(key) in (1, 3):
             with suppress(LookupError, TypeError):
-                own, held = (reduce(getitem, key, source) for source in (stated, data))
+                own, held = (
+                    reduce(lambda table, name: table[name], map(str, key), source)
+                    for source in (stated, data)
+                )
                 if own != held:
                     variable = "COVEY_" + "__".join(map(str, key)).upper()
-                    yield f"{variable} is set, so {held} holds as the {key[-1]}, and not {own} ({file.place(key)})."
+                    yield f"{variable} is set, so the {key[-1]} is {held}, and not {own} ({file.place(key)})."
 
 
 _VARIABLE_OF = {**MODEL_CREDENTIALS, "base_url": "ANTHROPIC_BASE_URL"}

@@ -20,7 +20,7 @@ def address_of(project: Project) -> ApiAddress:
     git = parse_address(project.url)
     stated = without_userinfo(project.api_url).rstrip("/") if project.api_url else None
     path = unquote(git.path).strip("/").removesuffix(".git")
-    address: ApiAddress | None = _client(project).locate(git, path, stated)
+    address: ApiAddress | None = client_of(project).locate(git, path, stated)
     if not (git.host and address and "/" in address.path) or {"", ".", ".."} & set(address.path.split("/")):
         raise UsageError(
             f"The url of project {project.name} does not name a server and a repository such as team/shop. "
@@ -35,7 +35,7 @@ def connect(outbound: Outbound, project: Project) -> Iterator[Forge]:
 
     address = address_of(project)
     with ApiSession(outbound, project, address.api) as session:
-        forge: Forge = _client(project)(session, address)
+        forge: Forge = client_of(project)(session, address)
         malformed: tuple[type[Exception], ...] = (
             ValueError,
             LookupError,
@@ -53,6 +53,7 @@ def connect(outbound: Outbound, project: Project) -> Iterator[Forge]:
             ) from error
 
 
-def _client(project: Project) -> Any:
+def client_of(project: Project) -> Any:
+    """The class of its forge."""
     assert project.forge
     return resolve_name(FORGES[project.forge].client)

@@ -1,13 +1,16 @@
 """GitHub's REST API, also as GitHub Enterprise serves it."""
 
-from collections.abc import Iterator
+import hmac
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from runner.base.errors import RefusedError, UsageError
 from runner.checkout.core.address import Address
+from runner.checkout.sources.github_app import github_api
 from runner.forges.interface import (
     MAX_CHECKS,
     MAX_COMMENTS,
@@ -15,8 +18,10 @@ from runner.forges.interface import (
     ApiError,
     Check,
     Comment,
+    Delivery,
     IssueState,
     Kind,
+    Labelling,
     NewRequest,
     Outcome,
     Pipeline,
@@ -33,18 +38,36 @@ _OUTCOMES: dict[str, Outcome] = {
     "pending": "pending",
 }
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "pending", "unknown", "success")
+_MINIMIZED = "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Minimizable { isMinimized } } }"
+WRITERS = ("write", "admin", "owner")
 
 
 class GitHub:
     malformed = ()
+    _PAGE: ClassVar[Mapping[str, str]] = {"per_page": "100"}
 
     @staticmethod
     def locate(git: Address, path: str, api_url: str | None) -> ApiAddress | None:
-        host = "github.com" if git.host in {"ssh.github.com", "www.github.com"} else git.host
-        root = git.origin if git.is_web else f"https://{host}"
-        hosted = host == "github.com" or host.endswith(".ghe.com")
-        api = api_url or (f"https://api.{host}" if hosted else f"{root}/api/v3")
-        return ApiAddress(api, path) if path.count("/") == 1 else None
+        return ApiAddress(api_url or github_api(git), path) if path.count("/") == 1 else None
+
+    @staticmethod
+    def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        return is_hmac(headers.get("X-Hub-Signature-256", "").removeprefix("sha256="), body, secret)
+
+    @staticmethod
+    def delivery(headers: Mapping[str, str], payload: Any) -> Delivery | None:
+        match payload:
+            case {"pull_request": {"number": int(number)}, "sender": {"login": str(sender)}}:
+                return Delivery(sender=sender, item=("request", number))
+            case {"issue": {"number": int(number)} as issue, "sender": {"login": str(sender)}}:
+                return Delivery(
+                    sender=sender, item=("request" if issue.get("pull_request") else "issue", number)
+                )
+            case {"state": "failure" | "error"} | {"run": {"status": "failure"}}:  # The last is Forgejo's.
+                return Delivery()
+            case {"workflow_run": run} | {"check_suite": run} | {"check_run": run} if isinstance(run, dict):
+                return Delivery() if run.get("conclusion") not in (None, *_OUTCOMES) else None
+        return None
 
     def __init__(self, session: ApiSession, address: ApiAddress) -> None:
         session.headers.update(
@@ -54,8 +77,8 @@ class GitHub:
         self._url = f"{address.api}/repos/{quote(address.path)}"
 
     def account(self) -> str | None:
-        if not self._session.has_token:
-            return None
+        if self._session.app_account or not self._session.has_token:
+            return self._session.app_account
         try:
             return str(self._session.get(f"{self._session.api}/user").json()["login"])
         except ApiError as error:
@@ -65,14 +88,38 @@ class GitHub:
 
     def repository(self) -> Repository:
         raw = self._repository
-        return Repository(
-            default_branch=raw["default_branch"], can_push=raw.get("permissions", {}).get("push")
-        )
+        # An App's rights are not shown here.
+        can_push = None if self._session.app_account else raw.get("permissions", {}).get("push")
+        return Repository(default_branch=raw["default_branch"], can_push=can_push)
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         for raw in self._pages("/issues", state=state, labels=label):
             if "pull_request" not in raw:
-                yield Topic(**_topic(raw))
+                yield Topic(**topic_fields(raw))
+
+    def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
+        for raw in self._pages("/issues", state="open", since=moment):
+            yield "request" if raw.get("pull_request") else "issue", Topic(**topic_fields(raw))
+
+    def labellings(self, number: int) -> list[Labelling]:
+        return [
+            Labelling(
+                id=raw["id"],
+                label=raw["label"]["name"],
+                author=author_of(raw, "actor"),
+                created_at=raw["created_at"],
+            )
+            for raw in islice(self._pages(f"/issues/{number}/events"), MAX_COMMENTS)
+            if raw["event"] == "labeled"
+        ]
+
+    def may_write(self, user: str) -> bool:
+        try:
+            return self._get(f"/collaborators/{quote(user, safe='')}/permission")["permission"] in WRITERS
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
 
     def issue(self, number: int) -> Topic:
         raw = self._get(f"/issues/{number}")
@@ -81,44 +128,87 @@ class GitHub:
         # GitHub redirects to a transferred issue, in a repository that may not be the agent's.
         if raw["repository_url"] != self._repository["url"]:
             raise RefusedError(f"Issue #{number} has moved to another repository. Leave it.")
-        return Topic(**_topic(raw))
+        return Topic(**topic_fields(raw))
 
     def request(self, number: int) -> Request:
-        return _request(self._get(f"/pulls/{number}"))
+        return as_request(self._get(f"/pulls/{number}"))
 
     def requests_from(self, branch: str) -> list[Request]:
         head = f"{self._repository['owner']['login']}:{branch}"
-        return [_request(raw) for raw in self._pages("/pulls", state="all", head=head)]
+        return [as_request(raw) for raw in self._pages("/pulls", state="all", head=head)]
 
     def comments(self, kind: Kind, number: int) -> list[Comment]:
         paths = [f"/issues/{number}/comments"]
         if kind == "request":
             paths += [f"/pulls/{number}/reviews", f"/pulls/{number}/comments"]
         found = [raw for path in paths for raw in islice(self._pages(path), MAX_COMMENTS)]
-        return sorted((_comment(raw) for raw in found if _says_something(raw)), key=lambda c: c.created_at)
+        found = list(filter(_says_something, found))
+        hidden = self._minimized([raw["node_id"] for raw in found if "node_id" in raw])
+        comments = (as_comment(raw, hidden=raw.get("node_id") in hidden) for raw in found)
+        return sorted(comments, key=lambda comment: comment.created_at)
+
+    def _minimized(self, nodes: list[str]) -> set[str]:
+        """Only GraphQL tells which comments are hidden."""
+        url, hidden = f"{self._session.api.removesuffix('/v3')}/graphql", set()
+        for start in range(0, len(nodes), 100):
+            asked = {"query": _MINIMIZED, "variables": {"ids": nodes[start : start + 100]}}
+            answers = self._session.post(url, json=asked).json()["data"]["nodes"]
+            hidden |= {node["id"] for node in answers if node and node.get("isMinimized")}
+        return hidden
 
     def pipeline(self, request: Request) -> Pipeline:
         """Check runs and commit statuses are separate systems, and a project may use both."""
         checks: list[Check] = []
-        outcomes: set[Outcome] = set()
         note = None
-        for path, key, parse in (("check-runs", "check_runs", _check_run), ("status", "statuses", _status)):
+        for what, read in (("check runs", self._check_runs), ("statuses", self._statuses)):
             try:
-                checks += map(parse, self._pages(f"/commits/{request.commit}/{path}", key))
+                checks += read(request.commit)
             except ApiError as error:
-                outcomes.add("unknown")
-                note = f"Its {key.replace('_', ' ')} cannot be read. {error}"
-        outcomes.update(check.outcome for check in checks)
+                note = f"Its {what} cannot be read. {error}"
+        outcomes = {check.outcome for check in checks} | ({"unknown"} if note else set())
         worst: Outcome = next((outcome for outcome in _WORST_FIRST if outcome in outcomes), "none")
         checks.sort(key=lambda check: check.outcome != "failed")
         return Pipeline(outcome=worst, commit=request.commit, checks=tuple(checks[:MAX_CHECKS]), note=note)
 
+    def _check_runs(self, commit: str | None) -> list[Check]:
+        try:
+            found = list(self._pages(f"/commits/{commit}/check-runs", "check_runs"))
+        except ApiError as error:
+            if error.status != 403 or isinstance(error, RateLimitError):
+                raise
+            # A fine-grained token cannot read them on a private repository.
+            return [_check_run(run) for run in self._workflow_runs(commit)[0]]
+        superseded = set()
+        if any(raw["conclusion"] not in (None, *_OUTCOMES) and raw.get("check_suite") for raw in found):
+            with suppress(ApiError):
+                superseded = {run["check_suite_id"] for run in self._workflow_runs(commit)[1]}
+        return [
+            _check_run(raw) for raw in found if (raw.get("check_suite") or {}).get("id") not in superseded
+        ]
+
+    def _statuses(self, commit: str | None) -> list[Check]:
+        return [as_check(raw) for raw in self._pages(f"/commits/{commit}/status", "statuses")]
+
+    def _workflow_runs(self, commit: str | None) -> tuple[list[Any], list[Any]]:
+        """Each workflow's newest run, and those that it has superseded."""
+        runs = sorted(
+            self._pages("/actions/runs", "workflow_runs", head_sha=commit), key=lambda run: run["id"]
+        )
+        newest = list({run.get("workflow_id") or run.get("path"): run for run in runs}.values())
+        return newest, [run for run in runs if run not in newest]
+
+    def failed_logs(self, request: Request, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+        for run in self._workflow_runs(request.commit)[0]:
+            for job in self._pages(f"/actions/runs/{run['id']}/jobs", "jobs"):
+                if job.get("conclusion") in ("failure", "timed_out"):
+                    yield job["name"], self._session.log_at(f"{self._url}/actions/jobs/{job['id']}/logs")
+
     def open_request(self, new: NewRequest) -> Request:
         fields = {"head": new.source_branch, "base": new.target_branch, "draft": new.draft}
-        return _request(self._post("/pulls", title=new.title, body=new.description, **fields))
+        return as_request(self._post("/pulls", title=new.title, body=new.description, **fields))
 
     def post_comment(self, kind: Kind, number: int, body: str) -> Comment:
-        return _comment(self._post(f"/issues/{number}/comments", body=body))
+        return as_comment(self._post(f"/issues/{number}/comments", body=body))
 
     @cached_property
     def _repository(self) -> Any:
@@ -131,35 +221,42 @@ class GitHub:
         return self._session.post(self._url + path, json=fields).json()
 
     def _pages(self, path: str, key: str | None = None, **query: str | None) -> Iterator[Any]:
-        response = self._session.get(self._url + path, params={"per_page": "100", **query})
+        response = self._session.get(self._url + path, params={**self._PAGE, **query})
         while True:
-            yield from response.json()[key] if key else response.json()
+            yield from (response.json()[key] if key else response.json()) or ()
             if "next" not in response.links:
                 return
             response = self._session.get(response.links["next"]["url"])
 
 
-def _author(raw: dict[str, Any]) -> str:
-    return str((raw.get("user") or {}).get("login", ""))
+def is_hmac(offered: str, body: bytes, secret: str) -> bool:
+    return offered.isascii() and hmac.compare_digest(
+        offered, hmac.digest(secret.encode(), body, "sha256").hex()
+    )
 
 
-def _topic(raw: dict[str, Any]) -> dict[str, Any]:
+def author_of(raw: dict[str, Any], key: str = "user") -> str:
+    return str((raw.get(key) or {}).get("login", ""))
+
+
+def topic_fields(raw: dict[str, Any]) -> dict[str, Any]:
     return {
         "number": raw["number"],
         "title": raw["title"],
         "description": raw.get("body") or "",
         "state": "merged" if raw.get("merged_at") else raw["state"],
-        "author": _author(raw),
-        "labels": [label if isinstance(label, str) else label["name"] for label in raw["labels"]],
+        "author": author_of(raw),
+        "labels": [label if isinstance(label, str) else label["name"] for label in raw["labels"] or ()],
         "url": raw["html_url"],
         "updated_at": raw["updated_at"],
+        "created_at": raw.get("created_at"),
     }
 
 
-def _request(raw: dict[str, Any]) -> Request:
+def as_request(raw: dict[str, Any]) -> Request:
     head, base = raw["head"], raw["base"]
     return Request(
-        **_topic(raw),
+        **topic_fields(raw),
         source_branch=head["ref"],
         target_branch=base["ref"],
         draft=raw.get("draft", False),
@@ -174,15 +271,16 @@ def _says_something(raw: dict[str, Any]) -> bool:
     return raw.get("state") != "PENDING" and bool(raw.get("body") or raw.get("state") != "COMMENTED")
 
 
-def _comment(raw: dict[str, Any]) -> Comment:
+def as_comment(raw: dict[str, Any], *, hidden: bool = False) -> Comment:
     return Comment(
         id=raw["id"],
-        author=_author(raw),
+        author=author_of(raw),
         body=raw.get("body") or "",
         created_at=raw.get("submitted_at") or raw["created_at"],
         path=raw.get("path"),
         line=raw.get("line") or raw.get("original_line"),
         review=raw.get("state", "").lower() or None,
+        hidden=hidden or None,
     )
 
 
@@ -192,6 +290,12 @@ def _check_run(raw: dict[str, Any]) -> Check:
     return Check(name=raw["name"], outcome=outcome, detail=detail, url=raw.get("html_url"))
 
 
-def _status(raw: dict[str, Any]) -> Check:
+def as_check(raw: dict[str, Any]) -> Check:
     outcome = _OUTCOMES.get(raw["state"], "failed")
-    return Check(name=raw["context"], outcome=outcome, detail=raw["state"], url=raw.get("target_url"))
+    return Check(
+        name=raw["context"],
+        outcome=outcome,
+        detail=raw["state"],
+        url=raw.get("target_url"),
+        says=raw.get("description") or None,
+    )

@@ -1,12 +1,15 @@
 """GitLab's REST API, version 4."""
 
+import hmac
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
 import gitlab
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
 from runner.checkout.core.address import Address
 from runner.forges.interface import (
@@ -16,8 +19,10 @@ from runner.forges.interface import (
     ApiError,
     Check,
     Comment,
+    Delivery,
     IssueState,
     Kind,
+    Labelling,
     NewRequest,
     Outcome,
     Pipeline,
@@ -28,6 +33,8 @@ from runner.forges.interface import (
 from runner.forges.session import ApiSession
 
 _DEVELOPER = 30
+_MAX_NESTING = 2
+_MERGED_RESULT = re.compile(r"refs/merge-requests/\d+/(merge|train)")
 _DRAFT = re.compile(r"\s*(draft:|\[draft\]|\(draft\))", re.IGNORECASE)
 _OUTCOMES: dict[str, Outcome] = {
     "success": "success",
@@ -48,6 +55,38 @@ class GitLab:
         # A GitLab under a sub-path has it in its web URLs, but not in its ssh URLs or project paths.
         path = path.removeprefix(urlsplit(root).path.strip("/") + "/") if git.is_web else path
         return ApiAddress(f"{root}/api/v4", path)
+
+    @staticmethod
+    def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        """By the Standard Webhooks scheme since 19.0, or else with the secret itself."""
+        with suppress(WebhookVerificationError, EmptyWebhookSecretError, ValueError):
+            Webhook(secret).verify(body, dict(headers), json_parse=False)
+            return True
+        offered = headers.get("X-Gitlab-Token", "")
+        return offered.isascii() and hmac.compare_digest(offered, secret)
+
+    @staticmethod
+    def delivery(headers: Mapping[str, str], payload: Any) -> Delivery | None:
+        match payload:
+            case {"object_kind": "pipeline", "object_attributes": {"status": "failed"}}:
+                return Delivery()
+            case {
+                "object_kind": "note",
+                "user": {"username": str(sender)},
+                "merge_request": {"iid": int(number)},
+            } | {
+                "object_kind": "merge_request",
+                "user": {"username": str(sender)},
+                "object_attributes": {"iid": int(number)},
+            }:
+                return Delivery(sender=sender, item=("request", number))
+            case {"object_kind": "note", "user": {"username": str(sender)}, "issue": {"iid": int(number)}} | {
+                "object_kind": "issue" | "work_item",
+                "user": {"username": str(sender)},
+                "object_attributes": {"iid": int(number)},
+            }:
+                return Delivery(sender=sender, item=("issue", number))
+        return None
 
     def __init__(self, session: ApiSession, address: ApiAddress) -> None:
         self._session = session
@@ -82,6 +121,35 @@ class GitLab:
         for issue in self._project.issues.list(iterator=True, **query):
             yield Topic(**_topic(issue.attributes))
 
+    def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
+        query: dict[str, Any] = {"state": "opened", "updated_after": moment, "iterator": True}
+        yield from (("issue", Topic(**_topic(one.attributes))) for one in self._project.issues.list(**query))
+        yield from (
+            ("request", _request(one.attributes)) for one in self._project.mergerequests.list(**query)
+        )
+
+    def labellings(self, number: int) -> list[Labelling]:
+        events = self._project.issues.get(number, lazy=True).resourcelabelevents.list(iterator=True)
+        return [
+            Labelling(
+                id=raw["id"],
+                label=raw["label"]["name"],
+                author=_author(raw, "user"),
+                created_at=raw["created_at"],
+            )
+            for raw in (event.attributes for event in islice(events, MAX_COMMENTS))
+            if raw["action"] == "add" and raw["label"]
+        ]
+
+    def may_write(self, user: str) -> bool:
+        try:
+            found = self._client.users.list(username=user, get_all=False)
+            return any(self._project.members_all.get(one.id).access_level >= _DEVELOPER for one in found)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+
     def issue(self, number: int) -> Topic:
         return Topic(**_topic(self._project.issues.get(number).attributes))
 
@@ -99,16 +167,46 @@ class GitLab:
         return [_comment(raw) for raw in reversed(written)]
 
     def pipeline(self, request: Request) -> Pipeline:
-        head = self._project.mergerequests.get(request.number).attributes.get("head_pipeline")
-        if not head:
+        raw = self._project.mergerequests.get(request.number).attributes
+        if "head_pipeline" not in raw:
+            return Pipeline(outcome="unknown", note="The token may not read the project's pipelines.")
+        if not (head := raw["head_pipeline"]):
             return Pipeline(outcome="none")
-        outcome = _OUTCOMES.get(head["status"], "pending")
+        # A pipeline of the merged result runs on a commit of its own.
+        if head["sha"] != raw["sha"] and not _MERGED_RESULT.fullmatch(head.get("ref") or ""):
+            return Pipeline(
+                outcome="pending", commit=raw["sha"], note="No pipeline has run on this commit yet."
+            )
+        note = "It waits for a person to start a manual job." if head["status"] == "manual" else None
+        checks: tuple[Check, ...] = ()
         try:
-            jobs = self._project.pipelines.get(head["id"], lazy=True).jobs.list(iterator=True)
-            checks = tuple(_check(job.attributes) for job in islice(jobs, MAX_CHECKS))
+            checks = tuple(islice(self._jobs(head["id"], _MAX_NESTING), MAX_CHECKS))
         except ApiError as error:
-            return Pipeline(outcome=outcome, commit=head["sha"], note=f"Its jobs cannot be read. {error}")
-        return Pipeline(outcome=outcome, commit=head["sha"], checks=checks)
+            note = f"Its jobs cannot be read. {error}"
+        outcome = _OUTCOMES.get(head["status"], "pending")
+        if outcome == "success":
+            # A child pipeline does not count towards its parent's status, unless its trigger says so.
+            open_ = {check.outcome for check in checks if check.detail in ("failed", "running", "pending")}
+            outcome = "failed" if "failed" in open_ else "pending" if open_ else outcome
+        return Pipeline(outcome=outcome, commit=head["sha"], checks=checks, note=note)
+
+    def _jobs(self, number: int, levels: int) -> Iterator[Check]:
+        """With those of its child pipelines. Another project's pipeline is not the agent's to read."""
+        pipeline = self._project.pipelines.get(number, lazy=True)
+        jobs = f"{self._session.api}/projects/{self._project.encoded_id}/jobs"
+        yield from (
+            _check(job.attributes, f"{jobs}/{job.id}/trace") for job in pipeline.jobs.list(iterator=True)
+        )
+        for bridge in (one.attributes for one in pipeline.bridges.list(iterator=True)):
+            child, own = bridge.get("downstream_pipeline"), (bridge.get("pipeline") or {}).get("project_id")
+            yield _check(bridge | {"status": (child or bridge)["status"]}, None)
+            if child and levels and child.get("project_id", own) == own:
+                yield from self._jobs(child["id"], levels - 1)
+
+    def failed_logs(self, request: Request, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+        for check in pipeline.checks:
+            if check.detail == "failed" and check.log:
+                yield check.name, self._session.log_at(check.log)
 
     def open_request(self, new: NewRequest) -> Request:
         fields = new.model_dump(exclude={"draft"})
@@ -125,8 +223,8 @@ class GitLab:
         return self._project.mergerequests.get(number, lazy=True).notes
 
 
-def _author(raw: dict[str, Any]) -> str:
-    return str((raw.get("author") or {}).get("username", ""))
+def _author(raw: dict[str, Any], key: str = "author") -> str:
+    return str((raw.get(key) or {}).get("username", ""))
 
 
 def _topic(raw: dict[str, Any]) -> dict[str, Any]:
@@ -139,6 +237,8 @@ def _topic(raw: dict[str, Any]) -> dict[str, Any]:
         "labels": raw["labels"],
         "url": raw["web_url"],
         "updated_at": raw["updated_at"],
+        "created_at": raw.get("created_at"),
+        "confidential": raw.get("confidential") or None,
     }
 
 
@@ -168,7 +268,7 @@ def _comment(raw: dict[str, Any]) -> Comment:
     )
 
 
-def _check(job: dict[str, Any]) -> Check:
+def _check(job: dict[str, Any], log: str | None) -> Check:
     detail = job["status"] + (", allowed to fail" if job.get("allow_failure") else "")
     outcome = _OUTCOMES.get(job["status"], "pending")
-    return Check(name=job["name"], outcome=outcome, detail=detail, url=job.get("web_url"))
+    return Check(name=job["name"], outcome=outcome, detail=detail, url=job.get("web_url"), log=log)

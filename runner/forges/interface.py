@@ -1,10 +1,10 @@
-"""What the actions need from a forge. "Request" is a merge request or a pull request."""
+"""What the actions and the triggers need from a forge. "Request" is a merge request or a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from runner.base.errors import TargetError
 from runner.checkout.core.address import Address
@@ -59,6 +59,8 @@ class Topic(Frozen):
     labels: tuple[str, ...]
     url: str
     updated_at: str
+    created_at: str | None = None
+    confidential: bool | None = None
 
 
 class Request(Topic):
@@ -88,6 +90,23 @@ class Comment(Frozen):
     review: str | None = None
     resolved: bool | None = None
     internal: bool | None = None
+    hidden: bool | None = None
+    """By a moderator."""
+
+
+class Labelling(Frozen):
+    id: int
+    label: str
+    author: str
+    created_at: str
+
+
+class Delivery(Frozen):
+    """What a webhook points at. Nothing else in it is believed: the item is read through the API."""
+
+    sender: str = ""
+    item: tuple[Kind, int] | None = None
+    """None for a pipeline that has failed."""
 
 
 class Check(Frozen):
@@ -96,6 +115,10 @@ class Check(Frozen):
     detail: str
     """The forge's own word for it."""
     url: str | None
+    says: str | None = Field(None, exclude=True)
+    """What a status gives as its reason."""
+    log: str | None = Field(None, exclude=True)
+    """The API's address of its log, where the forge names one."""
 
 
 class Pipeline(Frozen):
@@ -115,6 +138,14 @@ class Forge(Protocol):
     def locate(git: Address, path: str, api_url: str | None) -> ApiAddress | None:
         """Where the API of the repository at `git` is. None where `path` cannot be one of this forge's."""
 
+    @staticmethod
+    def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        """Whether a webhook comes from someone who knows the secret."""
+
+    @staticmethod
+    def delivery(headers: Mapping[str, str], payload: Any) -> Delivery | None:
+        """None for an event that can start nothing."""
+
     def account(self) -> str | None:
         """The token's user name, where it has one."""
 
@@ -122,6 +153,14 @@ class Forge(Protocol):
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         """Newest first. Pages are fetched as they are needed."""
+
+    def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
+        """The open issues and requests that were updated at or after this ISO time."""
+
+    def labellings(self, number: int) -> list[Labelling]:
+        """Each time that a label was put on the issue, oldest first."""
+
+    def may_write(self, user: str) -> bool: ...
 
     def issue(self, number: int) -> Topic: ...
 
@@ -134,6 +173,9 @@ class Forge(Protocol):
         """Oldest first, with a request's reviews and the comments on its diff."""
 
     def pipeline(self, request: Request) -> Pipeline: ...
+
+    def failed_logs(self, request: Request, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+        """The name of each failed job, and the end of its log."""
 
     def open_request(self, new: NewRequest) -> Request: ...
 

@@ -5,8 +5,9 @@ from functools import partial
 
 from runner.base.credentials import scrubbed
 from runner.base.errors import CoveyError, RefusedError, UsageError
-from runner.base.text import one_line
+from runner.base.text import duration, one_line
 from runner.checkout.sources.lookup import probe, source_of
+from runner.config.secret_source import read_token
 from runner.config.settings import Project, Settings
 from runner.forges.connect import address_of, connect
 from runner.net.outbound import Outbound
@@ -28,6 +29,8 @@ def probe_project(settings: Settings, project: Project) -> list[Finding]:
         findings.append(check("API", _api))
         if findings[-1][1]:
             findings.append(check("issues", _issues))
+    if project.triggers:
+        findings.append(check("triggers", _triggers))
     return findings
 
 
@@ -41,6 +44,8 @@ def _finding(settings: Settings, project: Project, name: str, attempt: Probe) ->
 
 def _credentials(_settings: Settings, project: Project) -> str:
     found = [f"a token in {project.token_env or project.token_file}"] if project.token() else []
+    if project.app_id:
+        found.append(f"the App {project.app_id}")
     if project.forge and not found:
         raise UsageError(
             f"The {project.forge} actions need a token. Set the project's token_env or token_file."
@@ -56,7 +61,7 @@ def _credentials(_settings: Settings, project: Project) -> str:
 
 
 def _authorities(settings: Settings, project: Project) -> str:
-    Outbound.of(settings).tls(project.ca_file)
+    Outbound.of(settings).to(project).tls()
     return ", ".join(str(path) for path in (settings.ca_file, project.ca_file) if path)
 
 
@@ -65,9 +70,11 @@ def _git(settings: Settings, project: Project) -> str:
 
 
 def _api(settings: Settings, project: Project) -> str:
+    address = address_of(project)
+    if project.forge == "github" and address.api.endswith("/api/v1"):
+        raise UsageError(f'{address.api} is the API of a Gitea or a Forgejo. Set `forge = "gitea"`.')
     with connect(Outbound.of(settings), project) as forge:
         account, repository = forge.account(), forge.repository()
-    address = address_of(project)
     if account and repository.can_push is False:
         raise RefusedError(f"{account} can read {address.path} but not push to it. Give it write access.")
     return f"{address.path} at {address.api}, as {account or 'an app'}"
@@ -79,3 +86,15 @@ def _issues(settings: Settings, project: Project) -> str:
     if project.issues.authors:
         return f"readable; only what {', '.join(project.issues.authors)} write reaches the agent"
     return "readable; anyone who can comment can steer the agent, unless you set issues.authors"
+
+
+def _triggers(_settings: Settings, project: Project) -> str:
+    assert project.triggers
+    ways = (
+        [f"POST /hooks/{project.name}"]
+        if read_token(project.triggers.secret_env, None, "the webhook")
+        else []
+    )
+    if seconds := project.triggers.poll_seconds:
+        ways.append(f"asking every {duration(seconds)}")
+    return f"for agent {project.triggers.agent}, by {' and by '.join(ways)}"

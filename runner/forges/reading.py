@@ -31,7 +31,13 @@ class Screen:
         listed = {name.removeprefix("@").lower() for name in self.rules.authors}
         return not listed or author.lower() in listed or self.is_own(author)
 
+    def shows(self, comment: Comment) -> bool:
+        is_open = self.rules.confidential or not comment.internal
+        return is_open and not comment.hidden and self.trusts(comment.author)
+
     def admits(self, topic: Topic) -> bool:
+        if topic.confidential and not self.rules.confidential:
+            return False
         if isinstance(topic, Request) and self.is_own(topic.author):
             return True
         wanted = {label.lower() for label in self.rules.labels}
@@ -42,7 +48,7 @@ class Screen:
         if not self.admits(topic):
             raise RefusedError(
                 f"Number {topic.number} is withheld: the project's `issues` setting does not admit its "
-                "labels or its author. Leave it, or ask the operator."
+                "labels or its author, or it is confidential. Leave it, or ask the operator."
             )
 
 
@@ -84,14 +90,16 @@ def _number_of(forge: Forge, branch: str) -> int:
 
 
 def _heading(topic: Topic) -> dict[str, Any]:
-    fields = topic.model_dump(mode="json", exclude={"description"})
+    fields = topic.model_dump(
+        mode="json", exclude={"description", "created_at", *(() if topic.confidential else ["confidential"])}
+    )
     return fields | {"title": cut(topic.title, 300), "labels": [cut(name, 60) for name in topic.labels[:20]]}
 
 
 def _with_discussion(forge: Forge, screen: Screen, kind: Kind, topic: Topic, skip: int) -> dict[str, Any]:
     screen.require(topic)
     comments = forge.comments(kind, topic.number)
-    admitted = [comment for comment in comments if screen.trusts(comment.author)]
+    admitted = [comment for comment in comments if screen.shows(comment)]
     wanted = admitted[: max(0, len(admitted) - skip)]
     shown = _newest(wanted, screen)
     return _heading(topic) | {

@@ -1,26 +1,28 @@
-"""The HTTP session under both back ends: one origin, bounded replies, retries and plain errors."""
+"""The HTTP session under every forge: one origin, bounded replies, retries and plain errors."""
 
 import re
-import ssl
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from itertools import islice
 from typing import Any
+from urllib.parse import urljoin
 
 import requests
-from requests.adapters import HTTPAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 from urllib3.util import parse_url
 
 from runner.base.errors import TargetError
 from runner.base.text import one_line
+from runner.checkout.sources.github_app import installation_of
+from runner.checkout.sources.lookup import token_of
 from runner.config.settings import Project
 from runner.forges.interface import ApiError, NoAnswerError
+from runner.net.adapter import Adapter
 from runner.net.outbound import Outbound, bearer
-from runner.version import VERSION
 
-TIMEOUT = (10, 70)  # To connect, and between bytes. GitLab gives up on a request after 60 s.
 ATTEMPTS = 4
 FIRST_PAUSE = 0.5
 MAX_WAIT = 60
@@ -49,16 +51,11 @@ class ApiSession(requests.Session):
     def __init__(self, outbound: Outbound, project: Project, api: str) -> None:
         super().__init__()
         self.api = api
-        self.trust_env = False  # No ~/.netrc; the proxy and the authorities come from the settings.
-        self.max_redirects = 5
-        self.headers["User-Agent"] = f"covey-runner/{VERSION}"
-        if token := project.token():
+        self._outbound = outbound.to(project)
+        _OneOrigin(api, self._outbound).serving(self)
+        if token := token_of(project, outbound):
             self.headers["Authorization"] = bearer(token, f"project {project.name}")
-        if proxy := outbound.proxy_for(api):
-            self.proxies = {"all": proxy}
-        adapter = _OneOrigin(api, outbound.tls(project.ca_file))
-        self.mount("http://", adapter)
-        self.mount("https://", adapter)
+        self.app_account = installation_of(project, outbound).account if project.app_id else None
 
     @property
     def has_token(self) -> bool:
@@ -76,7 +73,18 @@ class ApiSession(requests.Session):
             stop=stop_after_attempt(ATTEMPTS),
             reraise=True,
         )
-        return retrying(self._attempt, method, url, options | {"timeout": TIMEOUT})
+        return retrying(self._attempt, method, url, options)
+
+    def log_at(self, url: str) -> str:
+        """The end of a job's log. Forges redirect to a store of files, which does not get the token."""
+        try:
+            reply = super().request("GET", url, allow_redirects=False, stream=True)
+            if not reply.is_redirect:
+                return _end_of(reply)
+            with Adapter(self._outbound).serving(requests.Session()) as store:
+                return _end_of(store.get(urljoin(url, reply.headers["Location"]), stream=True))
+        except requests.RequestException as error:
+            raise NoAnswerError(f"The log cannot be read ({type(error).__name__}).") from None
 
     def rebuild_method(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
         """Refuse the redirects that would turn a write into a read, which then looks like success."""
@@ -93,7 +101,7 @@ class ApiSession(requests.Session):
                 "If a private authority signed its certificate, set ca_file."
             ) from error
         except requests.RequestException as error:
-            route = "the proxy" if self.proxies else "the network"
+            route = "the proxy" if self._outbound.proxy_for(self.api) else "the network"
             raise NoAnswerError(
                 f"No answer from {self.api}: {_cause(error)}. Check the project's url and {route}."
             ) from error
@@ -112,19 +120,17 @@ class ApiSession(requests.Session):
         return ApiError(f"{message} {_NEXT_STEP.get(status, '')}".rstrip(), status)
 
 
-class _OneOrigin(HTTPAdapter):
-    """Every request passes here, also those that a redirect or a paging link asks for."""
+def _end_of(reply: requests.Response) -> str:
+    reply.raise_for_status()
+    return b"".join(deque(islice(reply.iter_content(1 << 16), MAX_REPLY >> 16), 2)).decode(errors="replace")
 
-    def __init__(self, api: str, tls: ssl.SSLContext) -> None:
-        super().__init__()
+
+class _OneOrigin(Adapter):
+    def __init__(self, api: str, outbound: Outbound) -> None:
+        super().__init__(outbound)
         self._api = api
-        self._tls = tls
         self._requests_left = MAX_REQUESTS
         self._deadline = time.monotonic() + MAX_SECONDS
-
-    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, {**pool, "ssl_context": self._tls}
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
         if (origin := _origin(request.url or "")) != _origin(self._api):
@@ -151,7 +157,7 @@ class _OneOrigin(HTTPAdapter):
 
 
 def rate_limit_wait(status: int, headers: Mapping[str, str], said: str, now: float) -> float | None:
-    """The seconds that either forge asks for, or None where this is no rate limit."""
+    """The seconds that the forge asks for, or None where this is no rate limit."""
     used_up = "0" in (headers.get("x-ratelimit-remaining"), headers.get("ratelimit-remaining"))
     after = headers.get("retry-after", "")
     if status != 429 and not (status == 403 and (used_up or after or "rate limit" in said.lower())):

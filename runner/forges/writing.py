@@ -1,8 +1,6 @@
-"""Writes to a forge, each at most once. Neither API takes an idempotency key."""
+"""Writes to a forge, each at most once. No API takes an idempotency key."""
 
-from runner.base.text import inert
 import hashlib
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +10,7 @@ from typing import Any, TypeVar
 
 from runner.base.errors import RefusedError, TargetError, UsageError
 from runner.base.locks import flocked
+from runner.base.text import inert
 from runner.forges.interface import ApiError, Comment, Forge, Kind, NewRequest, NoAnswerError, Request
 from runner.forges.reading import Screen, own_requests_from
 
@@ -31,7 +30,7 @@ def open_request(forge: Forge, directory: Path, new: NewRequest) -> dict[str, An
     def is_repeat(other: Request) -> bool:
         # A bot can merge or close a request before its author has seen the reply.
         age = time.time() - datetime.fromisoformat(other.updated_at).timestamp()
-        return other.title in (new.title, f"Draft: {new.title}") and age < REPEAT_SECONDS
+        return other.title in (new.title, f"Draft: {new.title}", f"WIP: {new.title}") and age < REPEAT_SECONDS
 
     def find() -> Request | None:
         found = sorted(own_requests_from(forge, new.source_branch), key=lambda other: other.state != "open")

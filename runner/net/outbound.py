@@ -1,16 +1,18 @@
 """The one rule for the host's own connections: through which proxy they go, and whom they trust."""
 
+import os
 import re
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.base.errors import UsageError
-from runner.config.settings import Settings
+from runner.config.settings import Project, Settings
 from runner.config.settings_values import proxy_defaults
 from runner.policy.hosts import Address, split_authority
 
@@ -20,6 +22,7 @@ class Outbound:
     proxy: str | None = field(default=None, repr=False)
     no_proxy: str = ""
     ca_file: Path | None = None
+    project_ca: Path | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "Outbound":
@@ -31,6 +34,13 @@ class Outbound:
         """For a host that has no settings yet."""
         usual = proxy_defaults()
         return cls(usual["proxy"] or None, usual["no_proxy"], ca_file)
+
+    def to(self, project: Project) -> "Outbound":
+        return replace(self, project_ca=project.ca_file)
+
+    @property
+    def _authorities(self) -> list[Path]:
+        return list(filter(None, (self.ca_file, self.project_ca)))
 
     def is_proxied(self, host: str, port: int, addresses: Sequence[Address]) -> bool:
         """Never for loopback, which would be the proxy's own, or for what NO_PROXY lists."""
@@ -50,10 +60,10 @@ class Outbound:
             return None
         return self.proxy if "://" in self.proxy else f"http://{self.proxy}"
 
-    def tls(self, further_ca: Path | None = None) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
         """Trusts the operator's authorities as well as the system's. It reads files, so it blocks."""
         context = ssl.create_default_context()
-        for path in filter(None, (self.ca_file, further_ca)):
+        for path in self._authorities:
             try:
                 context.load_verify_locations(path)
             except OSError as error:
@@ -65,13 +75,24 @@ class Outbound:
     def git_env(self, url: str) -> dict[str, str]:
         """Git decides anew after a redirect, so it gets the proxy with the hosts that go without it."""
         env: dict[str, str] = {}
-        if self.ca_file:
-            env |= dict.fromkeys(("GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO"), str(self.ca_file))
+        if self._authorities:
+            self.tls()  # Says which file cannot be used.
+            system = Path(ssl.get_default_verify_paths().cafile or os.devnull)
+            bundle = _as_file(b"\n".join(path.read_bytes() for path in (system, *self._authorities)))
+            env |= dict.fromkeys(("GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO"), bundle)
         if self.proxy:
             own = None if self.proxy_for(url) else urlsplit(url).hostname
             direct = ",".join(filter(None, ["localhost,127.0.0.1,::1", own, self.no_proxy]))
             env |= {"https_proxy": self.proxy, "http_proxy": self.proxy, "no_proxy": direct}
         return env
+
+
+@cache
+def _as_file(content: bytes) -> str:
+    """Git takes one file, in place of the system's. This one is in memory, and goes with the process."""
+    descriptor = os.memfd_create("authorities")
+    os.write(descriptor, content)
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def bearer(token: str, owner: str) -> str:

@@ -1,9 +1,10 @@
 """The built-in actions and their params, for checking rules without loading the actions."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
-from runner.config.forges import FORGES
+from runner.config.forges import FORGES, RESERVED_FORGES
 
 _SHARED = {
     "checkout": ("project", "ref", "fresh"),
@@ -47,16 +48,17 @@ ACTIONS: dict[str, tuple[str, ...]] = {
 # A check runs the repository's code too, so a guard that holds back the sub-run holds it back as well.
 HELD_WITH = {"dev:check": ("dev:agent",)}
 
-SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS)
+SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS) - (FORGES.keys() - RESERVED_FORGES)
 
 
 def has_project(action: str) -> bool:
     return action.partition(":")[0] in ("dev", "git", *FORGES)
 
 
-def is_bridged(action: str) -> bool:
-    """Any system that is not built in is a bridged MCP server."""
-    return action.partition(":")[0] not in SYSTEMS
+def is_bridged(action: str, servers: Collection[str] | None = None) -> bool:
+    """Any system that is not built in is an MCP server. Where a forge has its name too, `servers` tells."""
+    system = action.partition(":")[0]
+    return system in servers if system in FORGES and servers is not None else system not in SYSTEMS
 
 
 @lru_cache(maxsize=512)
@@ -65,7 +67,7 @@ def names_of(action: str, forge: str | None) -> tuple[str, ...]:
     system, _, verb = action.partition(":")
     names = [action]
     if system in ("git", *FORGES) and verb in _SHARED:
-        names += [f"{other}:{verb}" for other in ("git", *([forge] if forge else FORGES))]
+        names += [f"{other}:{verb}" for other in ("git", *([forge] if forge else RESERVED_FORGES))]
     elif system in FORGES and forge:
         own = re.sub("|".join(kind.request for kind in FORGES.values()), FORGES[forge].request, verb)
         names.append(f"{forge}:{own}")

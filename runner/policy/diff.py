@@ -246,7 +246,9 @@ def _guards(base: Sequence[Guard], other: Sequence[Guard]) -> Iterator[Gain]:
         # Also where nothing is granted: as a project's policy or a parent, it holds back another's tools.
         if not any(_same(guard, rule) for rule in as_strict):
             matched = matched_by(guard, broad=True)
-            suspects.append((guard, [calls for calls in matched if not is_covered(calls, as_strict, broad=True)]))
+            suspects.append(
+                (guard, [calls for calls in matched if not is_covered(calls, as_strict, broad=True)])
+            )
     for guard in granting:
         for calls in (calls for calls in matched_by(guard, broad=False) if calls.bridged):
             if not (is_covered(calls, granted, broad=False) or is_covered(calls, denying, broad=True)):

@@ -64,7 +64,11 @@ def is_offered(
 ) -> bool:
     """False when every call would be denied. `projects` maps those it may be called on to their forges."""
     cases: Iterable[tuple[str | None, str | None]]
-    cases = projects.items() if projects and has_project(action) else [(None, forge) for forge in FORGES]
+    cases = (
+        projects.items()
+        if projects and has_project(action) and not bridged
+        else [(None, forge) for forge in FORGES]
+    )
     for project, forge in cases:
         call = Call(action, {}, project, forge, bridged=bridged)
         granted = not bridged or any(

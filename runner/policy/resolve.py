@@ -1,17 +1,16 @@
 """Which policy holds for a task and for a sub-run."""
 
-from runner.policy.catalog import has_project
-from runner.policy.tables import Approvals
-from runner.policy.cover import built_in_targets, may_be_bridged
-from collections.abc import Collection
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
 from runner.base.errors import RefusedError
+from runner.policy.catalog import has_project
+from runner.policy.cover import built_in_targets, may_be_bridged
 from runner.policy.egress import covers, winning_rule
 from runner.policy.globs import common
 from runner.policy.load import load_policy
 from runner.policy.tables import (
+    Approvals,
     Budget,
     EgressRule,
     Guard,
@@ -49,7 +48,11 @@ def sub_policy(settings: "Settings", task: Policy, project: str | None) -> Polic
 
 
 def call_policy(
-    settings: "Settings", task: Policy, agent: "Agent", project: str | None, opened: Collection[str | None] = ()
+    settings: "Settings",
+    task: Policy,
+    agent: "Agent",
+    project: str | None,
+    opened: Collection[str | None] = (),
 ) -> Policy:
     """The policy whose guards judge a call. `opened` are the projects that the task has checked out.
 
@@ -77,7 +80,9 @@ def widening(settings: "Settings", agent: "Agent", flag: str | None) -> tuple[st
     from runner.policy.diff import diff
 
     own, asked = (_bounded(settings, chosen_policy(settings, agent, name)) for name in (None, flag))
-    return tuple(f"{change.key}: {change.example}" for change in diff(own, asked) if change.direction == "wider")
+    return tuple(
+        f"{change.key}: {change.example}" for change in diff(own, asked) if change.direction == "wider"
+    )
 
 
 def chosen_policy(settings: "Settings", agent: "Agent | None", flag: str | None) -> Policy:

@@ -210,7 +210,8 @@ class Guard(Model):
     action: Glob = Field(description="A glob over system:action")
     effect: Effect = Field(description="What happens to a call that matches")
     when: Annotated[dict[str, tuple[Glob, ...]], BeforeValidator(entries.conditions)] = Field(
-        {}, description="Globs over the call's params, its `project`, and a commit's `paths` and `check`; all must hold"
+        {},
+        description="Globs that must all hold: over params, `project`, and a commit's `paths` and `check`",
     )
     why: str = Field("", description="Shown to the agent and to whoever approves")
     origin: str = Field("", description="Set by the loader: FILE:LINE")
@@ -259,7 +260,9 @@ class Policy(Model):
     origins: dict[str, str] = Field(
         {}, description="Set by the loader: FILE:LINE of each dotted key it states"
     )
-    texts: dict[str, str] = Field({}, description="Set by the loader: each file that went into it", repr=False)
+    texts: dict[str, str] = Field(
+        {}, description="Set by the loader: each file that went into it", repr=False
+    )
     runtime: Literal["runc", "runsc"] = Field("runc", description="runsc is gVisor, where the engine has it")
     budget: Budget = Field(default_factory=Budget)
     models: Models = Field(default_factory=Models)

@@ -1,7 +1,6 @@
 """The connection to the provider, and what of its replies may go back into a sandbox."""
 
 import asyncio
-import json
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -10,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import quote
 
 import aiohttp
 from aiohttp.http import HttpProcessingError

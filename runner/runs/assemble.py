@@ -1,20 +1,20 @@
 """Turns a RunSpec into a SandboxSpec: its directories, environment and program."""
 
-from dataclasses import replace
-from runner.base.errors import UsageError
-from runner.policy.resolve import call_policy
-from runner.store.events.decisions import SandboxMade
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
+from runner.base.errors import UsageError
 from runner.checkout.core.layout import FORCE_ADDED, Checkout
 from runner.checkout.workspace import Workspace
 from runner.claude.launch import Launch, alias_env, base_env, launch
 from runner.config.reserved import ACTION_PORT
+from runner.policy.resolve import call_policy
 from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
 from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
+from runner.store.events.decisions import SandboxMade
 from runner.wall.clients import client_files
 from runner.wall.environment import CA_BUNDLE, build_environment, ca_bundle
 from runner.wall.layout import CHECKOUT, Source, mount_table
@@ -135,7 +135,10 @@ def _mounts(
     try:
         rows = mount_table(spec.kind, call_policy(task.settings, spec.policy, task.agent, None))
     except UsageError:  # Another project's policy is broken, and it may guard the wiki.
-        rows = [replace(row, writable=row.writable and row.source != "wiki") for row in mount_table(spec.kind, spec.policy)]
+        rows = [
+            replace(row, writable=row.writable and row.source != "wiki")
+            for row in mount_table(spec.kind, spec.policy)
+        ]
     return [
         Mount(sources[row.source], row.target.replace(CHECKOUT, inside), row.writable)
         for row in rows

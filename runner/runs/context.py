@@ -1,17 +1,17 @@
 """What all runs of one task share."""
 
-from runner.base.credentials import looks_secret, redacted
-from runner.checkout.core.trees import tree_of
-from runner.store.events.decisions import PolicyRead
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from runner.base.credentials import looks_secret, redacted
 from runner.checkout.core.layout import Checkout
+from runner.checkout.core.trees import tree_of
 from runner.checkout.workspace import Workspace
 from runner.config.settings import Agent, Settings
 from runner.policy.tables import Policy
 from runner.store.budget import Budget
+from runner.store.events.decisions import PolicyRead
 from runner.store.events.task import CheckoutOpened, Notice
 from runner.store.recording import Recording
 from runner.store.tasks import TaskRecord
@@ -45,7 +45,9 @@ class TaskContext:
         """It blocks."""
         tree = tree_of(checkout.git, checkout.baseline)
         self.record.log.append(
-            CheckoutOpened(path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree)
+            CheckoutOpened(
+                path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree
+            )
         )
 
     def note_policy(self, policy: Policy) -> None:
@@ -53,7 +55,10 @@ class TaskContext:
         if (key := (policy.digest, *policy.texts.values())) not in self._noted:
             self._noted.add(key)
             variables = (*policy.outer.env.items(), *policy.sub.env.items())
-            secrets = [*self.settings.secrets(), *(value for name, value in variables if looks_secret(name, value))]
+            secrets = [
+                *self.settings.secrets(),
+                *(value for name, value in variables if looks_secret(name, value)),
+            ]
             texts = redacted(policy.texts, secrets)
             self.record.log.append(PolicyRead(policy=policy.name, digest=policy.digest, texts=texts))
 

@@ -1,9 +1,9 @@
 """Where a container's output goes: into the recording, and into what is known of the run's ending."""
 
-from contextlib import suppress
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from runner.claude.launch import Launch, user_message

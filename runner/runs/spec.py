@@ -1,6 +1,5 @@
 """What goes into a run, and what comes out."""
 
-from runner.runs.inbox import Inbox
 import os
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from runner.checkout.core.layout import Checkout
 from runner.claude.launch import Conversation
 from runner.environments.services import Listener, forward_listener
 from runner.policy.tables import Policy, RunKind, RunPolicy
+from runner.runs.inbox import Inbox
 from runner.store.task_state import ChangeLists, Check, RunLabel, Status
 from runner.store.transitions import Cause
 from runner.wall.spec import HOME, Gate, Mount, Serve, Sink

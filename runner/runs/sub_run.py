@@ -1,6 +1,5 @@
 """A run inside a checkout: its environment first, and the change lists and the check afterwards."""
 
-from runner.checkout.changes.preview import preview_diff
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ from runner.base.errors import CoveyError, reason
 from runner.base.stop import Stop
 from runner.base.threads import entered, in_thread
 from runner.checkout.changes.lists import compute_changes, lists_of
+from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import lock_checkout
 from runner.claude.launch import Conversation
@@ -134,5 +134,7 @@ def _record_changes(record: TaskRecord, checkout: Checkout) -> ChangeLists:
     except (CoveyError, OSError) as error:
         changes = ChangeLists(problems=(f".: the changes could not be listed: {reason(error)}",))
     if runs:
-        record.write_ending(lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes, tree=tree)))
+        record.write_ending(
+            lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes, tree=tree))
+        )
     return changes

@@ -1,172 +1,145 @@
-"""The JSON API, the health endpoint and the metrics. The web application's middleware guards them."""
+"""The JSON API. The web application's middleware guards it."""
 
-from typing import TypeVar, get_args
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any, get_args
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
-from pydantic import BaseModel, ConfigDict, ValidationError
 
-from runner.app import NewTask
+from runner.app import App
 from runner.base.errors import UsageError
-from runner.base.text import one_line
 from runner.base.threads import in_thread
-from runner.policy.load import shipped_names
-from runner.service.heartbeats import beats
-from runner.service.loop import Loop
-from runner.service.web.access import MAY_KNOW
+from runner.base.units import read_since
+from runner.service import shapes
+from runner.service.openapi import Json, Operation, document
+from runner.service.web import responses
+from runner.service.web.asks import Ask, Decision, Reply, Resume, Start
+from runner.service.web.roles import VISITOR
 from runner.store.listing import GROUPS, Filter, TaskIndex
+from runner.store.receipts.sealing import stored_receipt
 from runner.store.results import approval_fields, task_row
-from runner.store.task_state import Status, TaskKind
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.task_state import Status
+from runner.store.tasks import TaskRecord
+from runner.timeline.build import build_timeline, run_page, stored_diff
+from runner.timeline.excerpt import SCREEN
+from runner.timeline.morning import DEFAULT_SINCE, Reporter
+from runner.timeline.parts import Gap, Step
+from runner.timeline.summary import summary
 
-
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    by: str = "the API"
-
-
-class _NewTask(_Body):
-    task: str
-    agent: str | None = None
-    policy: str | None = None
-    budget_usd: float | None = None
-    model: str | None = None
-    max_turns: int | None = None
-    team: bool = False
-
-
-class _Resume(_Body):
-    answer: str | None = None
-
-
-class _Decision(_Body):
-    comment: str = ""
-
-
-B = TypeVar("B", bound=_Body)
+_TASK = shapes.CodeTask | shapes.Task
+_FILTER = {
+    "status": "A status, or active, attention or failed",
+    "agent": "An agent's name",
+    "q": "Words in the task",
+    "before": "The `before` of the page that came before",
+}
 
 
 class Api:
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
-        self._store = TaskStore(loop.settings.state)
-        self._index = TaskIndex(loop.settings.state)
-
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/healthz", self._health),
-            web.get("/metrics", self._metrics),
-            web.get("/api/tasks", self._list),
-            web.post("/api/tasks", self._submit),
-            web.get("/api/tasks/{task}", self._show),
-            web.post("/api/tasks/{task}/stop", self._stop),
-            web.post("/api/tasks/{task}/resume", self._resume),
-            web.get("/api/approvals", self._approvals),
-            web.post("/api/approvals/{approval}/{verdict:approve|deny}", self._decide),
+    def __init__(self, app: Callable[[], App]) -> None:
+        self._app = app
+        self._index = TaskIndex(app().state)
+        self._reporter = Reporter(app().state, self._index)
+        task, approval = "/api/tasks/{task}", "/api/approvals/{approval}"
+        approve, deny = (partial(self._decide, approved=verdict) for verdict in (True, False))
+        self.operations = [
+            Operation("/api/openapi.json", self._describe, "This document", Json),
+            Operation(
+                "/api/report",
+                self._report,
+                "The morning report",
+                shapes.Report,
+                query={"since": "An age or a time"},
+            ),
+            Operation("/api/tasks", self._list, "List tasks", shapes.Tasks, query=_FILTER),
+            Operation("/api/tasks", self._submit, "Queue a task", _TASK, Start, 201),
+            Operation(task, self._show, "A task's status and result", _TASK),
+            Operation(f"{task}/timeline", self._timeline, "What `covey show --json` prints", Json),
+            Operation(
+                f"{task}/runs/{{run}}", self._steps, "A run's steps", shapes.Steps, query={"from": "A `next`"}
+            ),
+            Operation(f"{task}/diffs/{{name}}", self._diff, "A run's or an approval's diff", "text/plain"),
+            Operation(
+                f"{task}/patch",
+                self._patch,
+                "Its changes, for `git apply`",
+                "text/x-diff",
+                query={"checkout": "Which of its checkouts or tries, from 1"},
+            ),
+            Operation(f"{task}/receipt", self._receipt, "Its latest receipt, as a DSSE envelope", Json),
+            Operation(f"{task}/stop", self._stop, "Stop a task", _TASK, Ask, 202),
+            Operation(f"{task}/resume", self._resume, "Resume a task, or answer it", _TASK, Resume, 202),
+            Operation(f"{task}/reply", self._reply, "Follow up on a task", _TASK, Reply, 202),
+            Operation("/api/approvals", self._approvals, "The calls that wait", list[shapes.Approval]),
+            Operation(f"{approval}/approve", approve, "Allow a call, once", shapes.Approval, Decision),
+            Operation(f"{approval}/deny", deny, "Refuse a call", shapes.Approval, Decision),
         ]
 
-    async def _health(self, request: web.Request) -> web.Response:
-        """Open to anyone. A reason can name the host's files, so only its own users are told."""
-        status = "draining" if self._loop.draining.is_set() else "paused" if self._loop.problem else "ok"
-        why = self._loop.problem or next((hold.reason for hold in self._loop.holds), None)
-        told = {"reason": why} if why and request[MAY_KNOW] else {}
-        return web.json_response({"status": status, **told}, status=200 if status == "ok" else 503)
+    def routes(self) -> list[web.RouteDef]:
+        return [web.route(one.method, one.path, partial(_serve, one)) for one in self.operations]
 
-    async def _metrics(self, _request: web.Request) -> web.Response:
-        body = await in_thread(_metrics, self._loop)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+    def _describe(self, _request: web.Request, _: None) -> Json:
+        return document(self.operations)
 
-    async def _list(self, request: web.Request) -> web.Response:
-        wanted = Filter(request.query.get("status", ""), request.query.get("agent", ""))
+    def _report(self, request: web.Request, _: None) -> Json:
+        return self._reporter.since(read_since(request.query.get("since") or DEFAULT_SINCE)).as_json()
 
-        if wanted.status not in {*GROUPS, *get_args(Status)}:
+    def _list(self, request: web.Request, _: None) -> Json:
+        status, agent, words, before = (request.query.get(name, "") for name in _FILTER)
+        if status not in {*GROUPS, *get_args(Status)}:
             raise UsageError(f"That is no status. Choose from: {', '.join(get_args(Status))}.")
+        found, store = self._index.page(Filter(status, agent, words), before), self._app().tasks
+        return {"tasks": [task_row(store.open(row.id).fold()) for row in found.rows], "before": found.older}
 
-        def page() -> dict[str, object]:
-            found = self._index.page(wanted, request.query.get("before", ""))
-            return {
-                "tasks": [task_row(self._store.open(row.id).fold()) for row in found.rows],
-                "before": found.older,
-            }
+    def _submit(self, request: web.Request, start: Start) -> Json:
+        return task_row(start.submit(self._app(), request[VISITOR]))
 
-        return web.json_response(await in_thread(page))
+    def _show(self, request: web.Request, _: None) -> Json:
+        return task_row(self._open(request).state())
 
-    async def _submit(self, request: web.Request) -> web.Response:
-        new = await _parse(request, _NewTask)
-        if new.policy is not None and new.policy not in shipped_names():
-            # A path would let a caller pick any file that a run has written on this host.
-            raise UsageError(
-                f"Name a shipped policy ({', '.join(shipped_names())}), or an agent that has yours."
-            )
-        kind: TaskKind = "team" if new.team else "run"
-        asked = NewTask(kind, new.task, new.agent, new.policy, new.budget_usd, new.model, new.max_turns)
-        return web.json_response(task_row(await in_thread(self._loop.app.submit, asked)), status=201)
+    def _timeline(self, request: web.Request, _: None) -> Json:
+        return summary(build_timeline(self._open(request), None))
 
-    async def _show(self, request: web.Request) -> web.Response:
-        return await _task_reply(await self._open(request), 200)
+    def _steps(self, request: web.Request, _: None) -> Json:
+        start = responses.number(request, "from") or 0
+        items = run_page(self._open(request), request.match_info["run"], start, SCREEN).items
+        more = next((item.offset for item in items if isinstance(item, Gap)), None)
+        return {"steps": [asdict(item) for item in items if isinstance(item, Step)], "next": more}
 
-    async def _stop(self, request: web.Request) -> web.Response:
-        record, body = await self._open(request), await _parse(request, _Body)
-        return await _task_reply(await in_thread(self._loop.app.stop, record.id, body.by), 202)
+    def _diff(self, request: web.Request, _: None) -> web.Response:
+        return web.Response(text=stored_diff(self._open(request), request.match_info["name"]))
 
-    async def _resume(self, request: web.Request) -> web.Response:
-        record, body = await self._open(request), await _parse(request, _Resume)
-        return await _task_reply(
-            await in_thread(self._loop.app.resume_later, record.id, body.by, body.answer), 202
-        )
+    def _patch(self, request: web.Request, _: None) -> web.Response:
+        task = self._open(request).id
+        return responses.patch_file(task, self._app().patch(task, responses.number(request, "checkout")))
 
-    async def _open(self, request: web.Request) -> TaskRecord:
-        return await in_thread(self._store.open, request.match_info["task"])
+    def _receipt(self, request: web.Request, _: None) -> web.Response:
+        return web.json_response(body=stored_receipt(self._app().state, self._open(request).log).envelope)
 
-    async def _approvals(self, _request: web.Request) -> web.Response:
-        def pending() -> list[object]:
-            rows = self._index.awaiting_approval()
-            return [approval_fields(self._store.open(row.id), one) for row in rows for one in row.pending]
+    def _stop(self, request: web.Request, ask: Ask) -> Json:
+        return task_row(self._app().stop(request.match_info["task"], ask.who(request[VISITOR])).state())
 
-        return web.json_response(await in_thread(pending))
+    def _resume(self, request: web.Request, ask: Resume) -> Json:
+        task, who = request.match_info["task"], ask.who(request[VISITOR])
+        return task_row(self._app().resume_later(task, who, ask.answer).state())
 
-    async def _decide(self, request: web.Request) -> web.Response:
-        body, approved = await _parse(request, _Decision), request.match_info["verdict"] == "approve"
+    def _reply(self, request: web.Request, reply: Reply) -> Json:
+        return task_row(reply.send(self._app(), request.match_info["task"], request[VISITOR]).state())
 
-        def decide() -> object:
-            name = request.match_info["approval"]
-            return approval_fields(
-                *self._loop.app.decide(name, body.by, approved=approved, comment=body.comment)
-            )
+    def _approvals(self, _request: web.Request, _: None) -> list[Json]:
+        rows, store = self._index.awaiting_approval(), self._app().tasks
+        return [approval_fields(store.open(row.id), one) for row in rows for one in row.pending]
 
-        return web.json_response(await in_thread(decide))
+    def _decide(self, request: web.Request, ask: Decision, *, approved: bool) -> Json:
+        name, who = request.match_info["approval"], ask.who(request[VISITOR])
+        return approval_fields(*self._app().decide(name, who, approved=approved, comment=ask.comment))
+
+    def _open(self, request: web.Request) -> TaskRecord:
+        return self._app().tasks.open(request.match_info["task"])
 
 
-async def _task_reply(record: TaskRecord, status: int) -> web.Response:
-    return web.json_response(task_row(await in_thread(record.state)), status=status)
-
-
-async def _parse(request: web.Request, model: type[B]) -> B:
-    try:
-        return model.model_validate_json(await request.read() or b"{}")
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = one_line(": ".join([*map(str, fault["loc"]), fault["msg"]]))
-        raise UsageError(f"{cause}. Send a JSON object with: {', '.join(model.model_fields)}.") from None
-
-
-def _metrics(loop: Loop) -> bytes:
-    """Gauges over the tasks on record, so they survive a restart and fall after `covey gc`."""
-    registry = CollectorRegistry()
-
-    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(name, meaning, labels, namespace="covey", registry=registry)
-
-    tasks = gauge("tasks", "Tasks on record", "agent", "status")
-    spend = gauge("spend_usd", "What the tasks on record have cost", "agent")
-    pending = gauge("approvals_pending", "Calls that wait for a person")
-    for row in loop.rows:
-        tasks.labels(row.request.agent, row.status).inc()
-        spend.labels(row.request.agent).inc(row.cost_usd)
-        pending.inc(len(row.pending))
-    gauge("running", "Tasks that this service is driving").set(loop.queue.running)
-    gauge("paused", "1 while a problem keeps tasks from starting").set(loop.problem is not None)
-    due = gauge("heartbeat_next_timestamp_seconds", "When a heartbeat is next due", "heartbeat")
-    for beat in beats(loop.settings):
-        due.labels(beat.name).set(loop.next_firing(beat))
-    return generate_latest(registry)
+async def _serve(operation: Operation, request: web.Request) -> web.Response:
+    body = operation.takes.read(await request.read()) if operation.takes else None
+    reply: Any = await in_thread(operation.handle, request, body)
+    return reply if isinstance(reply, web.Response) else web.json_response(reply, status=operation.status)

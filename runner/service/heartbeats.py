@@ -1,6 +1,5 @@
 """What a heartbeat does when it fires. Its history is a log in its agent's directory."""
 
-from runner.store.people import Person
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -11,6 +10,7 @@ from runner.policy.tables import OuterPolicy
 from runner.store.events.agent import HeartbeatBackedOff, HeartbeatDue, HeartbeatStarted
 from runner.store.events.event import Event
 from runner.store.events.log import EventLog
+from runner.store.people import Person
 from runner.store.task_state import LIVE, TaskRequest, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
 

@@ -42,8 +42,13 @@ class Holds:
         if row.wake == "comeback" and row.cause == "daily_limit" and self._day_is_as_it_was(row):
             return self._spent(request.agent)
         alike = TaskRequest(
- request.kind, "", request.agent, request.policy, model=request.model, tightens_only=request.tightens_only
-)
+            request.kind,
+            "",
+            request.agent,
+            request.policy,
+            model=request.model,
+            tightens_only=request.tightens_only,
+        )
         if alike not in self._known:
             try:
                 self._known[alike] = self._judge(alike)

@@ -17,6 +17,7 @@ from runner.service.outage import Outage
 from runner.service.queue import Queue
 from runner.service.schedule import next_due
 from runner.service.settings_watch import SettingsWatch
+from runner.service.triggers.schedule import Schedule
 from runner.service.webhook import Webhook
 from runner.store.listing import Row, TaskIndex
 from runner.store.tasks import TaskRecord
@@ -43,6 +44,8 @@ class Loop:
         self._outage = Outage()
         self._handled: dict[tuple[str, tuple[str, str | None]], float] = {}
         self._said: set[str] = set()
+        self._news = asyncio.Event()
+        self.triggers = Schedule(lambda: self.app, self._news.set)
 
     @property
     def settings(self) -> Settings:
@@ -61,14 +64,15 @@ class Loop:
         """Do rounds until `draining` is set."""
         for damage in await in_thread(survey, self.settings.state):
             self._say_once(str(damage))
-        async with alongside(self._ask_the_provider()):
+        async with alongside(self._ask_the_provider(), self.triggers.run(), self._wake_to_drain()):
             while not self.draining.is_set():
                 began = time.monotonic()
+                self._news.clear()
                 await self.round()
                 # With very many tasks on record, look less often rather than keep a core busy.
                 pause = min(max(_ROUND_SECONDS, 4 * (time.monotonic() - began)), 10)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.draining.wait(), pause)
+                    await asyncio.wait_for(self._news.wait(), pause)
 
     async def round(self) -> None:
         try:
@@ -94,6 +98,10 @@ class Loop:
                 now if last is None else max(min(last, now + CATCH_UP_SECONDS), now - CATCH_UP_SECONDS)
             )
         return next_due(beat.heartbeat, self._handled[key])
+
+    async def _wake_to_drain(self) -> None:
+        await self.draining.wait()
+        self._news.set()
 
     async def _ask_the_provider(self) -> None:
         while True:

@@ -2,15 +2,11 @@
 
 import asyncio
 import os
-import re
-import secrets
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from pathlib import Path
 
 from aiohttp import web
-from pydantic import SecretStr
 
 from runner.app import App
 from runner.base.background import alongside
@@ -21,8 +17,10 @@ from runner.base.state import StateDir
 from runner.base.threads import in_thread
 from runner.policy.hosts import join_authority
 from runner.providers.choice import provider_of
+from runner.service import health, hooks
 from runner.service.api import Api
 from runner.service.loop import Loop
+from runner.service.own_secrets import service_token, webhook_secret
 from runner.service.web.site import create_site
 
 _FLUSH_SECONDS = 5
@@ -34,13 +32,17 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
     provider_of(settings)
     await in_thread(app.backend.image, settings.image)
     with _only_service(app.state):
-        loop, token = Loop(settings, app.backend), _token(app.state, settings.daemon_token)
+        loop, token = Loop(settings, app.backend), service_token(settings)
         listening = settings.service.model_copy(update={"host": host})
-        site = create_site(app, listening, token)
-        site.add_routes(Api(loop).routes())
+        site = create_site(lambda: loop.app, listening, token)
+        site.add_routes([*Api(lambda: loop.app).routes(), *health.routes(loop), *hooks.routes(loop)])
+        if settings.service.webhook_url:
+            webhook_secret(settings)  # So that its receiver can be given it before the first delivery.
         _drain_on_signals(loop)
         async with _listening(site, app.state, host, port) as url, alongside(loop.webhook.deliver()):
             announce(url, token)
+            for warning in settings.warnings:
+                logger.warning("{}", warning)
             try:
                 await loop.run()
             finally:
@@ -48,22 +50,6 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
                 await loop.queue.drain(loop.settings.service.drain)
             await loop.round()
             await loop.webhook.flush(_FLUSH_SECONDS)
-
-
-def token_path(state: StateDir) -> Path:
-    return state.service / "token"
-
-
-def _token(state: StateDir, stated: SecretStr | None) -> str:
-    if stated:
-        return stated.get_secret_value()
-    path = token_path(state)
-    path.touch(0o600)
-    if not re.fullmatch(rb"[ -~]+", path.read_bytes().strip()):
-        if path.stat().st_size:
-            logger.warning("{} is damaged, so a new token takes its place", path)
-        path.write_text(secrets.token_urlsafe(32) + "\n")
-    return path.read_text().strip()
 
 
 @contextmanager

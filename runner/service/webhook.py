@@ -1,14 +1,17 @@
 """Tells a URL when a task ends or needs a person, and when tasks are held back."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import aiohttp
+from standardwebhooks.webhooks import Webhook as Signer
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from runner.base.errors import CoveyError, DamagedError
@@ -17,6 +20,7 @@ from runner.base.stored import read_record, write_record
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound
+from runner.service.own_secrets import webhook_secret
 from runner.store.listing import Row
 from runner.store.results import task_fields
 from runner.store.task_state import LIVE
@@ -66,7 +70,7 @@ class Webhook:
             settings, delivery, payload = await self._outbox.get()
             try:
                 if url := settings.service.webhook_url:
-                    await _post(Outbound.of(settings), url.get_secret_value(), await in_thread(payload))
+                    await _post(settings, url.get_secret_value(), await in_thread(payload))
             except _FAULTS as error:
                 # The error's own text would name the URL, which is a secret.
                 logger.warning("The webhook was not told of {} ({})", delivery, type(error).__name__)
@@ -95,7 +99,8 @@ def _moments(rows: Sequence[Row]) -> Iterator[tuple[float, str, str]]:
 
 
 def _payload(record: TaskRecord, delivery: str) -> Json:
-    state = record.fold()
+    with record.log.claim():  # An ending and its receipt are written under one claim.
+        state = record.fold()
     needs_person = state.status in {"blocked", "escalated", *LIVE}
     return {
         "id": delivery,
@@ -108,17 +113,27 @@ def _payload(record: TaskRecord, delivery: str) -> Json:
     }
 
 
-async def _post(outbound: Outbound, url: str, payload: Json) -> None:
+async def _post(settings: Settings, url: str, payload: Json) -> None:
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(_FAULTS),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=wait_exponential(),
         reraise=True,
     )
-    tls = await in_thread(outbound.tls)
+    outbound, body = Outbound.of(settings), json.dumps(payload).encode()
+    tls, signer = await in_thread(outbound.tls), Signer(await in_thread(webhook_secret, settings))
+    name = payload["id"].replace(".", "_")  # The scheme joins what it signs with dots.
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10), raise_for_status=True) as session:
         async for attempt in retrying:
             with attempt:
-                proxy = outbound.proxy_for(url)
-                async with session.post(url, json=payload, ssl=tls, proxy=proxy, allow_redirects=False):
+                now, proxy = datetime.now(UTC), outbound.proxy_for(url)
+                headers = {
+                    "Content-Type": "application/json",
+                    "webhook-id": name,
+                    "webhook-timestamp": str(int(now.timestamp())),
+                    "webhook-signature": signer.sign(name, now, body),
+                }
+                async with session.post(
+                    url, data=body, headers=headers, ssl=tls, proxy=proxy, allow_redirects=False
+                ):
                     pass

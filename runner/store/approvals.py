@@ -1,15 +1,14 @@
 """Asking for, deciding and using approvals. Each step is a claim, so an approval is used once."""
 
-from runner.store.people import Person
-from runner.base.errors import ForbiddenError
 import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from runner.base.errors import NotFoundError, RefusedError, UsageError
+from runner.base.errors import ForbiddenError, NotFoundError, RefusedError, UsageError
 from runner.base.text import one_line
 from runner.store.events.task import ApprovalDecided, ApprovalRequested, ApprovalUsed
+from runner.store.people import Person
 from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
 

@@ -1,6 +1,5 @@
 """A task's state as a fold of its event log. Unknown events and fields are passed over."""
 
-from runner.store.events.team import MessagesRead
 from dataclasses import replace
 
 from runner.store.events import task as events
@@ -8,6 +7,7 @@ from runner.store.events.decisions import Egress, ModelAnswers, ModelAwaited
 from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.spending import SpendSettled
+from runner.store.events.team import MessagesRead
 from runner.store.task_state import LIVE, Approval, Outcome, RunState, TaskState
 
 _KINDS: tuple[type[Event], ...] = (
@@ -93,7 +93,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.ReplySent():
             task.replies = {**task.replies, event.id: event.text}
             task.conversation.append((event.who, event.text))
-            task.instructors.add(event.who.user)
+            task.instructors |= {event.who.user, *event.also}
             task.resume_requested |= task.status not in LIVE
         case events.RepliesRead() | MessagesRead():
             task.replies = {id: text for id, text in task.replies.items() if id not in event.ids}

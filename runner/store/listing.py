@@ -1,13 +1,13 @@
 """The list of tasks: filtered, paged, and folded only as far as a page needs."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
 from runner.base.errors import UsageError
 from runner.base.state import StateDir
-from runner.store.task_state import LIVE, Approval, Status, TaskRequest
+from runner.store.task_state import LIVE, Approval, Check, Status, TaskRequest
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.store.transitions import Cause, Wake
 
@@ -34,7 +34,11 @@ class Row:
     held: str | None
     daily_usd: float | None
     damage: str | None
-    requests: tuple[tuple[str, int], ...]
+    requests: Mapping[tuple[str, int], str]
+    question: str | None
+    check: Check | None
+    checkout_of: Mapping[str, str | None]
+    """By run."""
 
     @property
     def pending(self) -> list[Approval]:
@@ -150,6 +154,9 @@ class TaskIndex:
             state.held,
             state.daily_usd,
             state.damage,
-            tuple(state.requests),
+            state.requests,
+            state.outcome.question,
+            state.verdict,
+            {run.id: run.checkout for run in state.runs.values()},
         )
         return row

@@ -1,6 +1,5 @@
 """Checks on what a person, a program or a run asks for, before a task is made of it."""
 
-from runner.store.people import Person
 import os
 import re
 from dataclasses import replace
@@ -11,6 +10,7 @@ from runner.config.provider import MODEL_PATTERN
 from runner.policy.load import shipped_names
 from runner.store.budget import MAX_USD
 from runner.store.events.task import LimitsChanged
+from runner.store.people import Person
 from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.tasks import TaskRecord
 

@@ -104,8 +104,11 @@ def task_fields(state: TaskState) -> dict[str, Any]:
 
 
 def code_fields(state: TaskState) -> dict[str, Any]:
-    tries = tuple(_try(state, checkout) for checkout in state.checkouts) if state.request.tries > 1 else ()
-    return {**task_fields(state), **_work_in(state, state.checkout), "tries": tries}
+    return {**task_fields(state), **_work_in(state, state.checkout), "tries": tries_of(state)}
+
+
+def tries_of(state: TaskState) -> tuple[dict[str, Any], ...]:
+    return tuple(_try(state, checkout) for checkout in state.checkouts) if state.request.tries > 1 else ()
 
 
 def _work_in(state: TaskState, checkout: str | None) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """What the folds of an event log know about a task, its runs and its approvals."""
 
-from runner.store.people import Person
 import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
+from runner.store.people import Person
 from runner.store.transitions import ASKING as ASKING
 from runner.store.transitions import LIVE as LIVE
 from runner.store.transitions import Cause, Move, Phase, Wake, allows, phase_of, wake_of
@@ -194,7 +194,7 @@ class Approval:
 
     @property
     def decided_by(self) -> str | None:
-        return self.decider and self.decider.by
+        return self.decider.by if self.decider else None
 
     @property
     def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
@@ -280,9 +280,18 @@ class TaskState:
         return self.best or next(iter(self.checkouts), None)
 
     @property
+    def verdict(self) -> Check | None:
+        """The check that stands for the task: the best try's, or else one that failed, or else the last."""
+        if self.best:
+            return self.current_checks.get(self.best)
+        return min(reversed(self.current_checks.values()), key=lambda check: check.passed, default=None)
+
+    @property
     def last_report(self) -> str:
         """That of the latest sub-run in its checkout."""
-        runs = (run for run in reversed(self.runs.values()) if (run.kind, run.checkout) == ("sub", self.checkout))
+        runs = (
+            run for run in reversed(self.runs.values()) if (run.kind, run.checkout) == ("sub", self.checkout)
+        )
         return next((run.result for run in runs), "")
 
     @property
@@ -301,7 +310,9 @@ class TaskState:
     @property
     def awaited_approvals(self) -> list[Approval]:
         """Those that a person should look at. A task that is over has no use for its own."""
-        return [one for one in self.pending_approvals if one.by_hand or self.status not in {"stopped", "done"}]
+        return [
+            one for one in self.pending_approvals if one.by_hand or self.status not in {"stopped", "done"}
+        ]
 
     def check_of(self, tree: str | None) -> Check | None:
         """The latest check of exactly this tree."""

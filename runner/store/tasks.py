@@ -1,9 +1,5 @@
 """The tasks in a state directory, and who is driving each."""
 
-from runner.store.events.task import ReplySent
-from runner.store.receipts import Occasion
-from runner.store.people import Person
-from runner.store.events.task import Notice
 import os
 import re
 import threading
@@ -23,7 +19,9 @@ from runner.base.text import iso_time, one_line, printable
 from runner.store.budget import Budget, DailyLimit
 from runner.store.events.log import EventLog
 from runner.store.events.task import (
+    Notice,
     QuestionAnswered,
+    ReplySent,
     ResumeRequested,
     StopRequested,
     TaskCreated,
@@ -32,6 +30,8 @@ from runner.store.events.task import (
     TaskStarted,
 )
 from runner.store.fold import TaskFold
+from runner.store.people import Person
+from runner.store.receipts import Occasion
 from runner.store.task_state import ASKING, LIVE, MAX_TASK_CHARACTERS, Outcome, TaskRequest, TaskState
 
 _TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
@@ -58,7 +58,7 @@ class TaskRecord:
         self.recording_path = self.dir / "recording.jsonl"
         self.traceback_path = self.dir / "traceback.txt"
         self._reserve = self.dir / "reserve"
-        self._state_dir = state
+        self.state_dir = state
         self._fold = TaskFold(task, self.log)
         self._folding = threading.Lock()
 
@@ -151,7 +151,7 @@ class TaskRecord:
         """The task's budget, under the daily limit that held when it was last started."""
         task = self.fold()
         usd, agent = task.daily_usd, task.request.agent
-        return Budget(self.log, self.id, None if usd is None else DailyLimit.of(self._state_dir, agent, usd))
+        return Budget(self.log, self.id, None if usd is None else DailyLimit.of(self.state_dir, agent, usd))
 
     @contextmanager
     def started(self, accept: Callable[[TaskState], None], *, served: bool = False) -> Iterator[None]:
@@ -190,11 +190,11 @@ class TaskRecord:
             self._seal(occasion)
 
     def _seal(self, occasion: Occasion) -> None:
-        """A receipt that cannot be made must not cost the task its status. The task then shows as unsealed."""
+        """A receipt that cannot be made must not cost the task its status. It then shows as unsealed."""
         from runner.store.receipts.sealing import seal
 
         try:
-            seal(self._state_dir, self.fold(), self.log, self.recording_path, occasion)
+            seal(self.state_dir, self.fold(), self.log, self.recording_path, occasion)
         except (OSError, UsageError) as error:
             with suppress(OSError):
                 self.log.append(Notice(text=f"No receipt could be made: {reason(error)}"))
@@ -233,20 +233,21 @@ class TaskRecord:
                 require_decided(self.fold())
             self.log.append(ResumeRequested(who=who))
 
-    def reply(self, who: Person, text: str) -> None:
+    def reply(self, who: Person, text: str, others: Sequence[Person] = ()) -> None:
         """Its driver passes the text on. One that has ended is then ready for `covey serve`."""
         self._end_if_lost()
         with self.log.claim():
-            self.add_reply(who, text)
+            self.add_reply(who, text, others)
 
-    def add_reply(self, who: Person, text: str) -> None:
+    def add_reply(self, who: Person, text: str, others: Sequence[Person] = ()) -> None:
         """As `reply`, for a caller that has claimed the log."""
         _require_sound(text, "reply")
         if not (self.fold().allows("reply") and self.fold().request.has_model):
             raise RefusedError(f"Task {self.id} has no conversation to go on with. Start a new one.")
         if self.fold().phase != "live" and not all(map(os.path.exists, self.fold().checkouts)):
             raise RefusedError(f"The checkout of task {self.id} was removed. Start a new task.")
-        self.log.append(ReplySent(id=f"n-{os.urandom(5).hex()}", text=text, who=who))
+        also = tuple(other.user for other in others)
+        self.log.append(ReplySent(id=f"n-{os.urandom(5).hex()}", text=text, who=who, also=also))
 
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:

@@ -31,13 +31,19 @@ class Users:
     def all(self) -> dict[str, User]:
         stored = read_record(self._path, users=dict) or {"users": {}}
         try:
-            return {name: User(name, tuple(it["roles"]), it["sha256"]) for name, it in stored["users"].items()}
+            return {
+                name: User(name, tuple(it["roles"]), it["sha256"]) for name, it in stored["users"].items()
+            }
         except (TypeError, KeyError):
-            raise DamagedError(self._path, "is damaged. Restore it, or remove it and add the users again.") from None
+            raise DamagedError(
+                self._path, "is damaged. Restore it, or remove it and add the users again."
+            ) from None
 
     def with_token(self, token: str) -> User | None:
         offered = _hash(token)
-        return next((user for user in self.all().values() if hmac.compare_digest(user.token_hash, offered)), None)
+        return next(
+            (user for user in self.all().values() if hmac.compare_digest(user.token_hash, offered)), None
+        )
 
     def add(self, name: str, roles: Iterable[Role], who: Person) -> str:
         """The new user's token."""

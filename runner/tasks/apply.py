@@ -68,7 +68,9 @@ def _held_paths(checkout: Checkout, task: TaskState | None, paths: list[str]) ->
         yield f"Read {', '.join(its)} before you commit or run anything. For an agent, {reason.rstrip('.')}."
 
 
-def _guarded(settings: Settings, checkout: Checkout, task: TaskState | None, paths: list[str]) -> dict[str, list[str]]:
+def _guarded(
+    settings: Settings, checkout: Checkout, task: TaskState | None, paths: list[str]
+) -> dict[str, list[str]]:
     agent, flag = (settings.agents.get(task.request.agent), task.request.policy) if task else (None, None)
     project = settings.projects.get(checkout.project or "")
     name, forge = (project.name, project.forge) if project else (None, None)

@@ -1,8 +1,8 @@
 """The work of `covey exec`: any command in a sub-run's place."""
 
-from runner.actions.base import Caller
 from dataclasses import dataclass
 
+from runner.actions.base import Caller
 from runner.base.stop import Stop
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy

@@ -1,6 +1,5 @@
 """What in the state directory is old enough to go."""
 
-from runner.store.receipts.sealing import mark_removal
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from runner.checkout.core.lock import Reap
 from runner.checkout.workspace import Workspace, remove_mirror, unused_mirrors
 from runner.config.settings import Retention
 from runner.environments.snapshots import all_snapshots
+from runner.store.receipts.sealing import mark_removal
 from runner.store.task_state import LIVE, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.tasks.damage import of_checkouts

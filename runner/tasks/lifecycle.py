@@ -1,29 +1,27 @@
 """A task from its start to its recorded status, whatever its work is."""
 
-from typing import TypeVar
-from contextlib import suppress
-from runner.store.people import Person
-from runner.base.errors import ForbiddenError
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import scrubbed
 from runner.base.disk import require_free_disk
-from runner.base.errors import CoveyError, RefusedError, SandboxError, UsageError, reason
+from runner.base.errors import CoveyError, ForbiddenError, RefusedError, SandboxError, UsageError, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import entered, in_thread
 from runner.config.settings import Agent, Settings
 from runner.policy.resolve import task_policy, widening
 from runner.policy.tables import Policy
 from runner.runs.context import TaskContext
-from runner.store.events.task import PolicyApplied, QuestionAnswered
+from runner.store.events.task import PolicyApplied
 from runner.store.recording import Recording
 from runner.store.request import checked
 from runner.store.task_state import ASKING, Outcome, TaskRequest, TaskState
-from runner.store.tasks import TaskRecord, TaskStore, require_decided
+from runner.store.tasks import TaskRecord, TaskStore
 from runner.wall.backend import Backend
 
 Work = Callable[[TaskContext, TaskState | None, Stop], Awaitable[Outcome]]
@@ -163,8 +161,12 @@ class Driver:
         limit = min((usd for usd in (asked, policy.budget.usd) if usd is not None), default=None)
         record.log.append(
             PolicyApplied(
-                policy=policy.name, digest=policy.digest, budget_usd=limit, daily_usd=agent.daily_usd,
-                ceiling=self.settings.ceiling, widened=widened
+                policy=policy.name,
+                digest=policy.digest,
+                budget_usd=limit,
+                daily_usd=agent.daily_usd,
+                ceiling=self.settings.ceiling,
+                widened=widened,
             )
         )
         budget = record.budget()

@@ -1,7 +1,5 @@
 """An outer run: a conversation in a scratch directory, with the action port."""
 
-from runner.runs.inbox import Inbox
-from runner.base.text import paragraphs
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -17,9 +15,11 @@ from runner.actions.git import git_actions
 from runner.actions.wiki import wiki_actions
 from runner.base.background import to_the_end
 from runner.base.stop import Stop
+from runner.base.text import paragraphs
 from runner.base.threads import in_thread
 from runner.claude.launch import Conversation
 from runner.runs.context import TaskContext
+from runner.runs.inbox import Inbox
 from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id

@@ -70,9 +70,7 @@ def approval_news(approval: Approval) -> str:
     call = f"{approval.action} with {json.dumps(approval.params)}"
     match approval.status:
         case "approved":
-            return (
-                f"Approved by {approval.decider}: {call}. Make exactly that call again. {approval.comment}"
-            )
+            return f"Approved by {approval.decider}: {call}. Make exactly that call again. {approval.comment}"
         case "denied":
             return f"Denied by {approval.decider}: {call}. {approval.comment}"
         case "expired":

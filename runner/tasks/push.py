@@ -43,7 +43,9 @@ class Push:
     async def __call__(self, task: TaskContext, stop: Stop) -> Json:
         """Raises Pending where a guard asks for approval."""
         caller, settings, state = Caller(task, None, by_hand=True), task.settings, task.record.fold()
-        checkout = await in_thread(lambda: under_todays_project(settings, checkout_of_task(settings.state, state.id)))
+        checkout = await in_thread(
+            lambda: under_todays_project(settings, checkout_of_task(settings.state, state.id))
+        )
         project = settings.projects.get(checkout.project or "")
         if self.request and not (project and project.forge):
             raise UsageError("--request needs a project with a `forge` in the settings. Add one, or drop it.")
@@ -79,7 +81,9 @@ def _whole_change(checkout: Checkout, branch: str, message: str) -> CommitParams
         raise UsageError("The commit message is empty, or longer than 100,000 characters.") from None
 
 
-async def _open_request(caller: Caller, project: Project, checkout: Checkout, branch: str, message: str) -> str:
+async def _open_request(
+    caller: Caller, project: Project, checkout: Checkout, branch: str, message: str
+) -> str:
     name = f"{project.forge}:create_{FORGES[project.forge or ''].request}"
     (action,) = (one for one in forge_actions({project.name: project}) if one.name == name)
     params = {
@@ -97,7 +101,9 @@ async def _open_request(caller: Caller, project: Project, checkout: Checkout, br
 def _pushed_already(state: TaskState, branch: str, tree: str | None) -> Json:
     """So that a call which is repeated for the request's approval does not ask for the commit's again."""
     last = next((push for push in reversed(state.pushes) if push.branch == branch), None)
-    waited = any(one.by_hand and ":create_" in one.action and not one.used for one in state.approvals.values())
+    waited = any(
+        one.by_hand and ":create_" in one.action and not one.used for one in state.approvals.values()
+    )
     return {"branch": branch, "commit": last.commit} if last and last.tree == tree and waited else {}
 
 

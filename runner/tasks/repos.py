@@ -1,9 +1,5 @@
 """From what a person calls a repository to a checkout."""
 
-from runner.actions.base import Caller, Plan, never
-from runner.actions.permission import require_permission_now, submodule_guard
-from runner.policy.guards import Call, decide_guard
-from runner.policy.resolve import sub_policy, task_policy
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.actions.base import Caller, Plan, never
+from runner.actions.permission import require_permission_now, submodule_guard
 from runner.base.credentials import without_userinfo
 from runner.base.errors import NotFoundError, RefusedError, UsageError
 from runner.base.state import StateDir
@@ -22,7 +20,8 @@ from runner.checkout.sources.lookup import source_for, source_of
 from runner.checkout.sources.revision import find_revision
 from runner.checkout.workspace import CheckedOut, Workspace, find_checkout
 from runner.config.settings import Settings
-from runner.runs.context import TaskContext
+from runner.policy.guards import Call, decide_guard
+from runner.policy.resolve import sub_policy, task_policy
 from runner.store.tasks import TaskStore
 from runner.wall.spec import sandbox_user
 
@@ -80,7 +79,9 @@ class Repos:
         owner = caller.task.record.id if caller else f"checkout-{os.urandom(5).hex()}"
         workspace = Workspace(settings.state, owner + f".try{attempt}" * (attempt > 1), sandbox_user())
         # A working copy of the project is the person's own, and nothing is fetched for it.
-        is_fetched = source.project and source.url == source_of(settings.project(source.project), settings).url
+        is_fetched = (
+            source.project and source.url == source_of(settings.project(source.project), settings).url
+        )
         params = {"project": source.project, **({"ref": repo.ref} if repo.ref else {})}
         if caller and is_fetched and attempt == 1:
             require_permission_now(caller, "git:checkout", Plan(never, params, source.project))
@@ -98,7 +99,9 @@ class Repos:
     def _veto(self, project: str, ref: str | None) -> str | None:
         """With no task, the settings' policy judges, and nobody can be asked."""
         policy = sub_policy(self.settings, task_policy(self.settings, None, None), project)
-        call = Call("git:checkout", {"project": project, "ref": ref}, project, self.settings.project(project).forge)
+        call = Call(
+            "git:checkout", {"project": project, "ref": ref}, project, self.settings.project(project).forge
+        )
         decision = decide_guard(policy.guard, call)
         return None if decision.effect == "allow" else decision.reason
 

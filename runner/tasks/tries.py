@@ -43,7 +43,10 @@ def _require_check(task: TaskContext, checkout: Checkout) -> None:
 
 
 async def best_of(
-    task: TaskContext, checkouts: list[Checkout], attempt: Callable[[Checkout], Awaitable[Outcome]], stop: Stop
+    task: TaskContext,
+    checkouts: list[Checkout],
+    attempt: Callable[[Checkout], Awaitable[Outcome]],
+    stop: Stop,
 ) -> Outcome:
     """Where a stop or an outage has cut one off, none is picked, and a resume goes on with all."""
     outcomes = []

@@ -1,18 +1,14 @@
 """What a member has really seen and done."""
 
-import os
 from collections import deque
 from collections.abc import Collection
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
-from runner.base.nofollow import open_directory, open_file
 from runner.base.text import one_line
-from runner.claude.home import CONFIG
 from runner.claude.transcript import Step, Text, ToolCall, steps
 from runner.store.recording import RecordingCursor, run_of
 from runner.teams.limits import MAX_TRANSCRIPT
+
 
 def last_steps(recording: Path, runs: Collection[str], count: int) -> str:
     """The end of these runs as the host recorded it, a line for each step. Blocks."""

@@ -1,6 +1,5 @@
 """A team as a fold of its task's event log. Unknown events and fields are passed over."""
 
-from runner.store.events.task import ReplySent
 from runner.store.events import team
 from runner.store.events.decisions import ActionEnded
 from runner.store.events.event import Event, declared_in
@@ -14,6 +13,7 @@ from runner.store.events.task import (
     CheckoutOpened,
     PolicyApplied,
     QuestionAnswered,
+    ReplySent,
     RunEnded,
     RunStarted,
     TaskEnded,

@@ -1,12 +1,12 @@
 """Taking a member on, and replacing one."""
 
-from runner.base.text import paragraphs
 import asyncio
 import time
 from itertools import count
 from typing import get_args
 
 from runner.base.errors import RefusedError
+from runner.base.text import paragraphs
 from runner.base.threads import in_thread
 from runner.config.provider import Tier
 from runner.policy.globs import matches

@@ -1,6 +1,5 @@
 """The team's events, written. Each change is one line, so a crash never leaves half of one."""
 
-from runner.store.people import Person
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from runner.store.events.team import (
     MessageSent,
     Report,
 )
+from runner.store.people import Person
 from runner.store.task_state import Outcome, Status
 from runner.store.tasks import TaskRecord
 from runner.teams.fold import TeamFold
@@ -111,7 +111,9 @@ class Journal:
             for name in list(member.approvals):
                 with suppress(RefusedError):
                     comment = f"{member.name} has ended."
-                    approvals.decide(self.record, name, approved=False, who=Person("the runner"), comment=comment)
+                    approvals.decide(
+                        self.record, name, approved=False, who=Person("the runner"), comment=comment
+                    )
                 self.write(ApprovalUsed(member=member.id, id=name))
         self.catch_up()
 

@@ -1,6 +1,5 @@
 """One run of one member, from its waking to what its ending means."""
 
-from runner.base.text import paragraphs
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -8,7 +7,9 @@ from typing import Any, Literal
 from runner.actions.base import Action
 from runner.base.errors import CoveyError
 from runner.base.stop import Stop
+from runner.base.text import paragraphs
 from runner.base.threads import in_thread
+from runner.claude.home import remembered
 from runner.runs.context import TaskContext
 from runner.runs.spec import RunResult
 from runner.store.events.team import (
@@ -24,7 +25,6 @@ from runner.store.task_state import Outcome
 from runner.tasks.outer import Seat, run_outer
 from runner.tasks.status_line import read_status
 from runner.teams import prompts
-from runner.claude.home import remembered
 from runner.teams.journal import Journal, by_runner, new_id
 from runner.teams.limits import MAX_HOOK_BATCH, MAX_PROMPT_BATCH
 from runner.teams.roster import USER, Member, Message

@@ -1,6 +1,5 @@
 """What members are told. Whatever a member wrote is quoted, so that it cannot pass for another's words."""
 
-from runner.base.text import paragraphs
 import json
 import time
 from collections.abc import Iterable, Sequence
@@ -152,5 +151,3 @@ def what_stands(member: Member) -> str:
         f"Your report ({member.claim.status}) stands, and your next last message is added to it. "
         "To replace it, call team:report."
     )
-
-

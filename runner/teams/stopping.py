@@ -1,11 +1,11 @@
 """Ending a branch from outside the team's own process."""
 
-from runner.store.people import Person
 import time
 
 from runner.base.errors import RefusedError, UsageError
 from runner.base.text import one_line
 from runner.store.events.team import MemberStopRequested
+from runner.store.people import Person
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.teams.journal import Journal

@@ -1,10 +1,10 @@
 """The work of `covey team start`: wakes members until the executive is done or a person is needed."""
 
-from runner.base.text import paragraphs
 import asyncio
 import time
 
 from runner.base.stop import Stop
+from runner.base.text import paragraphs
 from runner.runs.context import TaskContext
 from runner.runs.policy import warn_without_egress
 from runner.store.events.team import MemberHired, MemberWoken, TeamStarted

@@ -4,7 +4,9 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 
-from runner.base.errors import NotFoundError
+from runner.base.errors import NotFoundError, RefusedError, reason
+from runner.store.receipts.sealing import stored_receipt
+from runner.store.receipts.words import in_words
 from runner.store.task_state import RunState
 from runner.store.tasks import TaskRecord
 from runner.teams.chart import chart
@@ -41,6 +43,7 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
         egress=merged(replace(decision, run="") for decision in decisions.egress),
         approval_diffs={name: record.diff(name) for name in task.approvals},
         members=members,
+        receipt=_receipt(record),
     )
 
 
@@ -64,6 +67,24 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
     if excerpt.gap is not None:
         block.items.append(Gap(excerpt.gap))
     return block
+
+
+def stored_diff(record: TaskRecord, name: str) -> str:
+    """That of a run or an approval."""
+    task = record.fold()
+    if name not in task.runs and name not in task.approvals:
+        raise NotFoundError(f"There is no diff of that name in task {task.id}. Its page links to each one.")
+    return record.diff(name)
+
+
+def _receipt(record: TaskRecord) -> dict[str, str]:
+    if not record.fold().receipt:
+        return {}
+    try:
+        receipt = stored_receipt(record.state_dir, record.log)
+    except (RefusedError, OSError) as error:
+        return {"Problem": reason(error)}
+    return in_words(receipt.says, receipt.digest)
 
 
 def _block(record: TaskRecord, run: RunState, decisions: Decisions) -> Block:

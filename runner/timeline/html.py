@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from runner.base.text import printable
 from runner.timeline import words
 from runner.timeline.diff import split_diff
+from runner.timeline.markdown import markdown
 from runner.version import VERSION
 
 _HERE = Path(__file__).parent
@@ -37,6 +38,7 @@ class Templates:
             words.headline,
             words.clipped,
             split_diff,
+            markdown,
             words.as_text,
         ):
             self._environment.filters[function.__name__] = function

@@ -1,9 +1,10 @@
 """The timeline of one task. Its text is as models, repositories and tools wrote it: renderers escape."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from runner.store.events.decisions import Egress
+from runner.store.results import tries_of
 from runner.store.task_state import LIVE, RunState, TaskState
 from runner.teams.chart import Row
 from runner.timeline.decisions import Decisions
@@ -104,10 +105,20 @@ class Timeline:
     approval_diffs: dict[str, str]
     members: tuple[Row, ...]
     """The chart, where the task is a team."""
+    receipt: dict[str, str]
+    """Its latest, in plain words by topic."""
 
     @property
     def can_stop(self) -> bool:
-        return self.task.status in {*LIVE, "queued", "blocked", "escalated"}
+        return self.task.allows("stop")
+
+    @property
+    def can_reply(self) -> bool:
+        return self.task.request.has_model and self.task.allows("reply") and not self.asks
+
+    @property
+    def tries(self) -> tuple[dict[str, Any], ...]:
+        return tries_of(self.task)
 
     @property
     def asks(self) -> bool:

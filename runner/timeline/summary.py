@@ -28,6 +28,13 @@ def summary(timeline: Timeline) -> dict[str, Any]:
         "ended": task.ended,
         "policy": task.policy,
         "policy_digest": task.policy_digest,
+        "ceiling": task.ceiling,
+        "widened": task.widened,
+        "user": task.request.user or None,
+        "receipt": task.receipt,
+        "replies": [{**asdict(who), "text": text} for who, text in task.conversation],
+        "requests": list(task.requests.values()),
+        "tries": timeline.tries,
         "checkouts": task.checkouts,
         "notices": task.notices,
         "runs": [_run(block) for block in timeline.blocks.values()],
@@ -62,4 +69,8 @@ def _approval(approval: Approval) -> dict[str, Any]:
         *("id", "action", "params", "project", "member", "reason", "harness", "status"),
         *("requested", "expires", "approved", "decided_by", "decided_at", "comment"),
     )
-    return {name: getattr(approval, name) for name in names}
+    who = approval.decider
+    return {name: getattr(approval, name) for name in names} | {
+        "user": who and who.user,
+        "claimed": who and who.claimed,
+    }

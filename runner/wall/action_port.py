@@ -17,6 +17,8 @@ MAX_BODY_BYTES = 8 << 20
 _MAX_NESTING = 32
 _MAX_TOOL_NAME = 64 - len("mcp__covey__")
 _MCP_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+# Without this, the model gets only a short preview of a result of more than 50,000 characters.
+_WHOLE_RESULTS = {"anthropic/maxResultSizeChars": 500_000}
 
 Json = dict[str, Any]
 
@@ -109,7 +111,12 @@ class ActionPort:
                 return {"result": {}}
             case "tools/list", _:
                 tools = [
-                    {"name": tool_name(tool.name), "description": tool.summary, "inputSchema": tool.schema}
+                    {
+                        "name": tool_name(tool.name),
+                        "description": tool.summary,
+                        "inputSchema": tool.schema,
+                        "_meta": _WHOLE_RESULTS,
+                    }
                     for tool in self._actions.offered()
                 ]
                 return {"result": {"tools": tools}}
@@ -120,7 +127,8 @@ class ActionPort:
                     (tool.name for tool in self._actions.all() if tool_name(tool.name) == name), name
                 )
                 outcome = await self._actions.call(action, params)
-                content = [{"type": "text", "text": json.dumps(outcome)}]
+                text = json.dumps(outcome, ensure_ascii=False)
+                content = [{"type": "text", "text": text.encode(errors="backslashreplace").decode()}]
                 return {"result": {"content": content, "isError": outcome["status"] in {"error", "denied"}}}
             case "initialize" | "tools/call", _:
                 return _rpc_error(-32602, "Invalid params")

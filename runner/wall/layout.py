@@ -1,9 +1,9 @@
 """What is mounted where. On the host the sources are siblings; they nest only inside the container."""
 
-from runner.policy.guards import Call, names_action
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.policy.guards import Call, names_action
 from runner.policy.tables import Policy, RunKind
 from runner.wall.spec import HOME
 

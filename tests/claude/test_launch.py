@@ -88,7 +88,6 @@ async def test_no_tool_waits_for_a_person_or_outlives_the_result(bench, model):
             "Skill",
             "ToolSearch",
             "WebFetch",
-            
         ),
         *("ListAgents", "SendMessage", "TaskStop", "ReportFindings"),
     }

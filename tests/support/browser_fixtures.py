@@ -56,7 +56,7 @@ def pages_url(state):
 
     async def start():
         runner = web.AppRunner(
-            create_site(App(load_settings()), load_settings().service, TOKEN), access_log=None
+            create_site(lambda: App(load_settings()), load_settings().service, TOKEN), access_log=None
         )
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from runner.checkout.changes.lists import DIFF
-from runner.checkout.core.git import split_nul
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import differences, line_counts
 
@@ -52,7 +51,9 @@ def _warning(checkout: Checkout, paths: list[str]) -> str:
     return "".join([*lines, advice]) if paths else ""
 
 
-def _diff(checkout: Checkout, tree: str, limit: int, options: list[str], paths: list[str]) -> tuple[str, bool]:
+def _diff(
+    checkout: Checkout, tree: str, limit: int, options: list[str], paths: list[str]
+) -> tuple[str, bool]:
     """The text, and whether it is whole."""
     with checkout.scratch() as scratch:
         output = scratch / "diff"

@@ -20,6 +20,8 @@ class Source:
     project: str | None = None
     username: str = field(default="oauth2", repr=False)
     token: str | None = field(default=None, repr=False)
+    issue_token: Callable[[], str | None] | None = None
+    """Asked at each use, where tokens expire."""
     ssh_key: Path | None = None
     known_hosts: Path | None = None
     outbound: Outbound = field(default_factory=Outbound)

@@ -1,8 +1,8 @@
 """Compares, edits and merges git trees, without a working tree."""
 
-from pathlib import Path
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from runner.base.errors import RefusedError

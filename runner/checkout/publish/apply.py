@@ -1,6 +1,5 @@
 """Brings a checkout's changes into the user's own working copy."""
 
-from runner.base.stored import read_record, write_record
 import os
 import shutil
 import tempfile
@@ -9,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.base.errors import RefusedError, UsageError
+from runner.base.stored import read_record, write_record
 from runner.checkout.changes.lists import Changes, refuse_problems
 from runner.checkout.changes.stage import is_unchanged
 from runner.checkout.core.git import Git, join_nul

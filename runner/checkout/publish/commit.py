@@ -90,7 +90,12 @@ def tree_to_push(checkout: Checkout, source: Source, plan: CommitPlan, branch: s
 
 
 def push_commit(
-    checkout: Checkout, source: Source, plan: CommitPlan, branch: str, message: str, only_tree: str | None = None
+    checkout: Checkout,
+    source: Source,
+    plan: CommitPlan,
+    branch: str,
+    message: str,
+    only_tree: str | None = None,
 ) -> str:
     """Put the plan on the branch, and return the commit. A second call with the same plan adds nothing."""
     if not message.strip() or "\0" in message:
@@ -206,7 +211,7 @@ def _send(checkout: Checkout, source: Source, record: BranchRecord, push: Push, 
         connected(checkout.git, source).run("push", "--", source.url, f"{push.commit}:{HEADS}{push.branch}")
     except GitError as error:
         moved = any(sign in error.stderr for sign in ("[rejected]", "but expected", "already exists"))
-        if last_try or not (moved or is_transient(error)):
+        if last_try or "declined" in error.stderr or not (moved or is_transient(error)):
             raise explained(error, source, "push to") from None
         return False
     return True

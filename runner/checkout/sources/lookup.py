@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,7 +45,7 @@ def source_for(repo: str, settings: Settings) -> Source:
     if address.scheme == "file":
         return Source(address.url, project.name, project.name, author=project.author)
     source = source_of(project, settings)
-    if address.username and not (source.token or source.ssh_key):
+    if address.username and not (source.token or source.issue_token or source.ssh_key):
         return _source(address, project, settings)
     return source
 
@@ -58,7 +59,7 @@ def source_of(project: Project, settings: Settings) -> Source:
 
 def project_of_copy(root: Path, settings: Settings) -> str | None:
     project = matching_project([Address("file", str(root)), *_other_spellings(root)], settings.projects)
-    return project and project.name
+    return project.name if project else None
 
 
 def probe(source: Source) -> str:
@@ -69,11 +70,13 @@ def probe(source: Source) -> str:
     return f"reachable, default branch {refs.default_branch or 'not set'}"
 
 
-def default_branch(source: Source) -> str:
-    branch = list_refs(source).default_branch
-    if branch is None:
-        raise UsageError(f"{source.url} has no default branch. Name the branch that you mean.")
-    return branch
+def token_of(project: Project, outbound: Outbound) -> str | None:
+    """The one in the settings, or one that its GitHub App is issued. It blocks."""
+    if not project.app_id:
+        return project.token()
+    from runner.checkout.sources.github_app import installation_of
+
+    return installation_of(project, outbound).token
 
 
 def is_copy_of(root: Path, url: str, commit: str | None) -> bool:
@@ -166,6 +169,7 @@ def _source(address: Address, project: Project | None, settings: Settings) -> So
         project=project.name,
         ssh_key=project.ssh_key,
         known_hosts=project.known_hosts,
-        outbound=replace(source.outbound, ca_file=project.ca_file or settings.ca_file),
+        outbound=source.outbound.to(project),
+        issue_token=partial(token_of, project, source.outbound) if project.app_id else None,
         author=project.author,
     )

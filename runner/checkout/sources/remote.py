@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.base.credentials import scrubbed
 from runner.base.errors import TargetError, UsageError
 from runner.checkout.core.address import parse_address
 from runner.checkout.core.git import Git, GitError, object_format
 from runner.checkout.core.source import HEADS, Source
+from runner.config.secret_source import MINTED
 
 ATTEMPTS = 3
 
@@ -24,6 +26,7 @@ _TRANSIENT = re.compile(
     r"|unexpected disconnect|hung up unexpectedly|Temporary failure|transfer closed"
 )
 _ADVICE = {
+    r"\[remote rejected\]": "That is a rule of the server, so do not try the same again",
     r"Authentication failed|could not read Username|error: 40[13]": "Check the project's token",
     r"certificate|CAfile": "Set ca_file to the certificate of the server's CA",
     r"Host key verification": "Add the server's key to known_hosts",
@@ -104,7 +107,7 @@ def explained(error: GitError, source: Source, verb: str) -> TargetError:
         (advice for pattern, advice in _ADVICE.items() if re.search(pattern, error.stderr)),
         "Check the address and the server, then try again",
     )
-    said = error.stderr.replace(source.token, "***") if source.token else error.stderr
+    said = scrubbed(error.stderr, filter(None, (source.token, *MINTED.copy())))
     reason = GitError(verb, re.sub(r"(?<=://)[^/\s]*:[^/\s]*@", "", said)).reason
     return TargetError(f"Cannot {verb} {source.url}: {reason}. {advice}.")
 
@@ -122,10 +125,10 @@ def connected(git: Git, source: Source) -> Git:
     if not source.follow_redirects:
         git = git.with_config({"http.followRedirects": "false"})
     git = git.with_env(**source.outbound.git_env(source.url))
-    if source.token:
-        if not (source.username + source.token).isprintable():
+    if token := source.issue_token() if source.issue_token else source.token:
+        if not (source.username + token).isprintable():
             raise UsageError(f"The token for {source.url} holds a control character. Store it on one line.")
-        git = git.with_env(COVEY_GIT_USER=source.username, COVEY_GIT_TOKEN=source.token)
+        git = git.with_env(COVEY_GIT_USER=source.username, COVEY_GIT_TOKEN=token)
         git = git.with_config({f"credential.{address.origin}.helper": _HELPER})
     return git
 

@@ -1,38 +1,49 @@
-"""Who may ask: the token, the Host header and the Origin header."""
+"""Who is asking, by their token or cookie, and whether the Host and Origin headers are ours."""
 
-import hashlib
 import hmac
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from runner.app import App
 from runner.base.errors import UsageError
-from runner.config.settings import Service
+from runner.base.stored import digest
+from runner.config.service import Service
+from runner.service.own_secrets import session_key
+from runner.service.web.roles import READING, Visitor
+from runner.service.web.sessions import Cookies
+from runner.store.people import Person
+from runner.store.users import User, Users
 
 SESSION_SECONDS = 30 * 86400
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 _FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 MAY_KNOW = web.RequestKey("may_know", bool)
 """Whether the caller has signed in, or is on this host."""
-_READING = frozenset({"GET", "HEAD"})
+SERVICE_TOKEN = "service token"
+"""The user that the service's own token is recorded as. No named user can have a space."""
 
 
 @dataclass(frozen=True)
 class Access:
-    token: bytes
+    app: Callable[[], App]
+    """Under the settings as they are now."""
+    cookies: Cookies
     hosts: frozenset[str]
     public_origins: frozenset[str]
     """Where browsers see the service when a reverse proxy rewrites Host."""
 
     @classmethod
-    def of(cls, service: Service, token: str) -> "Access":
+    def of(cls, app: Callable[[], App], service: Service, token: str) -> "Access":
         if not token.strip():
             raise UsageError("The service's token is empty. Set COVEY_DAEMON_TOKEN to a secret, or unset it.")
         names = {_host_name(name) for name in (service.host, *service.allowed_hosts)} - {""}
         origins = frozenset(f"https://{name.lower()}" for name in service.allowed_hosts)
-        return cls(_bytes(token.strip()), _LOOPBACK | names, origins)
+        return cls(
+            app, Cookies(_bytes(token.strip()), session_key(app().state).encode()), _LOOPBACK | names, origins
+        )
 
     def check_addressing(self, request: web.Request) -> None:
         """Keeps out pages of other sites, whether they rebind a name to this address or post a form to it."""
@@ -48,53 +59,49 @@ class Access:
             if origin.lower() not in own:
                 raise web.HTTPForbidden(text="Requests from pages of another origin are refused.")
 
-    def admits(self, request: web.Request) -> bool:
+    def visitor(self, request: web.Request) -> Visitor | None:
+        """It blocks: the users are read for each request, so that removing one holds at once."""
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return self.is_token(offered)
-        if not self._is_session(request.cookies.get(_cookie_name(request), "")):
-            return False
-        if request.method not in _READING and "Origin" not in request.headers:
-            raise web.HTTPForbidden(text="A change needs an Origin header, or the token as a Bearer token.")
-        return True
+            session, by = self.session_for(offered), "the API"
+        else:
+            session = self.cookies.get(request, "session")
+            by = f"web ({request.remote})" if request.remote else "web"
+            if session is not None and request.method not in READING and "Origin" not in request.headers:
+                raise web.HTTPForbidden(
+                    text="A change needs an Origin header, or the token as a Bearer token."
+                )
+        match session:
+            case {"user": name, "token": token}:
+                user = Users(self.app().state).all().get(name)
+                return (
+                    Visitor(Person(name, name), frozenset(user.roles))
+                    if user and _mark(user) == token
+                    else None
+                )
+            case {"oidc": name, "issuer": issuer, "groups": groups}:
+                oidc = self.app().settings.service.oidc
+                roles = oidc.roles_of(name, groups) if oidc and oidc.issuer == issuer else None
+                return Visitor(Person(name, f"oidc:{name}"), frozenset(roles)) if roles else None
+        return Visitor(Person(by, SERVICE_TOKEN), frozenset({"admin"})) if session == {} else None
 
-    def is_token(self, offered: str) -> bool:
-        return hmac.compare_digest(_bytes(offered.strip()), self.token)
+    def session_for(self, token: str) -> dict[str, str] | None:
+        """What a cookie holds for whoever has this token. It blocks."""
+        if hmac.compare_digest(_bytes(token.strip()), self.cookies.token):
+            return {}
+        user = Users(self.app().state).with_token(token)
+        return {"user": user.name, "token": _mark(user)} if user else None
 
-    def sign_in(self, request: web.Request, response: web.StreamResponse) -> None:
-        """The cookie is signed with the token and does not hold it. A new token ends every session."""
-        response.set_cookie(
-            _cookie_name(request),
-            self._session(str(int(time.time()) + SESSION_SECONDS)),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            samesite="Strict",
-            secure=request.secure or request.headers.get("X-Forwarded-Proto") == "https",
-        )
 
-    def sign_out(self, request: web.Request, response: web.StreamResponse) -> None:
-        response.del_cookie(_cookie_name(request))
-
-    def _session(self, expires: str) -> str:
-        return f"{expires}.{hmac.new(self.token, _bytes(f'session {expires}'), hashlib.sha256).hexdigest()}"
-
-    def _is_session(self, cookie: str) -> bool:
-        expires = cookie.partition(".")[0]
-        return (
-            hmac.compare_digest(_bytes(cookie), _bytes(self._session(expires))) and int(expires) > time.time()
-        )
+def _mark(user: User) -> str:
+    """Tells a user from a later one of the same name."""
+    return digest(user.token_hash)
 
 
 def is_local(request: web.Request) -> bool:
     """On this host, and not passed on by a reverse proxy there."""
     direct = not any(name in request.headers for name in _FORWARDED)
     return direct and request.remote in _LOOPBACK and _host_name(request.headers.get("Host", "")) in _LOOPBACK
-
-
-def _cookie_name(request: web.Request) -> str:
-    """Browsers share cookies between ports, so two services on one host need two names."""
-    port = request.headers.get("Host", "").rpartition(":")[2]
-    return f"covey-{port}" if port.isascii() and port.isdigit() else "covey"
 
 
 def _host_name(authority: str) -> str:

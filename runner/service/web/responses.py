@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from runner.base.errors import UsageError
 from runner.base.text import printable
+from runner.service.web.roles import VISITOR
 from runner.timeline.html import ICON, STYLESHEET, Templates
 
 _HERE = Path(__file__).parent
@@ -18,18 +19,31 @@ _STATIC = {STYLESHEET: "text/css", ICON: "image/svg+xml", _HERE / "static" / "li
 
 
 def for_programs(request: web.Request) -> bool:
-    return request.path.startswith("/api/") or request.path in {"/api", "/metrics", "/healthz"}
+    return request.path.startswith(("/api/", "/hooks/")) or request.path in {"/api", "/metrics", "/healthz"}
 
 
-def page(template: str, status: int = 200, /, **values: Any) -> web.Response:
-    text = _TEMPLATES.render(template, served=True, **values)
+def page(request: web.Request, template: str, status: int = 200, /, **values: Any) -> web.Response:
+    text = _TEMPLATES.render(template, served=True, visitor=request.get(VISITOR), **values)
     return web.Response(text=text, status=status, content_type="text/html")
 
 
 def error(request: web.Request, status: int, message: str) -> web.Response:
     if for_programs(request):
         return web.json_response({"error": printable(message)}, status=status)
-    return page("error.html", status, heading=HTTPStatus(status).phrase, message=message)
+    return page(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
+
+
+def patch_file(task: str, patch: bytes) -> web.Response:
+    saved = {"Content-Disposition": f'attachment; filename="{task}.patch"'}
+    return web.Response(body=patch, content_type="text/x-diff", headers=saved)
+
+
+def number(request: web.Request, name: str) -> int | None:
+    if (text := request.query.get(name)) is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise UsageError(f"`{name}` is not a whole number. Leave it out.")
+    return int(text)
 
 
 def redirect(target: str) -> web.Response:

@@ -1,19 +1,25 @@
 """The web application. Its middleware stands in front of every route, also of those that are added later."""
 
+from collections.abc import Callable
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from runner.app import App
-from runner.base.errors import CoveyError, NotFoundError, RefusedError, UsageError
-from runner.config.settings import Service
+from runner.base.errors import CoveyError, ForbiddenError, NotFoundError, RefusedError, UsageError
+from runner.base.threads import in_thread
+from runner.config.service import Service
 from runner.service.web import responses, signin
 from runner.service.web.access import MAY_KNOW, Access, is_local
 from runner.service.web.pages import Pages
+from runner.service.web.roles import VISITOR, role_for
 from runner.store.task_state import MAX_TASK_CHARACTERS
+
+HOOKS = "/hooks/{project}"
 
 # JSON and forms can spend twelve bytes on a character.
 _MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
-_OPEN = frozenset({"/healthz", "/signin", "/static/style.css", "/static/icon.svg"})
+_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/style.css", "/static/icon.svg"})
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -29,24 +35,32 @@ _HEADERS = {
 }
 
 
-def create_site(app: App, service: Service, token: str) -> web.Application:
+def create_site(app: Callable[[], App], service: Service, token: str) -> web.Application:
     """Serve it without an access log: the sign-in link has the token in its query."""
-    access = Access.of(service, token)
+    access = Access.of(app, service, token)
+    sign_in = signin.SignIn(access)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        resource = request.match_info.route.resource
+        if resource and resource.canonical == HOOKS:
+            return await handler(request)  # A signature guards it, under whatever name the forge knows us.
         access.check_addressing(request)
         if request.method == "GET" and "token" in request.query and not responses.for_programs(request):
-            return signin.follow_link(access, request)
+            return await sign_in.follow_link(request)
         if request.path == "/healthz":
-            request[MAY_KNOW] = is_local(request) or access.admits(request)
-        if request.path in _OPEN or access.admits(request):
-            return await handler(request)
-        return signin.ask_for_token(request)
+            request[MAY_KNOW] = is_local(request) or bool(await in_thread(access.visitor, request))
+        if request.path not in _OPEN:
+            if not (visitor := await in_thread(access.visitor, request)):
+                return sign_in.ask(request)
+            request[VISITOR] = visitor
+            if resource:
+                visitor.require(role_for(request.method, resource.canonical))
+        return await handler(request)
 
     site = web.Application(middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY)
     site.on_response_prepare.append(_add_headers)
-    site.add_routes([*signin.routes(access), *responses.static_routes(), *Pages(app).routes()])
+    site.add_routes([*sign_in.routes(), *responses.static_routes(), *Pages(app).routes()])
     return site
 
 
@@ -68,6 +82,8 @@ async def _clean_errors(request: web.Request, handler: Handler) -> web.StreamRes
 def _status(error: CoveyError) -> int:
     if isinstance(error, UsageError):
         return 404 if isinstance(error, NotFoundError) else 400
+    if isinstance(error, ForbiddenError):
+        return 403
     return 409 if isinstance(error, RefusedError) else 424
 
 

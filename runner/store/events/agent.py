@@ -1,4 +1,4 @@
-"""The events in an agent's own logs, which outlive its tasks: heartbeats, and tasks that runs created."""
+"""The events that outlive tasks: of heartbeats, of tasks that runs created, and of triggers."""
 
 from runner.store.events.event import Event, event
 
@@ -29,3 +29,16 @@ class ChildCreated(Event):
     parent: str
     key: str | None
     task: str
+
+
+@event("watch_began")
+class WatchBegan(Event):
+    """The service has seen a project's triggers for the first time."""
+
+
+@event("cues_handled")
+class CuesHandled(Event):
+    keys: tuple[str, ...]
+    task: str | None
+    """None where they started nothing."""
+    follow_up: bool = False

@@ -1,11 +1,20 @@
 """The events of a task's life, its runs and its approvals."""
 
-from runner.store.people import Person
 from collections.abc import Mapping
 from typing import Any
 
 from runner.store.events.event import Event, event
-from runner.store.task_state import ChangeLists, Check, HostPath, Outcome, Pushed, RunLabel, Status, TaskRequest
+from runner.store.people import Person
+from runner.store.task_state import (
+    ChangeLists,
+    Check,
+    HostPath,
+    Outcome,
+    Pushed,
+    RunLabel,
+    Status,
+    TaskRequest,
+)
 from runner.store.transitions import Wake
 
 
@@ -61,12 +70,14 @@ class QuestionAnswered(Event):
     who: Person
 
 
-@event("reply_sent")
+@event("reply_sent", sparse=("also",))
 class ReplySent(Event):
     id: str
     """Random, so that finding it in a conversation shows that the text got there."""
     text: str
     who: Person
+    also: tuple[str, ...] = ()
+    """The other users whose words it holds."""
 
 
 @event("replies_read")

@@ -1,4 +1,4 @@
-"""The install's key, and its receipts in the order they were made. Each names the digest of the one before."""
+"""The install's key, and its receipts in their order. Each names the digest of the one before."""
 
 import time
 from contextlib import suppress

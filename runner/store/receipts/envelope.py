@@ -30,7 +30,11 @@ def sign(statement: Json, key: Ed25519PrivateKey) -> tuple[bytes, str]:
     """The envelope and its digest."""
     payload = json.dumps(statement, separators=(",", ":")).encode()
     signature = {"keyid": key_id(key.public_key()), "sig": b64encode(key.sign(_signed(payload))).decode()}
-    envelope = {"payloadType": _PAYLOAD_TYPE, "payload": b64encode(payload).decode(), "signatures": [signature]}
+    envelope = {
+        "payloadType": _PAYLOAD_TYPE,
+        "payload": b64encode(payload).decode(),
+        "signatures": [signature],
+    }
     return json.dumps(envelope).encode() + b"\n", digest_of(payload)
 
 
@@ -57,7 +61,9 @@ def unpacked(envelope: bytes) -> tuple[bytes, list[bytes]]:
         raise NotValid(f"It is larger than {MAX_BYTES >> 20} MiB, which no receipt is.")
     try:
         match json.loads(decode(envelope)):
-            case {"payloadType": kind, "payload": str(payload), "signatures": list(signed)} if kind == _PAYLOAD_TYPE:
+            case {"payloadType": kind, "payload": str(payload), "signatures": list(signed)} if (
+                kind == _PAYLOAD_TYPE
+            ):
                 return _from_base64(payload), [_from_base64(one["sig"]) for one in signed[:_MAX_SIGNATURES]]
     except (ValueError, RecursionError, LookupError, TypeError):
         raise NotValid("It cannot be read: it is cut short, edited, or not JSON.") from None

@@ -1,11 +1,11 @@
 """Seals a task as it stands, finds its receipts again, and leaves a mark for one that is removed."""
 
-from typing import NamedTuple
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from runner.base.errors import RefusedError
 from runner.base.state import StateDir
@@ -77,7 +77,9 @@ def mark_removal(state: StateDir, task: str, log: EventLog) -> None:
             payload, _ = unpacked(chain.path(sealed.number).read_bytes())
             match json.loads(payload):
                 case {"predicate": {"task": {"id": own}, "previous": previous}} if own == task:
-                    links.append({"number": sealed.number, "digest": digest_of(payload), "previous": previous})
+                    links.append(
+                        {"number": sealed.number, "digest": digest_of(payload), "previous": previous}
+                    )
     subject = {"name": f"{task}/events.jsonl", "digest": {"sha256": _measured(log.path)["sha256"]}}
     _, digest = chain.append(REMOVAL, [subject], {"task": {"id": task}, "receipts": links})
     install_log(state).append(RecordRemoved(removed=task, digest=digest))

@@ -23,10 +23,13 @@ def subjects(task: TaskState, log: EventLog) -> list[Json]:
     for event in log.read(CheckoutOpened, ChangesListed):
         if isinstance(event, CheckoutOpened):
             trees.setdefault(event.path, event.tree)
-        elif (run := task.runs.get(event.run)) and run.checkout:
+        elif isinstance(event, ChangesListed) and (run := task.runs.get(event.run)) and run.checkout:
             trees[run.checkout] = event.tree
     return [
-        *({"name": f"{push.url} {push.branch}", "digest": {"gitCommit": push.commit}} for push in task.pushes),
+        *(
+            {"name": f"{push.url} {push.branch}", "digest": {"gitCommit": push.commit}}
+            for push in task.pushes
+        ),
         *({"name": _name(path), "digest": {"gitTree": tree}} for path, tree in trees.items() if tree),
     ]
 
@@ -52,7 +55,9 @@ def _could(task: TaskState, log: EventLog) -> Json:
     return {
         "policy": {"name": task.policy, "digest": task.policy_digest, "widened": task.widened},
         "ceiling": task.ceiling,
-        "policies": [{"name": name, "digest": digest} for name, digest in {(p.policy, p.digest): 0 for p in read}],
+        "policies": [
+            {"name": name, "digest": digest} for name, digest in {(p.policy, p.digest): 0 for p in read}
+        ],
         "texts": [{"name": name, "text": text} for name, text in texts],
         "budget_usd": task.budget_usd,
         "images": {made.image_digest: made.image for made in sandboxes},
@@ -82,7 +87,9 @@ def _did(task: TaskState, log: EventLog) -> Json:
         "approvals": [_approval(approval) for approval in task.approvals.values()],
         "checks": list(checks),
         "pushes": [asdict(push) | {"checkout": _name(push.checkout)} for push in task.pushes],
-        "applied": [{"tree": one.tree, "to": one.to, "user": one.who.user} for one in log.read(ChangesApplied)],
+        "applied": [
+            {"tree": one.tree, "to": one.to, "user": one.who.user} for one in log.read(ChangesApplied)
+        ],
     }
 
 
@@ -91,12 +98,19 @@ def _actions(task: TaskState, log: EventLog) -> list[Json]:
     held: dict[str, Json] = {}
     for event in log.read(Guard, ApprovalUsed):
         if isinstance(event, Guard):
-            row = {"action": event.action, "project": event.project, "effect": event.effect, "guard": event.rule}
+            row = {
+                "action": event.action,
+                "project": event.project,
+                "effect": event.effect,
+                "guard": event.rule,
+            }
             rows.append(row | {"at": iso_time(event.at)})
             if event.effect == "approve":
                 held[event.action] = rows[-1]
-        elif (approval := task.approvals.get(event.id)) and approval.approved and approval.action in held:
-            held[approval.action] |= {"approval": approval.id, "approver": str(approval.decider)}
+        elif isinstance(event, ApprovalUsed):
+            approval = task.approvals.get(event.id)
+            if approval and approval.approved and approval.action in held:
+                held[approval.action] |= {"approval": approval.id, "approver": str(approval.decider)}
     return rows
 
 
@@ -107,7 +121,9 @@ def _approval(approval: Approval) -> Json:
 
 
 def _spent(task: TaskState, log: EventLog) -> Json:
-    models: defaultdict[str, Json] = defaultdict(lambda: {"usd": 0.0, "estimated_usd": 0.0, "tokens": Counter()})
+    models: defaultdict[str, Json] = defaultdict(
+        lambda: {"usd": 0.0, "estimated_usd": 0.0, "tokens": Counter()}
+    )
     for spend in log.read(SpendSettled):
         model = models[spend.model or "unknown"]
         model["tokens"].update(spend.tokens)

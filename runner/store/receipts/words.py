@@ -18,7 +18,9 @@ def in_words(receipt: Mapping[str, Any], digest: str, branch: str | None = None)
         policy += f", under the ceiling {_file(could['ceiling'])}"
     if could["policy"]["widened"]:
         policy += ", which is wider than the agent's own"
-    estimated = f", of which {dollars(spent['estimated_usd'])} is an estimate" if spent["estimated_usd"] else ""
+    estimated = (
+        f", of which {dollars(spent['estimated_usd'])} is an estimate" if spent["estimated_usd"] else ""
+    )
     lines = {
         "Check": _check(did["checks"], pushes[-1] if pushes else None),
         "Cost": f"{dollars(spent['usd'])}{estimated}",

@@ -1,16 +1,15 @@
 """A request to which the proxy adds a credential: whether it may pass, and what goes out and comes back."""
 
-from runner.base.credentials import spellings
-import json
 import re
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import h11
 
+from runner.base.credentials import spellings
 from runner.base.text import one_line
 from runner.config.credentials import HostCredential
 from runner.policy.hosts import join_authority, split_authority
@@ -85,7 +84,11 @@ class Loan:
         login = b64encode(f"{credential.user}:{token}".encode()).decode() if credential.user else ""
         value = token if credential.header else f"Basic {login}" if login else f"Bearer {token}"
         self._header = ((credential.header or "Authorization").encode(), value.encode())
-        forms = {*spellings(token), *spellings(login.rstrip("=")), b64encode(token.encode()).decode().rstrip("=")}
+        forms = {
+            *spellings(token),
+            *spellings(login.rstrip("=")),
+            b64encode(token.encode()).decode().rstrip("="),
+        }
         self._secrets = sorted((form.encode() for form in forms if form), key=len, reverse=True)
 
     def onward(self, request: h11.Request, host: str, port: int) -> h11.Request:

@@ -1,0 +1,135 @@
+"""Gitea's and Forgejo's API, as far as it differs from GitHub's."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, ClassVar
+
+from runner.base.errors import RefusedError, UsageError
+from runner.checkout.core.address import Address
+from runner.forges.github import (
+    WRITERS,
+    GitHub,
+    as_check,
+    as_comment,
+    as_request,
+    author_of,
+    is_hmac,
+    topic_fields,
+)
+from runner.forges.interface import (
+    MAX_COMMENTS,
+    ApiAddress,
+    ApiError,
+    Check,
+    Comment,
+    IssueState,
+    Kind,
+    Labelling,
+    NewRequest,
+    Request,
+    Topic,
+)
+
+_REVIEWS = {"APPROVED": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
+_RECENT_CLOSED = 50
+
+
+class Gitea(GitHub):
+    _PAGE: ClassVar[Mapping[str, str]] = {"limit": "50"}
+
+    @staticmethod
+    def locate(git: Address, path: str, api_url: str | None) -> ApiAddress | None:
+        *folders, owner, name = ["", "", *path.split("/")]
+        root = "/".join([git.origin if git.is_web else f"https://{git.host}", *filter(None, folders)])
+        return ApiAddress(f"{(api_url or root).removesuffix('/api/v1')}/api/v1", f"{owner}/{name}")
+
+    @staticmethod
+    def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        return is_hmac(
+            headers.get("X-Gitea-Signature") or headers.get("X-Forgejo-Signature", ""), body, secret
+        )
+
+    def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
+        for raw in self._pages("/issues", state=state, labels=label, type="issues"):
+            # A label that the repository lacks filters nothing.
+            if label and label.casefold() not in map(str.casefold, topic_fields(raw)["labels"]):
+                return
+            yield Topic(**topic_fields(raw))
+
+    def issue(self, number: int) -> Topic:
+        raw = self._get(f"/issues/{number}")
+        if raw["pull_request"]:
+            raise UsageError(f"#{number} is a pull request, not an issue. Ask for it as one.")
+        return Topic(**topic_fields(raw))
+
+    def labellings(self, number: int) -> list[Labelling]:
+        return [
+            Labelling(
+                id=raw["id"], label=raw["label"]["name"], author=author_of(raw), created_at=raw["created_at"]
+            )
+            for raw in self._counted(f"/issues/{number}/timeline")
+            if raw["type"] == "label" and raw["body"] == "1" and raw["label"]  # A removal has no body.
+        ]
+
+    def may_write(self, user: str) -> bool:
+        try:
+            return super().may_write(user)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        # Only an administrator may ask for another's rights. Anyone may ask who can be assigned.
+        if user.casefold() not in (one["login"].casefold() for one in self._get("/assignees")):
+            return False
+        if any(team["units_map"].get("repo.code") not in WRITERS for team in self._teams()):
+            raise RefusedError(
+                f"It cannot be told whether {user} may write, since a team may only read the repository. "
+                "Make the token's user an administrator of the repository."
+            )
+        return True
+
+    def _teams(self) -> Any:
+        try:
+            return self._get("/teams")
+        except ApiError as error:
+            if error.status != 405:
+                raise
+            return ()  # A person owns it.
+
+    def requests_from(self, branch: str) -> list[Request]:
+        """The list cannot be filtered by branch."""
+        closed = islice(self._pages("/pulls", state="closed", sort="recentupdate"), _RECENT_CLOSED)
+        found = (as_request(raw) for raw in (*self._pages("/pulls", state="open"), *closed))
+        return sorted((one for one in found if one.source_branch == branch), key=lambda one: -one.number)
+
+    def comments(self, kind: Kind, number: int) -> list[Comment]:
+        found = self._get(f"/issues/{number}/comments")[-MAX_COMMENTS:]
+        for review in self._counted(f"/pulls/{number}/reviews") if kind == "request" else ():
+            if state := _REVIEWS.get(review["state"]):
+                if review["body"] or state != "COMMENTED":
+                    found.append(review | {"state": state})
+                if review["comments_count"]:
+                    on_diff = self._get(f"/pulls/{number}/reviews/{review['id']}/comments")
+                    found += [raw | {"line": raw["position"] or raw["original_position"]} for raw in on_diff]
+        return sorted(map(as_comment, found), key=lambda comment: comment.created_at)
+
+    def _check_runs(self, commit: str | None) -> list[Check]:
+        return []  # Its Actions report as statuses.
+
+    def _statuses(self, commit: str | None) -> list[Check]:
+        found = self._counted(f"/commits/{commit}/status", "statuses")
+        # A warning does not keep a request from being merged.
+        return [as_check(raw | {"state": raw["status"].replace("warning", "neutral")}) for raw in found]
+
+    def open_request(self, new: NewRequest) -> Request:
+        title = f"WIP: {new.title}" if new.draft else new.title
+        return super().open_request(new.model_copy(update={"title": title}))
+
+    def _counted(self, path: str, key: str | None = None) -> list[Any]:
+        """For a list whose replies have no link to the next page."""
+        found: list[Any] = []
+        for number in range(1, MAX_COMMENTS // 50):
+            reply = self._session.get(self._url + path, params={**self._PAGE, "page": str(number)}).json()
+            if not (page := reply[key] if key else reply) or page[0] in found:
+                break
+            found += page
+        return found

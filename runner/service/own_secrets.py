@@ -1,0 +1,43 @@
+"""The secrets that the service makes for itself, at its first start."""
+
+import re
+import secrets
+from base64 import b64encode
+from pathlib import Path
+
+from runner.base.logs import logger
+from runner.base.state import StateDir
+from runner.config.settings import Settings
+
+
+def token_path(state: StateDir) -> Path:
+    return state.service / "token"
+
+
+def service_token(settings: Settings) -> str:
+    stated = settings.daemon_token
+    return (
+        stated.get_secret_value() if stated else _kept(token_path(settings.state), secrets.token_urlsafe(32))
+    )
+
+
+def session_key(state: StateDir) -> str:
+    """Apart from the token, so that whoever holds that cannot sign in under another's name."""
+    return _kept(state.service / "session-key", secrets.token_urlsafe(32))
+
+
+def webhook_secret(settings: Settings) -> str:
+    if stated := settings.service.webhook_secret:
+        return stated.get_secret_value()
+    new = f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
+    return _kept(settings.state.service / "webhook-secret", new, rb"whsec_[\w+/]{43}=")
+
+
+def _kept(path: Path, new: str, shape: bytes = rb"[ -~]+") -> str:
+    path.parent.mkdir(exist_ok=True)
+    path.touch(0o600)
+    if not re.fullmatch(shape, path.read_bytes().strip()):
+        if path.stat().st_size:
+            logger.warning("{} is damaged, so a new one takes its place", path)
+        path.write_text(f"{new}\n")
+    return path.read_text().strip()

@@ -1,0 +1,131 @@
+"""One look at an issue or a request, in which each new cue becomes a task or a follow-up. It blocks."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from runner.app import App, NewTask
+from runner.base.credentials import scrubbed
+from runner.base.errors import RefusedError
+from runner.base.logs import logger
+from runner.base.text import one_line
+from runner.config.forges import Triggers
+from runner.config.settings import Project
+from runner.forges.cues import Cue, cues_on, cues_on_own
+from runner.forges.interface import ApiError, Forge, Kind, Request, Topic
+from runner.forges.reading import Screen
+from runner.service.triggers import prompts
+from runner.service.triggers.memory import Memory
+from runner.store.events.task import Notice
+from runner.store.listing import Row, TaskIndex
+from runner.store.people import Person
+from runner.store.task_state import ASKING, LIVE
+
+Item = tuple[Kind, int]
+
+
+class Look:
+    def __init__(
+        self, app: App, project: Project, triggers: Triggers, forge: Forge, memory: Memory, item: Item
+    ) -> None:
+        self._app, self._project, self._triggers, self._forge, self._memory = (
+            app,
+            project,
+            triggers,
+            forge,
+            memory,
+        )
+        self._kind, self._number = item
+        self._name = f"{project.name}{'#' if self._kind == 'issue' else '!'}{self._number}"
+        self._screen = Screen(project.issues, forge.account())
+        self._may_write = cache(forge.may_write)
+
+    def run(self, sender: str, index: TaskIndex) -> bool | None:
+        """Whether the item is open, where it was read."""
+        if sender and (why := self._objection(sender)):
+            self._pass_over(why)
+            return None
+        try:
+            topic = (
+                self._forge.issue(self._number)
+                if self._kind == "issue"
+                else self._forge.request(self._number)
+            )
+        except ApiError as error:
+            if error.status not in (404, 410):
+                raise
+            self._pass_over("the forge does not have it")
+            return False
+        if topic.state != "open":
+            return False
+        rows, key = index.rows(), (self._project.name, self._number)
+        own = next((row for row in rows if key in row.requests), None)
+        if own and isinstance(topic, Request):
+            if cues := self._accepted(
+                list(cues_on_own(self._forge, self._screen, self._triggers, topic)), topic
+            ):
+                self._follow_up(own, cues, prompts.feedback(self._project.name, self._forge, topic, cues))
+        elif cues := self._accepted(
+            list(cues_on(self._forge, self._screen, self._triggers, self._kind, topic)), topic
+        ):
+            self._start(topic, cues, rows)
+        return True
+
+    def _objection(self, user: str) -> str | None:
+        if self._screen.is_own(user):
+            return f"{user} is the agent's own account"
+        return None if user and self._may_write(user) else f"{user or 'its author'} has no write access"
+
+    def _accepted(self, cues: list[Cue], topic: Topic) -> list[Cue]:
+        accepted = []
+        for cue in cues:
+            if cue.key in self._memory.keys or cue.is_before(self._memory.began):
+                continue
+            if not self._screen.admits(topic):
+                self._pass_over("the project's `issues` setting withholds it", [cue])
+            elif cue.kind != "pipeline" and (why := self._objection(cue.author)):
+                self._pass_over(why, [cue])
+            else:
+                accepted.append(cue)
+        return accepted
+
+    def _start(self, topic: Topic, cues: list[Cue], rows: list[Row]) -> None:
+        about = (self._project.name, self._kind, topic, cues)
+        unended = (row for row in rows if row.status in {*LIVE, *ASKING, "queued"} or row.ready)
+        if busy := next((row for row in unended if row.request.topic == self._name), None):
+            if any(cue.comment for cue in cues):
+                self._follow_up(busy, cues, prompts.mention(*about))
+            else:
+                self._pass_over(f"task {busy.id} is at it already", cues)
+            return
+        text = scrubbed(prompts.new_task(*about), self._app.settings.secrets())
+        new = NewTask("run", text, self._triggers.agent, who=self._person(cues[0]), topic=self._name)
+        task = self._app.enqueue(new).id
+        self._memory.keep(cues, task)
+        logger.info(
+            "{}: a {} by {} has queued task {}", self._name, cues[0].kind, one_line(cues[0].author), task
+        )
+
+    def _follow_up(self, row: Row, cues: list[Cue], text: str) -> None:
+        record, most = self._app.tasks.open(row.id), self._triggers.max_follow_ups
+        try:
+            if self._memory.follow_ups.count(row.id) >= most:
+                raise RefusedError(f"Its `max_follow_ups` of {most} is used up. `covey reply` goes on.")
+            if row.status == "stopped" and not any(cue.author for cue in cues):
+                raise RefusedError("It was stopped, and a pipeline does not overrule that.")
+            first, *others = dict.fromkeys(map(self._person, cues))
+            record.reply(first, scrubbed(text, self._app.settings.secrets()), others)
+        except RefusedError as error:
+            record.log.append(Notice(text=f"A {cues[0].kind} on {self._name} was not followed up. {error}"))
+            self._pass_over(f"task {row.id} does not go on. {error}".rstrip("."), cues)
+            return
+        self._memory.keep(cues, row.id, follow_up=True)
+        logger.info("{}: a {} is a follow-up of task {}", self._name, cues[0].kind, row.id)
+
+    def _person(self, cue: Cue) -> Person:
+        name = one_line(cue.author)
+        return Person(name, f"{self._project.forge}:{name}") if name else Person("the pipeline")
+
+    def _pass_over(self, why: str, cues: Sequence[Cue] = ()) -> None:
+        if cues:
+            self._memory.keep(cues)
+        logger.info("{} starts nothing: {}", self._name, one_line(why, 400))

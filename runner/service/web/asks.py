@@ -1,0 +1,94 @@
+"""What a visitor can ask for. A form and a JSON body are read into the same models."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from runner.app import App, NewTask
+from runner.base.errors import UsageError
+from runner.base.text import one_line
+from runner.policy.load import shipped_names
+from runner.service.web.access import SERVICE_TOKEN
+from runner.service.web.roles import Visitor
+from runner.store.people import Person
+from runner.store.task_state import TaskKind, TaskState
+from runner.store.tasks import TaskRecord
+from runner.tasks.repos import Repo
+
+
+class Ask(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    by: str = Field("", description="A name for the record, which keeps it as a claim")
+
+    @classmethod
+    def read(cls, given: bytes | Mapping[str, str]) -> Self:
+        """A form's empty fields count as left out."""
+        try:
+            if isinstance(given, bytes):
+                return cls.model_validate_json(given or b"{}")
+            return cls.model_validate({name: value for name, value in given.items() if value.strip()})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = one_line(": ".join([*map(str, fault["loc"]), fault["msg"]]))
+            advice = (
+                f"Send a JSON object with: {', '.join(cls.model_fields)}"
+                if isinstance(given, bytes)
+                else "Correct it"
+            )
+            raise UsageError(f"{cause}. {advice}.") from None
+
+    def who(self, visitor: Visitor) -> Person:
+        known, claimed = visitor.who, one_line(self.by)
+        if not claimed or claimed == known.user:
+            return known
+        return replace(known, claimed=claimed, by=claimed if known.user == SERVICE_TOKEN else known.by)
+
+
+class Start(Ask):
+    task: str = Field(description="What to do")
+    agent: str | None = None
+    policy: str | None = Field(None, description="A shipped policy. An operator's may not be the wider one")
+    budget_usd: float | None = None
+    model: str | None = None
+    max_turns: int | None = None
+    team: bool = Field(False, description="Give it to an executive, which can hire")
+    project: str | None = Field(None, description="With this, it is a `code` task in that project")
+    ref: str | None = Field(None, description="The project's branch, tag or commit")
+    tries: int = Field(1, description="How many sub-runs try a `code` task side by side")
+
+    def submit(self, app: App, visitor: Visitor) -> TaskState:
+        if self.policy is not None and self.policy not in shipped_names():
+            # A path would let a caller pick any file that a run has written on this host.
+            raise UsageError(
+                f"Name a shipped policy ({', '.join(shipped_names())}), or an agent that has yours."
+            )
+        if self.project is None and (self.ref is not None or self.tries != 1):
+            raise UsageError("A ref and several tries are for a `code` task. Name its project.")
+        if self.project is not None and self.team:
+            raise UsageError("A team checks its projects out by itself. Leave out the project, or the team.")
+        repo = None if self.project is None else Repo(self.project, self.ref)
+        kind: TaskKind = "code" if repo else "team" if self.team else "run"
+        new = NewTask(kind, self.task, self.agent, self.policy, self.budget_usd, self.model, self.max_turns)
+        who, is_admin = self.who(visitor), visitor.may("admin")
+        return app.submit(replace(new, repo=repo, tries=self.tries, who=who, tightens_only=not is_admin))
+
+
+class Resume(Ask):
+    answer: str | None = Field(None, description="To the question that it asks")
+
+
+class Reply(Ask):
+    text: str
+    budget_usd: float | None = Field(None, description="A new total for a task that has ended")
+
+    def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
+        if self.budget_usd is not None and self.text.strip():
+            app.change_limits(task, self.who(visitor), self.budget_usd, None)
+        return app.reply_later(task, self.text, self.who(visitor))
+
+
+class Decision(Ask):
+    comment: str = Field("", description="For the agent")

@@ -1,0 +1,87 @@
+"""Sign-in by OpenID Connect: the code flow with PKCE. Each function blocks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.requests_client import OAuth2Session
+from authlib.oidc.core import CodeIDToken
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
+
+from runner.base.errors import ForbiddenError, TargetError
+from runner.base.text import one_line
+from runner.config.secret_source import read_token
+from runner.config.service import Oidc
+from runner.net.adapter import Adapter
+from runner.net.outbound import Outbound
+
+_ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA"]
+_CLOCK_LEEWAY = 120
+
+Attempt = Mapping[str, str]
+"""One sign-in's `state`, `nonce`, `verifier` and `callback`."""
+
+
+def provider_page(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> str:
+    with _client(oidc, outbound, attempt) as (client, provider):
+        url, _ = client.create_authorization_url(
+            provider["authorization_endpoint"], attempt["state"], attempt["verifier"], nonce=attempt["nonce"]
+        )
+        return url
+
+
+def identity(oidc: Oidc, outbound: Outbound, attempt: Attempt, code: str) -> tuple[str, list[str]]:
+    """The person's name, and those of their groups that the settings name."""
+    with _client(oidc, outbound, attempt) as (client, provider):
+        token = client.fetch_token(provider["token_endpoint"], code=code, code_verifier=attempt["verifier"])
+        keys = KeySet.import_key_set(client.request("GET", provider["jwks_uri"], withhold_token=True).json())
+        signed = jwt.decode(token["id_token"], keys, _ALGORITHMS)
+        CodeIDToken(
+            signed.claims,
+            signed.header,
+            {"iss": {"value": provider["issuer"]}, "aud": {"value": oidc.client_id}},
+            {"nonce": attempt["nonce"], "client_id": oidc.client_id, "access_token": token["access_token"]},
+        ).validate(leeway=_CLOCK_LEEWAY)
+        claims = signed.claims
+        wanted = {oidc.name_claim, *([oidc.groups_claim] if oidc.groups else ())}
+        if wanted - claims.keys() and "userinfo_endpoint" in provider:
+            more = client.get(provider["userinfo_endpoint"]).json()
+            claims = more | claims if more["sub"] == claims["sub"] else claims
+    name, groups = claims.get(oidc.name_claim), claims.get(oidc.groups_claim)
+    if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
+        raise ForbiddenError(f"The provider gave no {oidc.name_claim}. Check `scopes` and `name_claim`.")
+    if oidc.name_claim == "email" and claims.get("email_verified") in (False, "false"):
+        raise ForbiddenError(f"The provider has not verified {name}. Verify it there first.")
+    return name, [
+        group for group in oidc.groups if group in (groups if isinstance(groups, list) else [groups])
+    ]
+
+
+@contextmanager
+def _client(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> Iterator[tuple[OAuth2Session, Any]]:
+    client = OAuth2Session(
+        oidc.client_id,
+        read_token(oidc.client_secret_env, None, "the sign-in"),
+        scope=" ".join(dict.fromkeys(("openid", *oidc.scopes))),
+        redirect_uri=attempt["callback"],
+        code_challenge_method="S256",
+    )
+    issuer = oidc.issuer.rstrip("/")
+    try:
+        with Adapter(outbound).serving(client):
+            provider = client.request(
+                "GET", f"{issuer}/.well-known/openid-configuration", withhold_token=True
+            ).json()
+            if (own := provider["issuer"]).rstrip("/") != issuer:
+                raise TargetError(f"The provider calls itself {one_line(own)}. Set that as the `issuer`.")
+            yield client, provider
+    except (AuthlibBaseError, JoseError) as error:
+        raise ForbiddenError(f"The sign-in is not valid: {one_line(str(error))}. Try again.") from None
+    except (requests.RequestException, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise TargetError(
+            f"{issuer} is no working OpenID provider ({type(error).__name__}). Check the `issuer`."
+        ) from None
