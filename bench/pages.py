@@ -68,7 +68,7 @@ def _call(name: str) -> list[dict[str, Any]]:
 
 
 async def _first_request(settings: Settings, path: str, expected: str) -> float:
-    server = TestServer(create_site(App(settings), settings.service, "token"))
+    server = TestServer(create_site(lambda: App(settings), settings.service, "token"))
     async with TestClient(server, headers={"Authorization": "Bearer token"}) as client:
         start = time.perf_counter()
         page = await (await client.get(path)).text()

@@ -45,8 +45,8 @@ def follow(covey, remote, monkeypatch):
         for language, block in re.findall(r"```(\w+)\n(.*?)```", (GUIDES / name).read_text(), re.DOTALL):
             if language == "toml":
                 add_to_settings(block)
-                continue
-            for line in block.splitlines():
+            # A CI job's recipe is marked as bash, and has a test of its own.
+            for line in block.splitlines() if language == "sh" else ():
                 if line.startswith("cd "):
                     cwd = Path(line[3:]).expanduser()
                 elif line == "covey serve":
@@ -93,4 +93,5 @@ def test_review_an_install(follow, covey):
 
     assert printed["covey policy explain default example.com:443"].startswith("deny")
     assert "sha256:" in (covey.home / "proof.md").read_text()
-    assert "The second is wider." in list(printed.values())[-1]
+    assert "The second is wider." in "".join(printed.values())
+    assert printed["covey verify --all --key covey.pem"].startswith("valid")

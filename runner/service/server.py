@@ -15,6 +15,7 @@ from runner.base.locks import flocked
 from runner.base.logs import logger
 from runner.base.state import StateDir
 from runner.base.threads import in_thread
+from runner.config.service import Service
 from runner.policy.hosts import join_authority
 from runner.providers.choice import provider_of
 from runner.service import health, hooks
@@ -34,8 +35,7 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
     with _only_service(app.state):
         loop, token = Loop(settings, app.backend), service_token(settings)
         listening = settings.service.model_copy(update={"host": host})
-        site = create_site(lambda: loop.app, listening, token)
-        site.add_routes([*Api(lambda: loop.app).routes(), *health.routes(loop), *hooks.routes(loop)])
+        site = whole_site(loop, listening, token)
         if settings.service.webhook_url:
             webhook_secret(settings)  # So that its receiver can be given it before the first delivery.
         _drain_on_signals(loop)
@@ -50,6 +50,12 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
                 await loop.queue.drain(loop.settings.service.drain)
             await loop.round()
             await loop.webhook.flush(_FLUSH_SECONDS)
+
+
+def whole_site(loop: Loop, service: Service, token: str) -> web.Application:
+    site = create_site(lambda: loop.app, service, token)
+    site.add_routes([*Api(lambda: loop.app).routes(), *health.routes(loop), *hooks.routes(loop)])
+    return site
 
 
 @contextmanager

@@ -16,7 +16,9 @@ class Person:
 
     def __str__(self) -> str:
         known = self.user or self.by
-        return f"{known}, who claims to be {self.claimed}" if self.claimed else known
+        if self.claimed:
+            return f"{known}, who claims to be {self.claimed}"
+        return known if self.by in known else f"{self.by}, with the {known}"
 
     def is_among(self, users: set[str]) -> bool:
         """One name under a token, a sign-in and a forge counts as one person."""

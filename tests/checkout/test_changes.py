@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.base.removal import remove_tree
-from runner.checkout.changes.lists import compute_changes, make_patch, preview_diff
+from runner.checkout.changes.lists import compute_changes, make_patch
+from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core import limits
 from tests.support.git import git, write_files
 from tests.support.git_site import lists, python

@@ -9,7 +9,7 @@ from runner.base.errors import CoveyError, TargetError
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.sources.lookup import probe
 from runner.checkout.sources.submodules import submodule_source
-from tests.support.git import git, push_files, write_files
+from tests.support.git import add_submodules, git, push_files, write_files
 from tests.support.git_server import TOKEN, git_server, ssh_server
 from tests.support.git_site import FILES, lists
 
@@ -33,15 +33,6 @@ def _token(monkeypatch):
 
 def project(url, **more):
     return {"shop": {"url": url, "token_env": "SHOP_TOKEN", **more}}
-
-
-def add_submodules(repo, submodules):
-    for path, (url, commit) in submodules.items():
-        git(repo, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
-        git(repo, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
-        git(repo, "update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
-    git(repo, "add", ".gitmodules")
-    git(repo, "commit", "-qm", "Add submodules")
 
 
 @pytest.mark.parametrize("given", ["in-settings", "in-url"])
@@ -125,13 +116,13 @@ def test_submodules_come_only_from_the_projects_host_and_from_other_projects(sit
     )
     git(work, "push", "-q", remote, "main")
     site.configure(project(url) | {"listed": {"url": str(listed)}}, ca_file=https.ca_file)
-    result = site.check_out("shop")
+    result = site.check_out("shop", veto=lambda *_: None)
     tree = result.checkout.path
     contents = {path: os.listdir(tree / path) for path in sources}
     assert contents == {"lib": ["lib.py"], "vendor/listed": ["l"], "private": [], "foreign": []}
     assert [note.split()[2] for note in result.notes] == ["foreign", "private"]
     assert not [request for request in https.requests() if "foreign" in request["path"]]
-    assert os.listdir(site.checkout("shop", "t2", withheld={"listed"}).path / "vendor/listed") == []
+    assert os.listdir(site.checkout("shop", "t2").path / "vendor/listed") == []
     (tree / "lib/lib.py").touch()
     assert (lists(result.checkout), compute_changes(result.checkout).problems) == (([], []), ())
     write_files(tree, {"lib/lib.py": "edited"})

@@ -5,7 +5,7 @@ import pytest
 from runner.base.errors import UsageError
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.publish.apply import apply_changes
-from runner.checkout.sources.lookup import default_branch, probe
+from runner.checkout.sources.lookup import probe
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import FILES, fingerprint, lists
 
@@ -168,7 +168,7 @@ def test_uncommitted_changes_cannot_be_added_to_another_ref(site):
 
 def test_a_probe_names_the_default_branch_and_stores_nothing(site):
     source = site.source(site.repo())
-    assert (probe(source), default_branch(source)) == ("reachable, default branch main", "main")
+    assert probe(source) == "reachable, default branch main"
     assert not list(site.state.root.iterdir())
 
 

@@ -195,6 +195,7 @@ def test_secrets_lists_all_that_the_host_holds_and_skips_what_is_missing(
         "from-env",
         "from-file",
         "p@ssword",
+        "p%40ssword",
         "passed-on",
         "literal",
     }
@@ -204,3 +205,34 @@ def test_secrets_lists_all_that_the_host_holds_and_skips_what_is_missing(
 
 def test_mcp_servers_cannot_take_the_name_of_any_built_in_system():
     assert BUILT_IN_SYSTEMS == SYSTEMS
+
+
+def test_an_mcp_server_keeps_the_name_gitea_until_a_project_is_on_one(
+    settings_file, policy_file, offline_covey
+):
+    server = '[mcp.gitea]\ncommand = "x"\n'
+    settings_file(server)
+    asked = ("policy", "explain", "default", "gitea:create_pull_request", "--as", "outer")
+    assert "no guard allows this tool" in offline_covey(*asked).out
+    closed = policy_file('[[guard]]\naction = "gitea:*"\neffect = "deny"')
+    assert offline_covey("policy", "explain", closed, "git:commit", "--as", "outer").out.startswith("allow")
+
+    settings_file(f'{server}[projects.shop]\nurl = "https://git.test/a/b"\nforge = "forgejo"\n')
+    with pytest.raises(UsageError, match="Call it gitea-mcp"):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('triggers = { label = "agent" }', "Set the project's `forge`"),
+        ('forge = "gitea"\ntriggers = { agent = "nihgt" }', "no agent nihgt"),
+        ('forge = "gitea"\ntriggers = { mention = "hey you" }', "one word"),
+        ('forge = "github"\napp_id = 5', "app_id and app_key"),
+        ('forge = "gitlab"\napp_id = 5\napp_key = "key.pem"', 'goes with `forge = "github"`'),
+    ],
+)
+def test_triggers_and_apps_that_cannot_work_are_refused_with_their_line(settings_file, keys, cause):
+    settings_file(f'[projects.shop]\nurl = "https://git.test/a/b"\n{keys}\n')
+    with pytest.raises(UsageError, match=rf"covey.toml:[34].*{cause}"):
+        load_settings()

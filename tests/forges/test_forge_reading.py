@@ -158,3 +158,76 @@ async def test_the_issue_route_reaches_neither_requests_nor_other_repositories(f
     forge.fail("GET", "hr/issues/9$", Reply(200, moved))
     with pytest.raises(RefusedError, match="another repository"):
         await forge_agent("read_issue", number=2)
+
+
+async def test_what_is_internal_or_hidden_on_the_forge_is_withheld(forge, forge_agent):
+    forge.add("Open", notes=[Note("ann", "For all"), Note("ann", STEER, withheld=True)])
+    data = await forge_agent("read_issue", number=1)
+    assert ([comment["body"] for comment in data["comments"]], data["withheld"]) == (["For all"], 1)
+
+
+@only_gitlab
+async def test_a_confidential_issue_is_withheld_unless_the_project_asks_for_it(forge, forge_agent):
+    forge.add(STEER, confidential=True, notes=[Note("ann", "Internal", withheld=True)])
+    assert await forge_agent("list_issues") == {"issues": [], "withheld": 1, "next_offset": None}
+    with pytest.raises(RefusedError, match="confidential"):
+        await forge_agent("read_issue", number=1)
+
+    forge_agent.configure(issues={"confidential": True})
+    data = await forge_agent("read_issue", number=1)
+    assert (data["confidential"], data["comments"][0]["internal"]) == (True, True)
+
+
+@only_gitlab
+@pytest.mark.parametrize(
+    ("head", "outcome", "note"),
+    [
+        ({"sha": "old"}, "pending", "No pipeline has run on this commit"),
+        ({"sha": "merged", "ref": "refs/merge-requests/1/merge"}, "success", ""),
+        ({"status": "manual"}, "pending", "a person"),
+        (None, "unknown", "may not read"),
+    ],
+)
+async def test_gitlabs_head_pipeline_is_not_taken_at_its_word(forge, forge_agent, head, outcome, note):
+    forge.add("Fix", source="fix", jobs={"test": "success"})
+    forge.head = head
+    pipeline = (await forge_agent("read_request", number=1))["pipeline"]
+    assert pipeline["outcome"] == outcome and note in pipeline.get("note", "")
+
+
+@only_gitlab
+async def test_a_child_pipeline_that_failed_counts(forge, forge_agent):
+    forge.add("Fix", source="fix", jobs={"build": "success"})
+    forge.add("Stands for the child", source="child", jobs={"deep": "failed"})
+    forge.bridges[1] = [
+        {"id": 5, "name": "child", "status": "success", "downstream_pipeline": {"id": 2, "status": "failed"}}
+    ]
+    pipeline = (await forge_agent("read_request", number=1))["pipeline"]
+    assert (pipeline["outcome"], [check["name"] for check in pipeline["checks"]]) == (
+        "failed",
+        ["child", "deep", "build"],
+    )
+
+
+@only_github
+@pytest.mark.parametrize("may_read_check_runs", [True, False])
+async def test_only_a_workflows_newest_run_counts(forge, forge_agent, may_read_check_runs):
+    forge.add("Fix", source="fix")
+    forge.runs = [
+        {
+            "id": n,
+            "check_suite_id": n,
+            "check_suite": {"id": n},
+            "workflow_id": 7,
+            "name": "CI",
+            "status": "completed",
+            "conclusion": conclusion,
+        }
+        for n, conclusion in ((2, "success"), (1, "cancelled"))
+    ]
+    refusal = Reply(403, {"message": "Resource not accessible by personal access token"})
+    forge.fail(
+        "GET", "check-runs", Reply(200, {"check_runs": forge.runs}) if may_read_check_runs else refusal
+    )
+    pipeline = (await forge_agent("read_request", number=1))["pipeline"]
+    assert (pipeline["outcome"], len(pipeline["checks"])) == ("success", 1)

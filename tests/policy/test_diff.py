@@ -48,7 +48,6 @@ def guards(*rules):
             "dev:agent gets allow",
         ),
         (guards(("deny", "git:commit", "")), guards(("deny", "gitlab:commit", "")), 'forge = "github"'),
-        ("", guards(("approve", "jira:*", "")), "jira:x gets approve"),
         (guards(("approve", "jira:*", "")), guards(("allow", "jira:*", "")), "jira:x gets allow"),
     ],
 )
@@ -64,7 +63,7 @@ def test_a_change_is_wider_one_way_and_narrower_the_other(changes, tight, loose,
     [
         ('sub.egress = ["*.a.test", "B.a.test"]', 'sub.egress = ["*.a.test:80", "*.a.test:443"]'),
         ("", 'sub.limits = { memory = "4096 MB", timeout = "120m" }'),
-        ("", guards(("allow", "git:*", ""), ("deny", "jira:*", ""))),
+        ("", guards(("allow", "git:*", ""))),
         (
             guards(("deny", "git:commit", 'when.paths = ["a", "b"]')),
             guards(
@@ -88,3 +87,10 @@ def test_a_variable_that_comes_or_goes_is_wider(changes):
     (added,), (dropped,) = changes("", 'sub.env.A = "1"'), changes('sub.env.A = "1"', "")
     assert (added.direction, added.example) == ("wider", "a run that sees A=1")
     assert (dropped.direction, dropped.example) == ("wider", "a run without A")
+
+
+def test_a_rule_on_an_mcp_tool_counts_both_as_a_grant_and_as_a_bound(changes):
+    """As a ceiling or a project's policy, a deny holds back what another policy grants."""
+    granted = changes("", guards(("approve", "jira:*", "")))
+    assert "jira:x gets approve" in next(one.example for one in granted if one.direction == "wider")
+    assert [one.direction for one in changes(guards(("deny", "jira:*", "")), "")] == ["wider"]

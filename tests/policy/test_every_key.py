@@ -78,6 +78,7 @@ TIGHT_AND_LOOSE = {
     "guard.action": (guard(), guard(action="git:commit")),
     "guard.effect": (guard(), guard(effect="approve")),
     "guard.when": (guard(), guard(when='{ project = "a" }')),
+    **scalar("approvals.others", "true", "false"),
     **scalar("team.max_members", 1, 2),
     **scalar("team.max_depth", 1, 2),
     **scalar("team.max_running", 1, 2),

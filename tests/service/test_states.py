@@ -15,10 +15,10 @@ from runner.app import App
 from runner.base.errors import CoveyError
 from runner.config.settings import load_settings
 from runner.service import outage, queue
-from runner.service.api import Api
 from runner.service.loop import Loop
-from runner.service.web.site import create_site
+from runner.service.server import whole_site
 from runner.store import approvals
+from runner.store.people import Person
 from runner.store.task_state import Outcome
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.store.transitions import MAX_COMEBACKS
@@ -61,8 +61,7 @@ class World:
     async def start_service(self):
         self.settings_file("")
         self.loop = Loop(load_settings(), Mock())
-        site = create_site(self.loop.app, self.loop.settings.service, "token")
-        site.add_routes(Api(self.loop).routes())
+        site = whole_site(self.loop, self.loop.settings.service, "token")
         self.client = TestClient(TestServer(site), headers={"Authorization": "Bearer token"})
         await self.client.start_server()
 
@@ -105,6 +104,9 @@ class World:
                 (f"/api/tasks/{task}/resume", {"json": {"answer": "This"}}),
                 (f"/api/approvals/{task}/approve", {}),
                 (f"/api/approvals/{task}/deny", {}),
+                (f"/api/tasks/{task}/reply", {"json": {"text": "Also this"}}),
+                (f"/tasks/{task}/reply", {"data": {"text": "And that"}}),
+                ("/tasks", {"data": {"task": "Work"}}),
                 (f"/tasks/{task}/stop", {}),
                 (f"/tasks/{task}/resume", {}),
                 (f"/tasks/{task}/answer", {"data": {"answer": "That"}}),
@@ -124,7 +126,12 @@ class World:
     async def resume_in_a_terminal(self):
         async def resume():
             with suppress(CoveyError):
-                await App().resume(self.some_task())
+                task = self.some_task()
+                await (
+                    App().resume(task)
+                    if self.rng.random() < 0.5
+                    else App().reply(task, "More", Person("pat"))
+                )
 
         self.terminals.append(asyncio.create_task(resume()))
 
@@ -188,12 +195,12 @@ def check_every_start_had_a_reason(events):
             reasons = {
                 None: True,
                 "queued": not since["task_ended"],
-                "asked": since["resume_requested"],
+                "asked": since["resume_requested"] + since["reply_sent"],
                 "news": since["approval_decided"] + since["question_answered"],
                 "comeback": since["cause"] and since["comebacks"] < MAX_COMEBACKS,
             }
             wake = event.data.get("wake")
-            assert reasons[wake] and not running and not since["done"], events
+            assert reasons[wake] and not running and (since["reply_sent"] or not since["done"]), events
             running, since = True, Counter(comebacks=since["comebacks"] + 1 if wake == "comeback" else 0)
         elif event.type == "task_ended":
             running = False

@@ -4,6 +4,7 @@ import pytest
 
 from runner.base.errors import RefusedError, UsageError
 from runner.store import approvals
+from runner.store.people import Person
 from runner.store.recording import Recording, RecordingCursor
 from runner.store.task_state import Outcome, TaskRequest
 from runner.store.tasks import TaskStore
@@ -39,7 +40,7 @@ def test_a_task_has_one_driver_at_a_time(state):
 
 def test_stopping_a_queued_task_ends_it(state):
     record = TaskStore(state).enqueue(REQUEST)
-    record.request_stop("operator")
+    record.request_stop(Person("operator"))
     assert record.state().status == "stopped"
 
 
@@ -62,7 +63,7 @@ def test_an_approval_is_used_once_among_many_callers(state):
     store = TaskStore(state)
     record = store.enqueue(REQUEST)
     asked = approvals.request(record, "call", "", 600, action="git:commit", params={})
-    approvals.decide(record, asked.id, approved=True, by="operator")
+    approvals.decide(record, asked.id, approved=True, who=Person("operator"))
 
     with ThreadPoolExecutor(8) as pool:
         taken = list(pool.map(lambda _: approvals.take(store.open(record.id), "call"), range(32)))

@@ -3,6 +3,8 @@
 from runner.actions.base import Caller
 from runner.config.settings import Settings
 from runner.runs.context import TaskContext
+from runner.store.task_state import TaskRequest
+from runner.store.tasks import TaskStore
 
 
 def settings_with(tmp_path, **values):
@@ -11,8 +13,15 @@ def settings_with(tmp_path, **values):
 
 
 def caller_of(settings):
+    record = TaskStore(settings.state).enqueue(TaskRequest("run", "Work"))
     task = TaskContext(
-        settings, backend=None, agent=settings.agent(), policy=None, record=None, recording=None, budget=None
+        settings,
+        backend=None,
+        agent=settings.agent(),
+        policy=None,
+        record=record,
+        recording=None,
+        budget=None,
     )
     return Caller(task, run=None)
 

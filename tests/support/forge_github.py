@@ -1,5 +1,9 @@
 """GitHub's repositories, issues, pulls, checks and statuses APIs, under an Enterprise Server's path."""
 
+import hmac
+import json
+import os
+
 from tests.support.forge_server import ACCOUNT, ForgeServer, Note, Reply
 
 _CONCLUSIONS = {"success": "success", "failed": "failure", "running": None}
@@ -8,9 +12,29 @@ _CONCLUSIONS = {"success": "success", "failed": "failure", "running": None}
 class GitHubServer(ForgeServer):
     name, noun, api_path, unauthorized = "github", "pull_request", "/api/v3", "Bad credentials"
     statuses = ()
+    runs = ({"id": 1, "workflow_id": 1, "name": "CI", "status": "completed", "conclusion": "failure"},)
 
     def next_number(self, source):
         return 1 + len(self.items)
+
+    def beside_the_api(self, call):
+        if call.path == "/api/graphql":
+            hidden = {f"node{note.id}" for item in self.items for note in item.notes if note.withheld}
+            nodes = [{"id": node, "isMinimized": node in hidden} for node in call.body["variables"]["ids"]]
+            return Reply(200, {"data": {"nodes": nodes}})
+        return Reply(200, b"The total is wrong") if call.path == "/store/log" else None
+
+    def webhook(self, secret, sender, item=None):
+        """The headers and body for an issue or a request, or else for a failed run."""
+        about = (
+            {"pull_request" if item.source else "issue": {"number": item.number}}
+            if item
+            else {"workflow_run": {"conclusion": "failure"}}
+        )
+        body = json.dumps({**about, "sender": {"login": sender}, "nonce": os.urandom(4).hex()}).encode()
+        return {
+            "X-Hub-Signature-256": f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"
+        }, body
 
     def routes(self):
         repo = f"/repos/{self.path}"
@@ -26,12 +50,39 @@ class GitHubServer(ForgeServer):
             ("GET", repo + r"/pulls/(\d+)/reviews", lambda call, n: self._notes(call, n, "review")),
             ("GET", repo + r"/commits/(\w+)/check-runs", self._check_runs),
             ("GET", repo + r"/commits/\w+/status", lambda call: self.page(call, self.statuses, "statuses")),
+            ("GET", repo + r"/issues/(\d+)/events", self._events),
+            (
+                "GET",
+                repo + r"/collaborators/(.+)/permission",
+                lambda call, user: Reply(200, {"permission": "write" if user in self.writers else "read"}),
+            ),
+            ("GET", repo + "/actions/runs", lambda call: self.page(call, self.runs, "workflow_runs")),
+            (
+                "GET",
+                repo + r"/actions/runs/\d+/jobs",
+                lambda call: self.page(call, [{"id": 9, "name": "test", "conclusion": "failure"}], "jobs"),
+            ),
+            ("GET", repo + "/actions/jobs/9/logs", lambda call: Reply(302, b"", {"Location": "/store/log"})),
             ("POST", repo + r"/issues/(\d+)/comments", self._post_comment),
             ("POST", repo + "/pulls", self._create),
         ]
 
     def _one(self, number, pull=False):
         return next(item for item in (self.requests if pull else self.items) if item.number == int(number))
+
+    def _events(self, call, number):
+        rows = [
+            {
+                "id": note.id,
+                "event": "labeled",
+                "label": {"name": note.body},
+                "actor": {"login": note.author},
+                "created_at": note.time,
+            }
+            for note in self._one(number).notes
+            if note.kind == "label"
+        ]
+        return self.page(call, rows)
 
     def _repository(self):
         return {
@@ -69,6 +120,7 @@ class GitHubServer(ForgeServer):
             "labels": [{"name": name} for name in item.labels],
             "html_url": f"{self.origin}/{self.path}/{'pull' if item.source else 'issues'}/{item.number}",
             "updated_at": item.updated,
+            "created_at": item.updated,
         }
 
     def issue_json(self, item):
@@ -77,7 +129,7 @@ class GitHubServer(ForgeServer):
 
     def _pull(self, item):
         owner = "stranger" if item.fork else self.path.split("/")[0]
-        head = {"ref": item.source, "label": f"{owner}:{item.source}", "sha": f"{item.number:040x}"}
+        head = {"ref": item.source, "label": f"{owner}:{item.source}", "sha": item.sha}
         return self._common(item) | {
             "head": head | {"repo": {"id": 4 if item.fork else 3}},
             "base": {"ref": item.target, "repo": {"id": 3}},
@@ -86,7 +138,7 @@ class GitHubServer(ForgeServer):
         }
 
     def _note(self, note):
-        row = {"id": note.id, "body": note.body, "user": {"login": note.author}}
+        row = {"id": note.id, "node_id": f"node{note.id}", "body": note.body, "user": {"login": note.author}}
         if note.kind == "review":
             return row | {"state": "CHANGES_REQUESTED", "submitted_at": note.time}
         return (
@@ -103,7 +155,7 @@ class GitHubServer(ForgeServer):
                 "status": "in_progress" if s == "running" else "completed",
                 "conclusion": _CONCLUSIONS[s],
             }
-            for name, s in self._one(int(sha, 16)).jobs.items()
+            for name, s in self._one(int(sha[-8:], 16)).jobs.items()
         ]
         return self.page(call, rows, "check_runs")
 

@@ -1,5 +1,7 @@
 """GitLab's projects, issues, merge requests, notes and jobs APIs."""
 
+import json
+import os
 import re
 from urllib.parse import quote
 
@@ -11,8 +13,24 @@ _QUICK_ACTION = re.compile(r"^/(merge|close|label|approve|assign)(?: [^\n]*)?(?:
 class GitLabServer(ForgeServer):
     name, noun, api_path, unauthorized = "gitlab", "merge_request", "/api/v4", "401 Unauthorized"
 
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self.bridges, self.head = {}, {}
+
     def next_number(self, source):
         return 1 + len(self._all("merge_requests" if source else "issues"))
+
+    def webhook(self, secret, sender, item=None):
+        """The headers and body for an issue or a request, or else for a failed pipeline."""
+        kind = "pipeline" if item is None else "merge_request" if item.source else "issue"
+        about = {"iid": item.number} if item else {"status": "failed"}
+        payload = {
+            "object_kind": kind,
+            "object_attributes": about,
+            "user": {"username": sender},
+            "nonce": os.urandom(4).hex(),
+        }
+        return {"X-Gitlab-Token": secret}, json.dumps(payload).encode()
 
     def routes(self):
         project = "/projects/" + quote(self.path, safe="")
@@ -24,6 +42,25 @@ class GitLabServer(ForgeServer):
             ("GET", kind + r"/(\d+)", lambda call, *key: Reply(200, self._single(self._one(*key)))),
             ("GET", kind + r"/(\d+)/notes", self._notes),
             ("GET", project + r"/pipelines/(\d+)/jobs", self._jobs),
+            (
+                "GET",
+                project + r"/pipelines/(\d+)/bridges",
+                lambda call, n: self.page(call, self.bridges.get(int(n), [])),
+            ),
+            ("GET", project + r"/jobs/\d+/trace", lambda call: Reply(200, b"The total is wrong")),
+            ("GET", kind + r"/(\d+)/resource_label_events", self._label_events),
+            (
+                "GET",
+                "/users",
+                lambda call: Reply(
+                    200, [{"id": [*self.writers, name := call.query["username"]].index(name) + 1}]
+                ),
+            ),
+            (
+                "GET",
+                project + r"/members/all/(\d+)",
+                lambda call, n: Reply(200, {"access_level": 30 if int(n) <= len(self.writers) else 20}),
+            ),
             ("POST", kind + r"/(\d+)/notes", self._post_note),
             ("POST", project + "/merge_requests", self._create),
         ]
@@ -33,6 +70,20 @@ class GitLabServer(ForgeServer):
 
     def _one(self, kind, number):
         return next(item for item in self._all(kind) if item.number == int(number))
+
+    def _label_events(self, call, *key):
+        rows = [
+            {
+                "id": note.id,
+                "action": "add",
+                "label": {"name": note.body},
+                "user": {"username": note.author},
+                "created_at": note.time,
+            }
+            for note in self._one(*key).notes
+            if note.kind == "label"
+        ]
+        return self.page(call, rows)
 
     def _project(self, call):
         access = {"project_access": {"access_level": 30 if self.can_push else 20}, "group_access": None}
@@ -57,21 +108,27 @@ class GitLabServer(ForgeServer):
             "labels": list(item.labels),
             "web_url": f"{self.origin}/{self.path}/-/{kind}/{item.number}",
             "updated_at": item.updated.replace("Z", ".000Z"),
+            "created_at": item.updated,
+            "confidential": item.confidential,
         }
         if item.source:
             row |= {"source_branch": item.source, "target_branch": item.target, "draft": item.draft}
             row |= {"source_project_id": 4 if item.fork else 3, "target_project_id": 3}
-            row |= {"sha": f"{item.number:040x}", "detailed_merge_status": "mergeable"}
+            row |= {"sha": item.sha, "detailed_merge_status": "mergeable"}
         return row
 
     def _single(self, item):
         status = next((s for s in ("running", "failed", "success") if s in item.jobs.values()), None)
-        head = status and {"id": item.number, "status": status, "sha": f"{item.number:040x}"}
-        return self._json(item) | ({"head_pipeline": head} if item.source else {})
+        head = status and {"id": item.number, "status": status, "sha": item.sha, **(self.head or {})}
+        return self._json(item) | ({"head_pipeline": head} if item.source and self.head is not None else {})
 
     def _note(self, note):
         row = {"id": note.id, "body": note.body, "author": {"username": note.author}, "created_at": note.time}
-        row |= {"system": note.kind == "system", "resolvable": note.kind == "diff", "internal": False}
+        row |= {
+            "system": note.kind in ("system", "label"),
+            "resolvable": note.kind == "diff",
+            "internal": note.withheld,
+        }
         if note.kind == "diff":
             row |= {"resolved": False, "position": {"new_path": "cart.py", "new_line": 12, "old_line": None}}
         return row

@@ -16,18 +16,21 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 TOKEN = "forge-token-5f1c0de9a7b34e21"
 ACCOUNT = "covey-bot"
 _serial = count(1000)
+_START = datetime.now(UTC)
 
 
 @dataclass
 class Note:
     author: str
     body: str
-    kind: str = "comment"  # comment, diff, review or system
+    kind: str = "comment"  # comment, diff, review, system, or label with its name as the body
     id: int = field(default_factory=lambda: next(_serial))
+    withheld: bool = False  # Internal on GitLab, and minimized on GitHub.
+    since: datetime = field(default_factory=lambda: _START)
 
     @property
     def time(self):
-        return f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=self.id):%Y-%m-%dT%H:%M:%SZ}"
+        return f"{self.since + timedelta(seconds=self.id):%Y-%m-%dT%H:%M:%SZ}"
 
 
 @dataclass
@@ -47,6 +50,16 @@ class Item:
     fork: bool = False
     updated: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
     jobs: dict = field(default_factory=dict)  # name: success, failed or running
+    confidential: bool = False
+    commit: str = ""
+
+    @property
+    def sha(self):
+        return f"{self.commit}{self.number:0{40 - len(self.commit)}x}"
+
+    def label(self, name, by):
+        self.labels = (*self.labels, name)
+        self.notes.append(Note(by, name, "label"))
 
 
 @dataclass
@@ -86,6 +99,8 @@ class ForgeServer:
         self.link_origin = None
         self.items, self.calls, self.faults, self.commands = [], [], [], []
         self.can_push = True
+        self.writers = ["maintainer", ACCOUNT]
+        self.token = TOKEN
         self.repo = None  # A bare repository to serve at `clone_url`.
         self._lock = threading.Lock()
 
@@ -103,7 +118,7 @@ class ForgeServer:
 
     @property
     def posts(self):
-        return [call for call in self.calls if call.method == "POST"]
+        return [call for call in self.calls if call.method == "POST" and "graphql" not in call.path]
 
     def fail(self, method, pattern, reply, *, times=1, after_work=False):
         """Answer the next matching calls with `reply`; with `after_work`, having done what they asked."""
@@ -120,8 +135,13 @@ class ForgeServer:
                     return fault.reply
             return self._route(call)
 
+    def beside_the_api(self, call):
+        return None
+
     def _route(self, call):
-        if call.headers.get("authorization") != f"Bearer {TOKEN}":
+        if reply := self.beside_the_api(call):
+            return reply
+        if call.headers.get("authorization") != f"Bearer {self.token}":
             return Reply(401, {"message": self.unauthorized})
         for method, pattern, handler in self.routes():
             match = re.fullmatch(self.prefix + self.api_path + pattern, call.path)
@@ -169,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve_git(self, url, headers, body):
         login = b64decode(headers.get("authorization", "").removeprefix("Basic ")).decode()
-        if login.partition(":")[2] != TOKEN:
+        if login.partition(":")[2] != self.server.forge.token:
             return self.send(Reply(401, b"", {"WWW-Authenticate": 'Basic realm="git"'}))
         env = {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in headers.items()}
         env |= {"PATH": os.environ["PATH"], "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": ACCOUNT}

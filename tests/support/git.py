@@ -63,3 +63,12 @@ def make_repo(path, files: dict, bare=False) -> Path:
     elif files:
         commit_files(path, files, "Start")
     return path
+
+
+def add_submodules(repo, submodules):
+    for path, (url, commit) in submodules.items():
+        git(repo, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
+        git(repo, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
+        git(repo, "update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+    git(repo, "add", ".gitmodules")
+    git(repo, "commit", "-qm", "Add submodules")

@@ -12,8 +12,9 @@ from runner.actions.base import Caller
 from runner.actions.dispatch import Dispatcher
 from runner.config.settings import load_settings
 from runner.runs.spec import RunResult, new_run_id
+from runner.store.people import Person
 from runner.store.task_state import TaskRequest
-from runner.store.tasks import TaskStore
+from runner.store.tasks import TaskStore, require_resumable
 from runner.tasks.lifecycle import Driver
 from runner.teams.chart import chart
 from runner.teams.fold import TeamFold
@@ -114,9 +115,9 @@ class PlayedTeam:
         return self._drive(lambda driver: driver.start(request, work_as_team))
 
     def resume(self, answer=None):
-        return self._drive(
-            lambda driver: driver.resume(self.record, work_as_team, answer and (answer, "pat"))
-        )
+        if answer:
+            self.record.request_resume(Person("pat"), answer)
+        return self._drive(lambda driver: driver.resume(self.record, work_as_team, require_resumable))
 
     @property
     def record(self):

@@ -1,14 +1,18 @@
 """Published source packages, fetched by name and version through each registry's own client."""
 
 import io
+import os
 import re
+import shutil
 import subprocess
 import tarfile
 from urllib.parse import urljoin
 from urllib.request import urlopen
 
-from runner.install import debian
+from runner.base.locks import flocked
+from runner.install import debian, programs
 from runner.install.package_tools import ask_tools
+from runner.net.outbound import Outbound
 
 
 def from_pypi(folder, name, version):
@@ -51,3 +55,29 @@ def unpack(archive, into):
         files.extractall(into, filter="data")
     (top,) = into.iterdir()
     return top
+
+
+def conda_programs(*packages, alone=False):
+    """The `bin` of these packages of conda-forge, installed once. `alone` leaves their dependencies out."""
+    prefix = programs.cache_dir() / "tests" / "-".join(packages).replace("=", "-")
+    prefix.parent.mkdir(exist_ok=True)
+    with flocked(prefix.parent / "lock"):
+        if not (prefix / "whole").exists():
+            channel = f"{programs.own_conda_mirror() or programs.public_conda_server()}/conda-forge"
+            options = [
+                "--yes",
+                "--quiet",
+                "--root-prefix",
+                prefix.parent / "root",
+                "--override-channels",
+                "-c",
+                channel,
+            ]
+            micromamba = programs.micromamba(Outbound.of_environment(), print)
+            runnable = shutil.copy(micromamba, prefix.parent / "micromamba")
+            os.chmod(runnable, 0o755)
+            subprocess.run(
+                [runnable, "create", *options, *["--no-deps"] * alone, "-p", prefix, *packages], check=True
+            )
+            (prefix / "whole").touch()
+    return prefix / "bin"

@@ -4,6 +4,7 @@ import itertools
 from contextlib import contextmanager
 
 from runner.store import approvals
+from runner.store.people import Person
 from runner.store.recording import Recording
 from runner.store.task_state import Outcome, TaskRequest
 from runner.store.tasks import TaskStore
@@ -83,9 +84,14 @@ class Run:
             **more,
         )
 
-    def spend(self, usd):
+    def spend(self, usd, model=None):
         stored_events.write(
-            self.task.record.log, "spend_settled", id=f"{next(_numbers):x}", account=self.id, usd=usd
+            self.task.record.log,
+            "spend_settled",
+            id=f"{next(_numbers):x}",
+            account=self.id,
+            usd=usd,
+            model=model,
         )
 
     def end(self, status="done", result="", error=None, changed=(), diff=""):
@@ -151,7 +157,7 @@ def night(state):
         outer.answer(call, "ok")
         outer.say("Now the commit.")
         approval = task.ask_approval()
-        approvals.decide(task.record, approval.id, approved=True, by="reviewer-on-call")
+        approvals.decide(task.record, approval.id, approved=True, who=Person("reviewer-on-call"))
         outer.spend(0.5)
         outer.end(result="Committed.")
         task.end(result="The total is fixed.")

@@ -72,7 +72,7 @@ async def test_resuming_waits_for_a_lock_without_holding_up_the_event_loop(drive
         return Outcome("done")
 
     monkeypatch.setattr(record, "started", behind_a_busy_lock)
-    resuming = asyncio.create_task(driver.resume(record, work))
+    resuming = asyncio.create_task(driver.resume(record, work, lambda _: None))
     await asyncio.to_thread(waiting.wait)
     released.set()
     assert (await resuming).status == "done"

@@ -8,6 +8,7 @@ import pytest
 from runner.base.errors import SandboxError
 from runner.runs.spec import RunResult
 from runner.store.approvals import decide, request
+from runner.store.people import Person
 from runner.teams.limits import LOOP_CALLS, MAX_TEXT
 from runner.teams.stopping import stop_branch
 from tests.support.played_team import Run, hires, says
@@ -259,7 +260,7 @@ def test_an_approval_that_is_decided_while_the_team_runs_wakes_its_member_once(t
 
     async def bob(run):
         await run.until("ann", status="blocked")
-        decide(team.record, team.record.fold().pending_approvals[0].id, approved=True, by="pat")
+        decide(team.record, team.record.fold().pending_approvals[0].id, approved=True, who=Person("pat"))
         return "BOB-OK"
 
     assert team.start(executive=hires("ann", "bob"), ann=ann, bob=bob).status == "done"
@@ -273,7 +274,7 @@ def test_a_branch_can_be_stopped_while_no_runner_drives_the_team(team):
 
     assert team.start(executive=hires("boss", usd=3), boss=hires("ann"), ann=ann).status == "blocked"
 
-    stop_branch(team.record, team.rows["boss"].id, "pat", 10)
+    stop_branch(team.record, team.rows["boss"].id, Person("pat"), 10)
 
     assert team.finals() == ["ann", "boss"]
     assert (team.record.budget().available(), team.record.fold().pending_approvals) == (10, [])

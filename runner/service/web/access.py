@@ -12,6 +12,7 @@ from runner.base.errors import UsageError
 from runner.base.stored import digest
 from runner.config.service import Service
 from runner.service.own_secrets import session_key
+from runner.service.web.responses import for_programs
 from runner.service.web.roles import READING, Visitor
 from runner.service.web.sessions import Cookies
 from runner.store.people import Person
@@ -63,10 +64,9 @@ class Access:
         """It blocks: the users are read for each request, so that removing one holds at once."""
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            session, by = self.session_for(offered), "the API"
+            session = self.session_for(offered)
         else:
             session = self.cookies.get(request, "session")
-            by = f"web ({request.remote})" if request.remote else "web"
             if session is not None and request.method not in READING and "Origin" not in request.headers:
                 raise web.HTTPForbidden(
                     text="A change needs an Origin header, or the token as a Bearer token."
@@ -83,6 +83,7 @@ class Access:
                 oidc = self.app().settings.service.oidc
                 roles = oidc.roles_of(name, groups) if oidc and oidc.issuer == issuer else None
                 return Visitor(Person(name, f"oidc:{name}"), frozenset(roles)) if roles else None
+        by = "the API" if for_programs(request) else f"web ({request.remote})" if request.remote else "web"
         return Visitor(Person(by, SERVICE_TOKEN), frozenset({"admin"})) if session == {} else None
 
     def session_for(self, token: str) -> dict[str, str] | None:

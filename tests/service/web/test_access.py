@@ -6,8 +6,9 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from runner.app import App
 from runner.base.errors import RefusedError, TargetError, UsageError
-from runner.config.settings import Service, Settings
-from runner.service.web import access
+from runner.config.service import Service
+from runner.config.settings import Settings
+from runner.service.web import signin
 from runner.service.web.site import create_site
 from tests.support import timelines
 
@@ -25,7 +26,7 @@ async def client(state):
         raise ERRORS[request.match_info["kind"]]
 
     settings = Settings(state_dir=state.root, service=Service(allowed_hosts=("covey.example.com",)))
-    app = create_site(App(settings), settings.service, TOKEN)
+    app = create_site(lambda: App(settings), settings.service, TOKEN)
     app.add_routes([web.route("*", "/api/later", ok), web.get("/api/fail/{kind}", fail)])
     app.add_routes([web.get("/metrics", ok), web.get("/healthz", ok)])
     async with TestClient(TestServer(app), cookie_jar=DummyCookieJar()) as client:
@@ -48,7 +49,7 @@ async def test_every_route_but_health_and_signing_in_wants_the_token(client):
         response = await client.request(route.method.replace("*", "POST"), path, allow_redirects=False)
         if response.status != 401:
             admitted.add(path)
-    assert admitted == {"/healthz", "/signin", "/static/style.css", "/static/icon.svg"}
+    assert admitted == {"/healthz", *signin.PATHS, "/static/style.css", "/static/icon.svg"}
     assert (await client.get("/no/such/page")).status == 401
 
 
@@ -69,7 +70,7 @@ async def test_programs_send_the_token_in_a_header_and_not_in_the_address(client
 @pytest.mark.parametrize("token", ["", " \n"])
 def test_an_empty_token_is_refused_at_start(state, token):
     with pytest.raises(UsageError, match="token is empty"):
-        create_site(App(Settings(state_dir=state.root)), Service(), token)
+        create_site(lambda: App(Settings(state_dir=state.root)), Service(), token)
 
 
 async def test_the_link_becomes_a_strict_cookie_and_leaves_the_address(client):
@@ -89,7 +90,7 @@ async def test_a_wrong_link_sets_no_cookie_and_is_not_echoed(client):
 async def test_a_cookie_that_expired_or_was_altered_is_refused(client, monkeypatch):
     name, _, value = (await signed_in(client))["Cookie"].partition("=")
     extended = f"{int(time.time()) + 10**8}.{value.partition('.')[2]}"
-    monkeypatch.setattr(access, "SESSION_SECONDS", -1)
+    monkeypatch.setattr(signin, "SESSION_SECONDS", -1)
     for cookie in (f"{name}={extended}", f"{name}=x", f"{name}={TOKEN}", (await signed_in(client))["Cookie"]):
         assert (await client.get("/", headers={"Cookie": cookie})).status == 401
 

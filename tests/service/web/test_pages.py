@@ -7,14 +7,16 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from runner.app import App
 from runner.base.text import printable
-from runner.config.settings import Service, Settings
+from runner.config.service import Service
+from runner.config.settings import Settings
 from runner.service.web.site import create_site
+from runner.store.people import Person
 from tests.support import timelines
 
 
 @pytest.fixture
 async def client(state):
-    app = create_site(App(Settings(state_dir=state.root)), Service(), "token")
+    app = create_site(lambda: App(Settings(state_dir=state.root)), Service(), "token")
     async with TestClient(TestServer(app), headers={"Authorization": "Bearer token"}) as client:
         yield client
 
@@ -60,7 +62,7 @@ async def test_paging_keeps_the_filter_and_shows_each_task_once(client, state):
 async def test_the_list_follows_changes_and_outlives_tasks_it_cannot_read(client, state):
     blocked, removed, newer = (timelines.ended(state, status="blocked") for _ in range(3))
     assert len(await listed(client, "/?status=attention")) == 3
-    blocked.record.request_stop("a test")
+    blocked.record.request_stop(Person("a test"))
     shutil.rmtree(removed.record.dir)
     with newer.record.log.path.open("a") as log:
         log.write('{"v": 99}\n')

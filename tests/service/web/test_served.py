@@ -57,7 +57,7 @@ def test_a_night_is_watched_live_and_an_approval_resumes_it(covey, model, remote
     )
 
     page.goto(f"{url}/?token={TOKEN}")
-    expect(page.get_by_text("No tasks yet")).to_be_visible()
+    expect(page.get_by_text("No task was worked on")).to_be_visible()
     task = covey.json("submit", f"Look after {MARKUP}")["task"]
     page.get_by_role("link", name=f"Look after {MARKUP}").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Look after {MARKUP}")
