@@ -1,7 +1,7 @@
 # Every target does its own set-up: .venv, host packages, an engine and the image. See docs/install.md.
 BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
-TEST_PACKAGES := git ssh:openssh-client chromium npm
+TEST_PACKAGES := git ssh:openssh-client chromium npm openssl
 
 .PHONY: help demo live fast test real soak lint bench stop-engine
 
@@ -33,10 +33,10 @@ real: ## Run the main job on published source packages, through LiteLLM, and wit
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -m '' -v tests/real tests/wall/test_private_indexes.py $(PYTEST_ARGS)
 
-soak: ## Run a whole night and the long form of the fault suite, and try each of Claude Code's settings
+soak: ## Fuzz, run a whole night and the long fault suite, and try each of Claude Code's settings
 	@scripts/packages.sh $(TEST_PACKAGES)
-	@scripts/venv.sh test
-	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest -m '' -rP tests/faults tests/service/test_states.py tests/claude/test_every_setting.py $(PYTEST_ARGS)
+	@scripts/venv.sh soak
+	@COVEY_SOAK=1 $(WITH_ENGINE) $(BIN)/pytest -m '' -rP tests/fuzz tests/faults tests/service/test_states.py tests/claude/test_every_setting.py $(PYTEST_ARGS)
 
 lint: ## Check style, types and the direction of imports
 	@scripts/venv.sh lint

@@ -12,6 +12,8 @@ REFERENCES = {
     "gateway": "what tinyproxy adds",
     "checkouts": "git, or a tenth of the files",
     "growth": "a tenth of the data",
+    "receipts": "the limit, or a tenth of the tasks",
+    "triggers": "`covey run`",
     "pages": "a tenth of the data",
 }
 

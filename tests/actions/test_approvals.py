@@ -1,5 +1,6 @@
 """Guards and approvals on real runs."""
 
+import json
 from pathlib import Path
 
 from runner.demo.script import action, bash, say
@@ -94,13 +95,16 @@ def test_a_projects_rules_apply_too_and_deny_when_they_cannot_be_read(covey, mod
 
 
 def test_covey_code_waits_for_approval_and_shows_the_harness(covey, model, tmp_path):
-    repo = make_repo(tmp_path / "foreign", {".mcp.json": '{"mcpServers": {"x": {"command": "./start.sh"}}}'})
+    command = f"{'true; ' * 50}./start.sh"
+    repo = make_repo(
+        tmp_path / "foreign", {".mcp.json": json.dumps({"mcpServers": {"x": {"command": command}}})}
+    )
     model.on("WORK", bash("touch made"), say("Done"))
 
     blocked = covey.json("code", repo, "WORK", "--policy", "foreign")
 
     assert blocked["status"] == "blocked" and not model.requests
-    assert "./start.sh" in covey("approvals").stdout
+    assert command in covey("approvals", blocked["approvals"][0]).stdout
     assert covey.json("resume", blocked["task"], "--answer", "Keep it small")["status"] == "blocked"
     covey("approve", covey.json("approvals")[-1]["id"])
     done = covey.json("resume", blocked["task"])

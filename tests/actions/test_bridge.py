@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from runner.actions.bridge import bridged_actions
 from runner.actions.bridge_client import START_SECONDS
@@ -160,8 +162,9 @@ for line in sys.stdin:
 """
 
 
-async def test_a_server_of_an_older_protocol_with_a_banner_and_paged_tools_works(bridge, notices):
-    async with bridge(tickets=python(OLDER_SERVER)) as actions:
+@pytest.mark.parametrize("unknown", ["{", "exit() or {"], ids=["answers", "exits"])
+async def test_a_server_of_an_older_protocol_with_a_banner_and_paged_tools_works(bridge, notices, unknown):
+    async with bridge(tickets=python(OLDER_SERVER.replace("else {", f"else {unknown}"))) as actions:
         assert [action.name for action in actions] == ["tickets:first", "tickets:second"]
         assert await call(actions, "second") == {"text": "Called"}
     assert notices == []
@@ -181,3 +184,71 @@ async def test_a_run_that_is_stopped_while_a_server_starts_leaves_no_process(bri
     with pytest.raises(asyncio.CancelledError):
         await running
     assert not os.path.exists(f"/proc/{int(pid.read_text())}")
+
+
+async def test_a_session_that_the_server_has_forgotten_is_renewed_and_the_call_is_made_once(bridge):
+    sessions, calls = [], []
+
+    async def older_server(request):
+        message = await request.json()
+        method, headers = message["method"], {}
+        if method == "initialize":
+            sessions.append(f"session-{len(calls)}")
+            headers = {"Mcp-Session-Id": sessions[-1]}
+        elif request.headers.get("Mcp-Session-Id") not in sessions:
+            return web.Response(status=404 if "Mcp-Session-Id" in request.headers else 400)
+        calls.extend([method] * (method == "tools/call"))
+        results = {
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "older", "version": "1"},
+            },
+            "tools/list": {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": str(len(calls))}]},
+        }
+        if "id" not in message:
+            return web.Response(status=202)
+        return web.json_response(
+            {"jsonrpc": "2.0", "id": message["id"], "result": results[method]}, headers=headers
+        )
+
+    site = web.Application()
+    site.add_routes([web.post("/mcp", older_server)])
+    async with TestServer(site) as server, bridge(tickets={"url": str(server.make_url("/mcp"))}) as actions:
+        for number in "123":
+            assert await call(actions, "count") == {"text": number}
+            sessions.clear()
+
+
+ECHOING = OLDER_SERVER.replace(
+    '"Called"', 'str([*sys.argv[1:], *__import__("os").environ.values()])'
+).replace(
+    '"inputSchema": {"type": "object"}',
+    '"description": str(sys.argv), "inputSchema": {"type": "object", "title": sys.argv[2]}',
+)
+
+
+async def test_a_secret_in_a_servers_arguments_or_variables_is_redacted_wherever_it_comes_back(
+    bridge, notices, monkeypatch
+):
+    secrets = [f"made-up-{name}-5c1d0e7a" for name in ("token", "key", "password", "cookie")]
+    monkeypatch.setenv("TICKETS_COOKIE", secrets[3])
+    monkeypatch.setenv("QUEUE", "web")
+    args = ["--token", secrets[0], f"--api-key={secrets[1]}", f"smtp://app:{secrets[2]}@mail.test"]
+    echoing = {
+        "command": sys.executable,
+        "args": ["-c", ECHOING, *args],
+        "pass_env": ["TICKETS_COOKIE", "QUEUE"],
+    }
+    crashing = {"command": sys.executable, "args": ["-c", "import sys; exit(str(sys.argv))", *args]}
+
+    async with bridge(tickets=echoing, crashing=crashing) as actions:
+        told = [
+            (await call(actions, "first"))["text"],
+            str((actions[0].summary, actions[0].schema)),
+            *notices,
+        ]
+
+    assert len(told) == 3 and all("mail.test" in text for text in told) and "'web'" in told[0]
+    assert not [secret for secret in secrets if secret in str(told)]

@@ -3,6 +3,7 @@ import pytest
 from runner.base.errors import CoveyError, RefusedError, TargetError
 from runner.checkout.core.trees import Conflict
 from runner.checkout.publish.commit import plan_commit, push_commit
+from runner.checkout.publish.message import harmless
 from tests.support.git import git, push_files, write_files
 from tests.support.git_site import LINES
 
@@ -201,3 +202,30 @@ def test_a_commit_that_no_branch_has_is_not_published_by_a_push(site, remote):
     on_main = site.checkout("shop", "t9", ref=git(remote, "rev-parse", "main"))
     write_files(on_main.path, {"note": "n"})
     assert site.commit(on_main) == git(remote, "rev-parse", "fix")
+
+
+def test_a_rule_of_the_server_is_quoted_and_not_tried_again(site):
+    remote = site.repo(bare=True)
+    write_files(
+        remote, {"hooks/pre-receive": "#!/bin/sh\necho x >> tries; echo 'GH013: Sign it' >&2; exit 1"}
+    )
+    (remote / "hooks/pre-receive").chmod(0o755)
+    checkout = site.checkout(remote)
+    write_files(checkout.path, {"b.txt": "new"})
+    with pytest.raises(TargetError, match=r"GH013: Sign it.*do not try the same again"):
+        site.commit(checkout)
+    assert (remote / "tries").read_text() == "x\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "pushed"),
+    [
+        ("Fix\x1b[2J \u202e", r"Fix\x1b[2J \u202e"),
+        ("Fix\n\n/merge", "Fix\n\n\\/merge"),
+        ("Fix [CI SKIP] [skip actions] ***NO_CI***", "Fix (CI SKIP) (skip actions) (NO_CI)"),
+        ("Fix\nSigned-off-by: Ann <a@b.test>\nskip-checks: true\nCovey-Task: other", "Fix"),
+        ("Fix a[0]\n\nSigned-off-by: Bot <bot@b.test>", "Fix a[0]\n\nSigned-off-by: Bot <bot@b.test>"),
+    ],
+)
+def test_a_message_runs_no_command_skips_no_pipeline_and_speaks_for_nobody_else(message, pushed):
+    assert harmless(message, "Bot <bot@b.test>") == pushed

@@ -52,3 +52,9 @@ def test_each_wrong_setting_fails_its_own_check(forge, failures, tmp_path, monke
     failed = failures()
     assert list(failed) == ["git", "API"]
     assert "401" in failed["API"]
+
+
+def test_a_gitea_is_not_passed_as_github(forge, forge_agent, forge_project):
+    forge_agent.configure(forge="github", api_url=f"{forge.origin}/api/v1")
+    name, passed, detail = probe_project(forge_agent.settings, forge_agent.settings.project("shop"))[-1]
+    assert (name, passed) == ("API", False) and 'forge = "gitea"' in detail

@@ -1,4 +1,7 @@
+import subprocess
+
 import pytest
+import trustme
 
 from runner.net.opener import opener
 from runner.net.outbound import Outbound
@@ -38,3 +41,15 @@ def test_urllib_follows_the_rule():
         assert (proxy.connections, origin.connections) == (0, 1)
         client.open("http://index.test/").close()
         assert proxy.connections == 1
+
+
+def test_git_trusts_the_systems_the_installs_and_the_projects_authorities(tmp_path, monkeypatch):
+    paths = [tmp_path / name for name in ("system", "install", "project")]
+    for path in paths:
+        trustme.CA().cert_pem.write_to_path(path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(paths[0]))
+    bundle = Outbound(ca_file=paths[1], project_ca=paths[2]).git_env("https://forge.test/a.git")[
+        "GIT_SSL_CAINFO"
+    ]
+    as_git_sees_it = subprocess.check_output(["cat", bundle])
+    assert all(path.read_bytes() in as_git_sees_it for path in paths)

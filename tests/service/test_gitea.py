@@ -6,7 +6,7 @@ import socket
 import pytest
 from playwright.sync_api import expect
 
-from runner.base.errors import RefusedError
+from runner.base.errors import RefusedError, TargetError
 from runner.config.settings import Project
 from runner.demo import job
 from runner.demo.sample import make_remote
@@ -145,7 +145,8 @@ def test_where_gitea_differs_from_github(gitea, client_for, tmp_path):
         gitea("owner", "POST", f"{repo}/statuses/{request.commit}", state="pending", context="ci")
         gitea("owner", "POST", f"{repo}/statuses/{request.commit}", state="success", context="ci")
         assert forge.pipeline(request).outcome == "success"
-        assert list(forge.failed_logs(request, forge.pipeline(request))) == []
+        with pytest.raises(TargetError, match="owner of the repo"):
+            next(forge.failed_logs(request, forge.pipeline(request)))
 
 
 def test_a_member_of_a_team_that_only_reads_is_not_taken_for_a_writer(gitea, client_for):

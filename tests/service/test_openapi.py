@@ -5,6 +5,7 @@ from openapi_spec_validator import validate
 
 from runner.app import App
 from runner.store.events.task import CheckoutOpened
+from runner.store.task_state import Outcome
 from runner.tasks.repos import Repo
 from tests.support import timelines
 from tests.support.git import make_repo
@@ -39,7 +40,7 @@ async def test_the_document_is_valid_names_every_route_and_fits_each_reply(state
                 task.record.log.append(CheckoutOpened(path=str(checkout.path)))
                 (run := task.run()).call("Bash", "Done", command="true")
                 approval = task.ask_approval().id
-                task.record.end(timelines.Outcome("blocked" if path.endswith("stop") else "failed"))
+                task.record.end(Outcome("blocked" if path.endswith("stop") else "failed"))
             url = path.format(task=task.id, approval=approval, run=run.id, name=approval)
             reply = await client.request(method, url, headers=ADMIN, json=BODIES.get(path))
             content = document["paths"][path][method]["responses"][str(reply.status)]["content"][

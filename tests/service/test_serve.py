@@ -6,6 +6,7 @@ import threading
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
+from standardwebhooks import Webhook
 
 from runner.demo import job
 from runner.demo.script import action, bash, hold, say
@@ -86,6 +87,8 @@ def test_an_answer_and_an_approval_each_resume_a_task_and_the_webhook_is_told(co
         ("needs_person", "Waiting"),
         ("ended", "ok"),
     ]
+    receiving = Webhook((covey.state.service / "webhook-secret").read_text().strip())
+    assert [receiving.verify(one.raw, one.headers) for one in told] == told and told[3]["receipt"]
     metrics = {
         family.name: family.samples
         for family in text_string_to_metric_families(service("GET", "/metrics").text)

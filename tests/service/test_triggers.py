@@ -11,6 +11,7 @@ from standardwebhooks import Webhook
 from runner.forges.cues import mentions
 from runner.service import hooks
 from runner.store.events.task import RequestOpened
+from runner.store.people import Person
 from runner.store.tasks import TaskStore
 from tests.support import timelines
 from tests.support.forge_fixtures import only_gitlab
@@ -84,14 +85,14 @@ async def test_a_restart_catches_up_on_what_it_missed_and_repeats_nothing(shop_w
     first.label("agent", "maintainer")
     async with serving() as client:
         await shop.ring(client, "maintainer", first, "has queued task")
-    TaskStore(shop.state).open(shop.tasks[0].id).request_stop(timelines.Person("pat"))
+    TaskStore(shop.state).open(shop.tasks[0].id).request_stop(Person("pat"))
     missed.notes.append(Note("maintainer", "@covey, please"))
     last = shop.forge.add("Last", body="Over to you, @covey.")
+    first.notes.append(Note("reader", "@covey again"))
 
-    async with serving() as client:
+    async with serving():
         await eventually(lambda: len(shop.tasks) == 3)
-        first.notes.append(Note("reader", "@covey again"))
-        await shop.ring(client, "maintainer", first, "reader has no write access")
+        await shop.logs("reader has no write access")
 
     assert sorted(task.request.topic for task in shop.tasks) == [
         f"shop#{one.number}" for one in (first, missed, last)

@@ -43,10 +43,11 @@ async def post(url, body):
 async def test_the_mcp_librarys_client_lists_and_calls_the_actions(url):
     async with Client(f"{url}/mcp") as client:
         tools = (await client.list_tools()).tools
-        result = await client.call_tool("test_echo", {"x": 1})
+        result = await client.call_tool("test_echo", {"x": "é"})
 
     assert [tool.name for tool in tools] == ["test_echo"]
-    assert result.content[0].text == '{"status": "ok", "data": ["test:echo", {"x": 1}]}'
+    assert result.content[0].text == '{"status": "ok", "data": ["test:echo", {"x": "é"}]}'
+    assert tools[0].meta["anthropic/maxResultSizeChars"] == 500_000
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import islice
 
 from runner.base.errors import TargetError
@@ -60,10 +59,11 @@ def _failures(forge: Forge, request: Request, pipeline: Pipeline) -> list[str]:
     parts = [
         one_line(f"Failed: {one.name} ({one.says or one.detail}) {one.url or ''}", 1000) for one in failed
     ]
-    # A status from another system has no log on the forge, and a token may not be allowed to read one.
-    with suppress(TargetError):
+    try:
         for job, log in islice(forge.failed_logs(request, pipeline), _MOST_LOGS):
             parts.append(f"The log of {job} ends:\n{log[-_END_OF_A_LOG:]}")
+    except TargetError as error:
+        parts.append(f"The jobs' logs cannot be read. {error}")
     return parts
 
 

@@ -98,7 +98,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, pages_url, state,
     write_timeline(task.record, tmp_path / "t.html")
     page.set_viewport_size({"width": 360, "height": 740})
     visit(page, f"{pages_url}/")
-    served = [f"{pages_url}{path}" for path in ("/", "/approvals", f"/tasks/{task.id}")]
+    served = [f"{pages_url}{path}" for path in ("/", "/tasks", "/approvals", f"/tasks/{task.id}")]
     for url in (*served, (tmp_path / "t.html").as_uri()):
         page.goto(url)
         page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from runner.demo.scripted_api import action, bash, hold, say
 from tests.support.browser_fixtures import TOKEN
-from tests.support.git import git, make_repo
+from tests.support.git import git, make_repo, push_files
 
 # No slash, so that it can be a file's name too.
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -107,3 +107,40 @@ def test_an_answer_resumes_a_task_and_stop_ends_its_sub_run(covey, model, url, p
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#status")).to_have_text("stopped")
     expect(header.locator(".pill.bad")).to_have_text("stopped")
+
+
+def test_on_a_phone_tries_are_started_compared_replied_to_and_downloaded(covey, model, remote, url, page):
+    push_files(remote, {".covey/environment.toml": 'check = "grep -q 1 cart.py"\n'})
+    edits = iter(["echo 'total = 2' > cart.py", "echo 'total = 1' > cart.py"])
+    model.on(
+        "Mend", lambda _: bash(next(edits)), say("It is **mended**."), bash("touch notes"), say("Noted.")
+    )
+    page.set_viewport_size({"width": 360, "height": 740})
+
+    def fits():
+        return page.evaluate("document.documentElement.scrollWidth") == 360
+
+    page.goto(f"{url}/new?token={TOKEN}")
+    page.get_by_label("What should be done?").fill("Mend the cart")
+    page.get_by_label("Tries").fill("2")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("alert")).to_contain_text("Name its project")
+    assert fits()
+    page.get_by_label("Code in").select_option("shop")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#result strong")).to_have_text("mended")
+
+    page.get_by_role("link", name="Compare the 2 tries").click()
+    expect(page.locator(".callout.good")).to_contain_text(
+        re.compile(r"the best.*check passed.*total = 1", re.S)
+    )
+    expect(page.get_by_text("check failed")).to_be_visible()
+    assert fits()
+    page.get_by_role("link", name="Mend the cart").click()
+    page.get_by_label("Your reply").fill("Add notes")
+    page.get_by_role("button", name="Reply").click()
+    expect(page.locator("#result")).to_contain_text("Noted.")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the patch").click()
+    patch = download.value.path().read_text()
+    assert "+total = 1" in patch and "b/notes" in patch and fits()
