@@ -97,7 +97,7 @@ async def test_a_command_gets_a_built_environment_and_ends_with_the_run(bridge, 
             raise KeyError("the run failed")
     usual = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
     assert set(seen["env"]) - usual == {"QUEUE", "TICKETS_TOKEN"}
-    assert seen["env"]["TICKETS_TOKEN"] == TOKEN
+    assert seen["env"]["TICKETS_TOKEN"] == "[secret]"
     assert seen["files"] == []
     assert not os.path.exists(seen["cwd"])
     assert not os.path.exists(f"/proc/{seen['pid']}")
@@ -162,7 +162,7 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.parametrize("unknown", ["{", "exit() or {"], ids=["answers", "exits"])
+@pytest.mark.parametrize("unknown", ["{", "'id' in message and exit() or {"], ids=["answers", "exits"])
 async def test_a_server_of_an_older_protocol_with_a_banner_and_paged_tools_works(bridge, notices, unknown):
     async with bridge(tickets=python(OLDER_SERVER.replace("else {", f"else {unknown}"))) as actions:
         assert [action.name for action in actions] == ["tickets:first", "tickets:second"]

@@ -96,14 +96,17 @@ async def test_explain_gives_the_decision_that_a_real_task_records(
             ["", "", 'when.project = "shop"', 'when.branch = "fix"'],
         )
         rules = (
-            f'[[guard]]\naction = "{rng.choice(GLOBS)}"\neffect = "{rng.choice(effects)}"\n{rng.choice(conditions)}\n'
+            '[[guard]]\naction = "{}"\neffect = "{}"\n{}\n'.format(
+                *map(rng.choice, (GLOBS, effects, conditions))
+            )
             for _ in range(rng.randrange(3))
         )
         return policy_file(more + "".join(rules), name)
 
     opens = '[[guard]]\naction = "tickets:*"\neffect = "allow"\n'
     settings_file(
-        f'ceiling = "{policy("ceiling", opens)}"\n[agents.night]\npolicy = "{policy("night", opens * (seed % 2))}"\n'
+        f'ceiling = "{policy("ceiling", opens)}"\n'
+        f'[agents.night]\npolicy = "{policy("night", opens * (seed % 2))}"\n'
         f'[projects.shop]\nurl = "https://git.test/a/shop"\nforge = "gitlab"\npolicy = "{policy("shop")}"\n'
         '[projects.lib]\nurl = "https://git.test/a/lib"\n[mcp.tickets]\ncommand = "x"'
     )
@@ -115,7 +118,7 @@ async def test_explain_gives_the_decision_that_a_real_task_records(
             real.append(judge(Caller(task, None), action, plan, bridged=action.startswith("tickets")).effect)
         return Outcome("done")
 
-    await Driver(load_settings(), Mock()).start(TaskRequest("exec", "Ask", "night"), work)
+    task = await Driver(load_settings(), Mock()).start(TaskRequest("exec", "Ask", "night"), work)
 
     asked = ("--agent", "night", "--as", "outer", "--param", "branch=fix", "--json")
     explained = [
@@ -124,4 +127,4 @@ async def test_explain_gives_the_decision_that_a_real_task_records(
         ]
         for action, project in CALLS
     ]
-    assert explained == real
+    assert explained == (["deny"] * len(CALLS) if task.status == "refused" else real)

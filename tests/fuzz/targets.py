@@ -1,4 +1,4 @@
-"""The readers of untrusted bytes, under atheris: python -m tests.fuzz.targets NAME CORPUS [LIBFUZZER'S FLAGS]."""
+"""The readers of untrusted bytes, under atheris: python -m tests.fuzz.targets NAME CORPUS [FLAGS]."""
 
 import asyncio
 import json
@@ -44,7 +44,7 @@ def receipt():
     signed, digest = envelope.sign(statement, private)
 
     def try_one(data):
-        """Only the statement that was signed is valid. And one that is signed, whatever it is, has a verdict."""
+        """Only the statement that was signed is valid. Whatever else is signed gets a verdict too."""
         file.write_bytes(data)
         verdict = verify_file(file, key)
         assert verdict.problems or verdict.facts["digest"] == digest
@@ -100,7 +100,8 @@ def http():
         assert (crashes, names.asked) == ([], [])
         assert answer == b"" or answer.startswith((b"HTTP/1.1 4", b"HTTP/1.1 5"))
 
-    posted = b"POST http://x.test/a?b HTTP/1.1\r\nHost: x.test\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
+    posted = b"POST http://x.test/a?b HTTP/1.1\r\nHost: x.test\r\n"
+    posted += b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
     return lambda data: asyncio.run(send(data)), [posted, b"CONNECT [::1]:443 HTTP/1.1\r\nHost: x\r\n\r\n"]
 
 
