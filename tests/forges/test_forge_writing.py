@@ -21,7 +21,7 @@ async def test_a_request_goes_to_the_default_branch_unless_told_otherwise(forge,
     await forge_agent("create_request", source_branch="b", title="B", target_branch="stable", draft=True)
     first, second = forge.requests
     assert (data["number"], data["created"]) == (first.number, True)
-    assert (first.title, first.body, first.target, first.draft) == (
+    assert (first.title, first.body.partition("\n\n")[2], first.target, first.draft) == (
         "Fix the cart",
         "Closes #1",
         "main",
@@ -67,7 +67,7 @@ async def test_quick_actions_stay_text(forge, forge_agent):
     [request] = forge.requests
     assert forge.commands == []
     assert "\\/label ~urgent" in request.body
-    assert request.notes[0].body == request.body
+    assert request.body.endswith(f"no receipt for it.\n\n{request.notes[0].body}")
 
 
 def test_paths_and_code_comments_are_not_escaped():

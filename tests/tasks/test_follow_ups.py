@@ -77,6 +77,7 @@ def test_the_check_picks_the_best_try_then_the_smaller_change_and_push_ships_tha
     assert (done["changed_files"], done["check"]["passed"]) == (["answer"], True)
     assert round(sum(one["cost_usd"] for one in done["tries"]), 6) == round(done["cost_usd"], 6)
     assert all(Path(one["checkout"], "answer").exists() for one in done["tries"])
+    assert "Check: passed on the changes" in covey("show", done["task"]).stdout
     assert covey.json("reply", done["task"], "Polish it")["checkout"] == done["checkout"]
     pushed = covey.json("push", done["task"], "--branch", "fix", "--message", "Answer [skip ci]\n\n/merge")
     assert git(remote, "diff", "--name-only", "main", pushed["commit"]).split() == ["answer", "polished"]

@@ -86,6 +86,7 @@ def _did(task: TaskState, log: EventLog) -> Json:
         "rows_left_out": sum(max(0, len(rows) - _MOST_ROWS) for rows in (reached, refused, actions)),
         "approvals": [_approval(approval) for approval in task.approvals.values()],
         "checks": list(checks),
+        "checked_tree": task.verdict.tree if task.verdict else None,
         "pushes": [asdict(push) | {"checkout": _name(push.checkout)} for push in task.pushes],
         "applied": [
             {"tree": one.tree, "to": one.to, "user": one.who.user} for one in log.read(ChangesApplied)

@@ -22,7 +22,7 @@ def in_words(receipt: Mapping[str, Any], digest: str, branch: str | None = None)
         f", of which {dollars(spent['estimated_usd'])} is an estimate" if spent["estimated_usd"] else ""
     )
     lines = {
-        "Check": _check(did["checks"], pushes[-1] if pushes else None),
+        "Check": _check(did, pushes[-1] if pushes else None),
         "Cost": f"{dollars(spent['usd'])}{estimated}",
         "Hosts reached": _hosts(did["hosts_reached"]),
         "Policy": policy,
@@ -43,8 +43,9 @@ def _file(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _check(checks: list[Mapping[str, Any]], push: Mapping[str, Any] | None) -> str:
-    found = [check for check in checks if not push or check["tree"] == push["tree"]]
+def _check(did: Mapping[str, Any], push: Mapping[str, Any] | None) -> str:
+    tree = push["tree"] if push else did["checked_tree"]
+    found = [check for check in did["checks"] if check["tree"] == tree]
     what = f"commit {push['commit'][:12]}" if push else "the changes"
     if not found:
         return f"the host has not checked {what}"
