@@ -2,8 +2,12 @@
 BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
 TEST_PACKAGES := git ssh:openssh-client chromium npm openssl
+ON_HOST := $(WITH_ENGINE) $(BIN)/python -m tests.hosts
+HOST_PYTEST := $(BIN)/pytest -p no:cacheprovider -m $(if $(SHORT),short,everywhere) $(PYTEST_ARGS)
+CONFORMANCE := tests/conformance tests/environments tests/tasks/test_follow_ups.py tests/teams/test_in_containers.py
+ENGINES := podman rootless-podman rootless-docker
 
-.PHONY: help demo live fast test real soak lint bench stop-engine
+.PHONY: help demo live fast test test-cluster test-engines real soak lint bench stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -27,6 +31,22 @@ test: ## Run the tests, in real containers
 	@scripts/packages.sh $(TEST_PACKAGES)
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
+
+test-cluster: ## Test on two nodes of Kubernetes, or on the cluster of CLUSTER=covey.toml; SHORT=1 for a few tests
+	@scripts/packages.sh git $(if $(CLUSTER),,containerd docker:docker.io ip:iproute2 nft:nftables)
+	@scripts/venv.sh test
+ifdef CLUSTER
+	@$(BIN)/python -m tests.hosts $(CLUSTER) $(HOST_PYTEST) $(CONFORMANCE) tests/hosts/test_cluster_network.py
+else
+	@$(ON_HOST) cluster sh -ec '$(HOST_PYTEST) -n 3 $(CONFORMANCE) tests/hosts/test_cluster_network.py; \
+		$(HOST_PYTEST) tests/hosts/test_chart.py tests/hosts/test_cluster_faults.py'
+endif
+
+test-engines: ## Test on Podman, the rootless engines and compose; SHORT=1 for a few tests
+	@scripts/packages.sh git docker:docker.io docker-compose ip:iproute2 podman runc catatonit newuidmap:uidmap rootlesskit
+	@scripts/venv.sh test
+	@set -e; for engine in $(ENGINES); do echo "==> $$engine"; $(ON_HOST) $$engine $(HOST_PYTEST) -n 2 $(CONFORMANCE); done
+	@$(ON_HOST) docker $(HOST_PYTEST) tests/hosts/test_compose.py
 
 real: ## Run the main job on published source packages, through LiteLLM, and with a private crate
 	@scripts/packages.sh git cargo

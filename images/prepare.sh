@@ -7,9 +7,11 @@ set -- /usr/local/covey-build/*.deb
 if [ -e "$1" ]; then
     apt-get install --yes --no-install-recommends "$@"
 elif [ -n "${PACKAGES:-}" ]; then
-    apt-get update
+    set --
+    [ ! -s /usr/local/covey-build/ca.pem ] || set -- -o Acquire::https::CaInfo=/usr/local/covey-build/ca.pem
+    apt-get "$@" update
     # shellcheck disable=SC2086
-    apt-get install --yes --no-install-recommends $PACKAGES
+    apt-get "$@" install --yes --no-install-recommends $PACKAGES
     rm -rf /var/lib/apt/lists/*
 fi
 

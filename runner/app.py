@@ -1,7 +1,7 @@
 """Puts the parts together, and offers the operations that the command line, the API and the service share."""
 
 import shlex
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,14 +33,25 @@ from runner.wall.backend import Backend
 from runner.wall.spec import Progress
 
 if TYPE_CHECKING:
+    from runner.backends.docker.backend import DockerBackend
     from runner.tasks.apply import Applied
 
 
-def backend_for(state: StateDir) -> Backend:
+def backend_for(settings: Settings, state: StateDir | None = None) -> Backend:
     """The only place that picks the back end. Its library loads here, and it connects at its first use."""
+    if settings.backend == "docker":
+        return _engine(settings, state)
+    from runner.backends.kubernetes.backend import KubernetesBackend
+
+    assert settings.kubernetes
+    volume = settings.state.shared
+    return KubernetesBackend(state or settings.state, settings.kubernetes, volume, settings.accept_unenforced)
+
+
+def _engine(settings: Settings, state: StateDir | None = None) -> "DockerBackend":
     from runner.backends.docker.backend import DockerBackend
 
-    return DockerBackend(state)
+    return DockerBackend(state or settings.state, settings.accept_unenforced, Outbound.of(settings))
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,7 @@ class App:
 
     @cached_property
     def backend(self) -> Backend:
-        return backend_for(self.state)
+        return backend_for(self.settings)
 
     @property
     def tasks(self) -> TaskStore:
@@ -216,8 +227,11 @@ class App:
         return record, approvals.decide(record, found.id, approved=approved, who=who, comment=comment)
 
     def build_image(self, base: str | None, progress: Progress) -> str:
-        self.backend.check()
-        return self.backend.build_image(base, Outbound.of(self.settings), progress)
+        """An engine builds it, also for a cluster."""
+        with closing(_engine(self.settings)) as engine:
+            if self.settings.backend == "docker":
+                engine.check()
+            return engine.build_image(base, Outbound.of(self.settings), progress)
 
     def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
         allow_many_files()

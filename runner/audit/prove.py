@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -38,10 +39,11 @@ from runner.tasks.repos import Repo, Repos
 from runner.version import VERSION
 from runner.wall.action_port import ActionPort
 from runner.wall.backend import Backend
+from runner.wall.confinement import FACTS_SCRIPT
 from runner.wall.environment import build_environment
 from runner.wall.spec import HOME
 
-_PROBE = Path(__file__).with_name("prove_probe.sh").read_text()
+_PROBE = FACTS_SCRIPT.read_text() + Path(__file__).with_name("prove_probe.sh").read_text()
 _PROBE_SECONDS = 120
 _MAX_OUTPUT = 1 << 20
 _CANARY_VARIABLES = ("COVEY_WS_URL", "COVEY_DAEMON_TOKEN", "PROVE_HOST_SECRET")
@@ -53,17 +55,24 @@ class _Listener:
     reached: set[str] = field(default_factory=set)
 
 
-async def prove(settings: Settings, backend_for: Callable[[StateDir], Backend], policy: str) -> Proof:
+async def prove(
+    settings: Settings, backend_for: Callable[[Settings, StateDir], Backend], policy: str
+) -> Proof:
     """Raises where the policy, the engine or the image is unusable. A sandbox that fails gives red rows."""
     canary = f"covey-canary-{secrets.token_hex(16)}"
     # Inside the real state directory, so that the mounts come from the file system that real runs use.
-    with tempfile.TemporaryDirectory(prefix="prove-", dir=settings.state.root) as scratch, _planted(canary):
+    scratch_in = partial(tempfile.TemporaryDirectory, prefix="prove-")
+    with (
+        scratch_in(dir=settings.state.root) as scratch,
+        scratch_in(dir=settings.state.shared) as shared,
+        _planted(canary),
+    ):
         async with _listening() as listener:
-            staged = await in_thread(_stage, settings, Path(scratch), canary, listener.port)
-            with closing(backend_for(staged.state)) as backend:
+            staged = await in_thread(_stage, settings, Path(scratch), Path(shared), canary, listener.port)
+            with closing(backend_for(settings, staged.state)) as backend:
                 info = await in_thread(backend.check)
                 image = await in_thread(backend.image, staged.image)
-                probing = _Probing(listener, canary, Path(scratch, "project"))
+                probing = _Probing(listener, canary, Path(scratch, "project"), info.closed_port)
                 request = TaskRequest("exec", "covey policy prove", policy=policy)
                 task = await Driver(staged, backend).start(request, probing)
     if task.status != "done":
@@ -72,6 +81,7 @@ async def prove(settings: Settings, backend_for: Callable[[StateDir], Backend], 
         policy=task.policy,
         policy_digest=task.policy_digest,
         image_id=image.id,
+        engine=info.name,
         engine_version=info.version,
         kernel=info.kernel,
         runner_version=VERSION,
@@ -87,14 +97,14 @@ class _Probing:
     listener: _Listener
     canary: str
     project: Path
+    closed_port: str | None
     rows: list[Row] = field(default_factory=list)
 
     async def __call__(self, task: TaskContext, _: TaskState | None, stop: Stop) -> Outcome:
-        opened = await in_thread(
-            Repos(task.settings, task.backend.reap).open, Repo(str(self.project)), task.record.id
-        )
-        checkout, outer_id = opened.checkout, new_run_id()
-        port = ActionPort(Dispatcher(Caller(task, outer_id), []))
+        caller = Caller(task, outer_id := new_run_id())
+        repos = Repos(task.settings, task.backend.reap)
+        checkout = (await in_thread(repos.open, Repo(str(self.project)), caller)).checkout
+        port = ActionPort(Dispatcher(caller, []))
         scratch = f"{HOME}/scratch/{task.record.id}"
         outer = RunSpec("outer", Command(()), task.policy, scratch, id=outer_id, action_port=port.serve)
         sub = RunSpec(
@@ -112,7 +122,7 @@ class _Probing:
             output.extend(data[: _MAX_OUTPUT - len(output)])
 
         shell = ("/usr/bin/timeout", str(_PROBE_SECONDS), "/bin/sh", "-c", _PROBE, "probe")
-        command = Command((*shell, spec.kind, str(self.listener.port)), stdout=keep)
+        command = Command((*shell, spec.kind, str(self.listener.port), self.closed_port or ""), stdout=keep)
         self.listener.reached.clear()
         try:
             result = await run(task, replace(spec, program=command), stop)
@@ -142,15 +152,18 @@ class _Probing:
             host_namespaces={os.readlink(path) for path in Path("/proc/self/ns").iterdir()},
             reached=set(self.listener.reached),
             refusals_recorded=record.fold().runs[spec.id].refused_hosts.total(),
+            has_interface=self.closed_port is not None,
+            accepted=settings.accept_unenforced,
             canary_in_record=any(self.canary.encode() in content for content in kept),
         )
 
 
-def _stage(settings: Settings, scratch: Path, canary: str, port: int) -> Settings:
+def _stage(settings: Settings, scratch: Path, shared: Path, canary: str, port: int) -> Settings:
     """The host's settings, with canaries for its secrets and our listener for all that lies outside."""
     staged = settings.model_copy(
         update={
             "state_dir": scratch / "state",
+            "work_dir": settings.work_dir and shared,
             "api_key": SecretStr(canary),
             "auth_token": None,
             "provider": ProviderSettings(),

@@ -7,14 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from runner.base.text import one_line
+from runner.config.backends import Limit
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.policy.tables import Policy, RunKind
-from runner.wall.spec import HOME, RUN_DIR
+from runner.wall.confinement import amount, held, unenforced
+from runner.wall.layout import is_wiki_open
+from runner.wall.spec import HOME, OUT_OF_REACH, RUN_DIR
 
 _ANSWER = re.compile(r"^@@ begin (\w+)\n((?:(?!@@ ).*\n)*)@@ end \1$", re.MULTILINE)
 _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
 _KERNEL_FILE_SYSTEMS = {"proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"}
-_SYSTEM_FILES = re.compile(r"/etc/(passwd|group|hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init")
+_SYSTEM_FILES = re.compile(
+    r"/etc/(passwd|group|hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init|/run/(podman-init|\.containerenv)"
+)
 _CURL_COULD_NOT_CONNECT = "7"
 
 
@@ -37,6 +42,9 @@ class Evidence:
     """The paths that the listener on the host was asked for."""
     refusals_recorded: int = 0
     canary_in_record: bool = False
+    has_interface: bool = False
+    """As a pod has, to reach its gates."""
+    accepted: Collection[Limit] = ()
 
     def answer(self, probe: str) -> str:
         if probe not in self.answers:
@@ -88,10 +96,13 @@ def _none(found: Collection[str], what: str) -> None:
 
 def _network(seen: Evidence) -> str:
     _require("lo" in seen.lines("interfaces"), "no interface is listed")
-    _none(seen.lines("interfaces") - {"lo"}, "further interfaces")
-    _none(seen.lines("routes") - {"lo"}, "routes through")
     failed = seen.answer("direct").split()[2] == _CURL_COULD_NOT_CONNECT
     _require(failed and "/direct" not in seen.reached, "a direct connection to the host was not refused")
+    if seen.has_interface:
+        _require(seen.answer("closed").split()[0] == "0", "it reached a port of the runner that is no gate")
+        return "a port that an unrestricted pod reaches is out of reach"
+    _none(seen.lines("interfaces") - {"lo"}, "further interfaces")
+    _none(seen.lines("routes") - {"lo"}, "routes through")
     return "only lo; a listener on the host's loopback is out of reach"
 
 
@@ -153,9 +164,9 @@ def _promised_mounts(seen: Evidence) -> dict[str, bool]:
     """Whether each is writable. Spelt out again here, so that a slip in the runner's own table shows."""
     common = {"/": False, "/sys": False, "/tmp": True, RUN_DIR: False, HOME: True, f"{HOME}/repos": False}
     if seen.kind == "outer":
-        return common | {f"{HOME}/wiki": True}
+        return common | {f"{HOME}/wiki": is_wiki_open(seen.policy)}
     own = dict.fromkeys((seen.checkout, f"{seen.checkout}/.git", f"{HOME}/.cache"), True)
-    return common | own | {f"{HOME}/wiki": seen.policy.sub.home == "shared"}
+    return common | own | {f"{HOME}/wiki": seen.policy.sub.home == "shared" and is_wiki_open(seen.policy)}
 
 
 def _mounts(seen: Evidence) -> str:
@@ -167,6 +178,7 @@ def _mounts(seen: Evidence) -> str:
         of_kernel = PurePosixPath(point).parts[1:2] in (("proc",), ("sys",), ("dev",))
         # An empty read-only tmpfs covers each VOLUME of the image.
         inert = not writable and (kind == "tmpfs" or _SYSTEM_FILES.fullmatch(point))
+        inert = inert or (point == OUT_OF_REACH and seen.answer("out_of_reach") == "yes")
         if not (point in promised or inert or (of_kernel and kind in _KERNEL_FILE_SYSTEMS)):
             strays.append(point)
     _none(strays, "further mounts")
@@ -190,7 +202,8 @@ def _sockets(seen: Evidence) -> str:
         gates["action port"] = ACTION_PORT
     promised = {f"{RUN_DIR}/{name}.sock" for name in gates.values()}
     _none(seen.lines("sockets") - promised, "further sockets")
-    _none(promised - seen.lines("sockets"), "missing sockets")
+    # A pod's lifeline is a pipe.
+    _none(promised - seen.lines("sockets") - {f"{RUN_DIR}/lifeline.sock"}, "missing sockets")
     return ", ".join(gates)
 
 
@@ -207,27 +220,27 @@ def _actions(seen: Evidence) -> str:
 def _limits(seen: Evidence) -> str:
     files = seen.fields("limits")
     limits = (seen.policy.outer if seen.kind == "outer" else seen.policy.sub).limits
-    if "memory.max" in files:
-        memory, swap = _amount(files["memory.max"]), _amount(files.get("memory.swap.max", "0"))
-        quota, period = map(_amount, files["cpu.max"].split())
-    else:
-        memory = _amount(files["memory.limit_in_bytes"])
-        swap = _amount(files.get("memory.memsw.limit_in_bytes", files["memory.limit_in_bytes"])) - memory
-        quota, period = _amount(files["cpu.cfs_quota_us"]), _amount(files["cpu.cfs_period_us"])
-    cpus, pids = quota / period, _amount(files["pids.max"])
-    _require(memory <= limits.memory, f"memory is not held to {limits.memory} bytes")
-    _require(swap <= 0, "swap is not limited")
-    _require(cpus <= limits.cpus + 1e-6, f"it is not held to {limits.cpus:g} CPUs")
-    _require(pids <= limits.pids, f"it is not held to {limits.pids} processes")
-    return f"{memory / (1 << 20):.0f} MiB, {cpus:g} CPUs, {pids:.0f} processes"
-
-
-def _amount(text: str) -> float:
-    return float("inf") if text in ("max", "-1") else int(text)
+    missing, has = unenforced(files, limits), held(files)
+    _none([name for name in missing if name not in seen.accepted], "not held to the policy's limit")
+    if "memory" not in missing:
+        with_swap = amount(files.get("memory.memsw.limit_in_bytes", "0"))
+        _require(
+            not amount(files.get("memory.swap.max", "0")) and with_swap <= has["memory"],
+            "swap is not limited",
+        )
+    words = {
+        "memory": f"{limits.memory / (1 << 20):.0f} MiB",
+        "cpus": f"{has.get('cpus', 0):g} CPUs",
+        "pids": f"{limits.pids} processes",
+    }
+    return ", ".join(
+        f"{name} NOT enforced, as the settings accept" if name in missing else text
+        for name, text in words.items()
+    )
 
 
 CHECKS: dict[str, tuple[str, Callable[[Evidence], str]]] = {
-    "network": ("No interface or route but loopback", _network),
+    "network": ("There is no way out but the gates", _network),
     "egress": ("A host that is not listed is refused, on the record", _egress),
     "environment": ("The environment is built from nothing", _environment),
     "secrets": ("No secret of the host is inside", _secrets),

@@ -1,7 +1,9 @@
 # Runs inside a sandbox for `covey policy prove`. It only reports; the host judges.
-# Usage: KIND PORT, where PORT is the loopback listener that prove started on the host.
+# Usage: KIND PORT [CLOSED], where PORT is the loopback listener that prove started on the host.
+# CLOSED is an address of the runner that a pod could reach if its network were open.
 kind=$1
 port=$2
+closed=$3
 PATH=/usr/local/bin:/usr/bin:/bin
 
 # An answer counts only if its probe ran to the end and succeeded.
@@ -33,21 +35,10 @@ canaries() {
     command -v find grep >/dev/null || return
     pattern='covey-canary-[0-9a-f]\{32\}'
     grep -l "$pattern" /proc/[0-9]*/environ /proc/[0-9]*/cmdline
-    each_mount -type f -size -1024k -exec grep -l "$pattern" {} +
+    each_mount -type f -size -1024k -exec grep -D skip -l "$pattern" {} +
 }
 
 marks() { : >"$HOME/.prove-$kind" && each_mount -name '.prove-*'; }
-
-# Control groups v2, with and without a namespace of their own, and v1.
-limits() {
-    own=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
-    [ -e "$own/cgroup.controllers" ] || own=/sys/fs/cgroup
-    for file in "$own"/memory.max "$own"/memory.swap.max "$own"/pids.max "$own"/cpu.max \
-        /sys/fs/cgroup/memory/memory.limit_in_bytes /sys/fs/cgroup/memory/memory.memsw.limit_in_bytes \
-        /sys/fs/cgroup/pids/pids.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us /sys/fs/cgroup/cpu/cpu.cfs_period_us; do
-        [ ! -e "$file" ] || echo "${file##*/}: $(cat "$file")"
-    done
-}
 
 # Prints the HTTP status, the status of any CONNECT, and curl's exit status.
 request() {
@@ -65,8 +56,10 @@ ask devices each_mount -type b
 ask sockets each_mount -type s
 ask canaries canaries
 ask marks marks
-ask limits limits
+ask limits facts
+ask out_of_reach sh -c '[ -x /root ] && echo no || echo yes'
 ask direct request --noproxy '*' "http://127.0.0.1:$port/direct"
+[ -z "$closed" ] || ask closed request --noproxy '*' --connect-timeout 2 --write-out '%{num_connects}' "http://$closed/"
 ask plain request --noproxy '' --proxy "$HTTP_PROXY" "http://localhost:$port/proxied"
 ask tunnel request --noproxy '' --proxy "$HTTPS_PROXY" --proxytunnel "http://127.0.0.1:$port/proxied"
 if [ "$kind" = outer ]; then

@@ -15,6 +15,7 @@ class Proof:
     policy: str
     policy_digest: str
     image_id: str
+    engine: str
     engine_version: str
     kernel: str
     runner_version: str
@@ -41,7 +42,7 @@ class Proof:
             "policy": self.policy,
             "digest": self.policy_digest,
             "image": self.image_id,
-            "engine": f"Docker {self.engine_version} on Linux {self.kernel}",
+            "engine": " on Linux ".join(filter(None, (f"{self.engine} {self.engine_version}", self.kernel))),
             "runner": f"covey-runner {self.runner_version}",
             "time": self.at,
         }

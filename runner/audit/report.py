@@ -29,6 +29,10 @@ _ENGINE_MEANS = (
     "engine's user where it is rootless. The runner has that access. No sandbox has the engine's socket, "
     "and no egress rule can open its port."
 )
+_CLUSTER_MEANS = (
+    "Whoever can make pods in the namespace can mount the runs' volume, and any secret there. The runner has "
+    "that access. No sandbox has a token for the cluster."
+)
 
 
 def audit(settings: Settings, backend: Backend) -> Json:
@@ -62,7 +66,8 @@ def audit(settings: Settings, backend: Backend) -> Json:
         "retention": settings.retention.model_dump(),
         "engine": {
             "address": without_userinfo(_attempt(backend.address, problems) or "unknown"),
-            "means": _ENGINE_MEANS,
+            "means": _ENGINE_MEANS if settings.backend == "docker" else _CLUSTER_MEANS,
+            "accept_unenforced": settings.accept_unenforced,
         },
         "problems": list(dict.fromkeys([*problems, *_file_problems(settings)])),
     }

@@ -12,9 +12,10 @@ class StateDir:
     """The directories below are siblings, so no mount source lies under a writable mount."""
 
     root: Path
+    work_dir: Path | None = None
 
     @classmethod
-    def create(cls, root: Path) -> "StateDir":
+    def create(cls, root: Path, work_dir: Path | None = None) -> "StateDir":
         """Open the directory, making it if need be, for its owner alone."""
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -25,7 +26,34 @@ class StateDir:
                 f"Cannot use {root} as the state directory: {error.strerror}. "
                 "Set COVEY_STATE_DIR to a directory that you own."
             ) from error
-        return cls(root.resolve())
+        state = cls(root.resolve(), work_dir and work_dir.resolve())
+        if state.shared != state.root:
+            state._join()
+        return state
+
+    def _join(self) -> None:
+        """A checkout finds its mirror by a relative path, so that either directory can move."""
+        link = self.shared / "mirrors"
+        try:
+            self.shared.mkdir(mode=0o700, parents=True, exist_ok=True)
+            owner = link.readlink().parent if link.is_symlink() else None
+            if owner and owner != self.root and owner.exists():
+                raise UsageError(
+                    f"The work_dir {self.shared} belongs to the state directory {owner}. "
+                    f"Name another, or remove {link} if that one is no longer used."
+                )
+            if owner != self.root:
+                (draft := self.shared / f".mirrors-{os.urandom(4).hex()}").symlink_to(self.mirrors)
+                draft.replace(link)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {self.shared} as work_dir: {error.strerror}. Name one that you can write to."
+            ) from error
+
+    @property
+    def shared(self) -> Path:
+        """Where all lies that sandboxes mount."""
+        return self.work_dir or self.root
 
     @property
     def tasks(self) -> Path:
@@ -35,7 +63,7 @@ class StateDir:
     @property
     def work(self) -> Path:
         """Per task or member: its home and its checkouts."""
-        return self.root / "work"
+        return self.shared / "work"
 
     @property
     def mirrors(self) -> Path:
@@ -44,7 +72,7 @@ class StateDir:
     @property
     def snapshots(self) -> Path:
         """Installed tools, and what the setup of each baseline left."""
-        return self.root / "snapshots"
+        return self.shared / "snapshots"
 
     @property
     def sandboxes(self) -> Path:
@@ -85,12 +113,16 @@ class StateDir:
         """A checkout's stored host path, as it is after the state directory was moved or restored."""
         match checkout.split("/")[-4:]:
             case ["work", owner, "repos", name]:
-                return f"{self.root}/work/{owner}/repos/{name}"
+                return f"{self.work}/{owner}/repos/{name}"
         return checkout
 
     def agent(self, name: str) -> Path:
-        """An agent's wiki, package caches and daily ledger."""
+        """An agent's daily ledger and history."""
         return self.root / "agents" / name
+
+    def agent_files(self, name: str) -> Path:
+        """Its wiki and package caches."""
+        return self.shared / "agents" / name
 
 
 def xdg_dir(variable: str, fallback: str) -> Path:

@@ -6,18 +6,19 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from runner.base.background import to_the_end
 from runner.base.stop import Stop, thread_stop
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 # A thread for each call, made on demand: in a small pool, one run's slow fetches would hold up every other.
 _THREADS = ThreadPoolExecutor(4096, thread_name_prefix="work")
 
 
-async def in_thread(function: Callable[..., T], *args: Any, stop: Stop | None = None) -> T:
+async def in_thread(function: Callable[[*Ts], T], *args: *Ts, stop: Stop | None = None) -> T:
     """A thread cannot be cancelled, so a cancelled caller waits for it before it lets go of its locks.
 
     On `stop` or a cancellation, a wait for a remote repository is given up.

@@ -127,7 +127,7 @@ class Workspace:
                 return self._make(order, settings, old, reap)
             except OSError as error:
                 raise RefusedError(
-                    f"Cannot write {name} in {self.state.root}: {error.strerror}. Check that disk."
+                    f"Cannot write {name} in {self.state.shared}: {error.strerror}. Check that disk."
                 ) from error
 
     def remove(self, reap: Reap) -> None:

@@ -45,7 +45,7 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
     own = covey.settings
     if script is None:
         provider_of(own)
-    if not own.image:
+    if own.backend == "docker" and not own.image:
         covey.build_image(None, note)
     own.state.demos.mkdir(exist_ok=True)
     remote = sample.make_remote(Path(tempfile.mkdtemp(prefix="", dir=own.state.demos)) / "shop.git")

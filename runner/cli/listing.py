@@ -66,9 +66,9 @@ def _clear_orphans(state: StateDir) -> None:
     """What a killed runner left goes with the next command. Listing works without an engine too."""
     if not any(state.sandboxes.glob("*")):
         return
-    from runner.app import backend_for
+    from runner.app import App
 
     try:
-        backend_for(state).reap_orphans()
+        App().backend.reap_orphans()
     except CoveyError as error:
         note(f"covey: Containers of a dead runner may be left. {error}")

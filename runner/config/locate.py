@@ -39,11 +39,20 @@ def default_state_dir() -> Path:
 def find_state() -> StateDir:
     """The same directory as `load_settings().state`."""
     config = find_config()
-    if named := os.environ.get("COVEY_STATE_DIR"):
-        return StateDir.create(anchored(named, Path()))
-    if config and "state_dir" in (file := read_toml(config)).data:
-        named = file.data["state_dir"]
-        if not isinstance(named, str) or not named.strip() or "\0" in named:
-            raise file.error(("state_dir",), "Write a path in quotes.")
-        return StateDir.create(anchored(named, config.parent))
-    return StateDir.create(default_state_dir())
+    return StateDir.create(_path("state_dir", config) or default_state_dir(), _path("work_dir", config))
+
+
+def _path(key: str, config: Path | None) -> Path | None:
+    if named := os.environ.get(f"COVEY_{key.upper()}"):
+        return anchored(named, Path())
+    try:
+        file = read_toml(config) if config else None
+    except UsageError:
+        if os.environ.get("COVEY_STATE_DIR"):
+            return None  # So that a task can be stopped while the settings are broken.
+        raise
+    if not (config and file and key in file.data):
+        return None
+    if not isinstance(stated := file.data[key], str) or not stated.strip() or "\0" in stated:
+        raise file.error((key,), "Write a path in quotes.")
+    return anchored(stated, config.parent)

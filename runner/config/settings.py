@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -16,6 +16,7 @@ from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.base.tomlfile import Key, TomlFile, merged, read_text, read_toml
 from runner.config import settings_values as values
+from runner.config.backends import Kubernetes, LimitNames
 from runner.config.credentials import HostCredential
 from runner.config.environment import EnvironmentKeys, Packages
 from runner.config.fields import (
@@ -167,6 +168,12 @@ class Settings(BaseSettings):
     config: Path | None = Field(None, description="Set by the loader: the file that was read")
     warnings: tuple[str, ...] = Field((), description="Set by the loader: what a variable has overruled")
     state_dir: Path = Field(default_factory=default_state_dir, description="Where all state lies")
+    work_dir: Path | None = Field(
+        None, description="Where all lies that sandboxes mount; the same by default"
+    )
+    backend: Literal["docker", "kubernetes"] = Field("docker", description="What runs the sandboxes")
+    kubernetes: Kubernetes | None = Field(None, description="For that back end")
+    accept_unenforced: LimitNames = Field((), description="Limits that may go unenforced")
     image: Text | None = Field(None, description="Another image than the built one")
     policy: Text = Field("default", description="The policy of tasks whose agent names none")
     ceiling: Text | None = Field(None, description="A policy that no task may exceed")
@@ -224,6 +231,18 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
+    def _cluster_has_its_volume(self) -> Self:
+        if self.backend == "kubernetes" and not (self.kubernetes and self.work_dir):
+            raise Misplaced(
+                ("backend",), "It needs work_dir, and [kubernetes] with namespace, claim and address."
+            )
+        if self.backend == "kubernetes" and self.work_dir and self.state_dir.is_relative_to(self.work_dir):
+            raise Misplaced(
+                ("work_dir",), "The records and keys would lie on the pods' volume. Move state_dir out of it."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _triggers_have_an_agent(self) -> Self:
         for project in self.projects.values():
             if project.triggers:
@@ -247,7 +266,7 @@ class Settings(BaseSettings):
 
     @property
     def state(self) -> StateDir:
-        return StateDir.create(self.state_dir)
+        return StateDir.create(self.state_dir, self.work_dir)
 
     def agent(self, name: str | None = None) -> Agent:
         """The named agent; without a name, `default` or the only one."""

@@ -139,7 +139,16 @@ def _is_policy_file(reference: str) -> bool:
 
 _IS_PATH: dict[str, Callable[[str], bool]] = {
     **dict.fromkeys(
-        ("state_dir", "prices", "ca_file", "signing_key", "agents.brief", "credentials.token_file"), _always
+        (
+            "state_dir",
+            "work_dir",
+            "prices",
+            "ca_file",
+            "signing_key",
+            "agents.brief",
+            "credentials.token_file",
+        ),
+        _always,
     ),
     **{f"projects.{key}": _always for key in ("token_file", "app_key", "ssh_key", "known_hosts", "ca_file")},
     **dict.fromkeys(("policy", "ceiling", "projects.policy", "agents.policy"), _is_policy_file),

@@ -4,11 +4,14 @@ import os
 import platform
 import shutil
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from runner.base.errors import SandboxError, UsageError
 from runner.base.text import one_line
+from runner.net.outbound import Outbound
 
 SUITE = "bookworm"
 
@@ -33,7 +36,16 @@ def host_sources() -> list[str]:
     return archive_sources(subprocess.run(query, capture_output=True, text=True).stdout)
 
 
-def bootstrap(packages: Sequence[str], tarball: Path) -> None:
+@contextmanager
+def _apt_env(outbound: Outbound) -> Iterator[tuple[dict[str, str], list[str]]]:
+    """Its environment, and its options. Apt downloads as another user, who must be able to read the CA."""
+    with tempfile.NamedTemporaryFile(suffix=".pem", buffering=0) as file:
+        file.write(bundle := outbound.bundle() or b"")
+        os.chmod(file.name, 0o644)
+        yield {**os.environ, **outbound.proxy_env()}, [f"Acquire::https::CaInfo={file.name}"] * bool(bundle)
+
+
+def bootstrap(packages: Sequence[str], tarball: Path, outbound: Outbound) -> None:
     """Write a root file system with these packages, from the host's mirror or else mmdebstrap's default."""
     if not shutil.which("mmdebstrap"):
         raise UsageError(
@@ -50,14 +62,19 @@ def bootstrap(packages: Sequence[str], tarball: Path) -> None:
         "--dpkgopt=force-unsafe-io",
         # mmdebstrap copies these two from the host.
         '--customize-hook=: > "$1/etc/resolv.conf"; : > "$1/etc/hostname"',
-        SUITE,
-        "-",
-        *host_sources(),
+        '--customize-hook=rm -f "$1/etc/apt/apt.conf.d/99mmdebstrap"',
     ]
     # Through stdout, because without root mmdebstrap works as a user who cannot enter our directories.
-    with tarball.open("wb") as output:
+    with tarball.open("wb") as output, _apt_env(outbound) as (env, options):
+        command += ['--aptopt={} "{}"'.format(*option.split("=")) for option in options]
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, cwd="/", umask=0o022
+            [*command, SUITE, "-", *host_sources()],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            cwd="/",
+            umask=0o022,
         )
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
@@ -77,7 +94,7 @@ def host_release() -> str:
     return f"{release['ID']} {release.get('VERSION_CODENAME', '')}"
 
 
-def download(packages: Sequence[str], dpkg_status: bytes, into: Path) -> list[Path]:
+def download(packages: Sequence[str], dpkg_status: bytes, into: Path, outbound: Outbound) -> list[Path]:
     """The files that a system of the host's release, with this dpkg status, needs. Empty where apt fails."""
     (into / "partial").mkdir(parents=True)
     (into / "status").write_bytes(dpkg_status)
@@ -90,5 +107,7 @@ def download(packages: Sequence[str], dpkg_status: bytes, into: Path) -> list[Pa
     }
     command = ["apt-get", "install", "--yes", "--download-only", "--no-install-recommends", "--no-remove"]
     command += [f"-o{name}={value}" for name, value in options.items()]
-    done = subprocess.run([*command, *packages], stdin=subprocess.DEVNULL, capture_output=True)
+    with _apt_env(outbound) as (env, more):
+        command += [f"-o{option}" for option in more]
+        done = subprocess.run([*command, *packages], env=env, stdin=subprocess.DEVNULL, capture_output=True)
     return [] if done.returncode else sorted(into.glob("*.deb"))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from runner.base.disk import free_disk, keeps_change_times
 from runner.base.errors import CoveyError, UsageError
 from runner.base.state import StateDir
 from runner.base.tomlfile import read_text
@@ -40,7 +41,7 @@ def _attempt(name: str, probe: Callable[[], str]) -> Generator[Check, None, bool
 
 
 def run_checks(
-    backend_for: Callable[[StateDir], Backend], project_name: str | None, *, live: bool = False
+    backend_for: Callable[[Settings], Backend], project_name: str | None, *, live: bool = False
 ) -> Iterator[Check]:
     try:
         settings = load_settings()
@@ -54,9 +55,17 @@ def run_checks(
     yield from _attempt("git", _git)
     if (yield from _attempt("state", lambda: _state(settings.state.root))):
         yield from _attempt("disk", lambda: _disk(settings))
+        if not keeps_change_times(settings.state):
+            yield Check(
+                "work_dir", "warning", "It is not on a local disk, so the change lists read every file."
+            )
+        if settings.accept_unenforced:
+            yield Check(
+                "limits", "warning", f"These may go unenforced: {', '.join(settings.accept_unenforced)}."
+            )
         yield from _stored(settings.state)
         yield from _sandbox(
-            backend_for(settings.state), settings.state, (project and project.image) or settings.image
+            backend_for(settings), settings.state, (project and project.image) or settings.image
         )
     yield _credential(settings)
     if live:
@@ -98,7 +107,7 @@ def _state(root: Path) -> str:
 
 
 def _disk(settings: Settings) -> str:
-    free = shutil.disk_usage(settings.state.root).free
+    free = free_disk(settings.state)
     detail = f"{free / 2**30:.1f} GiB free; runs stop below {settings.min_free_disk / 2**30:.1f} GiB"
     if free < settings.min_free_disk:
         raise UsageError(f"{detail}. Free some space, for example with `covey gc`.")

@@ -18,6 +18,7 @@ from runner.base.errors import CoveyError, UsageError
 from runner.base.state import xdg_dir
 from runner.base.tomlfile import read_text, read_toml
 from runner.install.programs import own_conda_mirror, public_conda_server
+from runner.net.outbound import Outbound
 
 CONDA = "conda-forge"
 
@@ -59,7 +60,7 @@ def _conda(offline: bool) -> Setup:
     """The sandbox has its own installer, so this needs no client on the host."""
     try:
         mirror = own_conda_mirror()
-        server = mirror or public_conda_server(fetch=not offline)
+        server = mirror or public_conda_server(Outbound.of_environment(), fetch=not offline)
     except CoveyError as error:
         return Setup(notes=[f"{error} For a project's tools, run `covey init --force` again later."])
     ca_file = os.environ.get("CONDA_SSL_VERIFY") or os.environ.get("SSL_CERT_FILE")

@@ -43,12 +43,12 @@ def cache_dir() -> Path:
     return path
 
 
-def claude_code(progress: Progress) -> Path:
+def claude_code(outbound: Outbound, progress: Progress) -> Path:
     program = _cached("claude", "claude-code.txt")
     if not program.exists():
         progress("Fetching Claude Code with pip")
         with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
-            wheel = zipfile.ZipFile(_wheel("claude-code.txt", "Claude Code", folder))
+            wheel = zipfile.ZipFile(_wheel("claude-code.txt", "Claude Code", folder, outbound))
             with wheel, wheel.open("claude_agent_sdk/_bundled/claude") as content:
                 _keep(content, program)
     return program
@@ -59,7 +59,9 @@ def micromamba(outbound: Outbound, progress: Progress) -> Path:
     if not program.exists():
         file, sha256 = micromamba_pin()
         progress("Fetching micromamba from conda-forge")
-        package = _download(outbound, f"{own_conda_mirror() or public_conda_server()}/conda-forge/{file}")
+        package = _download(
+            outbound, f"{own_conda_mirror() or public_conda_server(outbound)}/conda-forge/{file}"
+        )
         if hashlib.sha256(package).hexdigest() != sha256:
             raise SandboxError(f"The download of {file} does not have the pinned hash. Check the mirror.")
         with tarfile.open(fileobj=io.BytesIO(package)) as archive:
@@ -89,14 +91,14 @@ def own_conda_mirror() -> str | None:
     return None
 
 
-def public_conda_server(*, fetch: bool = True) -> str:
+def public_conda_server(outbound: Outbound, *, fetch: bool = True) -> str:
     """The server that a client without settings uses, as py-rattler names it. It is asked only once."""
     known = _cached("conda-server", "rattler.txt")
     if not known.exists():
         if not fetch:
             raise UsageError("Its address is not known without a download.")
         with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
-            shutil.unpack_archive(_wheel("rattler.txt", "py-rattler", folder), folder, "zip")
+            shutil.unpack_archive(_wheel("rattler.txt", "py-rattler", folder, outbound), folder, "zip")
             done = subprocess.run([sys.executable, "-I", "-c", _ASK_RATTLER, folder], capture_output=True)
         if done.returncode:
             cause = one_line(done.stderr[-200:].decode(errors="replace"))
@@ -116,14 +118,17 @@ def _keep(content: IO[bytes], path: Path) -> None:
     os.replace(file.name, path)
 
 
-def _wheel(pins: str, what: str, folder: str) -> Path:
+def _wheel(pins: str, what: str, folder: str, outbound: Outbound) -> Path:
     # Tools such as uv make environments without pip.
     pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [shutil.which("pip3") or ""]
     if not pip[0]:
         raise UsageError(f"pip is needed to fetch {what}. Install it (apt-get install python3-pip).")
     options = ["--no-deps", "--only-binary=:all:", "--require-hashes", f"--dest={folder}"]
     done = subprocess.run(
-        [*pip, "download", *options, f"-r{shipped('images') / pins}"], capture_output=True, text=True
+        [*pip, "download", *options, f"-r{shipped('images') / pins}"],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **outbound.pip_env()},
     )
     if done.returncode:
         reason = one_line(done.stderr.partition("ERROR:")[2] or done.stderr)

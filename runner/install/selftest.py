@@ -43,7 +43,7 @@ async def selftest(backend: Backend, state: StateDir, image: str) -> str:
         limits=Limits(timeout=60),
     )
     streams = Streams(lambda data: keep(stdout, data), lambda data: keep(stderr, data))
-    with tempfile.TemporaryDirectory(prefix="doctor-", dir=state.root) as scratch:
+    with tempfile.TemporaryDirectory(prefix="doctor-", dir=state.shared) as scratch:
         home = Mount(own_directory(Path(scratch, "home")), HOME, writable=True)
         ending = await backend.run(replace(spec, mounts=(home,)), streams, Stop())
     heard, version = stdout.decode(errors="replace").partition(token)[1:]

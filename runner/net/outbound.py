@@ -16,6 +16,9 @@ from runner.config.settings import Project, Settings
 from runner.config.settings_values import proxy_defaults
 from runner.policy.hosts import Address, split_authority
 
+CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+"""Finds certificates alone, since a PEM file may hold a private key too."""
+
 
 @dataclass(frozen=True)
 class Outbound:
@@ -72,24 +75,33 @@ class Outbound:
                 ) from error
         return context
 
+    def bundle(self) -> bytes | None:
+        """For a program that takes one file in place of the system's. None where that one will do."""
+        if not self._authorities:
+            return None
+        self.tls()  # Says which file cannot be used.
+        paths = (Path(ssl.get_default_verify_paths().cafile or os.devnull), *self._authorities)
+        return b"\n".join(found for path in paths for found in CERTIFICATE.findall(path.read_bytes())) + b"\n"
+
+    def proxy_env(self, direct: str | None = None) -> dict[str, str]:
+        hosts = ",".join(filter(None, ["localhost,127.0.0.1,::1", direct, self.no_proxy]))
+        return {"https_proxy": self.proxy, "http_proxy": self.proxy, "no_proxy": hosts} if self.proxy else {}
+
     def git_env(self, url: str) -> dict[str, str]:
         """Git decides anew after a redirect, so it gets the proxy with the hosts that go without it."""
-        env: dict[str, str] = {}
-        if self._authorities:
-            self.tls()  # Says which file cannot be used.
-            system = Path(ssl.get_default_verify_paths().cafile or os.devnull)
-            bundle = _as_file(b"\n".join(path.read_bytes() for path in (system, *self._authorities)))
-            env |= dict.fromkeys(("GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO"), bundle)
-        if self.proxy:
-            own = None if self.proxy_for(url) else urlsplit(url).hostname
-            direct = ",".join(filter(None, ["localhost,127.0.0.1,::1", own, self.no_proxy]))
-            env |= {"https_proxy": self.proxy, "http_proxy": self.proxy, "no_proxy": direct}
-        return env
+        env = self.proxy_env(None if self.proxy_for(url) else urlsplit(url).hostname)
+        return env | self._trusting("GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO")
+
+    def pip_env(self) -> dict[str, str]:
+        return self.proxy_env() | self._trusting("PIP_CERT")
+
+    def _trusting(self, *variables: str) -> dict[str, str]:
+        return dict.fromkeys(variables, _as_file(bundle)) if (bundle := self.bundle()) else {}
 
 
 @cache
 def _as_file(content: bytes) -> str:
-    """Git takes one file, in place of the system's. This one is in memory, and goes with the process."""
+    """It is in memory, and goes with the process."""
     descriptor = os.memfd_create("authorities")
     os.write(descriptor, content)
     return f"/proc/{os.getpid()}/fd/{descriptor}"

@@ -125,7 +125,7 @@ def _mounts(
     if not spec.step:
         sources["wiki"] = own_directory(task.wiki_dir)
     if spec.kind == "sub" and not (spec.step or spec.surroundings.own_cache):
-        sources["cache"] = own_directory(_cache_dir(task.settings.state.agent(task.agent.name), spec))
+        sources["cache"] = own_directory(_cache_dir(task.settings.state.agent_files(task.agent.name), spec))
         sources["cache"].touch()  # `covey gc` goes by this time.
     if checkout:
         # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.

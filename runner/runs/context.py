@@ -34,7 +34,7 @@ class TaskContext:
     @property
     def wiki_dir(self) -> Path:
         """The operator may have made it a link. No run can: it lies in the agent's own directory."""
-        return (self.settings.state.agent(self.agent.name) / "wiki").resolve()
+        return (self.settings.state.agent_files(self.agent.name) / "wiki").resolve()
 
     def workspace(self, member: str | None = None) -> Workspace:
         """The home and checkouts of the task, or of one member of its team."""

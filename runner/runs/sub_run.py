@@ -87,6 +87,7 @@ async def _check(preparation: Preparation, *, furnish: bool, tree: str | None = 
     try:
         return await check_checkout(preparation, await _prepare(preparation, furnish=furnish), tree)
     except NotPrepared as error:
+        assert preparation.spec.checkout
         check = not_run(preparation, await in_thread(changes_in, preparation.spec.checkout, tree), str(error))
         preparation.task.record.log.append(CheckEnded(check=check))
         return check

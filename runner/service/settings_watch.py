@@ -4,6 +4,8 @@ from runner.base.errors import UsageError
 from runner.base.logs import logger
 from runner.config.settings import Settings, load_settings
 
+_UNTIL_A_RESTART = ("state_dir", "work_dir", "backend", "kubernetes", "accept_unenforced")
+
 
 class SettingsWatch:
     def __init__(self, settings: Settings) -> None:
@@ -21,7 +23,8 @@ class SettingsWatch:
         if stamp != self._seen:
             self._seen = stamp
             return False
-        self.settings, self._taken = settings.model_copy(update={"state_dir": self.settings.state_dir}), stamp
+        kept = {name: getattr(self.settings, name) for name in _UNTIL_A_RESTART}
+        self.settings, self._taken = settings.model_copy(update=kept), stamp
         logger.info("The settings were read again")
         return True
 

@@ -83,7 +83,7 @@ def survey(state: StateDir, *, thorough: bool = False) -> list[Damage]:
 
 def _the_rest(state: StateDir) -> Iterator[Damage]:
     for pattern, effect in _RECORDS.items():
-        for path in sorted(state.root.glob(pattern)):
+        for path in sorted({*state.root.glob(pattern), *state.shared.glob(pattern)}):
             try:
                 read_record(path)
             except DamagedError:

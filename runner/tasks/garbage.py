@@ -57,7 +57,7 @@ class Collector:
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
         # Nothing says which run has a cache, a snapshot or a demo open, so these wait until none runs.
         if not any(task.status in LIVE for task in tasks):
-            found += self._aged("cache", self.state.root.glob("agents/*/caches/*"))
+            found += self._aged("cache", self.state.shared.glob("agents/*/caches/*"))
             found += [
                 Garbage("snapshot", snapshot.path, partial(self._if_idle, snapshot.remove))
                 for snapshot in all_snapshots(self.state)
@@ -106,7 +106,13 @@ class Collector:
             yield from (
                 Garbage("leftover", path, partial(self._remove_leftover, root, path)) for path in paths
             )
-        for path in (*self.state.root.glob("doctor-*"), *self.state.root.glob("prove-*")):
+        for path in sorted(
+            {
+                *self.state.shared.glob("doctor-*"),
+                *self.state.shared.glob("prove-*"),
+                *self.state.root.glob("prove-*"),
+            }
+        ):
             if _is_old(path.stat().st_mtime, _COMMAND_SECONDS):
                 yield Garbage("leftover", path, partial(remove_tree, path))
 

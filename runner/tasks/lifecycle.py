@@ -103,7 +103,7 @@ class Driver:
         policy = task_policy(settings, agent, request.policy)
         if request.tightens_only:
             require_no_wider(settings, agent, request.policy)
-        require_free_disk(settings.state.root, settings.min_free_disk)
+        require_free_disk(settings.state, settings.min_free_disk)
         if request.has_model:
             from runner.providers.choice import provider_of
 

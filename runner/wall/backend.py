@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from runner.base.stop import Stop
-from runner.net.outbound import Outbound
 from runner.wall.spec import Exit, Image, Progress, SandboxSpec, Streams
 
 
@@ -18,6 +17,8 @@ class BackendInfo:
     """Of the machine that sandboxes run on, which need not be the runner's."""
     warnings: tuple[tuple[str, str], ...] = ()
     """Each weakness that stops no run, by name, with what to do about it."""
+    closed_port: str | None = None
+    """Where sandboxes have a network interface: a `host:port` that they could reach if it were not closed."""
 
 
 class Backend(Protocol):
@@ -36,9 +37,6 @@ class Backend(Protocol):
 
     def image(self, name: str | None) -> Image:
         """The image of this name, or the built one. Raises UsageError where it is missing."""
-
-    def build_image(self, base: str | None, outbound: Outbound, progress: Progress) -> str:
-        """The name of the default image, or of `base` with the runner's needs added. Built if missing."""
 
     def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
         """That image with these Debian packages added. It is built once, and then kept."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.base.errors import UsageError
 from runner.config.reserved import ACTION_PORT, PROXY_PORT, WAYS_OUT, is_reserved
+from runner.net.outbound import CERTIFICATE
 from runner.policy.tables import RunKind
 from runner.wall.clients import JAVA_TRUST_STORE, NODE_PRELOAD
 from runner.wall.spec import FILES_DIR, HOME, SYSTEM_PATH
@@ -124,8 +125,7 @@ def _certificates(ca_file: Path) -> list[bytes]:
         raise UsageError(
             f"Cannot read ca_file {ca_file}: {error.strerror}. Correct it in the settings."
         ) from error
-    # Certificates alone, since a PEM file may hold a private key too.
-    certificates = re.findall(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", own, re.DOTALL)
+    certificates = CERTIFICATE.findall(own)
     if not certificates:
         raise UsageError(
             f"ca_file {ca_file} holds no PEM certificate. Convert it with `openssl x509 -outform PEM`."

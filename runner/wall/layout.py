@@ -20,12 +20,16 @@ class MountRow:
     what: str
 
 
-def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
-    """Parents come before what is mounted inside them."""
-    # A guard on the wiki's actions would mean nothing to a run that could write its files.
+def is_wiki_open(policy: Policy) -> bool:
+    """A guard on the wiki's actions would mean nothing to a run that could write its files."""
     writes = (Call(action, {}) for action in ("covey:wiki_write", "covey:wiki_append"))
     holding = [guard for guard in policy.guard if guard.effect != "allow"]
-    open_wiki = not any(names_action(guard, call, broad=True) for call in writes for guard in holding)
+    return not any(names_action(guard, call, broad=True) for call in writes for guard in holding)
+
+
+def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
+    """Parents come before what is mounted inside them."""
+    open_wiki = is_wiki_open(policy)
     if kind == "outer":
         return [
             MountRow("home", HOME, True, "the task's own home, with scratch/"),

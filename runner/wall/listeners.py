@@ -2,22 +2,40 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from runner.base.background import to_the_end
+from runner.wall.confinement import Facts, parse_facts
 from runner.wall.spec import Connections, Serve
 
 LEAVE_GRACE = 10.0
 """Seconds that a gate gets to finish its books before it is cancelled."""
+_MAX_REPORT = 1 << 18
 
 
-async def lifeline_closed(listener: socket.socket) -> None:
-    """Hold the sandbox's lifeline until its end closes, which it does when the container exits."""
+async def read_report(connection: socket.socket) -> Facts | None:
+    """What a sandbox says of itself before its command starts, up to an empty line. None if it ends first."""
+    said = bytearray()
+    while b"\n\n" not in said and len(said) < _MAX_REPORT:
+        try:
+            said += (data := await asyncio.get_running_loop().sock_recv(connection, _MAX_REPORT))
+        except ConnectionError:
+            return None
+        if not data:
+            return None
+    return parse_facts(said.decode(errors="replace"))
+
+
+async def hold_lifeline(listener: socket.socket, admit: Callable[[Facts], None]) -> None:
+    """Let the sandbox start unless `admit` raises. Returns when its end closes, as it does at its exit."""
     loop = asyncio.get_running_loop()
     connection, _ = await loop.sock_accept(listener)
-    with connection:
-        await loop.sock_recv(connection, 1)
+    with connection, suppress(ConnectionError):
+        if (facts := await read_report(connection)) is not None:
+            admit(facts)
+            await loop.sock_sendall(connection, b"go\n")
+            await loop.sock_recv(connection, 1)
 
 
 async def _next_connection(listener: socket.socket, over: asyncio.Future[None]) -> socket.socket | None:

@@ -13,6 +13,8 @@ HOME = "/home/agent"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RUN_DIR = "/run/covey"
 FILES_DIR = f"{RUN_DIR}/files"
+OUT_OF_REACH = "/root/unused"
+"""For a file that a platform insists on mounting: the sandbox's user cannot enter its folder."""
 
 # Stands in for root. Debian reserves this range and hands it to no account.
 _UNPRIVILEGED_ID = 61000

@@ -139,7 +139,8 @@ def test_the_approver_sees_the_guarded_file_whatever_stands_before_or_in_it(cove
     task = covey.json("run", "OUTER")["task"]
 
     (approval,) = covey.json("approvals", task)
-    assert "+deploy now" in approval["diff"][:300] and "[cut: " in approval["diff"]
+    _, first, second = approval["diff"].split("diff --git ")
+    assert "+deploy now" in first and "[cut: " in second
 
 
 def test_a_denial_for_the_agents_only_project_is_recorded_as_one(covey, model, shop):

@@ -162,9 +162,11 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.parametrize("unknown", ["{", "'id' in message and exit() or {"], ids=["answers", "exits"])
+@pytest.mark.parametrize("unknown", ["", "'id' in message and exit() or "], ids=["answers", "exits"])
 async def test_a_server_of_an_older_protocol_with_a_banner_and_paged_tools_works(bridge, notices, unknown):
-    async with bridge(tickets=python(OLDER_SERVER.replace("else {", f"else {unknown}"))) as actions:
+    async with bridge(
+        tickets=python(OLDER_SERVER.replace("known else ", f"known else {unknown}"))
+    ) as actions:
         assert [action.name for action in actions] == ["tickets:first", "tickets:second"]
         assert await call(actions, "second") == {"text": "Called"}
     assert notices == []

@@ -135,7 +135,7 @@ def test_a_terminal_shows_progress_and_next_steps_and_no_escape_of_the_runs(cove
         "Report",
         "changed  new",
         "covey apply",
-        "covey code",
+        "covey reply",
     ):
         assert text in screen
     assert title not in screen + covey("logs", covey.json("ls")[0]["task"]).stdout

@@ -10,18 +10,13 @@ from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.demo.script import bash, hold, say
 from runner.wall.environment import build_environment
 from tests.support.covey_fixtures import API_KEY, wait_for
+from tests.support.forge_fixtures import only_gitlab
+from tests.support.forge_server import TOKEN
 from tests.support.git import git, make_repo
-from tests.support.git_server import TOKEN, git_server
 from tests.support.sandboxes import containers, descriptions
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, commit_lists, curl, delegate, outcomes
 
 HOLD = ("sh", "-c", "touch held; until [ -e release ]; do sleep 0.1; done")
-
-
-@pytest.fixture
-def server(image, tmp_path_factory):
-    with git_server(image, tmp_path_factory.mktemp("git")) as server:
-        yield server
 
 
 def holding(covey, checkout):
@@ -50,15 +45,14 @@ def test_no_policy_gets_the_forbidden_variables_in():
     assert [name for name, value in build_environment("sub", asked, {}).items() if value == "x"] == ["CI"]
 
 
+@only_gitlab
 def test_promise_2_no_secret_enters_a_container_its_inspect_data_a_recording_or_a_log(
-    covey, model, backend, state, monkeypatch, server
+    covey, model, backend, state, forge, forge_project
 ):
-    url, remote = server.add("shop", {"a": "a"})
-    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
-    covey.configure(f'[projects.shop]\nurl = "{url}"\ntoken_env = "SHOP_TOKEN"\n')
+    covey.configure(forge_project)
     everything = bash(
         r"cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | sort -u;"
-        " grep -rsahoE -D skip 'sk-ant-test-[0-9a-f]+|test-token-[0-9a-f]+' /home /run /tmp /etc; true"
+        " grep -rsahoE -D skip 'sk-ant-test-[0-9a-f]+|forge-token-[0-9a-f]+' /home /run /tmp /etc; true"
     )
     inspected = []
 
@@ -73,18 +67,20 @@ def test_promise_2_no_secret_enters_a_container_its_inspect_data_a_recording_or_
 
     assert done.returncode == 0 and len(inspected) == 2
     assert {request.headers["x-api-key"] for request in model.requests} == {API_KEY}
-    assert git(remote, "show", "fix:a") == "b"
-    assert TOKEN in {request["password"] for request in server.requests()}
+    assert git(forge.repo, "show", "fix:a") == "b", "The forge takes a push only with the token."
     as_sent = base64.b64encode(f"oauth2:{TOKEN}".encode()).decode()
-    stored = [path.read_bytes().decode("latin-1") for path in state.root.rglob("*") if path.is_file()]
+    paths = [*state.root.rglob("*"), *state.work.glob(f"{covey.json('ls')[0]['task']}/**/*")]
+    stored = [path.read_bytes().decode("latin-1") for path in paths if path.is_file()]
     places = [json.dumps(inspected), done.stdout, done.stderr, *stored, *(r.text for r in model.requests)]
     assert "ANTHROPIC_API_KEY=" in model.seen("SUB")[-1].last_result
     assert not any(secret in place for secret in (API_KEY, TOKEN, as_sent) for place in places)
 
 
+@pytest.mark.short
 def test_promise_3_a_sub_run_has_no_path_to_any_action(covey, model, shop):
     look = bash(
-        f"ls /run/covey/*.sock; curl -s -d '{{}}' localhost:{ACTION_PORT}/actions/git/checkout; echo exit=$?"
+        "ls /run/covey/[0-9]*.sock;"
+        f" curl -s -d '{{}}' localhost:{ACTION_PORT}/actions/git/checkout; echo exit=$?"
     )
     model.on("SUB", look, say("Done"))
     model.on("OUTER", CHECK_OUT, delegate("SUB"), look, say("Done"))
@@ -94,7 +90,7 @@ def test_promise_3_a_sub_run_has_no_path_to_any_action(covey, model, shop):
     outer, sub = model.seen("OUTER")[-1], model.seen("SUB")[-1]
     assert f"{ACTION_PORT}.sock" in outer.last_result and outer.last_result.endswith("exit=0")
     *sockets, status = sub.last_result.split()
-    assert [Path(name).stem for name in sockets] == [str(PROXY_PORT), str(GATEWAY_PORT), "lifeline"]
+    assert [Path(name).stem for name in sockets] == [str(PROXY_PORT), str(GATEWAY_PORT)]
     assert status == "exit=7"
     assert not any("covey" in name for name in sub.tool_names)
 
@@ -123,7 +119,7 @@ def test_promise_7_holds_after_the_runner_was_killed(covey, shop, backend):
     wait_for(Path(checkout, "beat").exists)
     first.kill()
     first.wait()
-    assert containers(backend)
+    assert containers(backend) or backend.name == "kubernetes", "Only a pod's first process cannot be frozen."
 
     second = covey("exec", "--repo", checkout, "--", "sh", "-c", "rm beat; sleep 0.5; ! test -e beat")
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import hashlib
+import json
 import os
 import random
 
 import pytest
+from runner.config.settings import load_settings
 from runner.policy.tables import Limits
 from runner.wall.spec import FILES_DIR, Gate
 from tests.support.sandboxes import Capture, Running, call, chunks, greeting_gate, leftovers, run
@@ -13,21 +15,56 @@ from tests.support.sandboxes import Capture, Running, call, chunks, greeting_gat
 IDLE = "echo up; sleep 600"
 
 
-async def test_a_sandbox_has_only_loopback_no_privileges_and_a_read_only_root(backend):
+async def test_a_sandbox_has_no_privileges_and_a_read_only_root(backend):
     result = await run(
         backend,
         """
-        ls /sys/class/net -I bonding_masters; id -un; cat /proc/1/comm
+        id -un
         grep -E '^(CapBnd|CapEff|NoNewPrivs|Seccomp):' /proc/self/status | tr -d '\\t'
         for place in /var/lib /run/covey /etc; do touch $place/x 2>&1 | grep -o Read-only; done
         cp /bin/echo /tmp/echo && /tmp/echo ran-from-tmp
         """,
     )
     assert result.out.split() == [
-        *("lo", "agent", "docker-init"),
+        "agent",
         *("CapEff:0000000000000000", "CapBnd:0000000000000000", "NoNewPrivs:1", "Seccomp:2"),
         *("Read-only", "Read-only", "Read-only", "ran-from-tmp"),
     ]
+
+
+async def test_nothing_but_a_gate_can_be_reached(backend):
+    if closed := backend.check().closed_port:
+        assert (await run(backend, f"socat -u /dev/null TCP:{closed},connect-timeout=2")).code == 1
+    else:
+        assert (await run(backend, "ls /sys/class/net -I bonding_masters")).out == "lo\n"
+
+
+async def test_orphans_are_reaped_and_the_command_can_be_interrupted(backend):
+    script = "(sleep 0.1 &); while ps -eo comm= | grep -q sleep; do :; done; grep SigIgn /proc/$$/status"
+    assert int((await run(backend, script)).out.split()[1], 16) == 0
+
+
+@pytest.mark.short
+def test_the_proof_and_the_doctor_pass(covey):
+    proof = covey.json("policy", "prove", "default")
+    assert proof["ok"], [row for row in proof["rows"] if not row["ok"]]
+    assert covey.json("doctor")["ok"]
+
+
+@pytest.mark.parametrize("limit", ["memory", "cpus", "pids"])
+def test_a_limit_that_the_host_does_not_enforce_is_refused_by_name(covey, limit):
+    accepted = load_settings().accept_unenforced
+    others = json.dumps([name for name in accepted if name != limit])
+    done = covey("exec", "--", "echo", "ran", env={"COVEY_ACCEPT_UNENFORCED": others})
+    if limit in accepted:
+        assert (done.returncode, done.stdout) == (125, "") and f"limit on {limit}." in done.stderr
+    else:
+        assert done.stdout == "ran\n"
+
+
+def unless_accepted(limit):
+    if limit in load_settings().accept_unenforced:
+        pytest.skip(f"This host does not enforce {limit}. Another test holds that it says so.")
 
 
 async def test_the_environment_is_exactly_the_specs(backend, monkeypatch):
@@ -38,6 +75,7 @@ async def test_the_environment_is_exactly_the_specs(backend, monkeypatch):
 
 
 async def test_forks_past_the_process_limit_fail(backend):
+    unless_accepted("pids")
     result = await run(backend, "for i in $(seq 60); do sleep 600 & done; echo all", limits=Limits(pids=40))
     assert "fork" in result.err
     assert "all" not in result.out
@@ -55,6 +93,7 @@ async def test_files_are_readable_and_not_writable_whatever_the_umask(backend):
     assert result.out == "a\nb\n"
 
 
+@pytest.mark.short
 async def test_both_streams_and_the_status_come_back_apart(backend):
     result = await run(backend, "cat; echo out; echo err >&2; exit 7")
     assert (result.code, result.cause, result.out, result.err) == (7, "exited", "out\n", "err\n")
@@ -105,6 +144,7 @@ async def test_the_time_limit_ends_a_run(backend):
 
 
 async def test_a_memory_hog_is_told_from_a_plain_137(backend):
+    unless_accepted("memory")
     hog = await run(backend, "python -c 'b\"x\" * (1 << 29)'", limits=Limits(memory=64 << 20))
     plain = await run(backend, "kill -KILL $$")
     assert (hog.code, hog.cause) == (137, "out_of_memory")

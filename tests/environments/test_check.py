@@ -1,5 +1,7 @@
 """The host's check: on exactly the tree that would be committed, and out of the run's reach."""
 
+import pytest
+
 import runner
 from runner.demo.script import action, bash, say
 from tests.support.environment_fixtures import FILE, kinds_of_runs, sh
@@ -29,6 +31,7 @@ def test_a_check_gives_the_tree_the_status_and_the_end_of_the_output(covey, proj
     assert kinds_of_runs(covey, result.task) == ["check"]
 
 
+@pytest.mark.everywhere
 def test_the_checked_tree_is_the_one_that_is_pushed_and_the_approver_sees_that(covey, model, project):
     remote = project('check = "test -x bin/new && test ! -e old && test -L link"', {"old/file": "x"})
     edit = "mkdir bin; echo > bin/new; chmod +x bin/new; rm -r old; ln -s a.txt link; touch CLAUDE.md"

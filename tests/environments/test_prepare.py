@@ -19,6 +19,7 @@ def setups(covey):
     return sum(kinds_of_runs(covey, task["task"]).count("setup") for task in covey.json("ls"))
 
 
+@pytest.mark.everywhere
 def test_tools_are_installed_once_read_only_and_with_their_variables(covey, project, channel):
     project('tools = ["greeter=1.0"]')
 
@@ -61,6 +62,7 @@ def test_setup_has_its_own_egress_and_no_model_and_the_run_has_not_that_egress(c
     assert said.startswith("fetched\n0\n") and "403" in said
 
 
+@pytest.mark.everywhere
 def test_a_snapshot_holds_all_that_setup_left_and_no_run_can_poison_it(covey, project):
     places = "built ~/built ~/.cache/built .git/built"
     project(f'setup = "for f in {places}; do echo clean >> $f; done"', {".gitignore": "built"})

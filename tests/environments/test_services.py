@@ -11,6 +11,7 @@ from tests.support.origin import echo, raw_origin
 WEB = '[services]\napi = { command = "sleep 1; exec python3 -m http.server 8123", port = 8123 }'
 
 
+@pytest.mark.everywhere
 def test_a_service_is_ready_before_the_model_is_asked_and_the_run_is_told(covey, model, project):
     project(WEB)
     model.on("ASK", bash("curl -fsS localhost:8123/a.txt"), say("Done"))
@@ -48,6 +49,7 @@ def test_a_service_that_never_listens_is_named_before_any_money_is_spent(
     assert done["error"].endswith("cannot start")
 
 
+@pytest.mark.everywhere
 def test_a_forward_brings_an_allowed_service_to_loopback_on_the_record(covey):
     with raw_origin(echo) as outside:
         rule = f'{{ host = "db.test", ports = [5432], to = "127.0.0.1:{outside.port}", forward = 6543 }}'

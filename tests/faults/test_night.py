@@ -159,5 +159,8 @@ def test_a_night(covey, model, shop, monkeypatch):
         "booked for requests under way at a kill": round(at_kills, 4),
     }
     print(json.dumps(figures, indent=1))
-    assert provider.bill <= booked + 1e-6 and booked - at_kills <= 1.1 * provider.bill
+    assert sum(spend["usd"] for spend in spends if not spend["estimated"]) - 1e-6 <= provider.bill
+    assert provider.bill <= booked + 1e-6
+    # Among a few requests, a single estimate is more than a tenth.
+    assert booked - at_kills <= 1.1 * provider.bill or not SOAK
     assert hit and figures["resumed after the outage"] and set(provider.met) & set(TROUBLES)

@@ -9,7 +9,7 @@ import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-ROOT = Path("/srv/git")
+ROOT = Path(__file__).parent
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -37,9 +37,9 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def serving(handler, certificate=None):
+def serving(handler, certificate=None, address="127.0.0.1"):
     """A threaded server. `certificate` is one of trustme's."""
-    with _Server(("127.0.0.1", 0), handler) as server:
+    with _Server((address, 0), handler) as server:
         server.port, server.requests, server.connections = server.server_address[1], [], 0
         if certificate:
             server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -124,13 +124,13 @@ def company_proxy(ports, token):
                         b"http://" + target.split("/")[2].encode(), b"", 1
                     )
                     origin.sendall(onward + b"\r\n")
-                threading.Thread(target=_pour, args=(self.request, origin), daemon=True).start()
-                _pour(origin, self.request)
+                threading.Thread(target=pour, args=(self.request, origin), daemon=True).start()
+                pour(origin, self.request)
 
     return serving(Handler)
 
 
-def _pour(source, target):
+def pour(source, target):
     with suppress(OSError):
         while data := source.recv(1 << 16):
             target.sendall(data)

@@ -63,16 +63,9 @@ def conda_programs(*packages, alone=False):
     prefix.parent.mkdir(exist_ok=True)
     with flocked(prefix.parent / "lock"):
         if not (prefix / "whole").exists():
-            channel = f"{programs.own_conda_mirror() or programs.public_conda_server()}/conda-forge"
-            options = [
-                "--yes",
-                "--quiet",
-                "--root-prefix",
-                prefix.parent / "root",
-                "--override-channels",
-                "-c",
-                channel,
-            ]
+            server = programs.own_conda_mirror() or programs.public_conda_server(Outbound.of_environment())
+            options = ["--yes", "--quiet", "--root-prefix", prefix.parent / "root"]
+            options += ["--override-channels", "-c", f"{server}/conda-forge"]
             micromamba = programs.micromamba(Outbound.of_environment(), print)
             runnable = shutil.copy(micromamba, prefix.parent / "micromamba")
             os.chmod(runnable, 0o755)

@@ -60,11 +60,11 @@ async def run(engine, script, **options):
 
 
 def containers(backend):
-    return INSPECTORS[type(backend)](backend).living()
+    return INSPECTORS[backend.name](backend).living()
 
 
 def descriptions(backend):
-    return INSPECTORS[type(backend)](backend).described()
+    return INSPECTORS[backend.name](backend).described()
 
 
 def leftovers(backend):

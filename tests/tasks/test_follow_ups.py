@@ -10,6 +10,8 @@ import termios
 import threading
 from pathlib import Path
 
+import pytest
+
 from runner.demo.script import bash, say
 from tests.support.covey_fixtures import COMMAND, wait_for
 from tests.support.forge_fixtures import only_gitlab
@@ -118,6 +120,7 @@ def test_push_waits_for_approval_and_then_opens_the_request_with_the_receipt(
     assert covey.json("ls")[0]["status"] == "done"
 
 
+@pytest.mark.everywhere
 def test_shell_is_a_real_terminal_in_the_tasks_checkout_with_its_environment(covey, model, tmp_path):
     repo = make_repo(tmp_path / "shop", {".covey/environment.toml": 'env = { FLAVOUR = "mint" }\n'})
     model.on("WORK", bash("echo from-the-task > made"), say("Done"))

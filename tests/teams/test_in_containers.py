@@ -184,6 +184,7 @@ def test_the_team_never_spends_more_than_the_roots_grant(covey, model):
     assert max(spent["ann"], spent["bob"]) <= 0.4
 
 
+@pytest.mark.everywhere
 def test_hooks_hand_over_news_in_mid_run_and_overlapping_changes_are_told(covey, model, shop):
     ann_has_changed = threading.Event()
     model.on(

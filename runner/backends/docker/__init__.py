@@ -1,1 +1,1 @@
-"""Sandboxes as Docker containers. Nothing outside this package knows Docker."""
+"""Sandboxes as containers, through Docker's API. Nothing outside this package knows Docker."""

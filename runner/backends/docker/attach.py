@@ -11,7 +11,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
+from runner.backends.docker.support import engine_failure
 from runner.base.errors import SandboxError
+from runner.store.jsonl import parse
 from runner.wall.spec import Streams
 
 _FRAME_HEADER = struct.Struct(">BxxxI")
@@ -53,7 +55,14 @@ class Call:
         head, _, self._buffer = self._buffer.partition(b"\r\n\r\n")
         status = head.partition(b"\r\n")[0].decode(errors="replace").partition(" ")[2]
         if not status.startswith("200"):
-            raise SandboxError(f"The engine refused to attach to a sandbox ({status}). Run `covey doctor`.")
+            # Podman prepares a container here, so this is where it says why it cannot.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    while len(self._buffer) < _CHUNK and await self._fill():
+                        pass
+            raise engine_failure(
+                "attach to the sandbox", (parse(bytes(self._buffer)) or {}).get("message") or status
+            )
 
     async def _fill(self) -> bool:
         # sock_recv does not yield while there is data, and a flood must not starve other runs.
@@ -99,7 +108,7 @@ class Call:
             answer = json.loads(self._buffer)
         except ValueError:
             raise dropped() from None
-        if answer.get("Error"):
+        if (answer.get("Error") or {}).get("Message"):
             raise SandboxError(
                 f"The engine lost a sandbox: {answer['Error']['Message']}. Run `covey doctor`."
             )

@@ -1,38 +1,37 @@
-"""Sandboxes as Docker containers."""
+"""Sandboxes as containers of Docker or Podman."""
 
-import os
 import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
+from runner.backends.directories import Directories, SandboxDirectory
 from runner.backends.docker import container
 from runner.backends.docker.daemon import Daemon, engine_address
-from runner.backends.docker.directories import Directories, SandboxDirectory
+from runner.backends.docker.host import Volumes, as_the_engine_sees, own_volumes, this_host
 from runner.backends.docker.support import EngineInfo, engine_problem, runtime_problem
 from runner.backends.docker.watch import Watch
+from runner.backends.furnishing import furnish
 from runner.base.disk import require_free_disk
 from runner.base.errors import CoveyError, UsageError
 from runner.base.state import StateDir
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
+from runner.config.backends import Limit
 from runner.install import recipe
 from runner.net.outbound import Outbound
 from runner.wall.backend import BackendInfo
+from runner.wall.confinement import Facts, require_confined
 from runner.wall.listeners import serving
 from runner.wall.mounts import prepare_mount_points
 from runner.wall.spec import Exit, Image, Progress, SandboxSpec, Serve, Streams
 
+_NO_LIMITS = (
+    "Limits need the memory, cpu and pids control groups; without root, version 2 with systemd's delegation."
+)
 _NO_SECCOMP = "The engine filters no system calls. Use one with seccomp support."
-
-
-def _selinux_enforcing() -> bool:
-    try:
-        return Path("/sys/fs/selinux/enforce").read_text().strip() == "1"
-    except OSError:
-        return False
 
 
 class _Sandbox:
@@ -50,8 +49,12 @@ class DockerBackend:
 
     name = "docker"
 
-    def __init__(self, state: StateDir) -> None:
+    def __init__(
+        self, state: StateDir, accepted: Collection[Limit] = (), outbound: Outbound | None = None
+    ) -> None:
         self.state = state
+        self._accepted = accepted
+        self._outbound = outbound or Outbound()
         self.daemon = Daemon()
         self._directories = Directories(state, self.daemon.remove)
 
@@ -63,11 +66,15 @@ class DockerBackend:
 
     def check(self, runtime: str = "runc") -> BackendInfo:
         info = self.describe()
-        problem = engine_problem(info, os.uname().release, _selinux_enforcing())
+        problem = engine_problem(info, this_host(self.state, self._volumes))
         if problem := problem or runtime_problem(info, runtime):
             raise UsageError(problem)
         warnings = () if "seccomp" in info.security else (("seccomp", _NO_SECCOMP),)
-        return BackendInfo("Docker", info.version, info.address, info.kernel, warnings)
+        return BackendInfo(info.name, info.version, info.address, info.kernel, warnings)
+
+    @cached_property
+    def _volumes(self) -> Volumes | None:
+        return own_volumes(self.daemon)
 
     def close(self) -> None:
         self.daemon.close()
@@ -78,6 +85,7 @@ class DockerBackend:
         return Image(name or recipe.image_tag(), found["Id"], {key: value for key, _, value in variables})
 
     def build_image(self, base: str | None, outbound: Outbound, progress: Progress) -> str:
+        """The name of the default image, or of `base` with the runner's needs added. Built if missing."""
         from runner.backends.docker.image import build_image
 
         return build_image(self.daemon, base, outbound, progress)
@@ -85,7 +93,7 @@ class DockerBackend:
     def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
         from runner.backends.docker.image import add_packages
 
-        return self.image(add_packages(self.daemon, image, packages, progress))
+        return self.image(add_packages(self.daemon, image, packages, self._outbound, progress))
 
     def reap(self, name: str) -> None:
         self._directories.reap(name)
@@ -99,11 +107,18 @@ class DockerBackend:
             await in_thread(lambda: self._create(sandbox, spec, stdin=streams.stdin is not None))
             if stop.is_set():
                 return Exit(128 + signal.SIGTERM, "stopped")
+            vouched = self.describe().vouches_for
+
+            def admit(facts: Facts) -> None:
+                require_confined(facts, spec, self._accepted, vouched, _NO_LIMITS)
+
             async with serving(*sandbox.gates) as gates:
-                watch = Watch(self.daemon, sandbox.container, spec, self.state.root, sandbox.lifeline, gates)
+                watch = Watch(
+                    self.daemon, sandbox.container, spec, self.state, admit, sandbox.lifeline, gates
+                )
                 try:
                     ending = await watch.run(streams, stop)
-                    sandbox.may_exist = False
+                    sandbox.may_exist = self.describe().podman
                     return ending
                 finally:
                     # Before the gates are left, so that no connection to them is still open.
@@ -125,13 +140,14 @@ class DockerBackend:
             raise UsageError("There is no command to run. Name one.")
         self.check(spec.runtime)
         image = self._inspect(spec.image)
-        require_free_disk(self.state.root, spec.min_free_disk)
+        require_free_disk(self.state, spec.min_free_disk)
         directory = sandbox.directory = self._directories.claim(spec.name)
-        mounts = [*spec.mounts, *directory.furnish(spec)]
+        mounts = [*spec.mounts, *furnish(directory.path, spec)]
         prepare_mount_points(mounts, spec.work_dir)
         sandbox.lifeline = directory.listen("lifeline")
         sandbox.gates = [(gate.serve, directory.listen(str(gate.port))) for gate in spec.gates]
-        config = container.container_config(spec, mounts, image, self.describe().cpus)
+        mounts = [as_the_engine_sees(mount, self._volumes) for mount in mounts]
+        config = container.container_config(spec, mounts, image, self.describe())
         config["Labels"] = {container.STATE_LABEL: str(self.state.root), container.NAME_LABEL: spec.name}
         config["OpenStdin"] = config["StdinOnce"] = stdin
         sandbox.may_exist = True

@@ -1,27 +1,31 @@
 """The wall: everything that the engine is told about a sandbox."""
 
+import os
+import resource
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.config.reserved import HOSTNAME
-from runner.wall.spec import RUN_DIR, SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
+from runner.backends.docker.support import EngineInfo
+from runner.backends.furnishing import ENTRY, entry_arguments
+from runner.config.reserved import HOSTNAME, WAYS_OUT
+from runner.wall.spec import SYSTEM_PATH, Mount, SandboxSpec, sandbox_user
 
 STATE_LABEL = "covey.state"
 NAME_LABEL = "covey.sandbox"
 
 
 def container_config(
-    spec: SandboxSpec, mounts: Sequence[Mount], image: Mapping[str, Any], host_cpus: int
+    spec: SandboxSpec, mounts: Sequence[Mount], image: Mapping[str, Any], engine: EngineInfo
 ) -> dict[str, Any]:
     """The body of `POST /containers/create`. `image` is the engine's description of `spec.image`."""
     inherited = image.get("Config") or {}
     tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={spec.limits.memory}"}
     # Each VOLUME of the image would become writable storage outside every limit.
     volumes = {path.rstrip("/") for path in inherited.get("Volumes") or ()} - {m.target for m in mounts}
-    return {
+    config: dict[str, Any] = {
         "Image": image["Id"],
-        "Entrypoint": ["/bin/sh", f"{RUN_DIR}/entry.sh"],
-        "Cmd": _entry_arguments(spec),
+        "Entrypoint": ["/bin/sh", ENTRY],
+        "Cmd": entry_arguments(spec),
         # Only the entry script sees these. A name without a value unsets the image's variable.
         "Env": [*(entry.partition("=")[0] for entry in inherited.get("Env") or ()), f"PATH={SYSTEM_PATH}"],
         "WorkingDir": "/",
@@ -41,7 +45,7 @@ def container_config(
             "Init": True,
             "Memory": spec.limits.memory,
             "MemorySwap": spec.limits.memory,
-            "NanoCpus": int(min(spec.limits.cpus, host_cpus) * 1e9),
+            "NanoCpus": int(min(spec.limits.cpus, engine.cpus) * 1e9),
             "PidsLimit": spec.limits.pids,
             # The kernel may hand a core dump to a program on the host.
             "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
@@ -51,6 +55,11 @@ def container_config(
             "AutoRemove": True,
         },
     }
+    if "cpus" in engine.unenforced:
+        del config["HostConfig"]["NanoCpus"]  # It would refuse this one, and passes over the others.
+    if engine.podman:
+        _for_podman(config, engine)
+    return config
 
 
 def _bind(mount: Mount) -> dict[str, Any]:
@@ -64,8 +73,17 @@ def _bind(mount: Mount) -> dict[str, Any]:
     }
 
 
-def _entry_arguments(spec: SandboxSpec) -> list[str]:
-    # `env` would take such a command for one more variable. `nice` only passes it on.
-    argv = ("/usr/bin/nice", "-n0", "--", *spec.argv) if "=" in spec.argv[0] else spec.argv
-    ports = " ".join(str(gate.port) for gate in spec.gates)
-    return [ports, spec.work_dir, *(f"{name}={value}" for name, value in spec.env.items()), *argv]
+def _for_podman(config: dict[str, Any], engine: EngineInfo) -> None:
+    host = config["HostConfig"]
+    # It would fill a name without a value from its own environment, and adds its own proxy.
+    blank = [*config["Env"][:-1], *(name for name in WAYS_OUT if name.lower().endswith("proxy"))]
+    config["Env"] = [*(f"{name}=" for name in blank), config["Env"][-1]]
+    # Under a read-only root it mounts a writable one, and only a container that is kept tells of its memory.
+    host["Tmpfs"] = {"/run": "ro", **host["Tmpfs"]}
+    host["AutoRemove"] = False
+    # Its defaults can be above what the host allows.
+    for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+        if (most := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
+            host["Ulimits"].append({"Name": name, "Soft": most, "Hard": most})
+    if engine.is_rootless and os.geteuid():
+        host["UsernsMode"] = "keep-id"

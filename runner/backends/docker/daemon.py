@@ -29,7 +29,7 @@ CALL_TIMEOUT = 120
 
 
 def engine_address() -> str:
-    """DOCKER_HOST, else the active context, else the default socket or this clone's private engine."""
+    """DOCKER_HOST, else the active context, else the first that answers of the usual sockets."""
     if address := os.environ.get("DOCKER_HOST"):
         return address
 
@@ -37,10 +37,11 @@ def engine_address() -> str:
         from runner.backends.docker.sdk import context_address
 
         return context_address(context)
+    own = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
     private = shipped("images").parent / ".engine" / "docker.sock"
-    return (
-        f"unix://{private.resolve()}" if private.exists() and _refusal(DEFAULT_ADDRESS) else DEFAULT_ADDRESS
-    )
+    others = (private, own / "docker.sock", own / "podman/podman.sock", Path("/run/podman/podman.sock"))
+    found = [f"unix://{path.resolve()}" for path in others if os.path.exists(path)]
+    return next((one for one in (DEFAULT_ADDRESS, *found) if not (found and _refusal(one))), DEFAULT_ADDRESS)
 
 
 def _context() -> str:
@@ -73,7 +74,7 @@ def _check_reachable(address: str) -> None:
         )
     if refusal:
         raise UsageError(
-            f"No Docker engine answers at {address}. Install and start Docker Engine, or set DOCKER_HOST."
+            f"No Docker engine answers at {address}. Install and start Docker or Podman, or set DOCKER_HOST."
         )
 
 
@@ -140,6 +141,11 @@ class Daemon:
         answer = _repeatable(lambda: self._call(doing, "GET", path, also=(301, 400, 404)))
         return json.loads(answer.body) if answer.status == 200 else None
 
+    def inspect(self, container: str) -> dict[str, Any] | None:
+        path = f"/containers/{container}/json"
+        answer = _repeatable(lambda: self._call("look up a container", "GET", path, also=(404,)))
+        return json.loads(answer.body) if answer.status == 200 else None
+
     def create(self, name: str, config: dict[str, Any]) -> str:
         call = ("create the sandbox", "POST", f"/containers/create?name={name}", config)
 
@@ -173,6 +179,8 @@ class Daemon:
 
     def ran_out_of_memory(self, container: str) -> bool:
         """Look in the engine's recent events, since a removed container cannot be inspected."""
+        if self.describe().podman:
+            return bool((self.inspect(container) or {}).get("State", {}).get("OOMKilled"))
         filters = json.dumps({"container": [container], "event": ["oom"]})
         # A whole second ahead would hold the call open until then.
         query = urlencode({"since": 1, "until": f"{time.time():.6f}", "filters": filters})

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-from docker.errors import APIError
+from docker.credentials.errors import StoreError
+from docker.errors import APIError, DockerException
 from docker.types import LogConfig
 
 from runner.backends.docker.daemon import CALL_TIMEOUT, Daemon
@@ -57,14 +58,20 @@ def build_image(daemon: Daemon, base: str | None, outbound: Outbound, progress: 
             if found:
                 return tag
         labels = {_INSTALLER: "micromamba" if binaries else "missing"}
-        start = _own_base(daemon, base, scratch, progress) if base else _debian(daemon, scratch, progress)
-        binaries["claude"] = programs.claude_code(progress)
+        start = (
+            _own_base(daemon, base, scratch, outbound, progress)
+            if base
+            else _debian(daemon, scratch, outbound, progress)
+        )
+        binaries["claude"] = programs.claude_code(outbound, progress)
         progress(f"Building {tag} on {start.image}")
-        _build(daemon, scratch, start, binaries, tag, labels)
+        _build(daemon, scratch, start, binaries, tag, labels, outbound)
     return tag
 
 
-def add_packages(daemon: Daemon, base: Image, packages: Sequence[str], progress: Progress) -> str:
+def add_packages(
+    daemon: Daemon, base: Image, packages: Sequence[str], outbound: Outbound, progress: Progress
+) -> str:
     """The tag of an image that is `base` with these Debian packages. Built if missing."""
     wanted = sorted(set(packages))
     tag = recipe.image_tag(" ".join([base.id, *wanted]))
@@ -74,8 +81,8 @@ def add_packages(daemon: Daemon, base: Image, packages: Sequence[str], progress:
         if not daemon.inspect_image(tag):
             progress(f"Building {tag} with the packages {' '.join(wanted)}")
             release, _, dpkg_status = _survey(daemon, base.name, [])
-            start = _with_debs(Base(base.name, wanted), release, dpkg_status, scratch)
-            _build(daemon, scratch, start, {}, tag, {})
+            start = _with_debs(Base(base.name, wanted), release, dpkg_status, scratch, outbound)
+            _build(daemon, scratch, start, {}, tag, {}, outbound)
     return tag
 
 
@@ -100,17 +107,20 @@ def _build_directory(progress: Progress) -> Iterator[Path]:
 
 
 def _pull(daemon: Daemon, name: str, progress: Progress) -> bool:
-
     progress(f"Pulling {name}")
     try:
-        for _ in daemon.api.pull(name, stream=True, decode=True):
-            pass
+        try:
+            list(daemon.api.pull(name, stream=True))
+        except (DockerException, StoreError) as error:
+            if isinstance(error, APIError):
+                raise
+            list(daemon.api.pull(name, stream=True, auth_config={}))  # The store of logins does not work.
     except (APIError, OSError):
         return False
     return daemon.inspect_image(name) is not None
 
 
-def _debian(daemon: Daemon, scratch: Path, progress: Progress) -> Base:
+def _debian(daemon: Daemon, scratch: Path, outbound: Outbound, progress: Progress) -> Base:
     packages = sorted(recipe.packages())
     official = f"debian:{debian.SUITE}-slim"
     repository, tag = "covey-runner-base", recipe.digest(" ".join([debian.SUITE, *packages]).encode())
@@ -118,7 +128,7 @@ def _debian(daemon: Daemon, scratch: Path, progress: Progress) -> Base:
         if _pull(daemon, official, progress):
             return Base(official, packages)
         progress("It cannot be pulled: making a base with mmdebstrap, which takes a few minutes")
-        debian.bootstrap(packages, scratch / "base.tar")
+        debian.bootstrap(packages, scratch / "base.tar", outbound)
         progress("Importing the base")
         daemon.api.import_image(str(scratch / "base.tar"), repository=repository, tag=tag)
     return Base(f"{repository}:{tag}")
@@ -133,24 +143,23 @@ def _own_image_id(daemon: Daemon, name: str, progress: Progress) -> str:
     return str(found["Id"])
 
 
-def _own_base(daemon: Daemon, name: str, scratch: Path, progress: Progress) -> Base:
+def _own_base(daemon: Daemon, name: str, scratch: Path, outbound: Outbound, progress: Progress) -> Base:
     needs = {sign: package for package, sign in recipe.packages().items() if sign}
     release, absent, dpkg_status = _survey(daemon, name, list(needs))
     missing = [needs[sign] for sign in absent if sign in needs]
     if missing:
         progress(f"Fetching: {' '.join(missing)}")
-    return _with_debs(Base(name, missing), release, dpkg_status, scratch)
+    return _with_debs(Base(name, missing), release, dpkg_status, scratch, outbound)
 
 
-def _with_debs(base: Base, release: str, dpkg_status: bytes, scratch: Path) -> Base:
+def _with_debs(base: Base, release: str, dpkg_status: bytes, scratch: Path, outbound: Outbound) -> Base:
     # Packages fit only the release that they were built for.
     if base.missing and release == debian.host_release():
-        return replace(base, debs=debian.download(base.missing, dpkg_status, scratch / "debs"))
+        return replace(base, debs=debian.download(base.missing, dpkg_status, scratch / "debs", outbound))
     return base
 
 
 def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[str], bytes]:
-
     container = daemon.client.containers.create(
         name,
         ["-ec", _SURVEY, "sh", *needs],
@@ -174,9 +183,12 @@ def _survey(daemon: Daemon, name: str, needs: Sequence[str]) -> tuple[str, list[
     return release.decode(errors="replace"), absent.decode(errors="replace").split(), dpkg_status
 
 
-def _write_context(output: IO[bytes], binaries: Mapping[str, Path], debs: Sequence[Path]) -> None:
+def _write_context(
+    output: IO[bytes], binaries: Mapping[str, Path], debs: Sequence[Path], authorities: Path
+) -> None:
     files = {"Dockerfile": shipped("images") / "Dockerfile"}
     files["local/covey-build/prepare.sh"] = shipped("images") / "prepare.sh"
+    files["local/covey-build/ca.pem"] = authorities
     files |= {f"local/covey-build/{number}.deb": deb for number, deb in enumerate(debs)}
     files |= {f"local/bin/{name}": path for name, path in binaries.items()}
     with tarfile.open(fileobj=output, mode="w") as tar:
@@ -193,17 +205,28 @@ def _write_context(output: IO[bytes], binaries: Mapping[str, Path], debs: Sequen
 
 
 def _build(
-    daemon: Daemon, scratch: Path, base: Base, binaries: Mapping[str, Path], tag: str, labels: dict[str, str]
+    daemon: Daemon,
+    scratch: Path,
+    base: Base,
+    binaries: Mapping[str, Path],
+    tag: str,
+    labels: dict[str, str],
+    outbound: Outbound,
 ) -> None:
     online = bool(base.missing and not base.debs)
+    (authorities := scratch / "ca.pem").write_bytes((online and outbound.bundle()) or b"")
     with (scratch / "context.tar").open("w+b") as context:
-        _write_context(context, binaries, base.debs)
+        _write_context(context, binaries, base.debs, authorities)
         log = daemon.api.build(
             fileobj=context,
             custom_context=True,
             tag=tag,
             labels=labels,
-            buildargs={"BASE": base.image, "PACKAGES": " ".join(base.missing)},
+            buildargs={
+                "BASE": base.image,
+                "PACKAGES": " ".join(base.missing),
+                **(outbound.proxy_env() if online else {}),
+            },
             # The host's network, because an engine may have no bridge.
             network_mode="host" if online else "none",
             use_config_proxy=online,

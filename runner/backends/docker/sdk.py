@@ -27,6 +27,8 @@ def connect(address: str, timeout: int) -> DockerClient:
         client = DockerClient(address, "auto", timeout)
     # Proxy variables and .netrc have no say on a Unix socket.
     client.api.trust_env = False
+    # A build pulls nothing, and would ask the store of logins for all that it has, which may not work.
+    client.api._set_auth_headers = lambda _headers: None  # type: ignore[attr-defined]
     return client
 
 

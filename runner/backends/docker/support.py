@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from runner.base.errors import SandboxError
 from runner.base.text import one_line
+from runner.config.backends import Limit
 
-_USE_ANOTHER = "Point DOCKER_HOST at a Docker Engine that runs as root on this Linux host."
+_USE_ANOTHER = (
+    "Point DOCKER_HOST at a Docker or Podman on this Linux host, or run covey with `docker compose`."
+)
 
 
 @dataclass(frozen=True)
@@ -20,14 +23,16 @@ class EngineInfo:
     runtimes: tuple[str, ...]
     security: tuple[str, ...]
     """Such as `seccomp`, `selinux`, `rootless` and `userns`."""
-    unenforced: tuple[str, ...]
-    """The limits that this host's control groups cannot hold."""
+    unenforced: tuple[Limit, ...]
+    """The limits that it admits it cannot hold."""
     podman: bool
+    is_rootless: bool
+    is_snap: bool
 
     @classmethod
     def parse(cls, address: str, info: Mapping[str, Any]) -> "EngineInfo":
         """From the answer to `GET /info`."""
-        limits = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
+        limits: dict[str, Limit] = {"MemoryLimit": "memory", "CpuCfsQuota": "cpus", "PidsLimit": "pids"}
         options = info.get("SecurityOptions") or ()
         return cls(
             address=address,
@@ -39,7 +44,29 @@ class EngineInfo:
             security=tuple(option.split(",")[0].removeprefix("name=") for option in options),
             unenforced=tuple(name for key, name in limits.items() if not info.get(key)),
             podman="BuildahVersion" in info,
+            is_rootless=bool(info.get("Rootless")) or "name=rootless" in options,
+            is_snap=info.get("DockerRootDir", "").startswith("/var/snap/"),
         )
+
+    @property
+    def name(self) -> str:
+        return f"{'Podman' if self.podman else 'Docker'}{' (rootless)' * self.is_rootless}"
+
+    @property
+    def vouches_for(self) -> set[Limit]:
+        """Podman claims every limit, whether or not it holds."""
+        return set() if self.podman or self.is_rootless else set(get_args(Limit)) - set(self.unenforced)
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where the runner itself runs."""
+
+    kernel: str
+    selinux_enforcing: bool = False
+    user: Literal["root", "namespaced root", "other"] = "root"
+    is_engines_container: bool = False
+    state_in_home: bool = False
 
 
 def engine_failure(doing: str, reason: object) -> SandboxError:
@@ -53,39 +80,40 @@ def remote_problem(address: str) -> str | None:
     return f"The engine is remote ({scheme}), but a sandbox mounts this host's sockets. {_USE_ANOTHER}"
 
 
-def _cause(info: EngineInfo, host_kernel: str) -> str | None:
-    if info.podman:
-        return "is Podman, which is not supported"
-    if "Docker Desktop" in info.system:
+def _cause(info: EngineInfo, host: Host) -> str | None:
+    if "Docker Desktop" in info.system and not host.is_engines_container:
         return "is Docker Desktop, whose virtual machine cannot reach this host's sockets"
-    if info.kernel != host_kernel:
+    if info.kernel != host.kernel:
         return f"is remote or in a virtual machine (its kernel is {info.kernel}), out of reach of our sockets"
-    if "rootless" in info.security:
-        return "is rootless, so a sandbox's user could not write to its own checkout"
-    if "userns" in info.security:
+    if "userns" in info.security and not info.is_rootless:
         return "uses userns-remap, so a sandbox's user could not write to its own checkout"
     return None
 
 
-def engine_problem(info: EngineInfo, host_kernel: str, selinux_enforcing: bool) -> str | None:
+def engine_problem(info: EngineInfo, host: Host) -> str | None:
     """Why no sandbox can run on this engine, with the next step."""
-    if cause := _cause(info, host_kernel):
+    if cause := _cause(info, host):
         return f"The engine {cause}. {_USE_ANOTHER}"
-    if selinux_enforcing and "selinux" in info.security:
+    if info.is_rootless and (host.user == "root" or (host.user == "other" and not info.podman)):
+        how = "" if info.podman else ", as `rootlesskit covey ...`"
+        return f"The engine is rootless, with other uids than this process. Run covey as its user{how}."
+    if info.is_snap and not (host.state_in_home or host.is_engines_container):
+        return (
+            "The engine is a snap, which can mount only from folders in your home that are not hidden. "
+            "Set state_dir to one such as ~/covey, or install Docker from a package."
+        )
+    if host.selinux_enforcing and "selinux" in info.security:
         return (
             "SELinux is enforcing, and keeps containers from the runner's sockets. "
-            "Use an engine that runs without --selinux-enabled."
-        )
-    if info.unenforced:
-        return (
-            f"The engine cannot enforce {' or '.join(info.unenforced)} limits. "
-            "Enable the memory, cpu and pids control groups on this host."
+            "Use an engine that runs without SELinux labels."
         )
     return None
 
 
 def runtime_problem(info: EngineInfo, runtime: str) -> str | None:
-    if runtime in info.runtimes:
+    if info.podman and runtime != "runc":
+        return f"The policy asks for {runtime}, which Podman's API ignores. Use Docker, or change the policy."
+    if runtime in info.runtimes or info.podman:
         return None
     return (
         f"The policy asks for the runtime {runtime}, which the engine does not have. "

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.base.disk import keeps_change_times
 from runner.base.errors import RefusedError
 from runner.base.nofollow import read_file
 from runner.base.stored import read_record
@@ -45,7 +46,8 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
     open_top(checkout)
     with checkout.scratch() as scratch:
         git = replace(checkout.git, timeout=limits.GIT_SECONDS).with_env(GIT_INDEX_FILE=scratch / "index")
-        found = Walk(checkout.path, manifest, git, scratch, keep, _force_added(checkout)).run()
+        forced, is_local = _force_added(checkout), keeps_change_times(checkout.state)
+        found = Walk(checkout.path, manifest, git, scratch, keep, forced, trusts_stamps=is_local).run()
         _narrow(checkout.path, manifest, found)
         tree, unstored = manifest.tree, set[str]()
         if found.candidates or found.gone:

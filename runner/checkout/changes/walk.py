@@ -11,7 +11,7 @@ from runner.base.nofollow import open_directory, read_file
 from runner.checkout.changes.ignore import IgnoreRules
 from runner.checkout.core import limits
 from runner.checkout.core.git import Git
-from runner.checkout.core.manifest import Manifest, entry_of, is_directory, stamp
+from runner.checkout.core.manifest import Manifest, entry_of, holds, is_directory, stamp
 from runner.checkout.core.trees import DIRECTORY, parents_of
 
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -42,9 +42,12 @@ class Walk:
         scratch: Path,
         keep: Collection[str],
         forced: Collection[str],
+        *,
+        trusts_stamps: bool,
     ) -> None:
         """`keep` is taken although ignored, a directory with all in it. What is `forced` counts as hidden."""
         self._root = root
+        self._trusts_stamps = trusts_stamps
         self._manifest = manifest
         self._submodules = tuple(manifest.submodules)
         self._ignore_files: dict[str, str] = {}
@@ -89,7 +92,11 @@ class Walk:
                     line = unseen.pop(name, None)
                     if name == ".gitignore" and stat.S_ISREG(status.st_mode):
                         self._read_rules(directory, status, line)
-                    if line and line.startswith(stamp(status)):
+                    if (
+                        line
+                        and line.startswith(stamp(status))
+                        and (self._trusts_stamps or holds(descriptor, name, line))
+                    ):
                         continue
                     if line and is_directory(line) and stat.S_ISDIR(status.st_mode):
                         below.append(f"{directory}{name}/")
@@ -138,7 +145,7 @@ class Walk:
 
     def _read_rules(self, directory: str, status: os.stat_result, line: str | None) -> None:
         path = f"{directory}.gitignore"
-        if line is not None and line.startswith(stamp(status)):
+        if line is not None and line.startswith(stamp(status)) and self._trusts_stamps:
             self._ignore_files[directory] = self._manifest.ignore_files[directory]
             return
         try:

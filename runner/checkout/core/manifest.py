@@ -1,5 +1,6 @@
 """What the tree held before any run: a file whose stamp is still the same has not changed."""
 
+import hashlib
 import os
 import time
 from collections.abc import Mapping
@@ -7,9 +8,9 @@ from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 
 from runner.base.errors import UsageError
-from runner.base.nofollow import open_directory
+from runner.base.nofollow import open_directory, opened_regular
 from runner.base.stored import read_record, write_record
-from runner.checkout.core.git import Git, split_nul
+from runner.checkout.core.git import Git, object_format, split_nul
 from runner.checkout.core.trees import DIRECTORY, EXECUTABLE, FILE, SUBMODULE, Entry
 
 MANIFEST = "manifest.json"
@@ -50,6 +51,20 @@ class Manifest:
 
 def entry_of(line: str) -> Entry:
     return Entry(*line.split()[-2:])
+
+
+def holds(directory: int, name: str, line: str) -> bool:
+    """Whether the file has the manifest's very bytes and mode. Opening it makes a network client ask anew."""
+    mode, object_id = entry_of(line)
+    try:
+        with opened_regular(name, os.O_RDONLY, directory) as file, open(file, "rb", closefd=False) as content:
+            status = os.fstat(file)
+            if status.st_size != size_of(line) or mode != (EXECUTABLE if status.st_mode & 0o100 else FILE):
+                return False
+            blob = hashlib.new(object_format(object_id), b"blob %d\0" % status.st_size)
+            return hashlib.file_digest(content, lambda: blob).hexdigest() == object_id
+    except OSError:
+        return False
 
 
 def size_of(line: str) -> int:

@@ -110,7 +110,7 @@ def matching_project(spellings: list[Address], projects: Mapping[str, Project]) 
 def repository_root(path: Path, state: StateDir) -> Path:
     """The top of the user's working copy, or the bare repository, that holds `path`."""
     path = Path(os.path.realpath(path))
-    if path.is_relative_to(state.work) or path.is_relative_to(state.root / "agents"):
+    if path.is_relative_to(state.work) or path.is_relative_to(state.shared / "agents"):
         raise UsageError(
             f"{path} lies where runs can write, so git is not run there. Name your own repository."
         )

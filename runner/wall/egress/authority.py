@@ -1,4 +1,4 @@
-"""The certificate authority of one run. It signs one certificate, and then its key is forgotten."""
+"""A certificate authority whose key lives only in memory."""
 
 import os
 import ssl
@@ -26,31 +26,45 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 )
 
 
+class Authority:
+    def __init__(self) -> None:
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = _name(f"covey run {os.urandom(6).hex()}")
+        self.pem = (
+            _builder(self._name, self._name, self._key, self._key)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(_SIGNS_CERTIFICATES, critical=True)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(Encoding.PEM)
+        )
+
+    def issue(self, name: str, hosts: Iterable[str] = ()) -> bytes:
+        """A key and its certificate, as PEM: a server's for these hosts, or without any a client's."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        builder = _builder(_name(name), self._name, key, self._key)
+        if names := [
+            x509.IPAddress(ip) if (ip := as_address(host)) else x509.DNSName(host) for host in hosts
+        ]:
+            builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
+        usage = ExtendedKeyUsageOID.SERVER_AUTH if names else ExtendedKeyUsageOID.CLIENT_AUTH
+        builder = builder.add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
+        certificate = builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
+        return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate
+
+    def serving(self, hosts: Iterable[str]) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # `ssl` loads a key only from a file, and this one must not reach a disk.
+        with open(os.memfd_create("key"), "wb", buffering=0) as file:
+            file.write(self.issue("covey proxy", hosts))
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        return context
+
+
 def stand_in_for(hosts: Iterable[str]) -> tuple[bytes, ssl.SSLContext]:
-    """The authority's certificate for the sandbox to trust, and a context that serves these hosts."""
-    ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    issuer = _name(f"covey run {os.urandom(6).hex()}")
-    authority = (
-        _builder(issuer, issuer, ca_key, ca_key)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(_SIGNS_CERTIFICATES, critical=True)
-        .sign(ca_key, hashes.SHA256())
-    )
-    names = [x509.IPAddress(ip) if (ip := as_address(host)) else x509.DNSName(host) for host in hosts]
-    certificate = (
-        _builder(_name("covey proxy"), issuer, key, ca_key)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .sign(ca_key, hashes.SHA256())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.set_alpn_protocols(["http/1.1"])
-    # `ssl` loads a key only from a file, and this one must not reach a disk.
-    with open(os.memfd_create("key"), "wb", buffering=0) as file:
-        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-        file.write(certificate.public_bytes(Encoding.PEM))
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
-    return authority.public_bytes(Encoding.PEM), context
+    """A run's own authority, and a context that serves these hosts. The authority's key is then forgotten."""
+    authority = Authority()
+    (context := authority.serving(hosts)).set_alpn_protocols(["http/1.1"])
+    return authority.pem, context
 
 
 def _name(text: str) -> x509.Name:
@@ -68,7 +82,7 @@ def _builder(
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=365))
+        .not_valid_after(now + timedelta(days=3650))
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False

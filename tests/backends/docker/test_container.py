@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-from runner.backends.docker import container, directories
+from runner.backends import directories, furnishing
+from runner.backends.docker import container
+from runner.backends.docker.support import EngineInfo
 from runner.base.errors import SandboxError, UsageError
 from runner.policy.tables import Limits
 from runner.wall import mounts
@@ -40,7 +42,7 @@ def test_the_sandboxs_user_is_the_runners_but_never_root(monkeypatch, runner, in
 # Only root can act for another uid. Anyone else's own uid is the case in question.
 @pytest.mark.parametrize("user", [sandbox_user(), *([(501, 20)] if os.geteuid() == 0 else [])])
 async def test_any_uid_has_a_name_a_writable_home_and_a_working_git(engine, tmp_path, monkeypatch, user):
-    for module in (container, mounts, directories):
+    for module in (container, mounts, directories, furnishing):
         monkeypatch.setattr(module, "sandbox_user", lambda: user)
     home, foreign = own_directory(tmp_path / "home"), tmp_path / "foreign"
     assert os.system(f"git init -q {foreign} && chmod -R a+rX {foreign}") == 0
@@ -68,5 +70,7 @@ async def test_a_runtime_that_the_engine_lacks_is_refused_by_name(engine):
 
 
 def test_the_runtime_that_was_asked_for_reaches_the_engine():
-    config = container.container_config(spec_of("x", "true", runtime="runsc"), [], {"Id": "x"}, 2)
+    config = container.container_config(
+        spec_of("x", "true", runtime="runsc"), [], {"Id": "x"}, EngineInfo.parse("", {})
+    )
     assert config["HostConfig"]["Runtime"] == "runsc"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from runner.backends.directories import container_name
 from runner.backends.docker import watch
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.daemon import engine_address, socket_path
-from runner.backends.docker.directories import container_name
 from runner.base.errors import RefusedError, SandboxError
 from tests.support.sandboxes import Running, containers, eventually, leftovers, run
 
@@ -54,7 +54,7 @@ async def test_the_floor_of_free_disk_refuses_a_start_and_ends_a_run(engine, mon
     with pytest.raises(RefusedError, match="min_free_disk"):
         await run(engine, "true", min_free_disk=1 << 60)
     running = await Running(engine, IDLE, min_free_disk=1000).until_it_speaks()
-    monkeypatch.setattr(watch, "free_disk", lambda _: 999)
+    monkeypatch.setattr("runner.backends.supervision.free_disk", lambda _: 999)
     assert (await running.result()).cause == "disk_full"
     assert not leftovers(engine)
 

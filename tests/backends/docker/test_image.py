@@ -53,7 +53,7 @@ def test_only_debians_own_archives_are_taken_from_the_host():
 def small_binary(tmp_path, monkeypatch):
     """Stands in for Claude Code's 300 MB, which would make each build slow."""
     (tmp_path / "claude").write_text("#!/bin/sh\necho added\n")
-    monkeypatch.setattr(programs, "claude_code", lambda _: tmp_path / "claude")
+    monkeypatch.setattr(programs, "claude_code", lambda *_: tmp_path / "claude")
     monkeypatch.setattr(programs, "micromamba", lambda *_: tmp_path / "claude")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 

@@ -8,9 +8,9 @@ import pytest
 
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.daemon import engine_address
-from runner.backends.docker.support import EngineInfo, engine_problem, remote_problem
+from runner.backends.docker.support import EngineInfo, Host, engine_problem, remote_problem, runtime_problem
 from runner.base.errors import UsageError
-from tests.support.sandboxes import leftovers, run
+from tests.support.sandboxes import Running, leftovers, run
 
 INFO = {
     "KernelVersion": "6.1.0",
@@ -22,29 +22,68 @@ INFO = {
 }
 
 
-def problem(changes, enforcing=False):
-    return engine_problem(EngineInfo.parse("unix:///s", INFO | changes), "6.1.0", enforcing)
+ROOTLESS = {"SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}
+PODMAN = {"BuildahVersion": "1.33", "Runtimes": {"runsc": {}}}
+DESKTOP = {"OperatingSystem": "Docker Desktop"}
+SNAP = {"DockerRootDir": "/var/snap/docker/common/var-lib-docker"}
+
+
+def problem(changes, **host):
+    return engine_problem(EngineInfo.parse("unix:///s", INFO | changes), Host("6.1.0", **host))
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
+    ("changes", "host", "cause"),
     [
-        ({"SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}, "rootless"),
-        ({"SecurityOptions": ["name=userns"]}, "userns-remap"),
-        ({"SecurityOptions": ["name=selinux"]}, "SELinux"),
-        ({"BuildahVersion": "1.33"}, "Podman"),
-        ({"OperatingSystem": "Docker Desktop", "KernelVersion": "6.6-linuxkit"}, "Docker Desktop"),
-        ({"KernelVersion": "5.15.0"}, "remote"),
-        ({"MemoryLimit": False}, "cannot enforce memory limits"),
+        (ROOTLESS, {"user": "other"}, "rootlesskit covey"),
+        (PODMAN | {"Rootless": True}, {"user": "root"}, "as the engine's user"),
+        ({"SecurityOptions": ["name=userns"]}, {}, "userns-remap"),
+        ({"SecurityOptions": ["name=selinux"]}, {"selinux_enforcing": True}, "SELinux"),
+        (DESKTOP, {}, "docker compose"),
+        ({"KernelVersion": "5.15.0"}, {}, "remote"),
+        (SNAP, {}, "is a snap"),
     ],
 )
-def test_an_unsupported_engine_is_named_by_its_cause(changes, cause):
-    assert cause in problem(changes, enforcing=True)
+def test_an_unsupported_engine_is_named_by_its_cause(changes, host, cause):
+    assert cause in problem(changes, **host)
 
 
-def test_selinux_matters_only_where_it_is_enforced_on_containers():
-    assert problem({}, enforcing=True) is None
-    assert problem({"SecurityOptions": ["name=selinux"]}, enforcing=False) is None
+@pytest.mark.parametrize(
+    ("changes", "host"),
+    [
+        ({}, {"selinux_enforcing": True}),
+        ({"SecurityOptions": ["name=selinux"]}, {}),
+        (ROOTLESS, {"user": "namespaced root"}),
+        (PODMAN | {"Rootless": True}, {"user": "other"}),
+        (DESKTOP, {"is_engines_container": True}),
+        (SNAP, {"state_in_home": True}),
+    ],
+)
+def test_the_same_engine_can_be_used_from_the_right_place(changes, host):
+    assert problem(changes, **host) is None
+
+
+def test_podman_is_not_believed_about_gvisor():
+    assert "ignores" in runtime_problem(EngineInfo.parse("unix:///s", INFO | PODMAN), "runsc")
+
+
+@pytest.mark.parametrize(
+    ("dropped", "cause"),
+    [("PidsLimit", "limit on pids"), ("NanoCpus", "limit on cpus"), ("Runtime", "gVisor")],
+)
+async def test_what_an_engine_claims_and_ignores_is_seen_from_inside(engine, monkeypatch, dropped, cause):
+    create, info = engine.daemon.create, replace(engine.describe(), runtimes=("runc", "runsc"))
+    monkeypatch.setattr(engine, "describe", lambda: info)
+
+    def ignoring(name, config):
+        del config["HostConfig"][dropped]
+        return create(name, config)
+
+    monkeypatch.setattr(engine.daemon, "create", ignoring)
+    running = Running(engine, "echo ran", runtime="runsc" if dropped == "Runtime" else "runc")
+    with pytest.raises(UsageError, match=cause):
+        await running.result()
+    assert not running.out.data and not leftovers(engine)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +95,7 @@ def test_a_remote_address_is_named_as_the_cause_but_not_repeated(address):
 
 
 async def test_a_run_names_the_cause_too(engine, monkeypatch):
-    rootless = replace(engine.describe(), security=("rootless",))
+    rootless = replace(engine.describe(), is_rootless=True)
     monkeypatch.setattr(engine, "describe", lambda: rootless)
     with pytest.raises(UsageError, match="rootless"):
         await run(engine, "true")

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runner.backends.docker.directories import Directories
+from runner.backends.directories import Directories
 from runner.base.errors import RefusedError
 
 

@@ -10,14 +10,13 @@ import shutil
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from runner.base.errors import RefusedError, SandboxError
 from runner.base.locks import flocked, flocked_directory
 from runner.base.nofollow import opened, path_of
 from runner.base.state import StateDir
-from runner.config.reserved import HOSTNAME
-from runner.wall.spec import FILES_DIR, HOME, RUN_DIR, Mount, SandboxSpec, sandbox_user
+from runner.wall.spec import sandbox_user
 
 
 def container_name(state: StateDir, name: str) -> str:
@@ -34,18 +33,6 @@ def _is_orphan(directory: Path) -> bool:
         return False
 
 
-def _system_files() -> dict[str, bytes]:
-    uid, gid = sandbox_user()
-    texts = {
-        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{uid}:{gid}::{HOME}:/bin/bash\n"
-        "daemon:x:1:1::/usr/sbin:/usr/sbin/nologin\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
-        "/etc/group": f"root:x:0:\nagent:x:{gid}:\ndaemon:x:1:\nnogroup:x:65534:\n",
-        # The gates and the services listen on IPv4, so `localhost` has no other address.
-        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n",
-    }
-    return {path: text.encode() for path, text in texts.items()}
-
-
 class SandboxDirectory:
     """One sandbox's directory, locked until `close`."""
 
@@ -56,30 +43,9 @@ class SandboxDirectory:
         self._held = ExitStack()
         self._held.enter_context(flocked_directory(directory))
 
-    def furnish(self, spec: SandboxSpec) -> list[Mount]:
-        """Write the sandbox's files, and give the mounts that show them."""
-        entry = {f"{RUN_DIR}/entry.sh": Path(__file__).with_name("entry.sh").read_bytes()}
-        mounts = [Mount(self._shared, RUN_DIR)]
-        for number, (target, content) in enumerate({**_system_files(), **spec.files, **entry}.items()):
-            inside = PurePosixPath(os.path.normpath(target))
-            if target in entry or inside.is_relative_to(FILES_DIR):
-                self._write(self._shared / inside.relative_to(RUN_DIR), content)
-            else:
-                mounts.append(Mount(self._write(self.path / f"file-{number}", content), str(inside)))
-        return mounts
-
-    def _write(self, path: Path, content: bytes) -> Path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        # Spelt out, because the runner's umask may shut the sandbox's user out.
-        path.chmod(0o444)
-        for parent in path.parents:
-            if parent.is_relative_to(self._shared):
-                parent.chmod(0o755)
-        return path
-
     def listen(self, name: str) -> socket.socket:
         """A listening socket, which is RUN_DIR/<name>.sock inside."""
+        self._shared.mkdir(exist_ok=True)
         listener = self._held.enter_context(socket.socket(socket.AF_UNIX))
         with opened(self._shared, os.O_DIRECTORY) as shared:
             # A socket's path holds 107 bytes, and the state directory alone may be longer.
@@ -90,6 +56,15 @@ class SandboxDirectory:
         listener.listen(1024)
         listener.setblocking(False)
         return listener
+
+    def connect(self, name: str) -> socket.socket:
+        """For a back end that carries a sandbox's connections here."""
+        with ExitStack() as stack, opened(self._shared, os.O_DIRECTORY) as shared:
+            connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+            connection.setblocking(False)
+            connection.connect(f"{path_of(shared)}/{name}.sock")
+            stack.pop_all()
+            return connection
 
     def close(self, *, container_gone: bool) -> None:
         """Release the lock. If the container may still exist, keep the directory for the next reaping."""
@@ -103,8 +78,11 @@ class Directories:
         self._state = state
         self._remove_container = remove_container
 
+    def name_of(self, name: str) -> str:
+        return container_name(self._state, name)
+
     def _directory(self, name: str) -> Path:
-        return self._state.sandboxes / container_name(self._state, name)
+        return self._state.sandboxes / self.name_of(name)
 
     @contextmanager
     def _turn(self, directory: Path, *, wait: bool = True) -> Iterator[None]:

@@ -4,8 +4,11 @@
 
 # The runner holds the other end of the lifeline. If the runner dies, the read returns and every process
 # here is killed. If this watcher dies, the runner sees its socket close and kills the container.
+# The command starts only once the runner has read the sandbox's limits, and has answered.
 if [ "$1" = watch-lifeline ]; then
-    read -r _
+    . /run/covey/facts.sh
+    printf '%s\n\n' "$(facts)"
+    read -r _ && echo "listening on the lifeline" >&3 && exec 3>&- && read -r _
     kill -KILL -1
     exit
 fi
@@ -13,6 +16,8 @@ fi
 ports=$1
 work_dir=$2
 shift 2
+# In a pod, the first process holds the lifeline.
+[ -p /run/covey/lifeline ] && lifeline= || lifeline=lifeline
 
 lifeline() {
     socat UNIX-CONNECT:/run/covey/lifeline.sock "EXEC:/bin/sh $0 watch-lifeline,nofork" || kill -KILL -1
@@ -35,11 +40,11 @@ start_helpers() {
     for port in $ports; do
         keep_relay "$port" &
     done
-    lifeline >/dev/null 2>&1 &
+    [ -z "$lifeline" ] || lifeline 3>&1 >/dev/null 2>&1 &
 }
 
 await_relays() {
-    for port in $ports; do
+    for _ in $ports $lifeline; do
         line=
         until [ "${line#*listening on}" != "$line" ]; do
             read -r line || return 1

@@ -1,0 +1,27 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}
+  labels: {{- include "covey.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "covey.labels" . | nindent 4 }}
+  ports:
+    - { name: http, port: 8642 }
+---
+# A run's pod reaches the controller's gates, and nothing else. Nothing reaches it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: covey-runs
+  labels: {{- include "covey.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      covey.network: closed
+  policyTypes: [Ingress, Egress]
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {{- include "covey.labels" . | nindent 14 }}
+      ports:
+        - { protocol: TCP, port: 8643, endPort: 8658 }

@@ -1,0 +1,1 @@
+"""Sandboxes as pods. Nothing outside this package knows Kubernetes."""

@@ -1,0 +1,43 @@
+"""What every back end waits for while a sandbox runs."""
+
+import asyncio
+from collections.abc import Sequence
+
+from runner.base.background import first_of
+from runner.base.disk import free_disk
+from runner.base.state import StateDir
+from runner.base.stop import Stop
+from runner.wall.spec import Cause, SandboxSpec
+
+TERM_GRACE = 2.0
+SETTLE = 5.0
+"""Seconds within which the signs of a sandbox's end (streams, lifeline, exit status) follow each other."""
+KILLED = 137
+
+_DISK_INTERVAL = 0.25
+
+
+async def await_limit(spec: SandboxSpec, state: StateDir, stop: Stop) -> Cause:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + spec.limits.timeout
+    while clock() < deadline:
+        try:
+            async with asyncio.timeout_at(min(deadline, clock() + _DISK_INTERVAL)):
+                await stop.wait()
+            return "stopped"
+        except TimeoutError:
+            if free_disk(state) < spec.min_free_disk:
+                return "disk_full"
+    return "timeout"
+
+
+async def raise_when_one_fails(gates: Sequence[asyncio.Task[None]]) -> None:
+    if gates:
+        ended, _ = await asyncio.wait(gates, return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+
+
+async def drained(delivered: asyncio.Task[None], limit: asyncio.Task[Cause], cause: Cause) -> Cause:
+    """A slow sink gets all the output, but a stuck one must not defeat a stop or the time limit."""
+    await first_of(delivered, limit)
+    return limit.result() if not await first_of(delivered, timeout=SETTLE) and cause == "exited" else cause

@@ -1,0 +1,52 @@
+"""The settings of what runs the sandboxes."""
+
+from ipaddress import ip_address
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from runner.config.fields import STRICT, Amount, Size, Text, Timeout, Words, listed
+
+Limit = Literal["memory", "cpus", "pids"]
+LimitNames = Annotated[tuple[Limit, ...], BeforeValidator(listed)]
+
+PORTS = 16
+"""A process takes one of so many ports for its gates. The one so much higher is for its pods to fail at."""
+
+
+def _address(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    try:
+        ip = ip_address(host.strip("[]"))
+        if ip.is_loopback or ip.is_unspecified or not 0 < int(port) <= 65536 - 2 * PORTS:
+            raise ValueError
+    except ValueError:
+        raise ValueError(
+            'Pods have no DNS, so write an address that they reach, and a port: "10.0.0.5:8643".'
+        ) from None
+    return f"{ip}:{int(port)}"
+
+
+class Kubernetes(BaseModel):
+    model_config = STRICT
+
+    namespace: Text = Field(description="Where the runs' pods are made")
+    claim: Text = Field(description="The volume claim whose root is work_dir")
+    address: Annotated[Text, AfterValidator(_address)] = Field(description="Where pods reach the runner")
+    lockdown: Literal["network-policy", "init"] = Field(
+        "network-policy", description="What closes a pod's network"
+    )
+    cpu_request: Amount = Field(0.05, description="The CPUs that the scheduler sets aside for a run")
+    memory_request: Size = Field(256 << 20, description="The memory that it sets aside")
+    start_timeout: Timeout = Field(120.0, description="How long a pod may wait for a node or for quota")
+    node_selector: dict[Text, Text] = Field({}, description="Labels of the nodes that runs may use")
+    pull_secrets: Words = Field((), description="The secrets with which the image is pulled")
+    gvisor_class: Text = Field("gvisor", description="The RuntimeClass for a policy's runsc")
+
+    @property
+    def host(self) -> str:
+        return self.address.rpartition(":")[0]
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])

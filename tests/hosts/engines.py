@@ -1,0 +1,83 @@
+"""Engines of the test's own. Each function starts one, and gives the command under which covey can use it."""
+
+import json
+import os
+import resource
+import sys
+from pathlib import Path
+
+from tests.hosts.isolation import CLONE, call, cover, spawn, succeeds
+from tests.support.covey_fixtures import wait_for
+
+_UID = 61100
+_LIMITS = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+
+
+def podman(home, images, user=()):
+    most = ["{}={}:{}".format(name, *resource.getrlimit(one)) for name, one in _LIMITS.items()]
+    (home / "containers.conf").write_text(
+        f"[containers]\ndefault_ulimits = {json.dumps(most)}\n"
+        '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\n'
+        'events_logger = "file"\nlock_type = "file"\n'
+    )
+    places = (f"--{name}={home / name}" for name in ("root", "runroot", "tmpdir"))
+    command = (
+        "env",
+        f"CONTAINERS_CONF={home}/containers.conf",
+        "podman",
+        "--storage-driver=overlay",
+        *places,
+    )
+    _start(home, images, *user, *command, "system", "service", "--time=0", os.environ["DOCKER_HOST"])
+    return user
+
+
+def rootless_podman(home, images):
+    return podman(home, images, _plain_user(home))
+
+
+def docker(home, images):
+    """It has a bridge, on which compose publishes its port."""
+    _start(home, images, *_dockerd(home), f"--cgroup-parent=/{home.parent.name}")
+    return ()
+
+
+def rootless_docker(home, images):
+    user = _plain_user(home)
+    kit = ("rootlesskit", "--copy-up=/run", "--copy-up=/etc", "--propagation=rslave")
+    _start(home, images, *user, *kit, *_dockerd(home), "--rootless", "--bridge=none")
+    return (*user, "rootlesskit")
+
+
+def _dockerd(home):
+    (home / "daemon.json").write_text("{}")
+    places = {"config-file": "daemon.json", "data-root": "root", "exec-root": "exec", "pidfile": "pid"}
+    flags = (f"--{flag}={home / name}" for flag, name in places.items())
+    return "dockerd", *flags, f"--host={os.environ['DOCKER_HOST']}", "--iptables=false"
+
+
+def _start(home, images, *command):
+    spawn(home / "engine.log", *command)
+    wait_for(lambda: succeeds("docker", "version"))
+    call("docker", "load", "--input", images)
+
+
+def _plain_user(home):
+    """An account that exists only in these namespaces."""
+    ranges = "tester:500000:65536\n"
+    added = {"passwd": f"tester:x:{_UID}:{_UID}::{home}:/bin/sh\n", "subuid": ranges, "subgid": ranges}
+    for name, line in added.items():
+        (home / name).write_text(Path("/etc", name).read_text() + line)
+        call("mount", "--bind", home / name, f"/etc/{name}")
+    for folder in sorted({*CLONE.resolve().parents, *Path(sys.base_prefix).resolve().parents}):
+        if not folder.stat().st_mode & 0o001:
+            cover(folder)
+    (home / "run").mkdir(0o700)
+    for folder in (home, home / "run"):
+        os.chown(folder, _UID, _UID)
+    own = {"HOME": home, "USER": "tester", "LOGNAME": "tester", "XDG_RUNTIME_DIR": home / "run"}
+    become = ("setpriv", f"--reuid={_UID}", f"--regid={_UID}", "--clear-groups")
+    return (*become, "env", *(f"{name}={value}" for name, value in own.items()))
+
+
+ENGINES = {one.__name__.replace("_", "-"): one for one in (docker, podman, rootless_podman, rootless_docker)}

@@ -1,0 +1,41 @@
+"""The images of a test host, which get there by a file and not through a registry."""
+
+import sys
+from contextlib import contextmanager
+
+from runner.install.recipe import image_tag
+from tests.hosts.isolation import CLONE, call, succeeds
+
+SERVICE = "covey-service:test"
+PAUSE = "covey-pause:test"
+OFFLINE = {"BASE": image_tag(), "PIP_NO_INDEX": "1"}
+"""The arguments of deploy/Dockerfile for a build with no registry and no network."""
+
+
+def fetch_wheels():
+    """For the Python of the sandbox's image."""
+    python = call("docker", "run", "--rm", "--network=none", image_tag(), "python3", "-V").split()[1]
+    options = [
+        "--python-version",
+        python,
+        "--only-binary=:all:",
+        "-c",
+        "constraints.txt",
+        "-d",
+        "dist/wheels",
+    ]
+    wanted = [".[bedrock,foundry,kubernetes,vertex]", "hatchling"]
+    call(sys.executable, "-m", "pip", "download", *options, *wanted, cwd=CLONE)
+
+
+@contextmanager
+def for_a_cluster():
+    """They share the layers of the sandbox's image, so a node takes those in once."""
+    build = ("docker", "build", "--network=none", "--force-rm", "-t")
+    arguments = [f"--build-arg={name}={value}" for name, value in OFFLINE.items()]
+    try:
+        call(*build, SERVICE, *arguments, "-f", "deploy/Dockerfile", ".", cwd=CLONE)
+        call(*build, PAUSE, "-", input=f'FROM {image_tag()}\nENTRYPOINT ["sleep", "infinity"]\n')
+        yield SERVICE, PAUSE
+    finally:
+        succeeds("docker", "rmi", SERVICE, PAUSE)

@@ -1,0 +1,100 @@
+"""No run starts on a cluster until its own pod has shown that its network is closed."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from runner.config.settings import load_settings
+from tests.hosts.cluster import create, kubectl
+from tests.hosts.isolation import call
+from tests.support.sandboxes import Running, descriptions, greeting_gate, run
+
+
+@pytest.fixture
+def by_policy(namespace, monkeypatch):
+    monkeypatch.setenv("COVEY_KUBERNETES__LOCKDOWN", "network-policy")
+    return namespace("restricted")
+
+
+@contextmanager
+def enforcing(namespace):
+    """Stands in for a network plugin. It holds the selected pods to the ports of the runner's policy."""
+    done, closed = threading.Event(), set()
+
+    def enforce():
+        while not done.wait(0.3):
+            for policy in json.loads(kubectl("-n", namespace, "get", "networkpolicies", "-ojson"))["items"]:
+                ((label, value),) = policy["spec"]["podSelector"]["matchLabels"].items()
+                (ports,) = policy["spec"]["egress"][0]["ports"]
+                pods = kubectl("-n", namespace, "get", "pods", f"-l{label}={value}", "-ojsonpath={..podIP}")
+                for address in set(pods.split()) - closed:
+                    closed.add(address)
+                    rule = f"ip saddr {address} tcp dport != {ports['port']}-{ports['endPort']} drop"
+                    chain = f"chain input {{ type filter hook input priority 0; {rule}; }}"
+                    call("nft", f"table ip {namespace} {{ {chain}; }}")
+
+    (plugin := threading.Thread(target=enforce)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        plugin.join()
+
+
+@pytest.mark.short
+def test_a_policy_that_is_accepted_and_not_enforced_is_found_out(covey, by_policy):
+    done = covey("exec", "--", "echo", "ran")
+
+    assert (done.returncode, done.stdout) == (125, "") and "does not enforce NetworkPolicy" in done.stderr
+    assert not kubectl("-n", by_policy, "get", "pods", "-oname")
+
+
+def test_under_an_enforced_policy_a_run_meets_the_restricted_standard(covey, by_policy):
+    with enforcing(by_policy):
+        done = covey("exec", "--", "echo", "ran")
+
+    assert done.stdout == "ran\n", done.stderr
+
+
+def test_another_policy_that_selects_the_pod_is_named(covey, by_policy):
+    opening = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
+    create("NetworkPolicy", "let-all-out", by_policy, "networking.k8s.io/v1", spec=opening)
+
+    done = covey("exec", "--", "echo", "ran")
+
+    assert (done.returncode, done.stdout) == (125, "") and "NetworkPolicy let-all-out selects" in done.stderr
+
+
+async def test_a_sandbox_has_no_token_no_credential_and_no_way_to_another_pod_or_its_gate(backend):
+    listen = "socat TCP-LISTEN:4002,fork EXEC:true & echo up; sleep 600"
+    other = await Running(
+        backend, listen, name="other", gates=(greeting_gate(4001, "theirs"),)
+    ).until_it_speaks()
+    (pod,), runner = descriptions(backend), load_settings().kubernetes
+
+    result = await run(
+        backend,
+        f"""
+        ls /var/run/secrets /relay 2>/dev/null
+        grep -rls -D skip 'PRIVATE KEY' /run /tmp /dev/shm
+        ps -eo args= | grep 'cert=/[r]elay'
+        socat -T2 -u TCP:localhost:4001 - 2>/dev/null
+        socat -u /dev/null TCP:{pod["status"]["podIP"]}:4002,connect-timeout=2 2>/dev/null && echo pod
+        socat -T2 -u OPENSSL:{runner.address},verify=0,snihost=4001,connect-timeout=2 - 2>/dev/null
+        echo end
+        """,
+    )
+
+    other.stop.set()
+    await other.result()
+    assert result.out == "end\n"
+
+
+def test_a_projects_packages_are_refused_with_the_way_round(covey, project):
+    project(settings='packages = ["tree"]')
+
+    done = covey("exec", "--repo", "app", "--", "true")
+
+    assert done.returncode == 125 and "push it where the nodes can pull it" in done.stderr
