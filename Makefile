@@ -5,9 +5,10 @@ TEST_PACKAGES := git ssh:openssh-client chromium npm openssl
 ON_HOST := $(WITH_ENGINE) $(BIN)/python -m tests.hosts
 HOST_PYTEST := $(BIN)/pytest -p no:cacheprovider -m $(if $(SHORT),short,everywhere) $(PYTEST_ARGS)
 CONFORMANCE := tests/conformance tests/environments tests/tasks/test_follow_ups.py tests/teams/test_in_containers.py
+CLUSTER_PACKAGES := containerd docker:docker.io ip:iproute2 nft:nftables
 ENGINES := podman rootless-podman rootless-docker
 
-.PHONY: help demo live fast test test-cluster test-engines real soak lint bench stop-engine
+.PHONY: help demo live fast test test-cluster test-engines real soak lint bench bench-cluster stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -33,7 +34,7 @@ test: ## Run the tests, in real containers
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
 test-cluster: ## Test on two nodes of Kubernetes, or on the cluster of CLUSTER=covey.toml; SHORT=1 for a few tests
-	@scripts/packages.sh git $(if $(CLUSTER),,containerd docker:docker.io ip:iproute2 nft:nftables)
+	@scripts/packages.sh git $(if $(CLUSTER),,$(CLUSTER_PACKAGES))
 	@scripts/venv.sh test
 ifdef CLUSTER
 	@$(BIN)/python -m tests.hosts $(CLUSTER) $(HOST_PYTEST) $(CONFORMANCE) tests/hosts/test_cluster_network.py
@@ -69,6 +70,11 @@ bench: ## Measure speed against its targets
 	@scripts/packages.sh git tinyproxy:tinyproxy-bin
 	@scripts/venv.sh
 	@$(WITH_ENGINE) $(BIN)/python -m bench $(BENCH_ARGS)
+
+bench-cluster: ## Measure sandboxes as pods, on two nodes of Kubernetes
+	@scripts/packages.sh git $(CLUSTER_PACKAGES)
+	@scripts/venv.sh test
+	@$(ON_HOST) cluster $(BIN)/python -m bench cluster
 
 stop-engine: ## Stop this checkout's private engine, if it has one
 	@scripts/private-engine.sh stop

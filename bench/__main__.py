@@ -15,6 +15,7 @@ REFERENCES = {
     "receipts": "the limit, or a tenth of the tasks",
     "triggers": "`covey run`",
     "pages": "a tenth of the data",
+    "cluster": "a pod without us, or the limit",
 }
 
 
@@ -27,9 +28,12 @@ def _figure(value: float, name: str) -> str:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(REFERENCES):
         raise SystemExit(f"There is no benchmark {unknown.pop()}. Choose from: {', '.join(REFERENCES)}.")
-    for name in names or REFERENCES:
+    for name in names or [name for name in REFERENCES if name != "cluster"]:
         print(f"\n| {name} | ours | {REFERENCES[name]} | ratio | target |\n|---|---|---|---|---|", flush=True)
         for work, ours, reference, target in import_module(f"bench.{name}").measure():
+            if reference is None:
+                print(f"| {work} | {_figure(ours, name)} | | | |")
+                continue
             ratio = ours / reference
             verdict = f"≤ {target:.2g}" + ("" if ratio <= target else ", **missed**")
             print(

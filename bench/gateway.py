@@ -39,7 +39,7 @@ _REPLY = (
 )
 
 
-def _conversation() -> bytes:
+def conversation() -> bytes:
     """About 200 KB in the shape of a coding run: many small blocks, which cost more to screen than one."""
     messages: list[dict[str, Any]] = []
     for turn in range(100):
@@ -71,7 +71,7 @@ class _Model(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def _upstream() -> Iterator[int]:
+def upstream() -> Iterator[int]:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
         process = _FORK.Process(target=server.serve_forever, daemon=True)
         process.start()
@@ -135,12 +135,12 @@ def measure() -> list[tuple[str, float, float, float]]:
     """The work, our seconds, the reference's seconds, and the most that their ratio may be."""
     bodies = {
         "one message": _request([{"role": "user", "content": "Some words to read.\n" * 9600}]),
-        "200 messages": _conversation(),
+        "200 messages": conversation(),
     }
     rows = []
-    with tempfile.TemporaryDirectory() as name, _upstream() as upstream, tinyproxy(Path(name)) as proxy:
+    with tempfile.TemporaryDirectory() as name, upstream() as model, tinyproxy(Path(name)) as proxy:
         for shape, body in bodies.items():
-            ours, reference = asyncio.run(_latency(Path(name), upstream, proxy, body))
+            ours, reference = asyncio.run(_latency(Path(name), model, proxy, body))
             reference = max(reference, 1e-6)  # A difference of two medians can come out below zero.
             # Either target will do, so the ratio is that of the wider one.
             target = max(TARGET_RATIO, TARGET_SECONDS / reference)

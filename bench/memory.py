@@ -26,7 +26,7 @@ def _resident() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _resident_with(sandboxes: int) -> int:
+def resident_with(sandboxes: int) -> int:
     """Read at the moment when every sandbox has used the proxy and waits on the gateway."""
     readings: list[int] = []
     together = threading.Barrier(sandboxes, lambda: readings.append(_resident()), timeout=120)
@@ -74,8 +74,8 @@ def measure() -> list[tuple[str, float, float, float]]:
     if "max_recording" not in remarks:
         raise RuntimeError("The recording did not say that it reached its cap.")
     allow_many_files()
-    one = _resident_with(1)
-    each = (_resident_with(SANDBOXES) - one) / (SANDBOXES - 1)
+    one = resident_with(1)
+    each = (resident_with(SANDBOXES) - one) / (SANDBOXES - 1)
     return [
         (f"growth for each of {SANDBOXES} sandboxes at once, none failing", each, 3e6, 1.0),
         ("peak while a run prints 1 GB, beside 10 MB", large, small, 1.1),

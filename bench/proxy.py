@@ -30,8 +30,8 @@ class _Download(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def _origin() -> Iterator[int]:
-    with socketserver.TCPServer(("127.0.0.1", 0), _Download) as server:
+def origin(address: str = "127.0.0.1") -> Iterator[int]:
+    with socketserver.TCPServer((address, 0), _Download) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server.server_address[1]
@@ -62,7 +62,11 @@ def tinyproxy(directory: Path) -> Iterator[int]:
 def _seconds(command: list[str], env: dict[str, str]) -> float:
     """By curl's own clock, so that the container's start is not counted."""
     done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True)
-    size, seconds = done.stdout.split()
+    return seconds_in(done.stdout.decode())
+
+
+def seconds_in(said: str) -> float:
+    size, seconds = said.split()
     if int(size) != MIB << 20:
         raise RuntimeError(f"The download was cut at {int(size)} bytes.")
     return float(seconds)
@@ -70,15 +74,15 @@ def _seconds(command: list[str], env: dict[str, str]) -> float:
 
 def measure() -> list[tuple[str, float, float, float]]:
     """Per row: the work, our seconds, the reference's, and the most that ours/reference should be."""
-    with tempfile.TemporaryDirectory() as scratch, _origin() as origin, tinyproxy(Path(scratch)) as tiny:
+    with tempfile.TemporaryDirectory() as scratch, origin() as port, tinyproxy(Path(scratch)) as tiny:
         policy = Path(scratch, "policy.toml")
-        policy.write_text(f'version = 1\nsub.egress = [{{ host = "x.test", to = "127.0.0.1:{origin}" }}]\n')
+        policy.write_text(f'version = 1\nsub.egress = [{{ host = "x.test", to = "127.0.0.1:{port}" }}]\n')
         env = {**os.environ, "COVEY_STATE_DIR": f"{scratch}/state"}
         covey = [str(Path(sys.executable).with_name("covey")), "exec", "--policy", str(policy), "--"]
         rows = []
         for how, flags in (("a CONNECT tunnel", ["--proxytunnel"]), ("plain HTTP", [])):
             ours = [*covey, *CURL, *flags, "http://x.test/"]
-            reference = [*CURL, *flags, "--proxy", f"127.0.0.1:{tiny}", f"http://127.0.0.1:{origin}/"]
+            reference = [*CURL, *flags, "--proxy", f"127.0.0.1:{tiny}", f"http://127.0.0.1:{port}/"]
             rounds = [(_seconds(ours, env), _seconds(reference, env)) for _ in range(ROUNDS)]
             our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
             rows.append((f"{MIB} MiB through the proxy, by {how}", our_time, their_time, TARGET))

@@ -64,7 +64,7 @@ class Loop:
         """Do rounds until `draining` is set."""
         for damage in await in_thread(survey, self.settings.state):
             self._say_once(str(damage))
-        async with alongside(self._ask_the_provider(), self.triggers.run(), self._wake_to_drain()):
+        async with alongside(self._see_if_trouble_is_over(), self.triggers.run(), self._wake_to_drain()):
             while not self.draining.is_set():
                 began = time.monotonic()
                 self._news.clear()
@@ -103,12 +103,12 @@ class Loop:
         await self.draining.wait()
         self._news.set()
 
-    async def _ask_the_provider(self) -> None:
+    async def _see_if_trouble_is_over(self) -> None:
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
             if self._outage.is_due:
                 with suppress(CoveyError, OSError):  # A round says what is wrong with the install.
-                    await self._outage.ask(self.settings)
+                    await self._outage.ask(self.settings, self._backend)
 
     def _look(self) -> tuple[list[str], list[Hold]]:
         """The tasks that can start, and what holds the others back."""

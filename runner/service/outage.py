@@ -1,16 +1,18 @@
-"""Holds the queue while the provider is in trouble, and finds out when that is over."""
+"""Holds the queue while the provider is in trouble or no sandbox starts, and finds out when that is over."""
 
 import time
 from collections.abc import Sequence
 
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
+from runner.install.selftest import selftest
 from runner.providers.prices import load_prices, model_id, tariff_of
 from runner.providers.probe import MOST_USED, Answer, probe
 from runner.providers.upstream import Route
 from runner.store.budget import Shortfall
 from runner.store.listing import Row
 from runner.store.tasks import TaskRecord
+from runner.wall.backend import Backend
 
 FIRST_PAUSE = 2.0
 LONGEST_PAUSE = 15.0
@@ -21,7 +23,7 @@ REPORTED_AFTER = 15.0
 class Outage:
     def __init__(self) -> None:
         self.reason: str | None = None
-        """What has ended a task, until the provider has answered again."""
+        """What has ended a task, until it has been shown to be over."""
         self._victim: Row | None = None
         self._known: set[tuple[str, float | None]] = set()
         self._waiting_since: float | None = None
@@ -62,11 +64,14 @@ class Outage:
     def is_due(self) -> bool:
         return self.reason is not None and time.monotonic() >= self._next_probe
 
-    async def ask(self, settings: Settings) -> None:
-        """Make one request, which is booked to the task that the trouble ended."""
+    async def ask(self, settings: Settings, backend: Backend) -> None:
+        """Make one request, booked to the task that the trouble ended. Raises if no sandbox starts."""
         assert self._victim
         self._pause = min(2 * self._pause, LONGEST_PAUSE)
         try:
+            if self._victim.cause == "install":
+                image = await in_thread(backend.image, settings.image)
+                await selftest(backend, settings.state, image.name)
             trouble = (await _ask(settings, self._victim)).trouble
         finally:
             self._next_probe = time.monotonic() + self._pause

@@ -31,7 +31,8 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
     """Until SIGTERM or SIGINT has drained it. `announce` gets the URL and the token once it listens."""
     settings = app.settings
     provider_of(settings)
-    await in_thread(app.backend.image, settings.image)
+    if settings.backend != "kubernetes":  # There it takes a pod, which a full cluster would hold up.
+        await in_thread(app.backend.image, settings.image)
     with _only_service(app.state):
         loop, token = Loop(settings, app.backend), service_token(settings)
         listening = settings.service.model_copy(update={"host": host})

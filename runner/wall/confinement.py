@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from runner.base.errors import UsageError
+from runner.base.errors import SandboxError
 from runner.config.backends import Limit
 from runner.policy.tables import Limits
 from runner.wall.spec import SandboxSpec
@@ -49,12 +49,12 @@ def require_confined(
     facts: Facts, spec: SandboxSpec, accepted: Collection[Limit], vouched: Collection[Limit], cause: str
 ) -> None:
     if spec.runtime == "runsc" and not _GVISOR.search(facts.get("kernel", "")):
-        raise UsageError(
+        raise SandboxError(
             "The policy asks for gVisor, and the sandbox started without it. "
             "Install it, or change the policy."
         )
     if missing := [name for name in unenforced(facts, spec.limits, vouched) if name not in accepted]:
-        raise UsageError(
+        raise SandboxError(
             f"The sandbox is not held to its limit on {' and '.join(missing)}. {cause} "
             f"To run without, add {', '.join(missing)} to `accept_unenforced` in the settings."
         )

@@ -24,6 +24,7 @@ from tests.support.shop_fixtures import CHECK_OUT, SHOP, commit_lists, delegate
 pytestmark = pytest.mark.timeout(600)
 
 SERVICE_TOKEN = "service-token-7d20c9b4a1"
+WITHOUT_KUBE_PROXY = {"KUBERNETES_SERVICE_HOST": CONTROL, "KUBERNETES_SERVICE_PORT": "6443"}
 
 
 class Release:
@@ -85,7 +86,7 @@ def release(cluster, model, exposed, remote):
         "files": {"night.toml": 'version = 1\nextends = "default"'},
         "envFromSecrets": ["keys"],
         "filesFromSecrets": ["forge"],
-        "env": {"ANTHROPIC_BASE_URL": exposed(model.url, CONTROL)},
+        "env": {"ANTHROPIC_BASE_URL": exposed(model.url, CONTROL), **WITHOUT_KUBE_PROXY},
         "lockdown": "init",
         "acceptUnenforced": ["pids"],
         "drainSeconds": 1,
@@ -94,7 +95,7 @@ def release(cluster, model, exposed, remote):
     call("helm", "-n", name, "install", "covey", CLONE / "deploy/chart", "-f", "-", input=json.dumps(values))
     release = Release(name)
     try:
-        wait_for(release.ready, 180)
+        wait_for(release.ready)
         yield release
     finally:
         print(call("sh", "-c", f"kubectl -n {name} logs deploy/covey || kubectl -n {name} get events"))

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 import pytest
 
 from runner.config.settings import load_settings
+from runner.demo.script import say
 from tests.hosts.cluster import create, kubectl
 from tests.hosts.isolation import call
+from tests.support.covey_fixtures import wait_for
 from tests.support.sandboxes import Running, descriptions, greeting_gate, run
+from tests.support.service_fixtures import Service
 
 
 @pytest.fixture
@@ -58,13 +61,24 @@ def test_under_an_enforced_policy_a_run_meets_the_restricted_standard(covey, by_
     assert done.stdout == "ran\n", done.stderr
 
 
-def test_another_policy_that_selects_the_pod_is_named(covey, by_policy):
+def test_another_policy_that_selects_the_pod_is_named_and_holds_the_queue(covey, model, by_policy):
+    model.on("", say("Done"))
     opening = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
     create("NetworkPolicy", "let-all-out", by_policy, "networking.k8s.io/v1", spec=opening)
 
     done = covey("exec", "--", "echo", "ran")
 
     assert (done.returncode, done.stdout) == (125, "") and "NetworkPolicy let-all-out selects" in done.stderr
+
+    covey.configure("service.max_running = 1")
+    service = Service(covey)
+    tasks = [service("POST", "/api/tasks", task="Work").json()["task"] for _ in range(2)]
+    wait_for(lambda: "let-all-out" in service("GET", "/healthz").text)
+    assert service.status(tasks[1]) == "queued" and not model.requests
+
+    kubectl("-n", by_policy, "delete", "networkpolicy", "let-all-out")
+    with enforcing(by_policy):
+        wait_for(lambda: [service.status(task) for task in tasks] == ["done", "done"], 180)
 
 
 async def test_a_sandbox_has_no_token_no_credential_and_no_way_to_another_pod_or_its_gate(backend):
@@ -78,7 +92,7 @@ async def test_a_sandbox_has_no_token_no_credential_and_no_way_to_another_pod_or
         backend,
         f"""
         ls /var/run/secrets /relay 2>/dev/null
-        grep -rls -D skip 'PRIVATE KEY' /run /tmp /dev/shm
+        grep -rls -D skip 'PRIVATE [K]EY' /run /tmp /dev/shm
         ps -eo args= | grep 'cert=/[r]elay'
         socat -T2 -u TCP:localhost:4001 - 2>/dev/null
         socat -u /dev/null TCP:{pod["status"]["podIP"]}:4002,connect-timeout=2 2>/dev/null && echo pod

@@ -127,7 +127,7 @@ class KubernetesBackend:
 
     def _admit(self, pod: _Started, spec: SandboxSpec, image: Image) -> None:
         if pod.facts.get("network") != "closed":
-            raise UsageError(
+            raise SandboxError(
                 f"The run's pod could reach a port that it must not. {_NOT_CLOSED[self._settings.lockdown]}"
             )
         require_confined(pod.facts, spec, self._accepted, ("memory", "cpus"), _NO_LIMITS)
@@ -146,13 +146,12 @@ class KubernetesBackend:
 
     def _survey(self, image: str) -> tuple[Facts, str]:
         """Start an unrestricted pod that only reports. In a thread of its own, where no loop runs."""
-        spec, stop = (
-            SandboxSpec(f"survey-{secrets.token_hex(4)}", image, ("true",), "/", {}),
-            thread_stop.get(),
-        )
+        self.check()
+        spec = SandboxSpec(f"survey-{secrets.token_hex(4)}", image, ("true",), "/", {})
+        stop = thread_stop.get() or Stop()
 
         async def report() -> tuple[Facts, str]:
-            async with self._started(spec, stop or Stop(), closed=False) as pod:
+            async with self._started(spec, stop, closed=False) as pod:
                 return pod.facts, pod.image_id
 
         with ThreadPoolExecutor(1) as thread:

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.backends.kubernetes.cluster import Cluster
 from runner.backends.kubernetes.pod import CLOSED
-from runner.base.errors import UsageError
+from runner.base.errors import SandboxError
 from runner.config.backends import PORTS, Kubernetes
 
 Json = dict[str, Any]
@@ -21,7 +21,7 @@ def require_sole_policy(cluster: Cluster, settings: Kubernetes, labels: Mapping[
     own, wanted = policies.pop(POLICY, None), _policy(settings)
     for name, other in policies.items():
         if selects(other["spec"].get("podSelector", {}), labels):
-            raise UsageError(
+            raise SandboxError(
                 f"The NetworkPolicy {name} selects the run's pod too, and policies add up. "
                 f"Make it leave out pods with the label {next(iter(CLOSED))}."
             )
@@ -29,7 +29,7 @@ def require_sole_policy(cluster: Cluster, settings: Kubernetes, labels: Mapping[
         cluster.create(wanted)
     elif not _is_tight(own["spec"], wanted["spec"]):
         if not _OURS.items() <= own["metadata"].get("labels", {}).items():
-            raise UsageError(
+            raise SandboxError(
                 f"The NetworkPolicy {POLICY} does not allow just the runner's gates. Install it again."
             )
         cluster.replace_policy({**wanted, "metadata": own["metadata"]})
