@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import ssl
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 from unittest import mock
+
+import trustme
 
 import runner
 from bench import gateway, memory, proxy
@@ -68,19 +71,20 @@ def _cpu(*argv: str) -> tuple[float, str]:
     return sum(after[:2]) - sum(before[:2]), output
 
 
-def _downloads(shape: Json, scratch: Path, idle: float) -> list[Row]:
+def _downloads(shape: Json, scratch: Path, idle: float, scheme: str) -> list[Row]:
     host, policy = load_settings().kubernetes.host, scratch / "policy.toml"
-    with proxy.origin(host) as port:
+    trustme.CA().issue_cert("x.test").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    curl = (*proxy.CURL, "--insecure", "--proxytunnel")
+    with proxy.origin(host, tls if scheme == "https" else None) as port:
         policy.write_text(f'version = 1\nsub.egress = [{{ host = "x.test", to = "{host}:{port}" }}]\n')
-        gated = [_cpu("--policy", str(policy), "--", *proxy.CURL, "-p", "http://x.test/") for _ in range(3)]
-        direct = [_without_us(shape, *proxy.CURL, f"http://{host}:{port}/") for _ in range(3)]
-    ours, theirs = (
-        statistics.median(map(proxy.seconds_in, said)) for said in ([s for _, s in gated], direct)
-    )
+        gated = [_cpu("--policy", str(policy), "--", *curl, f"{scheme}://x.test/") for _ in range(3)]
+        direct = [_without_us(shape, *curl, f"{scheme}://{host}:{port}/") for _ in range(3)]
+    ours = statistics.median(proxy.seconds_in(said) for _, said in gated)
+    theirs = statistics.median(map(proxy.seconds_in, direct))
     each = (statistics.median(cpu for cpu, _ in gated) - idle) / (proxy.MIB * 2**20 / 1e6)
     return [
-        (f"{proxy.MIB} MiB through the gate, beside a pod's own download", ours, theirs, 4.0),
-        ("the controller's CPU for each MB", each, None, None),
+        (f"{proxy.MIB} MiB by {scheme} through the gate, beside a pod's own download", ours, theirs, 4.0),
+        ("the controller's CPU for each MB of that", each, None, None),
     ]
 
 
@@ -90,14 +94,14 @@ def _request_cpu(scratch: Path) -> float:
     git = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
     subprocess.run(["sh", "-ec", git], cwd=repo, check=True)
     ask = "curl -fsS -o /dev/null --data-binary @body $ANTHROPIC_BASE_URL/v1/messages"
-    with gateway.upstream() as port:
-        with mock.patch.dict(
-            os.environ, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{port}", ANTHROPIC_API_KEY="x"
-        ):
-            few, many = (
-                _cpu("--repo", str(repo), "--", "sh", "-ec", f"for _ in $(seq {count}); do {ask}; done")[0]
-                for count in (1, REQUESTS + 1)
-            )
+    with (
+        gateway.upstream() as port,
+        mock.patch.dict(os.environ, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{port}", ANTHROPIC_API_KEY="x"),
+    ):
+        few, many = (
+            _cpu("--repo", str(repo), "--", "sh", "-ec", f"for _ in $(seq {count}); do {ask}; done")[0]
+            for count in (1, REQUESTS + 1)
+        )
     return (many - few) / REQUESTS
 
 
@@ -110,14 +114,15 @@ def measure() -> list[Row]:
         one = memory.resident_with(1)
         growth = round((memory.resident_with(RUNS) - one) / (RUNS - 1))
         with scratch_state() as state:
-            (plain := state.shared / "plain").mkdir(exist_ok=True)
+            (plain := load_settings().state.shared / "plain").mkdir(exist_ok=True)
             (plain / "file").touch()
             shape = _our_pod()
             theirs, ours = medians([lambda: _without_us(shape, "true"), _true], 9)
             idle = statistics.median(_cpu("--", "true")[0] for _ in range(3))
             return [
                 ("a sandbox running `true`, beside a pod of the same shape", ours, theirs, 1 + 3 / theirs),
-                *_downloads(shape, state.root, idle),
+                *_downloads(shape, state.root, idle, "https"),
+                *_downloads(shape, state.root, idle, "http"),
                 ("its CPU for each model request of 200 KB", _request_cpu(state.root), None, None),
                 (f"its growth for each of {RUNS} runs at once, none failing", growth, 3_000_000, 1.0),
             ]

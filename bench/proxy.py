@@ -3,6 +3,7 @@
 import os
 import socket
 import socketserver
+import ssl
 import statistics
 import subprocess
 import sys
@@ -30,8 +31,9 @@ class _Download(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def origin(address: str = "127.0.0.1") -> Iterator[int]:
+def origin(address: str = "127.0.0.1", tls: ssl.SSLContext | None = None) -> Iterator[int]:
     with socketserver.TCPServer((address, 0), _Download) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server.server_address[1]
