@@ -145,6 +145,8 @@ async def test_the_time_limit_ends_a_run(backend):
 
 async def test_a_memory_hog_is_told_from_a_plain_137(backend):
     unless_accepted("memory")
+    if (info := backend.check()).name.startswith("Podman") and info.version.startswith("4."):
+        pytest.skip("Podman 4 does not say that a container ran out of memory.")
     hog = await run(backend, "python -c 'b\"x\" * (1 << 29)'", limits=Limits(memory=64 << 20))
     plain = await run(backend, "kill -KILL $$")
     assert (hog.code, hog.cause) == (137, "out_of_memory")

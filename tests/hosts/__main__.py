@@ -54,7 +54,8 @@ def inside(home, tools, host, *command):
         return next(os.waitstatus_to_exitcode(status) for pid, status in iter(os.wait, None) if pid == child)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
-    data, archive = isolation.furnish(Path(home)), Path(home, "images.tar")
+    data = isolation.furnish(Path(home), as_root=not host.startswith("rootless"))
+    archive = Path(home, "images.tar")
     (data / "tmp").mkdir()
     (data / "tmp").chmod(0o1777)
     os.environ.update(TEST_HOST=str(data), TMPDIR=f"{data}/tmp", XDG_CACHE_HOME=f"{data}/cache")

@@ -31,7 +31,12 @@ def succeeds(*words):
 def spawn(log, *words):
     with log.open("a") as output:
         return subprocess.Popen(
-            [*map(str, words)], stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            [*map(str, words)],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            start_new_session=True,
         )
 
 
@@ -60,10 +65,10 @@ def scratch():
             assert not group.exists(), f"{group} is left."
 
 
-def furnish(home):
-    """From inside the namespaces."""
+def furnish(home, *, as_root):
+    """From inside the namespaces. A rootless engine cannot mount a /proc of which parts are covered."""
     call("ip", "link", "set", "lo", "up")
-    for setting in _KERNEL_SETTINGS:
+    for setting in _KERNEL_SETTINGS if as_root else ():
         if (real := Path("/proc/sys", setting)).exists():
             (copy := home / real.name).write_text(real.read_text())
             call("mount", "--bind", copy, real)

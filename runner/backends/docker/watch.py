@@ -32,16 +32,21 @@ class Watch:
         """Returns only once the container has ended, and Docker has removed it."""
         engine = socket_path(self.daemon.address)
         base = f"/containers/{self.container}"
-        stdin = int(streams.stdin is not None)
-        with closing(Call()) as attach, closing(Call()) as wait:
+        is_podman, has_input = self.daemon.describe().podman, streams.stdin is not None
+        with closing(Call()) as attach, closing(Call()) as wait, closing(Call()) as apart:
+            # Podman drops the rest of the output on a connection whose input was left unread.
+            feeder = apart if is_podman and has_input else attach
+            stdin = int(has_input and feeder is attach)
             # Both before the start, or a quick command's output and status would be gone.
             await attach.post(engine, f"{base}/attach?stream=1&stdout=1&stderr=1&stdin={stdin}", CALL_TIMEOUT)
-            until = "next-exit" if self.daemon.describe().podman else "removed"
+            if feeder is apart:
+                await apart.post(engine, f"{base}/attach?stream=1&stdin=1&stdout=0&stderr=0", CALL_TIMEOUT)
+            until = "next-exit" if is_podman else "removed"
             await wait.post(engine, f"{base}/wait?condition={until}", CALL_TIMEOUT)
             await in_thread(self.daemon.start, self.container)
             async with alongside() as jobs:
                 if streams.stdin is not None:
-                    jobs.start(attach.feed(streams.stdin))
+                    jobs.start(feeder.feed(streams.stdin))
                 return await self._follow(jobs, Output(attach, streams), wait, stop)
 
     async def _follow(self, jobs: Background, output: Output, wait: Call, stop: Stop) -> Exit:
