@@ -54,6 +54,6 @@ def test_the_service_comes_up_does_the_main_job_and_keeps_its_state(tmp_path, mo
     print(compose("logs"), compose("down"))
 
     assert git(remote, "show", "fix:work.txt") == "61000"
+    assert json.loads(compose("run", "--rm", "-T", "covey", "policy", "prove", "default", "--json"))["ok"]
     (kept,) = json.loads(compose("run", "--rm", "-T", "covey", "ls", "--json"))
     assert (kept["task"], kept["status"]) == (task, "done")
-    assert json.loads(compose("run", "--rm", "-T", "covey", "policy", "prove", "default", "--json"))["ok"]
