@@ -16,7 +16,7 @@ from runner.base.threads import in_thread
 from runner.checkout.workspace import find_checkout
 from runner.config.fields import suggestion
 from runner.config.locate import find_state
-from runner.config.settings import Settings, load_settings
+from runner.config.settings import Agent, Settings, load_settings
 from runner.net.outbound import Outbound
 from runner.policy.resolve import task_policy
 from runner.policy.tables import Harness
@@ -70,6 +70,7 @@ class NewTask:
     repo: Repo | None = None
     command: Command | None = None
     who: Person = field(default_factory=at_the_terminal)
+    also: tuple[Person, ...] = ()
     tightens_only: bool = False
     tries: int = 1
     topic: str = ""
@@ -148,11 +149,21 @@ class App:
         await in_thread(record.reply, who, text)
         return record.fold()
 
-    def reply_later(self, task: str, text: str, who: Person) -> TaskRecord:
+    def reply_later(self, task: str, text: str, who: Person, budget_usd: float | None = None) -> TaskRecord:
         """As `reply`, where `covey serve` goes on with a task that has ended."""
         record = self.tasks.open(task)
+        if budget_usd is not None:
+            record.check_reply(text)
+            change_limits(record, who, budget_usd, None)
         record.reply(who, text)
         return record
+
+    def require_not_widened(self, task: str) -> None:
+        """For someone who may not name a wider policy, and so may not instruct a task that has one."""
+        if (request := self.tasks.open(task).fold().request).policy:
+            require_no_wider(
+                self.settings, self.settings.agents.get(request.agent) or Agent(), request.policy
+            )
 
     async def push(
         self,
@@ -255,6 +266,7 @@ class App:
             tries=new.tries,
             topic=new.topic,
             user=new.who.user,
+            also=tuple(person.user for person in new.also),
             tightens_only=new.tightens_only,
         )
         if new.command:

@@ -47,6 +47,7 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             key=key,
             depth=parent.depth + 1,
             user=parent.user,
+            also=tuple(sorted(task.record.fold().instructors - {parent.user})),
             tightens_only=parent.tightens_only,
         )
         log.append(ChildCreating(parent=task.record.id, key=key))

@@ -193,11 +193,16 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
+def _others(path: Path) -> int:
+    """A cluster mounts a secret read-only, and the runner can read it only through its group."""
+    return 0o007 if os.statvfs(path).f_flag & os.ST_RDONLY and path.stat().st_gid == os.getegid() else 0o077
+
+
 def _file_problems(settings: Settings) -> Iterator[str]:
     secret = [path for project in settings.projects.values() for path in project.secret_files]
     secret += [settings.signing_key, *(credential.token_file for credential in settings.credentials.values())]
     for path in filter(None, secret):
-        if os.path.exists(path) and path.stat().st_mode & 0o077:
+        if os.path.exists(path) and path.stat().st_mode & _others(path):
             yield f"Other users can open {path}. Run `chmod 600` on it."
     if settings.config and settings.config.stat().st_mode & 0o002:
         yield f"Any user can change {settings.config}, and so what the host runs. Run `chmod o-w` on it."

@@ -7,6 +7,7 @@ from runner.base.background import first_of
 from runner.base.disk import free_disk
 from runner.base.state import StateDir
 from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.wall.spec import Cause, SandboxSpec
 
 TERM_GRACE = 2.0
@@ -26,7 +27,7 @@ async def await_limit(spec: SandboxSpec, state: StateDir, stop: Stop) -> Cause:
                 await stop.wait()
             return "stopped"
         except TimeoutError:
-            if free_disk(state) < spec.min_free_disk:
+            if await in_thread(free_disk, state) < spec.min_free_disk:
                 return "disk_full"
     return "timeout"
 

@@ -26,29 +26,48 @@ class StateDir:
                 f"Cannot use {root} as the state directory: {error.strerror}. "
                 "Set COVEY_STATE_DIR to a directory that you own."
             ) from error
+        paired = root / "work-dir"
+        work_dir = work_dir or (paired.readlink() if paired.is_symlink() else None)
         state = cls(root.resolve(), work_dir and work_dir.resolve())
         if state.shared != state.root:
-            state._join()
+            try:
+                state._pair(paired)
+            except OSError as error:
+                raise UsageError(
+                    f"Cannot use {state.shared} as work_dir: {error.strerror}. Name one that you own."
+                ) from error
         return state
 
-    def _join(self) -> None:
-        """A checkout finds its mirror by a relative path, so that either directory can move."""
+    def _pair(self, paired: Path) -> None:
+        """Each directory links to the other. Without its checkouts in sight, `gc` would remove their mirrors.
+
+        A checkout finds its mirror through the link, so either directory can move.
+        """
         link = self.shared / "mirrors"
-        try:
-            self.shared.mkdir(mode=0o700, parents=True, exist_ok=True)
-            owner = link.readlink().parent if link.is_symlink() else None
-            if owner and owner != self.root and owner.exists():
-                raise UsageError(
-                    f"The work_dir {self.shared} belongs to the state directory {owner}. "
-                    f"Name another, or remove {link} if that one is no longer used."
-                )
-            if owner != self.root:
-                (draft := self.shared / f".mirrors-{os.urandom(4).hex()}").symlink_to(self.mirrors)
-                draft.replace(link)
-        except OSError as error:
+        owner = link.readlink().parent if link.is_symlink() else None
+        if owner and owner != self.root and owner.exists():
             raise UsageError(
-                f"Cannot use {self.shared} as work_dir: {error.strerror}. Name one that you can write to."
-            ) from error
+                f"The work_dir {self.shared} belongs to the state directory {owner}. "
+                f"Name another, or remove {link} if that one is no longer used."
+            )
+        if paired.is_symlink() and not self.work.exists():
+            raise UsageError(
+                f"The work_dir {self.shared} lacks the work of {self.root}. Mount or restore it. "
+                f"To start without that work, remove {paired}."
+            )
+        if any(self.root.glob("work/*")):
+            raise UsageError(
+                f"{self.root} holds work from before work_dir was set. "
+                f"Move its work/, snapshots/ and agents/*/wiki/ to {self.shared}."
+            )
+        self.shared.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The top may be a volume's root, which is open to others and not ours to change.
+        for folder in (self.work, self.snapshots, self.shared / "agents"):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        for source, target in ((link, self.mirrors), (paired, self.shared)):
+            if not (source.is_symlink() and source.readlink() == target):
+                (draft := source.with_name(f".link-{os.urandom(4).hex()}")).symlink_to(target)
+                draft.replace(source)
 
     @property
     def shared(self) -> Path:

@@ -58,10 +58,11 @@ def deny(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) 
 
 
 def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
-
     record, approval = App().decide(name, at_the_terminal(), approved=approved, comment=comment)
     if as_json:
         print_json(approval_fields(record, approval))
+    elif approval.by_hand:
+        say(f"{approval.action} is {approval.status}. To go on, run the same `covey push` again.")
     else:
         say(f"{approval.action} is {approval.status}. Without `covey serve`, run: covey resume {record.id}")
 

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
 from runner.config.forges import Triggers
 from runner.forges.interface import Comment, Forge, Kind, Pipeline, Request, Topic
 from runner.forges.reading import Screen
@@ -51,8 +54,18 @@ def cues_on_own(forge: Forge, screen: Screen, triggers: Triggers, request: Reque
 
 def mentions(text: str, word: str | None) -> bool:
     """Not in a quotation or in code, which may repeat a stranger's words."""
-    own = re.sub(r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|^ {0,3}>[^\n]*|`[^`\n]*`", " ", text)
-    return word is not None and bool(re.search(rf"(?<![\w@/.-]){re.escape(word)}(?![\w/-]|\.\w)", own, re.I))
+    if word is None or word.casefold() not in text.casefold():
+        return False
+    own = " ".join(_own_words(SyntaxTreeNode(MarkdownIt().parse(text))))
+    return bool(re.search(rf"(?<![\w@/.-]){re.escape(word)}(?![\w/-]|\.\w)", own, re.I))
+
+
+def _own_words(node: SyntaxTreeNode) -> Iterator[str]:
+    if node.type == "text":
+        yield node.content
+    elif node.type != "blockquote":
+        for child in node.children:
+            yield from _own_words(child)
 
 
 def _of(comment: Comment, kind: Literal["mention", "review"]) -> Cue:

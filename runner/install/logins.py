@@ -4,6 +4,7 @@ import netrc
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
+from runner.base.credentials import is_opaque, looks_secret
 from runner.config.credentials import HostCredential
 from runner.install.package_tools import Login, Setup, variable_name
 
@@ -22,7 +23,7 @@ def credentials_of(setup: Setup) -> Iterator[tuple[HostCredential, str | None]]:
                 name=host.replace(".", "-")[:64],
                 hosts=(host,),
                 token_env=variable,
-                user=login.user,
+                user=None if _is_a_token(login.user or "") else login.user,
                 header=login.header,
             )
         except ValueError:
@@ -34,10 +35,18 @@ def credentials_of(setup: Setup) -> Iterator[tuple[HostCredential, str | None]]:
 def _basic_login(url: str) -> Login | None:
     parts = urlsplit(url)
     if parts.username is not None:
-        # A name alone is the token, and must not be copied.
-        return Login(user=unquote(parts.username) or None) if parts.password else Login()
+        return _of(unquote(parts.username), parts.password or "")
     try:
         entry = netrc.netrc().hosts.get(parts.hostname or "")
     except (OSError, netrc.NetrcParseError):
         return None
-    return Login(user=entry[0] or None) if entry else None
+    return _of(entry[0], entry[2]) if entry else None
+
+
+def _of(user: str, password: str) -> Login:
+    """A name with no real password is the token, and must not be copied."""
+    return Login() if password in ("", "x-oauth-basic") else Login(user=user or None)
+
+
+def _is_a_token(user: str) -> bool:
+    return looks_secret("", user) or is_opaque(user)

@@ -129,11 +129,11 @@ def _uv(_: str) -> Setup:
     """No command prints uv's configuration. A project names its own indexes, so none is passed on."""
     file = xdg_dir("XDG_CONFIG_HOME", ".config").with_name("uv") / "uv.toml"
     setup = Setup()
-    named = [
-        (index.get("name", ""), index["url"])
-        for index in (read_toml(file).data.get("index", []) if file.is_file() else [])
-    ]
-    named += re.findall(r"(?:([\w.-]+)=)?(https?://\S+)", os.environ.get("UV_INDEX", ""))
+    config = read_toml(file).data if file.is_file() else {}
+    named = [(index.get("name", ""), index["url"]) for index in config.get("index", [])]
+    named += [("", url) for url in (config.get("index-url"), *config.get("extra-index-url", ())) if url]
+    for variable in ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"):
+        named += re.findall(r"(?:([\w.-]+)=)?(https?://\S+)", os.environ.get(variable, ""))
     for name, url in named:
         setup.others.append(url)
         prefix = f"UV_INDEX_{variable_name(name)}"

@@ -53,7 +53,7 @@ def sign_in_failed(login: str, error: Exception, *, may_pass: bool) -> Refusal:
 
 def trouble_in(status: int, headers: Mapping[str, str], body: bytes, login: str) -> Refusal | None:
     """What an error status says about the provider. None where only this request is at fault."""
-    match parse(body):
+    match parse(body.strip().removeprefix(b"[").removesuffix(b"]")):  # Google wraps a stream's in a list.
         case {"error": {"message": str(message)}} | {"message": str(message)}:
             said = one_line(message, 300).rstrip(".")
         case _:

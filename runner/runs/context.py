@@ -44,6 +44,9 @@ class TaskContext:
     def note_checkout(self, checkout: Checkout) -> None:
         """It blocks."""
         tree = tree_of(checkout.git, checkout.baseline)
+        if not checkout.owner.startswith(self.record.id):
+            # So that `gc` knows of this use even when the log is damaged.
+            (checkout.state.work / checkout.owner / f"used-by-{self.record.id}").touch()
         self.record.log.append(
             CheckoutOpened(
                 path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree

@@ -121,8 +121,7 @@ class Api:
         return task_row(self._app().stop(request.match_info["task"], ask.who(request[VISITOR])).state())
 
     def _resume(self, request: web.Request, ask: Resume) -> Json:
-        task, who = request.match_info["task"], ask.who(request[VISITOR])
-        return task_row(self._app().resume_later(task, who, ask.answer).state())
+        return task_row(ask.send(self._app(), request.match_info["task"], request[VISITOR]).state())
 
     def _reply(self, request: web.Request, reply: Reply) -> Json:
         return task_row(reply.send(self._app(), request.match_info["task"], request[VISITOR]).state())

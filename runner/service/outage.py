@@ -1,12 +1,16 @@
 """Holds the queue while the provider is in trouble or no sandbox starts, and finds out when that is over."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
+from runner.base.errors import CoveyError
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.install.selftest import selftest
-from runner.providers.prices import load_prices, model_id, tariff_of
+from runner.policy.resolve import task_policy
+from runner.providers.prices import Tariff, load_prices, model_id, tariff_of
 from runner.providers.probe import MOST_USED, Answer, probe
 from runner.providers.upstream import Route
 from runner.store.budget import Shortfall
@@ -87,17 +91,26 @@ async def _ask(settings: Settings, victim: Row) -> Answer:
     named = victim.request.model or (agent.model if agent else None)
     # One model can be refused for good, and then the others' tasks must still get their turn.
     models = [model_id(named, settings.provider), await in_thread(route.last_model)]
+    prices = await in_thread(_prices, settings, victim)
     answer = Answer()
     for model in dict.fromkeys(filter(None, models)):
-        answer = await _booked(settings, route, model, TaskRecord(settings.state, victim.id))
+        answer = await _booked(route, model, tariff_of(prices, model), TaskRecord(settings.state, victim.id))
         if not answer.trouble or answer.trouble.may_pass:
             break
     return answer
 
 
-async def _booked(settings: Settings, route: Route, model: str, record: TaskRecord) -> Answer:
+def _prices(settings: Settings, victim: Row) -> Mapping[str, Tariff]:
+    own: Mapping[str, Any] = {}
+    with suppress(CoveyError):  # One task's broken policy must not hold the others.
+        own = task_policy(
+            settings, settings.agents.get(victim.request.agent), victim.request.policy
+        ).models.prices
+    return load_prices(settings.prices, own, settings.provider)
+
+
+async def _booked(route: Route, model: str, tariff: Tariff | None, record: TaskRecord) -> Answer:
     """What cannot be booked is not asked. The task then finds out by itself."""
-    tariff = tariff_of(await in_thread(load_prices, settings.prices, {}, settings.provider), model)
     if tariff is None or not await in_thread(record.exists):
         return Answer()
     budget, most = await in_thread(record.budget), tariff.cost(MOST_USED)

@@ -41,7 +41,7 @@ class TaskFold:
             elif isinstance(event, events.TaskCreated):
                 outcome = Outcome("queued" if event.queued else "running")
                 self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
-                self._state.instructors.add(event.request.user)
+                self._state.instructors |= {event.request.user, *event.request.also}
         if (task := self._state) and task.damage in (None, _CUT):
             task.damage = _CUT if self._cursor.is_cut else None
         return self._state
@@ -61,6 +61,7 @@ def _apply(task: TaskState, event: Event) -> None:
             run.awaits = event.reason if isinstance(event, ModelAwaited) else None
         case Unreadable():
             task.damage, task.resume_requested = "has a line that cannot be read", False
+            task.damaged_in = task.starts
         case events.TaskHeld():
             task.held = event.reason
         case events.TaskStarted():
@@ -74,8 +75,8 @@ def _apply(task: TaskState, event: Event) -> None:
             task.budget_usd, task.daily_usd = event.budget_usd, event.daily_usd
             task.ceiling, task.widened = event.ceiling, event.widened
         case events.TaskEnded():
-            # What a driver has seen to its end is known again, whatever was torn before.
-            if task.status in LIVE and event.outcome.status != "lost":
+            # What a driver has seen to its end is known again, whatever was torn before it started.
+            if task.status in LIVE and event.outcome.status != "lost" and task.damaged_in < task.starts:
                 task.damage = None
             task.outcome, task.ended = event.outcome, event.at
             task.comebacks = task.comebacks + 1 if event.outcome.cause and task.served else 0

@@ -139,7 +139,8 @@ class DailyLimit:
             with suppress(FileNotFoundError, DamagedError):
                 if path.stat().st_mtime >= midnight:
                     for spend in _spent_on(EventLog(path), self._directory.parent.name, day.date):
-                        if spend.id not in day.settled and spend.id not in day.open:
+                        is_live = spend.id in day.open and is_held(day.log, spend.id)
+                        if spend.id not in day.settled and not is_live:
                             day.book(spend.id, path.parent.name, to_nano(spend.usd))
 
 

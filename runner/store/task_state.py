@@ -42,6 +42,8 @@ class TaskRequest:
     """Where in the checkout a `code` task starts."""
     user: str = ""
     """Who started it, as far as the host knows."""
+    also: tuple[str, ...] = ()
+    """Who else has had a say in its text, or in the task that created it."""
     tightens_only: bool = False
     """Whether that person may not name a policy that is wider than the agent's own."""
     repo: str = ""
@@ -252,6 +254,8 @@ class TaskState:
     held: str | None = None
     """Why the service does not start it."""
     damage: str | None = None
+    damaged_in: int = 0
+    """The number of the start during which that was written."""
     """What is wrong with its event log, so that this state may not be the true one."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""

@@ -241,13 +241,16 @@ class TaskRecord:
 
     def add_reply(self, who: Person, text: str, others: Sequence[Person] = ()) -> None:
         """As `reply`, for a caller that has claimed the log."""
+        self.check_reply(text)
+        also = tuple(other.user for other in others)
+        self.log.append(ReplySent(id=f"n-{os.urandom(5).hex()}", text=text, who=who, also=also))
+
+    def check_reply(self, text: str) -> None:
         _require_sound(text, "reply")
         if not (self.fold().allows("reply") and self.fold().request.has_model):
             raise RefusedError(f"Task {self.id} has no conversation to go on with. Start a new one.")
         if self.fold().phase != "live" and not all(map(os.path.exists, self.fold().checkouts)):
             raise RefusedError(f"The checkout of task {self.id} was removed. Start a new task.")
-        also = tuple(other.user for other in others)
-        self.log.append(ReplySent(id=f"n-{os.urandom(5).hex()}", text=text, who=who, also=also))
 
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:

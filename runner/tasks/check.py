@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from runner.actions.base import Caller
+from runner.actions.base import Caller, Plan, never
 from runner.actions.dev import check_spec
+from runner.actions.permission import Denied, judge
 from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.runs.context import TaskContext
 from runner.runs.sub_run import check_in_checkout, locked
 from runner.store.task_state import Outcome, TaskState
@@ -16,9 +18,13 @@ class CheckRepo:
     repo: Repo
 
     async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
-        checkout = await checkout_for(Caller(task, None), self.repo, stop)
+        checkout = await checkout_for(caller := Caller(task, None), self.repo, stop)
+        plan = Plan(never, {"cwd": checkout.sandbox_path}, checkout.project, checkout)
+        # Where a guard asks for a person, one has asked for this very check.
+        if (decision := await in_thread(judge, caller, "dev:check", plan)).effect == "deny":
+            raise Denied(decision.reason)
         async with locked(task, checkout):
-            check = await check_in_checkout(task, check_spec(Caller(task, None), checkout), stop, asked=True)
+            check = await check_in_checkout(task, check_spec(caller, checkout), stop, asked=True)
         if stop.is_set() and not check.passed:
             return Outcome("stopped", error="Stopped before the check ended.")
         return Outcome("done" if check.passed else "failed", check.verdict, check.error)

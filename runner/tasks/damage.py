@@ -24,10 +24,13 @@ _RECORDS = {
     "snapshots/*/snapshot.json": "The environment is prepared anew at its next use.",
     "service/webhook.json": "The service may tell the webhook something twice, or not at all.",
     "service/users.json": "No named user can sign in. The service's own token works.",
+    "receipts/[0-9]*.json": "That receipt is not valid, and `covey verify --all` fails at it.",
     "receipts/key.json": "No task gets a receipt until the file is restored.",
 }
 _LOGS = {
     "tasks/*/recording.jsonl": "The task's timeline lacks some steps.",
+    "install.jsonl": "The exported events lack one that belongs to no task.",
+    "service/triggers/*.jsonl": "A label or a comment that was handled may start its work again.",
     "agents/*/created.jsonl": "A key of covey:create_task may get a second task.",
     "agents/*/heartbeats/*.jsonl": "The heartbeat may fire while its last task is still at work.",
 }
@@ -73,7 +76,7 @@ def of_ledgers(state: StateDir, date: str | None = None) -> Iterator[Damage]:
 
 
 def survey(state: StateDir, *, thorough: bool = False) -> list[Damage]:
-    """What `gc` and the service rest on. A `thorough` one reads every stored file, which takes longer."""
+    """What `gc` and the service rest on. A `thorough` one reads every record and log, which takes longer."""
     found: list[Damage] = []
     for _ in TaskStore(state).states(lambda record, fault: found.append(of_task(record, fault))):
         pass

@@ -78,7 +78,8 @@ class Collector:
                 users.setdefault(owner, []).append(task)
         for root in sorted(self.state.work.glob("*")):
             its = users.get(_task_of(root), [])
-            if _task_of(root) in in_doubt or any(of_checkouts(self.state, root.name)):
+            guests = (mark.name.removeprefix("used-by-") for mark in root.glob("used-by-*"))
+            if in_doubt & {_task_of(root), *guests} or any(of_checkouts(self.state, root.name)):
                 continue
             last_used = max((task.ended or 0 for task in its), default=root.stat().st_mtime)
             if not any(map(self.keeps, its)) and _is_old(last_used, self.retention.checkouts):

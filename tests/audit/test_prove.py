@@ -59,7 +59,7 @@ def alter(monkeypatch, module, name, change):
     ("settings", "checks"),
     [
         ({"CapAdd": ["CHOWN"], "ReadonlyRootfs": False}, ("capabilities", "mounts")),
-        ({"SecurityOpt": [], "PidsLimit": 0, "UTSMode": "host"}, ("privileges", "limits", "namespaces")),
+        ({"SecurityOpt": [], "MemorySwap": -1, "UTSMode": "host"}, ("privileges", "limits", "namespaces")),
         ({"NetworkMode": "host"}, ("network", "namespaces")),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_red_row_shows_in_every_form_of_the_report_and_in_the_exit_status(monk
 
     async def failing(*_):
         rows = (Row("mounts", "sub", "Claim", False, "/a|<b>"),)
-        return Proof("p", "sha256:d1", "sha256:i1", "20.10", "6.1", "1", "now", rows)
+        return Proof("p", "sha256:d1", "sha256:i1", "Docker", "20.10", "6.1", "1", "now", rows)
 
     monkeypatch.setattr(proving, "prove", failing)
     done = CliRunner().invoke(app, ["policy", "prove", "default", *flags], obj={})

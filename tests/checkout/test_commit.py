@@ -3,7 +3,7 @@ import pytest
 from runner.base.errors import CoveyError, RefusedError, TargetError
 from runner.checkout.core.trees import Conflict
 from runner.checkout.publish.commit import plan_commit, push_commit
-from runner.checkout.publish.message import harmless
+from runner.checkout.publish.message import harmless, naming_task
 from tests.support.git import git, push_files, write_files
 from tests.support.git_site import LINES
 
@@ -229,3 +229,16 @@ def test_a_rule_of_the_server_is_quoted_and_not_tried_again(site):
 )
 def test_a_message_runs_no_command_skips_no_pipeline_and_speaks_for_nobody_else(message, pushed):
     assert harmless(message, "Bot <bot@b.test>") == pushed
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a: fix Error: no name\n" * 4000 + "All pass.",
+        *(start + mark * 99_000 for start in ("", "[skip") for mark in "-_* ["),
+    ],
+    ids=lambda body: repr(body[:6]),
+)
+def test_no_message_keeps_the_runner_busy(body):
+    message = f"Fix\n\n{body}x"
+    assert naming_task(harmless(message, "A <a@b>"), "t") == f"{message}\n\nCovey-Task: t"

@@ -8,6 +8,7 @@ from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.checkout.changes import lists as listing
 from runner.checkout.changes import walk
+from runner.checkout.core.layout import load_checkout
 from tests.support.git import git
 from tests.support.git_site import Site, lists
 
@@ -49,3 +50,22 @@ def test_it_belongs_to_one_state_directory_and_follows_one_that_has_moved(site, 
     moved = StateDir.create(site.state.root.rename(tmp_path / "moved"), tmp_path / "shared")
 
     assert (tmp_path / "shared/mirrors").readlink() == moved.mirrors
+
+
+def test_work_that_is_out_of_sight_is_never_taken_for_gone(site, tmp_path):
+    assert StateDir.create(site.state.root).shared == tmp_path / "shared"
+    with pytest.raises(UsageError, match="Mount or restore it"):
+        StateDir.create(site.state.root, tmp_path / "unmounted")
+
+
+def test_an_install_can_move_its_work_there(tmp_path):
+    site = Site(tmp_path)
+    checkout = site.checkout(site.repo())
+    (checkout.path / "b.txt").write_text("new\n")
+    with pytest.raises(UsageError, match="Move its work/"):
+        site.configure(work_dir=tmp_path / "shared")
+
+    os.renames(site.state.work, tmp_path / "shared/work")
+    site.configure(work_dir=tmp_path / "shared")
+
+    assert lists(load_checkout(site.state, checkout.owner, checkout.name)) == (["b.txt"], [])

@@ -150,6 +150,15 @@ def test_a_guard_on_the_sub_run_holds_the_check_too_and_shows_its_command(covey,
     assert covey.json("approvals")[0]["harness"][0]["command"] == "check: make all"
 
 
+def test_a_guard_that_denies_the_repositorys_code_holds_for_a_person_too(covey, project):
+    project('check = "true"', policy='guard = [{ action = "dev:agent", effect = "deny" }]')
+
+    assert covey("check", "app").returncode != 0
+
+    (task,) = covey.json("ls")
+    assert task["status"] == "refused" and not covey.events(task["task"], "run_started")
+
+
 def test_changes_that_cannot_be_committed_do_not_pass(covey, project):
     project('check = "true"', {".gitattributes": "*.key filter=crypt"})
 

@@ -72,6 +72,24 @@ def test_one_damaged_file_is_named_and_costs_no_work(covey, unfinished, offline_
         path.write_bytes(sound)
 
 
+def test_gc_keeps_work_that_a_damaged_line_or_a_guests_damaged_log_hides(
+    covey, model, unfinished, offline_covey
+):
+    def survives(log, damaged):
+        sound = log.read_bytes()
+        log.write_bytes(damaged(sound))
+        done = offline_covey("gc", "--older-than", "0s", "--yes")
+        log.write_bytes(sound)
+        return str(log) in done.err and list(covey.state.work.glob("*/repos/*/one.txt"))
+
+    logs, owner = covey.state.tasks, unfinished[1]
+    assert survives(logs / owner / "events.jsonl", lambda data: re.sub(rb".*checkout_opened.*", b"\0", data))
+
+    covey("resume", owner, "--max-turns", 5)
+    guest = covey.json("code", covey.json("ls")[0]["checkouts"][0], "WORK", "--max-turns", 1)["task"]
+    assert survives(logs / guest / "events.jsonl", DAMAGE["garbage"])
+
+
 def test_a_clone_of_a_checkout_can_be_worked_in(covey, tmp_path):
     checkout = covey.json("checkout", make_repo(tmp_path / "mine", {"a.txt": "a\n"}))["path"]
     (tmp_path / "gitconfig").write_text("[safe]\ndirectory = *\n")

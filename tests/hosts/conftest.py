@@ -26,6 +26,7 @@ def namespace(cluster, monkeypatch):
 
     def make(standard):
         make_namespace(name := f"test-{os.urandom(3).hex()}", standard)
+        Path(os.environ["COVEY_STATE_DIR"], "work-dir").unlink(missing_ok=True)
         monkeypatch.setenv("COVEY_WORK_DIR", str(cluster.claim(name, "work")))
         monkeypatch.setenv("COVEY_KUBERNETES__NAMESPACE", name)
         monkeypatch.setenv("COVEY_KUBERNETES__CLAIM", "work")

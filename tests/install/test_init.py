@@ -223,3 +223,15 @@ def test_logins_become_credentials_that_name_a_secret_and_hold_none(tools, tmp_p
     )
     assert PASSWORD not in policy_text(found) + settings_text(found) + "".join(found.notes)
     assert any("PIP_TEST_TOKEN" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("login", ["tokenvalue:x-oauth-basic", "tokenvalue", "tokenvalue0123456789abcdef:x"])
+def test_a_token_in_the_place_of_a_name_is_not_copied(tools, tmp_path, monkeypatch, login):
+    tools("uv", "exit 1")
+    (file := Path(os.environ["XDG_CONFIG_HOME"], "uv/uv.toml")).parent.mkdir(parents=True)
+    file.write_text(f'index-url = "https://{login}@uv.test/simple"')
+
+    found = draft(ask_tools(offline=True), None)
+
+    assert "UV_TEST_TOKEN" in settings_text(found)
+    assert "tokenvalue" not in policy_text(found) + settings_text(found) + "".join(found.notes)

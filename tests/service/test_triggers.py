@@ -198,6 +198,7 @@ async def test_gitlab_can_sign_and_its_confidential_issues_start_nothing(shop_wi
             (text, False)
             for text in ("@coveys", "@covey-bot", "a@covey.test", "`@covey`", "```\n@covey", " > @covey")
         ),
+        *((text, False) for text in ("    @covey", "``a ` @covey``", "- > @covey do", "<!-- @covey -->")),
     ],
 )
 def test_a_mention_is_a_whole_word_of_the_authors_own(text, counts):

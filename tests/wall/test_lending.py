@@ -99,6 +99,8 @@ async def test_the_origin_gets_the_credential_and_its_echo_is_masked(lending, cr
         ("DELETE /simple/six/", "", False),
         ("POST /simple/upload?x=/git-upload-pack", UPLOAD_PACK, False),
         ("POST /lib.git/git-upload-pack", "", False),
+        ("GET /@team%2flib", "", True),
+        ("GET /@team%2f..%2fvault.git/", "", False),
         ("GET /simple-private/", "", False),
         ("GET /vault.git/info/refs", "", False),
         ("GET /simple/../vault.git/", "", False),
@@ -111,7 +113,7 @@ async def test_the_origin_gets_the_credential_and_its_echo_is_masked(lending, cr
     ],
 )
 async def test_only_reading_and_the_rules_methods_pass_below_the_paths(lending, line, headers, passes):
-    async with lending({"methods": ["PUT"]}, paths=["/simple/", "/lib.git/"]) as proxy:
+    async with lending({"methods": ["PUT"]}, paths=["/simple/", "/lib.git/", "/@team/"]) as proxy:
         reply = await proxy.ask(line, headers)
 
     assert (reply.status, len(proxy.seen)) == ((200, 1) if passes else (403, 0))

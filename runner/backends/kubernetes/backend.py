@@ -16,10 +16,10 @@ from typing import NamedTuple
 from runner.backends.directories import Directories, SandboxDirectory
 from runner.backends.furnishing import entry_arguments, furnish, write_readable
 from runner.backends.kubernetes import status
-from runner.backends.kubernetes.cluster import Cluster, Json, Passing
+from runner.backends.kubernetes.cluster import Cluster, Json
 from runner.backends.kubernetes.network import require_sole_policy
 from runner.backends.kubernetes.pod import CLOSED, NAME_LABEL, STATE_LABEL, Pods
-from runner.backends.kubernetes.session import CHANNELS, Session, patiently
+from runner.backends.kubernetes.session import CHANNELS, MAY_BE_RUNNING, Session, patiently
 from runner.backends.kubernetes.surveys import Surveys
 from runner.backends.kubernetes.switchboard import LEASE, Switchboard, switchboard_at
 from runner.base.background import Background, alongside
@@ -40,8 +40,6 @@ from runner.wall.spec import Exit, Image, Mount, Progress, SandboxSpec, Streams
 
 _HERE = Path(__file__).parent
 _MARGIN = 5
-_ACCOUNTED_FOR = "accounted-for"
-"""A file in a sandbox's directory: its pod may still exist, but runs nothing."""
 _NO_LIMITS = (
     "Kubernetes has no limit on processes for one pod; the kubelet's podPidsLimit holds for all of a node's."
 )
@@ -183,8 +181,7 @@ class KubernetesBackend:
                             yield _Started(session, jobs, served, *heard)
                     finally:
                         self._board.hang_up(line)
-                        if not session.may_be_running:
-                            (directory.path / _ACCOUNTED_FOR).touch()
+                        session.renew_mark()
 
     @contextmanager
     def _claimed(self, spec: SandboxSpec) -> Iterator[SandboxDirectory]:
@@ -230,15 +227,18 @@ class KubernetesBackend:
 
         Nobody holds its lifeline any more, and a command that has not started by now never will.
         """
-        mark = self.state.sandboxes / directory / _ACCOUNTED_FOR
-        deadline, labels = time.monotonic() + LEASE + _MARGIN, self._labels_of(directory)
-        while not mark.exists() and time.monotonic() < deadline:
-            with suppress(Passing):
+        mark, labels = self.state.sandboxes / directory / MAY_BE_RUNNING, self._labels_of(directory)
+        silent = 0.0
+        with suppress(FileNotFoundError):
+            silent = max(0.0, time.time() - mark.stat().st_mtime)
+        deadline = time.monotonic() + LEASE + _MARGIN - silent
+        while mark.exists() and time.monotonic() < deadline:
+            with suppress(SandboxError):
                 # A pod that is missing may have been forced out of the API while its node is cut off.
                 if (pods := self.cluster.pods(labels)) and all(map(status.ending_of, pods)):
                     break
             time.sleep(0.25)
-        mark.touch()
+        mark.unlink(missing_ok=True)
         for pod in self.cluster.pods(labels):
             self.cluster.delete(pod["metadata"]["name"], grace=0)
         shutil.rmtree(self._files_of(directory), ignore_errors=True)

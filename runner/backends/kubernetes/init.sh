@@ -1,17 +1,31 @@
 # A sandbox's first process in a pod. Nothing inside can stop or trace it, and all there ends when it does.
-# Usage: init.sh HOST PORT TRIES, where the runner listens and a closed pod cannot connect.
+# Usage: init.sh HOST:PORT TRIES, where the runner listens and a closed pod cannot connect.
 . /run/covey/facts.sh
 cd /run/covey || exit 125
 exec 3<lifeline 4>report 5<stdin 6>stdout 7>stderr
 
-reaches() { timeout 1 bash -c ": </dev/tcp/$1/$2" 2>/dev/null; }
+knock() {
+    for _ in 1 2 3; do
+        { socat -u /dev/null "TCP:$1,connect-timeout=$2" && echo reached; } 2>&1 &
+    done
+    wait
+}
 
-# A network plugin can take a moment to close a new pod.
-network=open
+# A network plugin can take a moment to close a new pod. It is closed only if three connections all fail,
+# and once one has got through, they must fail for longer than a lost packet would explain.
+network=unknown
+patience=1.2
 word=
-for _ in $(seq "$3"); do
-    reaches "$1" "$2" || { network=closed && break; }
-    [ "$3" = 1 ] || sleep 1
+for try in $(seq "$2"); do
+    [ "$try" = 1 ] || sleep 1
+    said=$(knock "$1" $patience)
+    if grep -qx reached <<<"$said"; then
+        network=open
+        patience=4
+    elif [ "$(grep -c ' E connect' <<<"$said")" = 3 ]; then
+        network=closed
+        break
+    fi
 done
 printf '%s\nnetwork: %s\nenvironment: %s\n\n' "$(facts)" $network "$(env -0 | base64 -w0)" >&4
 until [ "$word" = go ]; do read -r word <&3 || exit 125; done

@@ -89,7 +89,7 @@ class Pods:
 
     def _sandbox(self, spec: SandboxSpec, mounts: Sequence[Mount], tries: int) -> Json:
         limits, settings = spec.limits, self.settings
-        probe = [self.board.host, str(self.board.closed_port), str(tries)]
+        probe = [join_authority(self.board.host, self.board.closed_port), str(tries)]
         return {
             **_container("sandbox", spec, ["/bin/sh", "-c", _AWAIT_RELAY, "sh", *probe], *sandbox_user()),
             # The kubelet mounts this file of the node's, writable and with no bound.

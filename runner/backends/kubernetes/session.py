@@ -1,6 +1,7 @@
 """One pod's life: made, heard from, let go, watched, and accounted for."""
 
 import asyncio
+import os
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -24,6 +25,8 @@ from runner.wall.spec import Cause, Exit, SandboxSpec, Sink, Streams
 T = TypeVar("T")
 
 CHANNELS = ("lifeline", "report", "stdin", "stdout", "stderr")
+MAY_BE_RUNNING = "may-be-running"
+"""A file, from when the command is let go until its node reports its end. Its time is the last beat's."""
 _BEAT_SECONDS = LEASE / 6
 _PULL_SECONDS = 600
 """What a pod gets on top of `start_timeout` once it has a node."""
@@ -35,8 +38,8 @@ class Session:
     def __init__(
         self, cluster: Cluster, name: str, directory: SandboxDirectory, line: Line, held: ExitStack
     ) -> None:
-        self.may_be_running = False
-        """From the moment its command is let go, until its node has reported its end."""
+        self._mark = directory.path / MAY_BE_RUNNING
+        self._api_trouble: SandboxError | None = None
         self._cluster, self._name, self._line, self._held = cluster, name, line, held
         self._listeners = {channel: directory.listen(channel) for channel in CHANNELS}
         self._channels: dict[str, socket.socket] = {}
@@ -77,7 +80,12 @@ class Session:
             self._tell("")
             await asyncio.sleep(_BEAT_SECONDS)
 
+    def renew_mark(self) -> None:
+        with suppress(FileNotFoundError):
+            os.utime(self._mark)
+
     def _tell(self, word: str) -> None:
+        self.renew_mark()
         with suppress(OSError):
             self._channels["lifeline"].send(f"{word}\n".encode())
 
@@ -90,7 +98,7 @@ class Session:
         gates: Sequence[asyncio.Task[None]],
         stop: Stop,
     ) -> Exit:
-        self.may_be_running = True
+        self._mark.touch()
         self._tell("go")
         ended, lost = (jobs.start(self._pass_on(name, None)) for name in ("report", "lifeline"))
         delivered = jobs.start(self._deliver(streams))
@@ -107,9 +115,12 @@ class Session:
                     self._tell(word)
                     await first_of(ended, lost, timeout=TERM_GRACE)
         # Its relay may have outlived the pod's grace, or be what has died, so the node is asked in any case.
-        ending = await self._ending(_STATUS_SECONDS if ended.done() and not self._line.broken else SETTLE)
+        is_whole = ended.done() and not self._line.broken
+        ending = await self._ending(_STATUS_SECONDS if is_whole else SETTLE, stop)
         if ending is None and cause != "exited":
             return Exit(KILLED, cause)
+        if ending is None and is_whole and self._api_trouble:
+            raise SandboxError(f"The run has ended, and its exit status is not known. {self._api_trouble}")
         if ending is None:
             raise SandboxError(
                 f"The run's pod on node {self._node} was lost: it stopped answering. Check that node."
@@ -124,14 +135,17 @@ class Session:
         is_oom = (code, cause, ending.get("reason")) == (KILLED, "exited", "OOMKilled")
         return Exit(code, "out_of_memory" if is_oom else cause)
 
-    async def _ending(self, seconds: float) -> Json | None:
-        deadline, pause = time.monotonic() + seconds, 0.1
-        while time.monotonic() < deadline:
-            with suppress(Passing):
-                pod = await in_thread(self._cluster.pod, self._name)
-                ending = status.ending_of(pod) if pod else None
-                self.may_be_running = ending is None
-                if problem := status.disruption(pod):
+    async def _ending(self, seconds: float, stop: Stop) -> Json | None:
+        began, pause = time.monotonic(), 0.1
+        while time.monotonic() - began < (SETTLE if stop.is_set() else seconds):
+            try:
+                pod, self._api_trouble = await in_thread(self._cluster.pod, self._name), None
+            except SandboxError as error:  # A server that is starting also refuses, for a moment.
+                self._api_trouble = error
+            else:
+                if ending := status.ending_of(pod) if pod else None:
+                    self._mark.unlink(missing_ok=True)
+                if (problem := status.disruption(pod)) and not (pod and status.ended_undisturbed(pod)):
                     raise SandboxError(f"{problem} Its work is kept.")
                 if ending:
                     return ending

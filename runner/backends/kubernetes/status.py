@@ -63,6 +63,13 @@ def disruption(pod: Json | None) -> str | None:
     )
 
 
+def ended_undisturbed(pod: Json) -> bool:
+    """Whether its command was over before the cluster began to take it away."""
+    began = _conditions(pod, "True").get("DisruptionTarget", {}).get("lastTransitionTime", "")
+    # A kubelet that evicts by itself deletes nothing, and gives its reason only after the kill.
+    return "deletionTimestamp" in pod["metadata"] and (ending_of(pod) or {}).get("finishedAt", began) < began
+
+
 def failed_start(pod: Json | None) -> str | None:
     """Why it will never start."""
     if not pod or disruption(pod):

@@ -4,12 +4,13 @@ import os
 import threading
 import time
 from base64 import b64decode
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.base.errors import CoveyError, DamagedError
 from runner.base.state import xdg_dir
+from runner.base.stop import give_up_if_stopped
 from runner.base.stored import digest, read_record, write_record
 from runner.wall.confinement import Facts
 from runner.wall.spec import Image
@@ -18,7 +19,7 @@ _KEPT_SECONDS = 3600
 _FAILURE_SECONDS = 30
 """So that a service which asks in every round does not make a pod in each."""
 _NOT_THE_IMAGES = ("HOSTNAME", "HOME", "PWD", "OLDPWD", "SHLVL", "_")
-_surveying = threading.Lock()
+_surveying: dict[Path, threading.Lock] = {}
 
 
 class Surveys:
@@ -30,7 +31,7 @@ class Surveys:
 
     def of(self, image: str, place: str) -> Image:
         path = _path(image, place)
-        with _surveying:
+        with _turn(path):
             with suppress(DamagedError):
                 known = read_record(path, id=str, env=dict, at=float)
                 if known and 0 <= time.time() - known["at"] < _KEPT_SECONDS:
@@ -56,6 +57,17 @@ class Surveys:
 
     def forget(self, image: str, place: str) -> None:
         _path(image, place).unlink(missing_ok=True)
+
+
+@contextmanager
+def _turn(path: Path) -> Iterator[None]:
+    lock = _surveying.setdefault(path, threading.Lock())
+    while not lock.acquire(timeout=0.2):
+        give_up_if_stopped()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _path(image: str, place: str) -> Path:

@@ -6,10 +6,11 @@ from runner.base.text import inert, printable
 
 TRAILER = "Covey-Task"
 
-_SKIPS_CI = re.compile(r"\[(\s*(?:(?:skip|no)[\s_-]*\w+|\w+[\s_-]+skip)\s*)\]", re.IGNORECASE)
-_SKIPS_AZURE = re.compile(r"\*{3,}(NO_CI)\*{3,}", re.IGNORECASE)
-_CLAIM = re.compile(rf"\W*(?:[\w-]+-by|skip-checks|on-behalf-of|{TRAILER})\s*:(.*)", re.IGNORECASE)
-_TRAILERS = re.compile(r"\n\n(?:[\w-]+: .*\n?)+\Z")
+# Bounded or possessive throughout, since a run writes the text.
+_SKIPS_CI = re.compile(r"\[(\s*+(?:(?:skip|no)[\s_-]*+\w++|\w{1,40}[\s_-]++skip)\s*+)\]", re.IGNORECASE)
+_SKIPS_AZURE = re.compile(r"(?<!\*)\*{3,}+(NO_CI)\*{3,}", re.IGNORECASE)
+_CLAIM = re.compile(rf"\W*+(?:[\w-]+-by|skip-checks|on-behalf-of|{TRAILER})\s*+:(.*)", re.IGNORECASE)
+_IS_TRAILER = re.compile(r"[\w-]++: ")
 
 
 def harmless(message: str, author: str) -> str:
@@ -22,5 +23,6 @@ def harmless(message: str, author: str) -> str:
 
 def naming_task(message: str, task: str) -> str:
     text = message.strip()
-    gap = "\n" if _TRAILERS.search(text) else "\n\n"
+    _, has_body, last = text.rpartition("\n\n")
+    gap = "\n" if has_body and all(map(_IS_TRAILER.match, last.split("\n"))) else "\n\n"
     return f"{text}{gap}{TRAILER}: {task}"

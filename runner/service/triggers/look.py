@@ -63,7 +63,9 @@ class Look:
             if cues := self._accepted(
                 list(cues_on_own(self._forge, self._screen, self._triggers, topic)), topic
             ):
-                self._follow_up(own, cues, prompts.feedback(self._project.name, self._forge, topic, cues))
+                commits = own.request.kind != "code"
+                text = prompts.feedback(self._project.name, self._forge, topic, cues, commits=commits)
+                self._follow_up(own, cues, text)
         elif cues := self._accepted(
             list(cues_on(self._forge, self._screen, self._triggers, self._kind, topic)), topic
         ):
@@ -98,7 +100,8 @@ class Look:
                 self._pass_over(f"task {busy.id} is at it already", cues)
             return
         text = scrubbed(prompts.new_task(*about), self._app.settings.secrets())
-        new = NewTask("run", text, self._triggers.agent, who=self._person(cues[0]), topic=self._name)
+        first, *others = dict.fromkeys(map(self._person, cues))
+        new = NewTask("run", text, self._triggers.agent, who=first, also=tuple(others), topic=self._name)
         task = self._app.enqueue(new).id
         self._memory.keep(cues, task)
         logger.info(

@@ -33,12 +33,13 @@ def mention(project: str, kind: Kind, topic: Topic, cues: Sequence[Cue]) -> str:
     )
 
 
-def feedback(project: str, forge: Forge, request: Request, cues: Sequence[Cue]) -> str:
+def feedback(project: str, forge: Forge, request: Request, cues: Sequence[Cue], *, commits: bool) -> str:
     pipeline = next((cue.pipeline for cue in cues if cue.pipeline), None)
     news = ["has a review comment"] * bool(_comments(cues)) + ["has failed its pipeline"] * bool(pipeline)
+    how = f"commit it to the same branch, {one_line(request.source_branch)}" if commits else "make it here"
     return paragraphs(
-        f"Your request #{request.number} of {project} {' and '.join(news)}. Where that takes a change, "
-        f"commit it to the same branch, {one_line(request.source_branch)}.",
+        f"Your request #{request.number} of {project} {' and '.join(news)}. "
+        f"Where that takes a change, {how}.",
         _untrusted([*_comments(cues), *(_failures(forge, request, pipeline) if pipeline else ())]),
     )
 

@@ -79,15 +79,20 @@ class Start(Ask):
 class Resume(Ask):
     answer: str | None = Field(None, description="To the question that it asks")
 
+    def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
+        if self.answer is not None and not visitor.may("admin"):
+            app.require_not_widened(task)
+        return app.resume_later(task, self.who(visitor), self.answer)
+
 
 class Reply(Ask):
     text: str
     budget_usd: float | None = Field(None, description="A new total for a task that has ended")
 
     def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
-        if self.budget_usd is not None and self.text.strip():
-            app.change_limits(task, self.who(visitor), self.budget_usd, None)
-        return app.reply_later(task, self.text, self.who(visitor))
+        if not visitor.may("admin"):
+            app.require_not_widened(task)
+        return app.reply_later(task, self.text, self.who(visitor), self.budget_usd)
 
 
 class Decision(Ask):

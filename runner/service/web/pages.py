@@ -14,7 +14,7 @@ from runner.base.errors import ForbiddenError, RefusedError, UsageError
 from runner.base.threads import in_thread
 from runner.base.units import read_since
 from runner.policy.load import shipped_names
-from runner.service.web.asks import Reply, Start
+from runner.service.web.asks import Reply, Resume, Start
 from runner.service.web.responses import form, number, page, redirect
 from runner.service.web.roles import VISITOR
 from runner.store.listing import GROUPS, PAGE_SIZE, Filter, TaskIndex
@@ -127,8 +127,8 @@ class Pages:
         return _back_to(self._app().resume_later(request.match_info["task"], request[VISITOR].who))
 
     def _answer(self, request: web.Request, form: Form) -> web.Response:
-        task, answer = request.match_info["task"], form.get("answer", "")
-        return _back_to(self._app().resume_later(task, request[VISITOR].who, answer))
+        ask = Resume(answer=form.get("answer", ""))
+        return _back_to(ask.send(self._app(), request.match_info["task"], request[VISITOR]))
 
     def _reply(self, request: web.Request, form: Form) -> web.Response:
         return _back_to(Reply.read(form).send(self._app(), request.match_info["task"], request[VISITOR]))

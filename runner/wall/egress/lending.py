@@ -57,6 +57,7 @@ def refusal(
         return f"The path {shown} can be read in more than one way."
     if any("git-receive-pack" in text.lower() for text in readings):
         return "No run pushes with a credential. An outer run's git:commit does that, under the guards."
+    path = re.sub(r"(?i)(/@[\w.-]+)%2f", r"\1/", path)  # As npm asks for a package of a scope.
     if credential.paths and not any(f"{path}/".startswith(f"{it.rstrip('/')}/") for it in credential.paths):
         return f"{shown} is not among the `paths` of {named} in the settings."
     fetches = (

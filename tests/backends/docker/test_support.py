@@ -9,7 +9,7 @@ import pytest
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.daemon import engine_address
 from runner.backends.docker.support import EngineInfo, Host, engine_problem, remote_problem, runtime_problem
-from runner.base.errors import UsageError
+from runner.base.errors import SandboxError, UsageError
 from tests.support.sandboxes import Running, leftovers, run
 
 INFO = {
@@ -36,7 +36,7 @@ def problem(changes, **host):
     ("changes", "host", "cause"),
     [
         (ROOTLESS, {"user": "other"}, "rootlesskit covey"),
-        (PODMAN | {"Rootless": True}, {"user": "root"}, "as the engine's user"),
+        (PODMAN | {"Rootless": True}, {"user": "root"}, "as its user"),
         ({"SecurityOptions": ["name=userns"]}, {}, "userns-remap"),
         ({"SecurityOptions": ["name=selinux"]}, {"selinux_enforcing": True}, "SELinux"),
         (DESKTOP, {}, "docker compose"),
@@ -81,7 +81,7 @@ async def test_what_an_engine_claims_and_ignores_is_seen_from_inside(engine, mon
 
     monkeypatch.setattr(engine.daemon, "create", ignoring)
     running = Running(engine, "echo ran", runtime="runsc" if dropped == "Runtime" else "runc")
-    with pytest.raises(UsageError, match=cause):
+    with pytest.raises(SandboxError, match=cause):
         await running.result()
     assert not running.out.data and not leftovers(engine)
 

@@ -89,3 +89,13 @@ def test_an_ending_that_the_cluster_made_up_is_none():
 def test_an_address_that_no_pod_could_use_is_refused(address):
     with pytest.raises(ValueError, match="Pods have no DNS"):
         Kubernetes(namespace="n", claim="c", address=address)
+
+
+@pytest.mark.parametrize(("finished", "expected"), [("02:00:00", True), ("02:00:05", False), (None, False)])
+def test_an_eviction_does_not_undo_an_ending_that_came_before_it(finished, expected):
+    evicted = {"type": "DisruptionTarget", "status": "True", "lastTransitionTime": "2026-01-01T02:00:05Z"}
+    state = {"terminated": {"exitCode": 0, "finishedAt": f"2026-01-01T{finished}Z"}} if finished else {}
+    pod = {"status": {"conditions": [evicted], "containerStatuses": [{"name": "sandbox", "state": state}]}}
+
+    assert status.ended_undisturbed({**pod, "metadata": {"deletionTimestamp": ""}}) == expected
+    assert not status.ended_undisturbed({**pod, "metadata": {}})

@@ -101,6 +101,11 @@ async def test_an_operator_can_only_tighten_a_policy(state, settings_file, polic
         assert (await client.post("/api/tasks", headers=operator, json=tighter)).status == 201
         wider = await client.post("/api/tasks", headers=ADMIN, json={"task": "Work", "policy": "default"})
         assert wider.status == 201
+        reply = f"/api/tasks/{(await wider.json())['task']}/reply"
+        statuses = [
+            (await client.post(reply, headers=one, json={"text": "More"})).status for one in (operator, ADMIN)
+        ]
+        assert statuses == [403, 202]
 
 
 async def test_whoever_started_or_instructed_a_task_cannot_approve_it_under_four_eyes(state):
