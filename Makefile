@@ -8,7 +8,7 @@ CONFORMANCE := tests/conformance tests/environments tests/tasks/test_follow_ups.
 CLUSTER_PACKAGES := containerd docker:docker.io ip:iproute2 nft:nftables
 ENGINES := podman rootless-podman rootless-docker
 
-.PHONY: help demo live fast test test-cluster test-engines real soak lint bench bench-cluster stop-engine
+.PHONY: help demo live fast test test-more test-cluster test-engines real soak lint bench bench-cluster stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -26,12 +26,17 @@ live: ## Run it against the real model API with your key, for a few cents
 fast: ## Run the quick tests, which need no engine
 	@scripts/packages.sh git
 	@scripts/venv.sh test
-	@$(BIN)/pytest -n 2 -m 'not slow and not long' $(PYTEST_ARGS)
+	@$(BIN)/pytest -n 2 -m 'not slow and not long and not more' $(PYTEST_ARGS)
 
 test: ## Run the tests, in real containers
 	@scripts/packages.sh $(TEST_PACKAGES)
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
+
+test-more: ## Run the slow tests of rarer cases
+	@scripts/packages.sh $(TEST_PACKAGES)
+	@scripts/venv.sh test
+	@$(WITH_ENGINE) $(BIN)/pytest -n 3 -m more $(PYTEST_ARGS)
 
 test-cluster: ## Test on two nodes of Kubernetes, or on the cluster of CLUSTER=covey.toml; SHORT=1 for a few tests
 	@scripts/packages.sh git $(if $(CLUSTER),,$(CLUSTER_PACKAGES))

@@ -24,11 +24,11 @@ _RECORDS = {
     "snapshots/*/snapshot.json": "The environment is prepared anew at its next use.",
     "service/webhook.json": "The service may tell the webhook something twice, or not at all.",
     "service/users.json": "No named user can sign in. The service's own token works.",
-    "receipts/[0-9]*.json": "That receipt is not valid, and `covey verify --all` fails at it.",
     "receipts/key.json": "No task gets a receipt until the file is restored.",
 }
 _LOGS = {
     "tasks/*/recording.jsonl": "The task's timeline lacks some steps.",
+    "receipts/[0-9]*.json": "That receipt is not valid, and `covey verify --all` fails at it.",
     "install.jsonl": "The exported events lack one that belongs to no task.",
     "service/triggers/*.jsonl": "A label or a comment that was handled may start its work again.",
     "agents/*/created.jsonl": "A key of covey:create_task may get a second task.",

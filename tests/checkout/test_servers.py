@@ -89,6 +89,7 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(site, http, http
     assert {request["password"] for request in https.requests() if "moved" in request["path"]} == {""}
 
 
+@pytest.mark.more
 def test_checkout_and_push_work_over_ssh_and_only_with_a_known_host(site, backend, tmp_path_factory):
     remote = site.repo(name="shop.git", bare=True)
     with ssh_server(backend, tmp_path_factory.mktemp("ssh"), remote) as server:

@@ -147,6 +147,7 @@ def test_settings_for_another_kind_of_machine_do_not_get_in_the_way(work):
     assert [text for text in done["notices"] if "allows no egress" not in text] == []
 
 
+@pytest.mark.more
 def test_a_slow_servers_tools_are_there_in_the_first_turn(work, model):
     work(
         {
@@ -203,6 +204,7 @@ def test_a_run_starts_in_the_folder_that_was_named(work, model, harness):
     )
 
 
+@pytest.mark.more
 def test_dev_agent_starts_in_a_folder_and_a_tasks_id_names_its_checkout(covey, model, tmp_path):
     covey.configure(f'[projects.app]\nurl = "{make_repo(tmp_path / "app", as_files(MONOREPO))}"')
     start = [

@@ -141,6 +141,7 @@ def test_a_terminal_shows_progress_and_next_steps_and_no_escape_of_the_runs(cove
     assert title not in screen + covey("logs", covey.json("ls")[0]["task"]).stdout
 
 
+@pytest.mark.more
 def test_gc_lists_first_and_keeps_what_can_be_resumed(covey, model, shop):
     model.on("FAILS", fail(403, "No."))
     model.on("WORKS", say("Done"))

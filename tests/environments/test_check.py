@@ -112,6 +112,7 @@ def test_a_check_has_services_of_its_own(covey, project):
     assert covey.json("check", worked_on(covey, "echo served > new"))["output"] == "served"
 
 
+@pytest.mark.more
 def test_a_detected_check_runs_only_when_asked_and_a_declared_one_unless_skipped(covey, model, project, shop):
     model.on("LOOK", say("Done"))
     assert covey.json("code", "shop", "LOOK")["check"] is None

@@ -82,6 +82,7 @@ def test_tasks_that_start_together_prepare_once(covey, project):
     assert said == ["greeter 2.0\n"] * 2 and setups(covey) == 1
 
 
+@pytest.mark.more
 def test_a_new_baseline_starts_from_the_cache_that_only_the_default_branch_writes(covey, project):
     remote = project('setup = "mkdir -p ~/.cache; cat a.txt >> ~/.cache/seen"')
     git(remote, "branch", "stranger")
@@ -94,6 +95,7 @@ def test_a_new_baseline_starts_from_the_cache_that_only_the_default_branch_write
     assert covey("exec", "--repo", "app", *show).stdout == "a\nsecond\n"
 
 
+@pytest.mark.more
 def test_what_only_setup_changed_is_told_apart(covey, model, project):
     files = {"deps.lock": "1", "both.txt": "1", "a.py": "1"}
     project('setup = "echo 2 | tee deps.lock both.txt built.txt"', files)
@@ -137,6 +139,7 @@ def test_a_daemon_that_setup_starts_is_a_note_and_its_output_shows_live(covey, p
     assert "Setup left a process running (sleep)" in said and "declare it as a service" in said
 
 
+@pytest.mark.more
 def test_a_stop_during_setup_leaves_nothing_half_made(covey, project, state):
     project('setup = "echo begun; sleep 600"')
     process = covey.start("code", "app", "Anything")
@@ -209,6 +212,7 @@ def test_links_that_setup_leaves_lead_the_host_nowhere(covey, project, tmp_path)
     assert sorted(path.name for path in outside.rglob("*")) == ["file", "keep", "pip"]
 
 
+@pytest.mark.more
 def test_gc_ages_snapshots_and_a_checkout_gets_its_tools_again(covey, project, state):
     project('tools = "greeter"\nsetup = "echo once >> ~/setups"')
     checkout = covey.json("checkout", "app")["path"]
@@ -222,6 +226,7 @@ def test_gc_ages_snapshots_and_a_checkout_gets_its_tools_again(covey, project, s
     assert sh(covey, checkout, "greeter; cat ~/setups") == "greeter 2.0\nonce\n"
 
 
+@pytest.mark.more
 def test_a_snapshot_that_was_damaged_is_made_again(covey, project, state):
     project('setup = "echo made > ~/made"')
     sh(covey, "app", "true")
@@ -231,6 +236,7 @@ def test_a_snapshot_that_was_damaged_is_made_again(covey, project, state):
     assert sh(covey, "app", "cat ~/made") == "made\n"
 
 
+@pytest.mark.more
 def test_debians_packages_come_in_an_image_of_their_own(covey, project, engine):
     project(settings='packages = ["hello"]')
 

@@ -40,6 +40,7 @@ def test_below_the_floor_of_free_space_nothing_starts(covey, model, shop):
     assert not model.requests
 
 
+@pytest.mark.more
 def test_below_the_floor_a_task_that_waits_is_kept(covey, model):
     model.on("ASK", say('COVEY_STATUS: {"status": "blocked", "question": "Which?"}'))
     blocked = covey.json("run", "ASK")["task"]

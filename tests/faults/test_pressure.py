@@ -88,6 +88,7 @@ def test_a_memory_hog_is_ended_and_told_why(scene):
     assert "memory limit" in scene.aftermath("failed")["error"]
 
 
+@pytest.mark.more
 def test_after_a_flood_on_each_gate_the_job_goes_on(scene):
     numbers = (
         f"{scene.rng.randrange(1 << 32)} {1000 if SOAK else 60} {PROXY_PORT} {GATEWAY_PORT} {ACTION_PORT}"

@@ -65,6 +65,7 @@ def test_resets_and_cut_streams_are_repeated_and_booked_near_the_bill(covey, pro
     assert 0 < task["estimated_usd"] < task["cost_usd"]
 
 
+@pytest.mark.more
 def test_a_mistyped_address_is_not_waited_for_like_an_outage(covey):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -37,6 +37,7 @@ def url_of(server):
 
 
 @pytest.mark.parametrize("said", quick(STREAM_START, soak=[b""]), ids=lambda said: f"{len(said)} bytes")
+@pytest.mark.more
 def test_a_model_api_that_only_resets_fails_the_run_and_is_paid_for(scene, said):
     def talk(connection):
         connection.recv(1 << 20)

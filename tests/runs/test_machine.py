@@ -64,6 +64,7 @@ def test_variables_come_from_the_image_the_environment_the_policy_and_the_runner
     assert rest == ["/opt/sdk", "image", "file", "policy", "/home/agent", "http://127.0.0.1:18701", "0"]
 
 
+@pytest.mark.more
 def test_an_images_variables_reach_the_agents_shell_and_the_proof_but_no_outer_run(
     covey, model, shop, own_image
 ):

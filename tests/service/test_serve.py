@@ -18,6 +18,7 @@ from tests.support.service_fixtures import Service
 from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes
 
 
+@pytest.mark.more
 def test_a_heartbeat_runs_the_main_job_twice_and_the_second_run_sees_the_firsts_memory(covey, model, shop):
     covey.configure(
         f'[projects.shop]\nurl = "{shop}"\n'
@@ -38,6 +39,7 @@ def test_a_heartbeat_runs_the_main_job_twice_and_the_second_run_sees_the_firsts_
     assert git(shop, "branch", "--format=%(refname:short)").split() == ["first", "main", "second"]
 
 
+@pytest.mark.more
 def test_created_tasks_run_one_at_a_time_and_a_key_is_not_done_twice(covey, model):
     covey.configure(
         "[service]\nmax_running = 1\nmax_created_tasks = 2\nmax_task_depth = 1\n"
@@ -121,6 +123,7 @@ def test_after_a_sigkill_no_task_is_lost_or_run_twice(covey, model):
     assert service("POST", f"/api/tasks/{second}/resume").status_code == 409
 
 
+@pytest.mark.more
 def test_sigterm_lets_the_running_task_end_and_leaves_the_rest_queued(covey, model):
     covey.configure("[service]\nmax_running = 1")
     release = threading.Event()
@@ -162,6 +165,7 @@ def test_a_typo_holds_the_queue_and_says_why_until_it_is_mended(covey, model, re
     assert [task["status"] for task in wait_for(lambda: service.ended(2))] == ["done"] * 2
 
 
+@pytest.mark.more
 def test_a_task_waits_while_its_agents_day_is_spent(covey, model):
     covey.configure("[agents.poor]\ndaily_usd = 1\n[agents.other]")
     model.on("WORK", say("Done").using(output_tokens=48_000))

@@ -83,7 +83,7 @@ class World:
     async def round(self):
         await self.loop.round()
         if self.loop._outage.is_due:
-            await self.loop._outage.ask(self.loop.settings)
+            await self.loop._outage.ask(self.loop.settings, Mock())
         await asyncio.sleep(0.01)
 
     async def end_one(self):

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import h11
+import pytest
 
 from runner.demo import job
 from runner.demo.script import action, bash, call, hold, say
@@ -140,6 +141,7 @@ def test_a_sub_run_at_its_turn_limit_is_ok_with_its_status_and_lists(covey, mode
     assert len(model.seen("ENDLESS")) == 2
 
 
+@pytest.mark.more
 def test_a_sub_run_whose_caller_hangs_up_is_stopped_with_its_cost_and_lists(covey, model, shop):
     model.on("SLOW", bash("touch begun"), bash("touch spent; sleep 600"))
     start = curl("dev:agent", {"cwd": SHOP, "task": "SLOW"})
@@ -158,6 +160,7 @@ def test_a_sub_run_whose_caller_hangs_up_is_stopped_with_its_cost_and_lists(cove
     assert covey.json("stop", task)["status"] == "stopped"
 
 
+@pytest.mark.more
 def test_the_turn_limit_ends_in_a_hand_over_and_resume_goes_on_with_the_conversation(covey, model, shop):
     model.on(
         "OUTER",

@@ -118,6 +118,7 @@ def test_each_bad_ending_wakes_the_supervisor_within_five_seconds_with_the_right
     assert final_reports(covey) == ["killed", "looper", "poor"]
 
 
+@pytest.mark.more
 def test_a_silent_member_climbs_the_ladder_even_when_it_holds_the_only_slot(covey, model):
     rungs = []
 
@@ -275,6 +276,7 @@ def test_a_team_waits_for_an_approval_and_for_an_answer_and_goes_on_from_each(co
     assert (done["status"], done["result"]) == ("done", "SHIPPED")
 
 
+@pytest.mark.more
 def test_a_loop_shows_in_the_chart_and_stopping_a_member_ends_its_whole_branch(covey, model):
     model.on("OBJECTIVE", hire("boss", 3), until("Stopped by", then=say("NOTED")))
     model.on("BOSS-TASK", hire("ann"), WAIT)
@@ -295,6 +297,7 @@ def test_a_loop_shows_in_the_chart_and_stopping_a_member_ends_its_whole_branch(c
     assert "has no member 'eve'" in covey("stop", done["task"], "--member", "eve").stderr
 
 
+@pytest.mark.more
 def test_the_team_demo_needs_no_key_and_replaces_a_member_that_died(covey):
     done = covey.json("demo", "--team", env={"ANTHROPIC_API_KEY": ""})
 

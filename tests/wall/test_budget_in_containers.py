@@ -20,6 +20,7 @@ def reported_cost(covey, task):
 
 
 @pytest.mark.parametrize(("words", "lines"), [(3200, 200), (200, 2400)], ids=["writing", "reading"])
+@pytest.mark.more
 def test_an_ordinary_run_uses_most_of_its_cap_and_ends_budget_exhausted_with_its_lists(
     covey, model, repo, words, lines
 ):
