@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 from runner.base.errors import CoveyError
@@ -42,9 +41,7 @@ def outside(host, command):
         tools = cluster.programs() if host == "cluster" else ""
         if host in ("cluster", "docker"):
             images.fetch_wheels()
-        with ExitStack() as stack:
-            more = stack.enter_context(images.for_a_cluster()) if tools else ()
-            isolation.call("docker", "save", "--output", home / "images.tar", image_tag(), *more)
+        isolation.call("docker", "save", "--output", home / "images.tar", image_tag())
         again = [sys.executable, "-m", "tests.hosts", "--inside", home, tools, host, *command]
         return subprocess.call([*isolation.UNSHARE, *again])
 
@@ -59,13 +56,15 @@ def inside(home, tools, host, *command):
     (data / "tmp").mkdir()
     (data / "tmp").chmod(0o1777)
     os.environ.update(TEST_HOST=str(data), TMPDIR=f"{data}/tmp", XDG_CACHE_HOME=f"{data}/cache")
+    os.environ["DOCKER_HOST"] = f"unix://{data}/socket"
     try:
         if host == "cluster":
+            ENGINES["docker"](data, archive, "--bridge=none")
+            images.add_a_clusters(archive)
             os.environ.update(PATH=f"{tools}:{os.environ['PATH']}", KUBECONFIG=f"{data}/kubeconfig")
             os.environ["KUBECACHEDIR"] = f"{data}/cache/kubectl"
             user, settings = (), cluster.Cluster(data).start(Path(tools), archive)
         else:
-            os.environ["DOCKER_HOST"] = f"unix://{data}/socket"
             user, settings = ENGINES[host](data, archive), {"COVEY_IMAGE": image_tag()}
             if user and isolation.hierarchies() != [isolation.CGROUPS]:
                 settings["COVEY_ACCEPT_UNENFORCED"] = '["memory", "cpus", "pids"]'

@@ -36,9 +36,9 @@ def rootless_podman(home, images):
     return podman(home, images, _plain_user(home))
 
 
-def docker(home, images):
+def docker(home, images, *flags):
     """It has a bridge, on which compose publishes its port."""
-    _start(home, images, *_dockerd(home), f"--cgroup-parent=/{home.parent.name}")
+    _start(home, images, *_dockerd(home), f"--cgroup-parent=/{home.parent.name}", *flags)
     return ()
 
 

@@ -1,10 +1,9 @@
 """The images of a test host, which get there by a file and not through a registry."""
 
 import sys
-from contextlib import contextmanager
 
 from runner.install.recipe import image_tag
-from tests.hosts.isolation import CLONE, call, succeeds
+from tests.hosts.isolation import CLONE, call
 
 SERVICE = "covey-service:test"
 PAUSE = "covey-pause:test"
@@ -28,14 +27,10 @@ def fetch_wheels():
     call(sys.executable, "-m", "pip", "download", *options, *wanted, cwd=CLONE)
 
 
-@contextmanager
-def for_a_cluster():
+def add_a_clusters(archive):
     """They share the layers of the sandbox's image, so a node takes those in once."""
-    build = ("docker", "build", "--network=none", "--force-rm", "-t")
+    build = ("docker", "build", "--network=none", "-t")
     arguments = [f"--build-arg={name}={value}" for name, value in OFFLINE.items()]
-    try:
-        call(*build, SERVICE, *arguments, "-f", "deploy/Dockerfile", ".", cwd=CLONE)
-        call(*build, PAUSE, "-", input=f'FROM {image_tag()}\nENTRYPOINT ["sleep", "infinity"]\n')
-        yield SERVICE, PAUSE
-    finally:
-        succeeds("docker", "rmi", SERVICE, PAUSE)
+    call(*build, SERVICE, *arguments, "-f", "deploy/Dockerfile", ".", cwd=CLONE)
+    call(*build, PAUSE, "-", input=f'FROM {image_tag()}\nENTRYPOINT ["sleep", "infinity"]\n')
+    call("docker", "save", "--output", archive, image_tag(), SERVICE, PAUSE)
