@@ -6,7 +6,7 @@ ON_HOST := $(WITH_ENGINE) $(BIN)/python -m tests.hosts
 HOST_PYTEST := $(BIN)/pytest -p no:cacheprovider -m $(if $(SHORT),short,everywhere) $(PYTEST_ARGS)
 CONFORMANCE := tests/conformance tests/environments tests/tasks/test_follow_ups.py tests/teams/test_in_containers.py
 CLUSTER_PACKAGES := containerd docker:docker.io ip:iproute2 nft:nftables
-ENGINES := podman rootless-podman rootless-docker
+ENGINES := $(if $(SHORT),,podman) rootless-podman rootless-docker
 
 .PHONY: help demo live fast test test-more test-cluster test-engines real soak lint bench bench-cluster stop-engine
 

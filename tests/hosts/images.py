@@ -2,6 +2,7 @@
 
 import sys
 
+from runner.base.stored import digest
 from runner.install.recipe import image_tag
 from tests.hosts.isolation import CLONE, call
 
@@ -13,6 +14,11 @@ OFFLINE = {"BASE": image_tag(), "PIP_NO_INDEX": "1"}
 
 def fetch_wheels():
     """For the Python of the sandbox's image."""
+    inputs = digest(
+        image_tag(), *((CLONE / name).read_text() for name in ("pyproject.toml", "constraints.txt"))
+    )
+    if (stamp := CLONE / "dist/wheels" / f".{inputs}").exists():
+        return
     python = call("docker", "run", "--rm", "--network=none", image_tag(), "python3", "-V").split()[1]
     options = [
         "--python-version",
@@ -25,6 +31,7 @@ def fetch_wheels():
     ]
     wanted = [".[bedrock,foundry,kubernetes,vertex]", "hatchling"]
     call(sys.executable, "-m", "pip", "download", *options, *wanted, cwd=CLONE)
+    stamp.touch()
 
 
 def add_a_clusters(archive):
