@@ -151,6 +151,36 @@ async def test_a_review_and_a_failed_pipeline_are_follow_ups_a_bounded_number_of
     ]
 
 
+async def test_a_guard_that_denies_reading_lets_no_text_through(shop_with, policy_file, monkeypatch):
+    shop = shop_with()
+    monkeypatch.setenv("COVEY_POLICY", policy_file('guard = [{ action = "*:read_*", effect = "deny" }]'))
+    (issue := shop.forge.add("Issue")).label("agent", "maintainer")
+    request, record = shop.own_request()
+    request.notes.append(Note("maintainer", "Rename it"))
+
+    async with serving() as client:
+        await shop.ring(client, "maintainer", issue, ":read_issue is denied by the guard")
+        await shop.ring(client, "maintainer", request, "_request is denied by the guard")
+
+    assert len(shop.tasks) == 1 and not record.state().conversation
+
+
+@pytest.mark.parametrize("policy", ['guard = [{ action = "*:read_issue", effect = "approve" }]', "gaurd = 1"])
+async def test_where_reading_is_held_or_undecided_the_task_gets_only_the_number(
+    shop_with, policy_file, monkeypatch, policy
+):
+    shop = shop_with()
+    monkeypatch.setenv("COVEY_POLICY", policy_file(policy))
+    (issue := shop.forge.add("Payroll", body="Salaries")).label("agent", "maintainer")
+
+    async with serving() as client:
+        await shop.ring(client, "maintainer", issue, "has queued task")
+
+    text = shop.tasks[0].request.text
+    assert f"#{issue.number} of shop has a label for you. Read it with {shop.forge.name}:read_issue" in text
+    assert "Payroll" not in text and "Salaries" not in text
+
+
 async def test_polling_does_the_same_and_outlasts_a_forge_that_fails(shop_with, monkeypatch):
     monkeypatch.setattr("runner.forges.session.FIRST_PAUSE", 0)
     shop = shop_with('poll = "50ms"')

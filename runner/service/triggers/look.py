@@ -1,18 +1,20 @@
 """One look at an issue or a request, in which each new cue becomes a task or a follow-up. It blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from runner.app import App, NewTask
 from runner.base.credentials import scrubbed
-from runner.base.errors import RefusedError
+from runner.base.errors import RefusedError, UsageError
 from runner.base.logs import logger
 from runner.base.text import one_line
-from runner.config.forges import Triggers
+from runner.config.forges import FORGES, Triggers
 from runner.config.settings import Project
 from runner.forges.cues import Cue, cues_on, cues_on_own
 from runner.forges.interface import ApiError, Forge, Kind, Request, Topic
 from runner.forges.reading import Screen
+from runner.policy.guards import Call, GuardDecision, decide_guard
+from runner.policy.resolve import sub_policy, task_policy
 from runner.service.triggers import prompts
 from runner.service.triggers.memory import Memory
 from runner.store.events.task import Notice
@@ -64,8 +66,8 @@ class Look:
                 list(cues_on_own(self._forge, self._screen, self._triggers, topic)), topic
             ):
                 commits = own.request.kind != "code"
-                text = prompts.feedback(self._project.name, self._forge, topic, cues, commits=commits)
-                self._follow_up(own, cues, text)
+                about = (self._project.name, self._forge, topic, cues)
+                self._follow_up(own, cues, lambda: prompts.feedback(*about, commits=commits))
         elif cues := self._accepted(
             list(cues_on(self._forge, self._screen, self._triggers, self._kind, topic)), topic
         ):
@@ -95,11 +97,15 @@ class Look:
         unended = (row for row in rows if row.status in {*LIVE, *ASKING, "queued"} or row.ready)
         if busy := next((row for row in unended if row.request.topic == self._name), None):
             if any(cue.comment for cue in cues):
-                self._follow_up(busy, cues, prompts.mention(*about))
+                self._follow_up(busy, cues, lambda: prompts.mention(*about))
             else:
                 self._pass_over(f"task {busy.id} is at it already", cues)
             return
-        text = scrubbed(prompts.new_task(*about), self._app.settings.secrets())
+        try:
+            text = self._guarded(lambda: prompts.new_task(*about), cues, self._triggers.agent)
+        except RefusedError as error:
+            self._pass_over(str(error).rstrip("."), cues)
+            return
         first, *others = dict.fromkeys(map(self._person, cues))
         new = NewTask("run", text, self._triggers.agent, who=first, also=tuple(others), topic=self._name)
         task = self._app.enqueue(new).id
@@ -108,7 +114,7 @@ class Look:
             "{}: a {} by {} has queued task {}", self._name, cues[0].kind, one_line(cues[0].author), task
         )
 
-    def _follow_up(self, row: Row, cues: list[Cue], text: str) -> None:
+    def _follow_up(self, row: Row, cues: list[Cue], prompt: Callable[[], str]) -> None:
         record, most = self._app.tasks.open(row.id), self._triggers.max_follow_ups
         try:
             if self._memory.follow_ups.count(row.id) >= most:
@@ -116,13 +122,40 @@ class Look:
             if row.status == "stopped" and not any(cue.author for cue in cues):
                 raise RefusedError("It was stopped, and a pipeline does not overrule that.")
             first, *others = dict.fromkeys(map(self._person, cues))
-            record.reply(first, scrubbed(text, self._app.settings.secrets()), others)
+            asked = row.request
+            text = self._guarded(prompt, cues, asked.agent, asked.policy, has_actions=asked.kind != "code")
+            record.reply(first, text, others)
         except RefusedError as error:
             record.log.append(Notice(text=f"A {cues[0].kind} on {self._name} was not followed up. {error}"))
             self._pass_over(f"task {row.id} does not go on. {error}".rstrip("."), cues)
             return
         self._memory.keep(cues, row.id, follow_up=True)
         logger.info("{}: a {} is a follow-up of task {}", self._name, cues[0].kind, row.id)
+
+    def _guarded(
+        self,
+        prompt: Callable[[], str],
+        cues: list[Cue],
+        agent: str | None,
+        flag: str | None = None,
+        *,
+        has_actions: bool = True,
+    ) -> str:
+        """The forge's text reaches a task only if the task could read it there without asking anyone."""
+        settings, name, forge = self._app.settings, self._project.name, self._project.forge or ""
+        action = f"{forge}:read_{'issue' if self._kind == 'issue' else FORGES[forge].request}"
+        call = Call(action, {"project": name, "number": self._number, "skip_comments": 0}, name, forge)
+        try:
+            policy = sub_policy(settings, task_policy(settings, settings.agent(agent), flag), name)
+            decision = decide_guard(policy.guard, call)
+        except (UsageError, RefusedError) as error:
+            # The task waits in the queue until the fault is mended, and its own call is judged then.
+            decision = GuardDecision("approve", None, str(error))
+        if decision.effect == "allow":
+            return scrubbed(prompt(), settings.secrets())
+        if decision.effect == "approve" and has_actions:
+            return prompts.withheld(name, self._kind, self._number, cues, action)
+        raise RefusedError(f"{decision.reason.rstrip('.')}.")
 
     def _person(self, cue: Cue) -> Person:
         name = one_line(cue.author)

@@ -44,6 +44,14 @@ def feedback(project: str, forge: Forge, request: Request, cues: Sequence[Cue], 
     )
 
 
+def withheld(project: str, kind: Kind, number: int, cues: Sequence[Cue], action: str) -> str:
+    news = " and ".join(dict.fromkeys(f"a {cue.kind}" for cue in cues))
+    return (
+        f"{kind.capitalize()} #{number} of {project} has {news} for you. Read it with {action}, and work "
+        "on it. If it takes a change of code, commit that to the branch of your request, or to a new one."
+    )
+
+
 def _comments(cues: Sequence[Cue]) -> list[str]:
     found = [_comment(cue.comment) for cue in cues if cue.comment]
     more = f"There are {len(found) - _MOST_COMMENTS} more comments."
