@@ -8,13 +8,24 @@ from runner.base.errors import UsageError
 from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.config.locate import config_path
 from runner.install import init as drafting
+from runner.install.git_hosts import ask_git
 from runner.install.package_tools import ask_tools
 
 app = commands()
 
 
-@app.command(epilog=examples("covey init", "covey init --offline", "covey init --force"))
+@app.command(
+    epilog=examples(
+        "covey init", "covey init --offline", "covey init --force --git https://git.example.com/team/"
+    )
+)
 def init(
+    git: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--git", metavar="URL", help="Let runs read this private group or repository. May be repeated."
+        ),
+    ] = None,
     offline: Annotated[
         bool, typer.Option("--offline", help="Ask no index for its download hosts, and resolve no name.")
     ] = False,
@@ -31,8 +42,11 @@ def init(
         raise UsageError(f"COVEY_CONFIG names {policy}, where the policy goes. Call the settings covey.toml.")
     if settings.exists() and policy.exists() and not force:
         raise UsageError(f"{settings} and {policy} exist. To replace the policy, run `covey init --force`.")
+    git_hosts = ask_git(git or ())
     note("Asking pip, uv, npm, cargo, Go and conda which hosts they use ...")
-    found = drafting.draft(ask_tools(offline=offline), None if offline else drafting.resolve)
+    found = drafting.draft(
+        [*ask_tools(offline=offline), ("git", git_hosts)], None if offline else drafting.resolve
+    )
     written = {
         policy: drafting.write(policy, drafting.policy_text(found), replace=force),
         settings: drafting.write(settings, drafting.settings_text(found), replace=False),

@@ -62,7 +62,7 @@ def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Dra
                 result.credentials[credential.hosts[0]] = credential
                 notes += [advice] if advice else []
         for url in map(without_userinfo, (*setup.indexes, *setup.others)):
-            notes += _add_host(result, url, f"{tool} index", resolver)
+            notes += _add_host(result, url, "git host" if tool == "git" else f"{tool} index", resolver)
         for index in map(without_userinfo, setup.indexes):
             if index.startswith(("https://", "http://")):
                 notes += _add_downloads(result, tool, index, setup.ca_file, resolver)
@@ -172,7 +172,10 @@ def credentials_text(found: Draft) -> str:
         stated = {"token_env": credential.token_env, "user": credential.user, "header": credential.header}
         lines += [
             f"[credentials.{credential.name}]",
-            f'hosts = ["{host}"]  # `paths` can narrow what a run may read there',
+            f'hosts = ["{host}"]',
+            f"paths = {json.dumps(credential.paths)}"
+            if credential.paths
+            else "# `paths` can narrow what a run may read there.",
             *(f"{key} = {_quoted(value)}" for key, value in stated.items() if value),
             "",
         ]

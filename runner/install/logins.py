@@ -16,12 +16,13 @@ def credentials_of(setup: Setup) -> Iterator[tuple[HostCredential, str | None]]:
         try:
             parts = urlsplit(url)
             host = parts.hostname or ""
-            if parts.scheme != "https" or not (login := by_host.get(host) or _basic_login(url)):
+            if parts.scheme != "https" or not (login := by_host.get(host) or login_in(url)):
                 continue
             variable = login.variable or f"{variable_name(host)}_TOKEN".lstrip("0123456789")
             credential = HostCredential(
                 name=host.replace(".", "-")[:64],
                 hosts=(host,),
+                paths=login.paths,
                 token_env=variable,
                 user=None if _is_a_token(login.user or "") else login.user,
                 header=login.header,
@@ -32,7 +33,8 @@ def credentials_of(setup: Setup) -> Iterator[tuple[HostCredential, str | None]]:
         yield credential, None if login.variable else advice
 
 
-def _basic_login(url: str) -> Login | None:
+def login_in(url: str) -> Login | None:
+    """The URL's own login, else the one for its host in ~/.netrc."""
     parts = urlsplit(url)
     if parts.username is not None:
         return _of(unquote(parts.username), parts.password or "")

@@ -34,6 +34,7 @@ class Login:
     """The host variable that holds the secret, where the tool takes it from one."""
     user: str | None = None
     header: str | None = None
+    paths: tuple[str, ...] = ()
 
 
 @dataclass

@@ -235,3 +235,51 @@ def test_a_token_in_the_place_of_a_name_is_not_copied(tools, tmp_path, monkeypat
 
     assert "UV_TEST_TOKEN" in settings_text(found)
     assert "tokenvalue" not in policy_text(found) + settings_text(found) + "".join(found.notes)
+
+
+@pytest.fixture
+def git_logins(tools, tmp_path, monkeypatch):
+    tools("git")
+    (file := tmp_path / ".gitconfig").write_text(
+        '[credential "https://named.test/team"]\nusername = pat\n'
+        f'[url "https://ci:{PASSWORD}@rewritten.test/"]\ninsteadOf = https://rewritten.test/\n'
+        f'[http "https://header.test/"]\nextraHeader = Authorization: Bearer {PASSWORD}\n'
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(file))
+    (tmp_path / ".git-credentials").write_text(f"https://me:{PASSWORD}@stored.test:8443\r\nnonsense\r\n")
+
+
+def test_a_git_login_is_pointed_out_and_opens_nothing(git_logins, offline_covey):
+    said = offline_covey("init", "--offline", "--json").json
+
+    assert said["egress"] == [] and PASSWORD not in str(said)
+    for host in ("named.test", "rewritten.test", "header.test", "stored.test:8443"):
+        assert f"--git https://{host}/GROUP/" in "".join(said["notes"])
+
+
+def test_a_named_git_host_gets_a_credential_for_those_paths_alone(git_logins, offline_covey):
+    wanted = ["named.test/team", "stored.test:8443/a/", "stored.test:8443/b/lib.git", "new.test/c/"]
+
+    said = offline_covey("init", "--offline", "--json", *(f"--git=https://{url}" for url in wanted)).json
+
+    credentials = load_settings(Path(said["settings"])).credentials
+    assert {one.hosts[0]: (one.user, one.paths) for one in credentials.values()} == {
+        "named.test": ("pat", ("/team/",)),
+        "stored.test": ("me", ("/a/", "/b/lib.git/")),
+        "new.test": ("oauth2", ("/c/",)),
+    }
+    rules = load_policy(said["policy"]).sub.egress
+    assert [(rule.credential, *rule.ports) for rule in rules] == [
+        *zip(credentials, (443, 8443, 443), strict=True)
+    ]
+    assert PASSWORD not in f"{said}{Path(said['settings']).read_text()}{Path(said['policy']).read_text()}"
+
+
+@pytest.mark.parametrize(
+    "url", ["https://git.test/", f"http://me:{PASSWORD}@git.test/a", "git@git.test:a", "https://git.test/../"]
+)
+def test_a_git_host_without_https_and_a_path_is_refused(git_logins, offline_covey, url):
+    refused = offline_covey("init", "--offline", "--git", url)
+
+    assert refused.status == 2 and "Give an https URL with a path" in refused.err
+    assert PASSWORD not in refused.err
