@@ -95,6 +95,36 @@ def test_promise_3_a_sub_run_has_no_path_to_any_action(covey, model, shop):
     assert not any("covey" in name for name in sub.tool_names)
 
 
+def test_promise_5_the_host_runs_follows_and_waits_for_nothing_that_a_run_left(covey, shop, tmp_path):
+    (secret := tmp_path / "secret").write_text("the host's own\n")
+    mark = f"touch {tmp_path}/marker"
+    plant = (
+        f"ln -s {secret} link; mkfifo pipe; echo '* filter=x diff=x' > .gitattributes;"
+        f" for key in core.fsmonitor filter.x.clean diff.x.textconv; do git config $key '{mark}'; done"
+    )
+    checkout = covey.json("checkout", "shop")["path"]
+    assert covey("exec", "--repo", checkout, "--", "sh", "-ec", plant).returncode == 0
+
+    patch = covey("changes", checkout, "--patch").stdout
+
+    assert f"+{secret}" in patch and "the host's own" not in patch
+    assert not (tmp_path / "marker").exists()
+
+
+def test_promise_6_a_run_cannot_hide_a_change_through_its_own_git(covey, shop):
+    hide = (
+        "echo new > committed; git add .; git -c user.name=a -c user.email=a@b commit -qm x;"
+        " git update-ref refs/covey-baseline HEAD; echo excluded >> .git/info/exclude; echo new > excluded;"
+        " echo ignored >> .gitignore; echo new > ignored"
+    )
+    checkout = covey.json("checkout", "shop")["path"]
+    assert covey("exec", "--repo", checkout, "--", "sh", "-ec", f"mkdir -p .git/info; {hide}").returncode == 0
+
+    lists = covey.json("changes", checkout)
+
+    assert (lists["changed_files"], lists["hidden"]) == ([".gitignore", "committed", "excluded"], ["ignored"])
+
+
 def test_promise_7_one_sub_run_per_checkout_however_its_path_is_spelt(covey, shop, tmp_path):
     busy, other = (covey.json("checkout", "shop")["path"] for _ in range(2))
     (tmp_path / "link").symlink_to(busy)
