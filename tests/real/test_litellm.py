@@ -17,7 +17,7 @@ from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1200)]
 
-VERSION = "1.110.0"
+VERSION = "1.108.0"
 MASTER_KEY = "sk-made-up-master-key-0123456789"
 
 
