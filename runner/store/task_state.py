@@ -254,9 +254,9 @@ class TaskState:
     held: str | None = None
     """Why the service does not start it."""
     damage: str | None = None
+    """What is wrong with its event log, so that this state may not be the true one."""
     damaged_in: int = 0
     """The number of the start during which that was written."""
-    """What is wrong with its event log, so that this state may not be the true one."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
     projects: set[str | None] = field(default_factory=set)
