@@ -19,7 +19,7 @@ from bench import gateway, memory, proxy
 from bench.startup import COVEY, medians, scratch_state
 from runner.backends.kubernetes.cluster import Cluster, Json
 from runner.base.processes import allow_many_files
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 
 RUNS = 30
 REQUESTS = 200

@@ -15,8 +15,9 @@ from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.checkout.workspace import find_checkout
 from runner.config.fields import suggestion
+from runner.config.load import load_settings
 from runner.config.locate import find_state
-from runner.config.settings import Agent, Settings, load_settings
+from runner.config.settings import Agent, Settings
 from runner.net.outbound import Outbound
 from runner.policy.resolve import task_policy
 from runner.policy.tables import Harness

@@ -16,8 +16,8 @@ from runner.backends.docker.daemon import Daemon, engine_address
 from runner.base.errors import CoveyError
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
+from runner.config.load import load_settings
 from runner.config.locate import find_state
-from runner.config.settings import load_settings
 from runner.net.outbound import Outbound
 
 pytest_plugins = [

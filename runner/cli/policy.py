@@ -15,7 +15,8 @@ from runner.base.errors import RefusedError, UsageError
 from runner.cli.common import AgentName, Json, commands, examples, note, print_json, say
 from runner.cli.policy_text import print_changes, print_explanation, print_findings, print_policy
 from runner.config.forges import FORGES
-from runner.config.settings import Settings, load_settings
+from runner.config.load import load_settings
+from runner.config.settings import Settings
 from runner.policy import diff as comparing
 from runner.policy.catalog import has_project, is_bridged
 from runner.policy.guards import Call

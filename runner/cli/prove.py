@@ -17,7 +17,7 @@ from runner.base.text import one_line
 from runner.cli.common import Json, examples, note, print_json, say
 from runner.cli.policy import app as app
 from runner.cli.policy import policy_app
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.store.tasks import TaskStore
 
 

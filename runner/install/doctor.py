@@ -12,7 +12,8 @@ from runner.base.disk import free_disk, keeps_change_times
 from runner.base.errors import CoveyError, UsageError
 from runner.base.state import StateDir
 from runner.base.tomlfile import read_text
-from runner.config.settings import MODEL_CREDENTIALS, Settings, load_settings
+from runner.config.load import load_settings
+from runner.config.settings import MODEL_CREDENTIALS, Settings
 from runner.forges.probe import probe_project
 from runner.install.selftest import selftest
 from runner.policy.resolve import sub_policy, task_policy

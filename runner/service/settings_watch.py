@@ -2,7 +2,8 @@
 
 from runner.base.errors import UsageError
 from runner.base.logs import logger
-from runner.config.settings import Settings, load_settings
+from runner.config.load import load_settings
+from runner.config.settings import Settings
 
 _UNTIL_A_RESTART = ("state_dir", "work_dir", "backend", "kubernetes", "accept_unenforced")
 

@@ -11,7 +11,8 @@ from runner.checkout.core.lock import Reap, lock_checkout
 from runner.checkout.core.trees import some
 from runner.checkout.publish.apply import apply_changes
 from runner.checkout.sources.lookup import is_copy_of, repository_root
-from runner.config.settings import Settings, load_settings
+from runner.config.load import load_settings
+from runner.config.settings import Settings
 from runner.policy.guards import Call, decide_guard
 from runner.policy.resolve import sub_policy, task_policy
 from runner.store.events.task import ChangesApplied

@@ -6,7 +6,7 @@ import pytest
 from runner.actions.base import Caller, Plan, never
 from runner.actions.permission import judge
 from runner.audit.explain import explain_connection
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.policy.load import load_policy
 from runner.store.task_state import Outcome, TaskRequest
 from runner.tasks.lifecycle import Driver

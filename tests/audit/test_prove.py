@@ -11,7 +11,7 @@ from runner.audit import prove as proving
 from runner.audit.prove_checks import CHECKS, Evidence, Row, judge, parse_answers
 from runner.audit.prove_report import Proof
 from runner.backends.docker import container
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.policy.egress import decide_egress
 from runner.policy.tables import EgressRule, Policy
 from runner.runs import assemble, run

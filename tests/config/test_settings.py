@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from runner.base.errors import UsageError
+from runner.config.load import load_settings
 from runner.config.locate import find_state
-from runner.config.settings import BUILT_IN_SYSTEMS, load_settings
+from runner.config.settings import BUILT_IN_SYSTEMS
 from runner.policy.catalog import SYSTEMS
 
 SHOP = '[projects.shop]\nurl = "https://git.example.com/shop.git"\n'

@@ -7,7 +7,7 @@ import os
 import random
 
 import pytest
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.policy.tables import Limits
 from runner.wall.spec import FILES_DIR, Gate
 from tests.support.sandboxes import Capture, Running, call, chunks, greeting_gate, leftovers, run

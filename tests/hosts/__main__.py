@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from runner.base.errors import CoveyError
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.install.recipe import image_tag
 from tests.hosts import cluster, images, isolation
 from tests.hosts.engines import ENGINES

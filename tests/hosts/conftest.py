@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from tests.hosts.cluster import Cluster, make_namespace
 from tests.support.origin import pour, serving
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.demo.script import say
 from tests.hosts.cluster import create, kubectl
 from tests.hosts.isolation import call

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.install.init import draft, policy_text, settings_text
 from runner.install.package_tools import Setup, ask_tools
 from runner.policy.load import load_policy

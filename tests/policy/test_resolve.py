@@ -1,7 +1,7 @@
 import pytest
 
 from runner.base.errors import RefusedError, UsageError
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.policy.egress import decide_egress
 from runner.policy.guards import Call, decide_guard
 from runner.policy.resolve import sub_policy, task_policy, tighter_harness

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.base.errors import RefusedError, UsageError
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.policy.diff import diff
 from runner.policy.guards import Call, decide_guard
 from runner.policy.load import load_policy

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import pytest
 import trustme
 
+from runner.config.load import load_settings
 from runner.config.locate import config_path
-from runner.config.settings import load_settings
 from runner.demo.script import action, bash, call, say
 from tests.support.environment_fixtures import FILE, sh
 from tests.support.git import git, make_repo, write_files

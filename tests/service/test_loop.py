@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.service.loop import CATCH_UP_SECONDS, Loop
 from runner.store.ledger import DailyLimit, to_nano
 from runner.store.task_state import TaskRequest

@@ -13,7 +13,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from runner import app as app_module
 from runner.app import App
 from runner.base.errors import CoveyError
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.service import outage, queue
 from runner.service.loop import Loop
 from runner.service.server import whole_site

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from runner.app import App
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.service.web.site import create_site
 
 TOKEN = "a-token-for-the-tests"

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 from runner.actions.base import Caller
 from runner.actions.dispatch import Dispatcher
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.runs.spec import RunResult, new_run_id
 from runner.store.people import Person
 from runner.store.task_state import TaskRequest

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from loguru import logger
 
 from runner.base.background import alongside
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from runner.service.loop import Loop
 from runner.service.server import whole_site
 

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from runner.base.errors import UsageError
-from runner.config.settings import load_settings
+from runner.config.load import load_settings
 from tests.support.origin import live_proxy, pinned, serving
 
 TOKEN = "made-up/token+5f1c0e77"

@@ -7,8 +7,8 @@ import pytest
 import trustme
 
 from runner.app import App
+from runner.config.load import load_settings
 from runner.config.reserved import PROXY_PORT
-from runner.config.settings import load_settings
 from runner.runs.spec import Command
 from runner.store.task_state import TaskRequest
 from runner.tasks.command import Exec
