@@ -30,6 +30,8 @@ class User:
         self._identity = {}
         libraries = Path(sysconfig.get_path("purelib"))
         if os.geteuid() == 0:
+            # The clone may lie in a directory that only root may enter.
+            libraries = shutil.copytree(libraries, home / "libraries")
             os.chown(home, UID, GID)
             engine_group = socket_path(engine_address()).stat().st_gid
             self._identity = {"user": UID, "group": GID, "extra_groups": [engine_group]}
