@@ -1,0 +1,78 @@
+"""What a repository states about running its tests."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runner.config.environment import Service
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    """For bash, with no expression of the CI system left in it. It may have several lines."""
+    folder: str = ""
+    """Where it runs, from the top of the checkout. Empty for the top."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Its own variables, over the job's."""
+    installs: bool = False
+    """Whether it installs dependencies, as `npm ci` does, so that a lock file's command can replace it."""
+
+    @property
+    def line(self) -> str:
+        """With its folder and variables, to be run at the top of the checkout."""
+        ahead = [f"cd {shlex.quote(f'./{self.folder}')}"] if self.folder else []
+        ahead += [f"export {name}={shlex.quote(value)}" for name, value in self.env.items()]
+        if "\n" in self.text:
+            return "\n".join(["(", *ahead, self.text, ")"])
+        return f"({' && '.join([*ahead, self.text])})" if ahead else self.text
+
+
+@dataclass(frozen=True)
+class Job:
+    """One job of a CI file, or one task of a task runner, that runs tests."""
+
+    file: str
+    name: str
+    tests: tuple[Command, ...]
+    """Never empty."""
+    before: tuple[Command, ...] = ()
+    """For the setup: what the job runs first, without what needs root, Docker, secrets or the internet."""
+    with_services: tuple[Command, ...] = ()
+    """For the start of the check: what works on a service, as a migration does. Setup has no services."""
+    languages: tuple[str, ...] = ()
+    """Whose tests it runs, where that is known: python, node, go, jvm, rust, c, ruby, php and so on."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """By conda-forge's name (python, nodejs, go, openjdk, rust, uv, poetry, pnpm, bun), as the file has it.
+
+    The value may be `3.10`, `20.x`, `lts/*` or `stable`, and is empty where the job names no version.
+    """
+    tools: tuple[str, ...] = ()
+    """Further packages of conda-forge: the job's system packages, and programs that its commands call."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    services: Mapping[str, Service] = field(default_factory=dict)
+    dropped: tuple[str, ...] = ()
+    """One phrase for each step, package or service that was left and that the tests might miss."""
+    from_ci: bool = True
+
+    @property
+    def folder(self) -> str:
+        return self.tests[0].folder
+
+    @property
+    def label(self) -> str:
+        return f"{self.file} ({self.name})"
+
+
+@dataclass(frozen=True)
+class Stated:
+    jobs: tuple[Job, ...] = ()
+    """Best first: CI's jobs, and then the task runners'."""
+    left_out: tuple[str, ...] = ()
+    """One sentence for each job with tests that cannot run in a sandbox."""
+    services: Mapping[str, Service] = field(default_factory=dict)
+    """Those of the compose files, for a candidate that comes from no job."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The variables that go with these services, from compose files and `.env` samples."""
+    notes: tuple[str, ...] = ()
+    """One sentence for each file that was passed over."""
