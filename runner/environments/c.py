@@ -2,8 +2,7 @@
 
 import re
 
-from runner.environments.baseline import BaselineFiles
-from runner.environments.guess import Guess
+from runner.environments.guess import Guess, Part
 
 # Its targets, its prerequisites and its recipe.
 _RULE = re.compile(r"(?m)^(\w[^:=#\n]*):(?!:?=)(.*)((?:\n(?:\t.*|#.*|$))*)")
@@ -17,47 +16,54 @@ _PLAIN_RECIPES = {
 }
 
 
-def guess_c(files: BaselineFiles, _: str) -> Guess | None:
+def guess_c(part: Part) -> list[Guess]:
+    files = part.files
     makefile = files.first("GNUmakefile", "Makefile", "makefile")
     if makefile and (target := _test_target(text := files.text(makefile))):
         # Make would take a file or folder of that name for the target's finished result.
         is_phony = target in " ".join(re.findall(r"(?m)^\.PHONY\s*:(.*)", _unfolded(text))).split()
         # In a project without C, `check` is usually a linter's target.
         is_lint = target == "check" and not files.anywhere(*_SOURCES)
-        return Guess(
-            makefile,
-            checks=(f"make {target}" if is_phony else f"make -B {target}",),
-            minor=True,
-            gives_way_to="" if is_lint else _repeated(text, target),
-        )
+        return [
+            Guess(
+                makefile,
+                checks=(f"make {target}" if is_phony else f"make -B {target}",),
+                minor=True,
+                gives_way_to="" if is_lint else _repeated(text, target),
+            )
+        ]
     if "configure" in files and (target := _test_target(files.text("Makefile.in"))):
         # A checkout's files all have the same age, which would make automake try to write them anew.
         fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
-        return Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)
+        return [Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)]
     if "CMakeLists.txt" in files:
         build = "cmake -B /tmp/build && cmake --build /tmp/build"
         check = f"{build} && ctest --test-dir /tmp/build --output-on-failure --no-tests=error"
         # Without it, CMake 4 refuses every project that was written for one before 3.5.
         env = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
         has_tests = files.mention("enable_testing|include *[(] *ctest", "CMakeLists.txt", "*.cmake")
-        return Guess(
-            "CMakeLists.txt",
-            ("cmake",),
-            None,
-            (check,),
-            env,
-            minor=True,
-            gives_way_to=None if has_tests else "",
-        )
+        return [
+            Guess(
+                "CMakeLists.txt",
+                ("cmake",),
+                None,
+                (check,),
+                env,
+                minor=True,
+                gives_way_to=None if has_tests else "",
+            )
+        ]
     if "meson.build" in files:
         check = "meson setup /tmp/build && meson test -C /tmp/build --print-errorlogs"
         has_tests = files.mention("^[[:space:]]*test *[(]", "meson.build")
-        return Guess(
-            "meson.build", ("meson",), None, (check,), minor=True, gives_way_to=None if has_tests else ""
-        )
+        return [
+            Guess(
+                "meson.build", ("meson",), None, (check,), minor=True, gives_way_to=None if has_tests else ""
+            )
+        ]
     if "configure.ac" in files:
-        return Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)
-    return None
+        return [Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)]
+    return []
 
 
 def _unfolded(makefile: str) -> str:

@@ -7,21 +7,17 @@ from typing import Any
 
 from runner.base.errors import UsageError
 from runner.base.text import one_line
-from runner.checkout.core.layout import SANDBOX_HOME
 from runner.config.environment import EnvironmentKeys
 from runner.environments.baseline import BaselineFiles
 from runner.environments.c import guess_c
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
 from runner.environments.go import guess_go
-from runner.environments.guess import Guess
+from runner.environments.guess import Guess, Part
+from runner.environments.jvm import guess_jvm
 from runner.environments.node import guess_node
 from runner.environments.python import guess_python
-from runner.environments.versions import LANGUAGES, pinned, tool
-
-_FAILSAFE_CLASSES = [
-    f"{name}.{kind}" for name in ("*IT", "*ITCase", "IT[A-Z][a-z]*") for kind in ("java", "kt")
-]
-_GRADLE_SUITES = "JvmTestSuite|(integration|functional)Test"
+from runner.environments.rust import guess_rust
+from runner.environments.versions import LANGUAGES, pinned
 
 
 @dataclass
@@ -38,7 +34,7 @@ def detect(files: BaselineFiles, checkout: str) -> Detected:
     found, guesses, is_whole = Detected(), [], True
     for name, guess in (_LANGUAGES | _HINTS).items():
         try:
-            if one := guess(files, checkout):
+            for one in guess(Part(files, checkout))[:1]:
                 EnvironmentKeys(tools=one.tools, setup=one.setup, check=_joined(one.checks), env=one.env)
                 guesses.append(one)
         except (UsageError, ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
@@ -101,58 +97,31 @@ def _preparing(guesses: Sequence[Guess], devcontainer: str) -> list[Guess]:
     return [*tested, stated] if stated and not main.locked else [main, *tested]
 
 
-def _rust(files: BaselineFiles, _: str) -> Guess | None:
-    if "Cargo.toml" not in files:
-        return None
-    files.toml("Cargo.toml")  # Raises for one that cannot be read.
-    locked = " --locked" if "Cargo.lock" in files else ""
-    test = f"cargo test{locked} --workspace"
-    env = {} if "target" in files.text(".gitignore") else {"CARGO_TARGET_DIR": f"{SANDBOX_HOME}/target"}
-    # Compiling saves each later run that time. A baseline that does not compile is for the run to mend.
-    setup = f"cargo fetch{locked} && ({test} --no-run || true)"
-    file = "Cargo.lock" if locked else "Cargo.toml"
-    return Guess(file, (tool(files, "rust"),), setup, (f"{test} --no-fail-fast",), env, locked=bool(locked))
-
-
-def _jvm(files: BaselineFiles, _: str) -> Guess | None:
-    file = files.first(
-        "pom.xml", "build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle"
-    )
-    if not file:
-        return None
-    java = tool(files, "openjdk", "openjdk=21")
-    # The wider goals also sign, package and lint, so they are used only where they add tests.
-    if file == "pom.xml":
-        # A parent that is not in the repository may be what binds failsafe.
-        is_wider = files.mention("failsafe|integration-test", "pom.xml") or files.anywhere(*_FAILSAFE_CLASSES)
-        check = f"mvn -B {'verify' if is_wider else 'test'}"
-        return Guess(file, (java, "maven"), "mvn -B dependency:go-offline", (check,))
-    tools, gradle = ((java,), "sh gradlew") if "gradlew" in files else ((java, "gradle"), "gradle")
-    goal = "check" if files.mention(_GRADLE_SUITES, "*.gradle", "*.gradle.kts") else "test"
-    return Guess(file, tools, f"{gradle} --no-daemon testClasses", (f"{gradle} --no-daemon {goal}",))
-
-
-def _version_files(files: BaselineFiles, _: str) -> Guess | None:
+def guess_versions(part: Part) -> list[Guess]:
+    files = part.files
     """For a language that has a version file and no manifest at the top."""
     found = [pin for language in LANGUAGES if (pin := pinned(files, language))]
     if not found:
-        return None
-    return Guess(", ".join(dict.fromkeys(file for _, file in found)), tuple(t for t, _ in found), minor=True)
+        return []
+    return [
+        Guess(", ".join(dict.fromkeys(file for _, file in found)), tuple(t for t, _ in found), minor=True)
+    ]
 
 
-def _devcontainer(files: BaselineFiles, _: str) -> Guess | None:
+def guess_devcontainer(part: Part) -> list[Guess]:
+    files = part.files
     if not (file := devcontainer_file(files)):
-        return None
-    return Guess(file, setup=devcontainer_setup(files), env=devcontainer_variables(files), minor=True)
+        return []
+    return [Guess(file, setup=devcontainer_setup(files), env=devcontainer_variables(files), minor=True)]
 
 
-_Guessers = dict[str, Callable[[BaselineFiles, str], Guess | None]]
+_Guessers = dict[str, Callable[[Part], list[Guess]]]
 _LANGUAGES: _Guessers = {
     "Python": guess_python,
-    "Rust": _rust,
+    "Rust": guess_rust,
     "Go": guess_go,
-    "the JVM": _jvm,
+    "the JVM": guess_jvm,
     "Node": guess_node,
     "C": guess_c,
 }
-_HINTS: _Guessers = {"versions": _version_files, "a devcontainer": _devcontainer}
+_HINTS: _Guessers = {"versions": guess_versions, "a devcontainer": guess_devcontainer}

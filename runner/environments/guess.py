@@ -2,7 +2,10 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from runner.environments.baseline import BaselineFiles
 
 _SAMPLES = re.compile(
     r"(^|/)(\.[^/]*|docs?|examples?|samples?|templates?|fixtures|testdata|_?vendor|third[-_]party|node_modules)/"
@@ -10,7 +13,23 @@ _SAMPLES = re.compile(
 
 
 @dataclass(frozen=True)
+class Part:
+    """What a guesser gets: one folder of the repository, and what CI states for it."""
+
+    files: BaselineFiles
+    """As seen from the folder."""
+    path: str
+    """The folder's absolute path in the sandbox."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """CI's, by the name of conda-forge's package, as in {"nodejs": "20"}."""
+    lines: tuple[str, ...] = ()
+    """The commands with which CI sets the folder up and tests it."""
+
+
+@dataclass(frozen=True)
 class Guess:
+    """One way to prepare and test a part. Its paths and its commands start from the part's folder."""
+
     file: str
     """The file that it rests on."""
     tools: tuple[str, ...] = ()
@@ -19,6 +38,12 @@ class Guess:
     """Each runs whether or not the others pass."""
     env: dict[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
+    """The absolute folders in which `setup` puts programs."""
+    members: tuple[str, ...] = ()
+    """The folders below that it takes care of, as patterns in which `*` matches `/` too.
+
+    Any other folder with a manifest of this language is a part of its own.
+    """
     locked: bool = False
     """Whether `setup` installs from a lock file."""
     minor: bool = False

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from runner.environments.baseline import BaselineFiles, dig
-from runner.environments.guess import Guess, in_folder
+from runner.environments.guess import Guess, Part, in_folder
 from runner.environments.versions import tool
 
 _TESTS_NOTHING = re.compile(r"""(echo\b("[^"]*"|'[^']*'|[^"'|])*|exit \d+|true|:)?""")
@@ -18,9 +18,10 @@ _RUNS_MEMBERS = re.compile(
 _PICKS_MEMBERS = re.compile(r"--(filter|scope|ignore|since|affected|include|exclude|projects|from)\b|\s-F\b")
 
 
-def guess_node(files: BaselineFiles, _: str) -> Guess | None:
+def guess_node(part: Part) -> list[Guess]:
+    files = part.files
     if "package.json" not in files:
-        return None
+        return []
     package = json.loads(files.text("package.json"))
     lock = files.first("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
     manager = str(dig(package, "packageManager") or "")
@@ -36,14 +37,17 @@ def guess_node(files: BaselineFiles, _: str) -> Guess | None:
     engine = re.fullmatch(r"\s*(>=|[~^=v]?)\s*(\d+)[.\dx*]*\s*", str(dig(package, "engines", "node")))
     wanted = f"nodejs{'>=' if engine[1] == '>=' else '='}{engine[2]}" if engine else ""
     checks = tuple(_checks(files, package, install.split()[0]))
-    return Guess(
-        lock or "package.json",
-        (tool(files, "nodejs", wanted), *tools),
-        install,
-        checks,
-        locked=bool(lock),
-        minor=not checks,
-    )
+    return [
+        Guess(
+            lock or "package.json",
+            (tool(part, "nodejs", wanted), *tools),
+            install,
+            checks,
+            locked=bool(lock),
+            minor=not checks,
+            members=tuple(_members(files, package)),
+        )
+    ]
 
 
 def _checks(files: BaselineFiles, package: Any, manager: str) -> Iterator[str]:

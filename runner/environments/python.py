@@ -9,7 +9,7 @@ from typing import Any
 
 from runner.checkout.core.layout import SANDBOX_HOME
 from runner.environments.baseline import BaselineFiles, dig
-from runner.environments.guess import Guess, is_sample
+from runner.environments.guess import Guess, Part, is_sample
 from runner.environments.versions import pinned
 
 _IMAGES_PYTHON = "3.11"
@@ -24,7 +24,8 @@ _INSTALLERS = {
 }
 
 
-def guess_python(files: BaselineFiles, checkout: str) -> Guess | None:
+def guess_python(part: Part) -> list[Guess]:
+    files = part.files
     project = files.toml("pyproject.toml").data
     is_package = bool(project.keys() & {"project", "build-system"}) or "setup.py" in files
     requirements = _requirement_files(files)
@@ -32,40 +33,44 @@ def guess_python(files: BaselineFiles, checkout: str) -> Guess | None:
     ignored = re.search(r"__pycache__|\.py[c\[*?]", files.text(".gitignore"))
     env = {} if ignored else {"PYTHONDONTWRITEBYTECODE": "1"}
     if not (is_package or requirements or files.first("uv.lock", *_INSTALLERS)):
-        return _without_a_manifest(files, env)
+        return [guess] if (guess := _without_a_manifest(files, env)) else []
     if "uv.lock" in files:
         options = [f"--group {name}" for name in _FOR_TESTS if dig(project, "dependency-groups", name)]
         options += [f"--extra {name}" for name in _extras(files, project, bool(options))]
         options += ["--all-packages"] if dig(project, "tool", "uv", "workspace") else []
         # `uv run` takes a copied project for a changed one, and would build it again, perhaps with no egress.
         env["UV_NO_SYNC"] = "1"
-        return Guess(
-            "uv.lock",
-            (*_interpreter(files, project, _BY_PREFERENCE), "uv"),
-            " ".join(["uv sync --frozen", *options]),
-            _checks(files),
-            env,
-            (f"{checkout}/.venv/bin",),
-            locked=True,
-        )
+        return [
+            Guess(
+                "uv.lock",
+                (*_interpreter(files, project, _BY_PREFERENCE), "uv"),
+                " ".join(["uv sync --frozen", *options]),
+                _checks(files),
+                env,
+                (f"{part.path}/.venv/bin",),
+                locked=True,
+            )
+        ]
     env["VIRTUAL_ENV"] = _VENV
     venv, path = f"python3 -m venv {_VENV}", (f"{_VENV}/bin",)
     if lock := files.first(*_INSTALLERS):
         tool, install = _INSTALLERS[lock]
         tools = (*_interpreter(files, project, _BY_PREFERENCE), tool)
-        return Guess(lock, tools, f"{venv} && {install}", _checks(files), env, path, locked=True)
+        return [Guess(lock, tools, f"{venv} && {install}", _checks(files), env, path, locked=True)]
     checks = _checks(files)
     wanted = [*_pip_arguments(files, project, is_package, requirements)]
     wanted += ["pytest"] if any("pytest" in check for check in checks) else []
-    return Guess(
-        files.first("pyproject.toml", "setup.py") or requirements[0],
-        _interpreter(files, project, (_IMAGES_PYTHON, *_BY_PREFERENCE), unless=_IMAGES_PYTHON),
-        f"{venv} && pip install {shlex.join(wanted)}",
-        checks,
-        env,
-        path,
-        minor=not (is_package or "manage.py" in files),
-    )
+    return [
+        Guess(
+            files.first("pyproject.toml", "setup.py") or requirements[0],
+            _interpreter(files, project, (_IMAGES_PYTHON, *_BY_PREFERENCE), unless=_IMAGES_PYTHON),
+            f"{venv} && pip install {shlex.join(wanted)}",
+            checks,
+            env,
+            path,
+            minor=not (is_package or "manage.py" in files),
+        )
+    ]
 
 
 def _without_a_manifest(files: BaselineFiles, env: dict[str, str]) -> Guess | None:

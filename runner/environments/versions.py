@@ -4,6 +4,7 @@ import re
 
 from runner.environments.baseline import BaselineFiles, dig
 from runner.environments.devcontainer import devcontainer_version
+from runner.environments.guess import Part
 
 # For each tool: its names in .tool-versions, mise and devcontainers, its own files, and how many digits.
 # conda-forge does not keep every patch release, so a version is cut to the digits that decide compatibility.
@@ -27,9 +28,12 @@ def pinned(files: BaselineFiles, tool: str) -> tuple[str, str] | None:
     return (f"{tool}={version}", file) if (version := _number(text, digits)) else None
 
 
-def tool(files: BaselineFiles, name: str, otherwise: str = "") -> str:
-    found = pinned(files, name)
-    return found[0] if found else otherwise or name
+def tool(part: Part, name: str, otherwise: str = "") -> str:
+    """The package to install: as a version file has it, or else as CI has it, or else `otherwise`."""
+    if name in _LANGUAGES and (found := pinned(part.files, name)):
+        return found[0]
+    version = _number(part.versions.get(name, ""), _LANGUAGES[name][2] if name in _LANGUAGES else 1)
+    return f"{name}={version}" if version else otherwise or name
 
 
 def _stated(files: BaselineFiles, file: str, names: tuple[str, ...]) -> str:
