@@ -67,3 +67,14 @@ def retarget(checkout: Checkout, url: str, branch: str, target: str) -> None:
         record.add(commit, target)
     pushes = [replace(push, target=target) if push.branch == branch else push for push in pushes_of(checkout)]
     write_record(checkout.store / "pushes.json", {"pushes": [asdict(push) for push in pushes]})
+
+
+def targets_of(state: StateDir, url: str) -> set[str]:
+    """The branches of a repository that the runner's changes have been held against."""
+    identity = parse_address(url).identity
+    records = (read_record(path, url=str) for path in (state.root / "branches").glob("*.json"))
+    return {
+        record["target"]
+        for record in records
+        if record and record.get("target") and parse_address(record["url"]).identity == identity
+    }
