@@ -45,7 +45,7 @@ def write_readable(folder: Path, name: str | PurePosixPath, content: bytes) -> P
     (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     # Spelt out, because the runner's umask may shut the sandbox's user out.
-    path.chmod(0o444)
+    path.chmod(0o555 if content.startswith(b"#!") else 0o444)
     for parent in path.parents:
         if parent.is_relative_to(folder):
             parent.chmod(0o755)

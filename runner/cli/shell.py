@@ -27,11 +27,15 @@ from runner.wall.spec import Connections, Gate
 
 app = commands()
 
+# A run may have written to the home and to folders of PATH, so nothing is read or run from there unasked.
+_OWN_FILES = (
+    "PS1='\\w\\$ ' INPUTRC=/etc/inputrc HISTFILE=/dev/null TERMINFO=/lib/terminfo TERM=xterm-256color"
+)
 # The host writes the window's size to the port whenever it changes.
 _SHELL = (
-    "stty rows {0.lines} cols {0.columns}; t=$(tty); "
+    "(PATH=/usr/bin:/bin; stty rows {0.lines} cols {0.columns}; t=$(tty); "
     f"(socat -u TCP:127.0.0.1:{TERMINAL_PORT} - | while read r c; do stty -F $t rows $r cols $c; done &) "
-    "</dev/null >/dev/null 2>&1; TERM=xterm-256color exec bash -i"
+    f"</dev/null >/dev/null 2>&1); {_OWN_FILES} exec /bin/bash --norc --noprofile -i"
 )
 
 
@@ -50,7 +54,7 @@ def shell(repo: RepoName, ref: Ref = None, policy: PolicyName = None, budget: Bu
             new = replace(new, agent=agent, policy=policy or its.policy, harness=its.harness)
 
     async def begin(stop: Stop, observer: Observer) -> TaskState:
-        argv = ("script", "-qec", _SHELL.format(_size()), "/dev/null")
+        argv = ("/usr/bin/script", "-qec", _SHELL.format(_size()), "/dev/null")
         with ExitStack() as stack:
 
             async def keys() -> AsyncIterator[bytes]:

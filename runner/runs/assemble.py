@@ -25,6 +25,7 @@ from runner.wall.spec import Gate, Mount, SandboxSpec, sandbox_user
 
 _ORIGIN = "/opt/covey-origin"
 """Where a follow-up finds the checkout's clean .git, with the new commits of its branch."""
+_OUTER_GIT = "/usr/local/bin/git"
 
 
 def assemble(
@@ -56,7 +57,7 @@ def assemble(
     link, mirror_files = maven_mirrors(env if spec.kind == "sub" else {})
     argv = (*link, *start, *program.argv)
     if checkout and not spec.step:
-        argv, origin = _in_checkout(checkout, argv)
+        argv, origin = _in_checkout(checkout, argv, follows=not isinstance(spec.program, Command))
         mounts += origin
     sandbox = SandboxSpec(
         name=checkout.id if checkout else spec.id,
@@ -71,6 +72,7 @@ def assemble(
             **scripts,
             **mirror_files,
             **program.files,
+            **({_OUTER_GIT: _script("outer_git.sh").encode()} if spec.kind == "outer" else {}),
             **client_files(bundle, asked),
             **({CA_BUNDLE: bundle} if bundle else {}),
         },
@@ -81,12 +83,19 @@ def assemble(
     return sandbox, program
 
 
-def _in_checkout(checkout: Checkout, argv: tuple[str, ...]) -> tuple[tuple[str, ...], list[Mount]]:
+def _in_checkout(
+    checkout: Checkout, argv: tuple[str, ...], *, follows: bool
+) -> tuple[tuple[str, ...], list[Mount]]:
+    """Following a branch can run what a run put into its .git, so a person's command does without."""
     followed = read_record(checkout.branch_record, branch=str, target=str) or {"branch": "", "target": ""}
-    script = Path(__file__).with_name("in_checkout.sh").read_text()
-    places = (checkout.sandbox_path, FORCE_ADDED, MERGED, _ORIGIN, followed["branch"], followed["target"])
-    origin = [Mount(checkout.path / ".git", _ORIGIN)] if followed["branch"] else []
-    return ("/bin/sh", "-c", script, "in_checkout", *places, *argv), origin
+    branch = followed["branch"] if follows else ""
+    places = (checkout.sandbox_path, FORCE_ADDED, MERGED, _ORIGIN, branch, followed["target"])
+    origin = [Mount(checkout.path / ".git", _ORIGIN)] if branch else []
+    return ("/bin/sh", "-c", _script("in_checkout.sh"), "in_checkout", *places, *argv), origin
+
+
+def _script(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
 
 
 def _prepare_home(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -> tuple[Launch, list[Mount]]:

@@ -3,8 +3,10 @@
 top=$1 force_added=$2 merged=$3 origin=$4 branch=$5 target=$6
 shift 6
 
+# A run can write to some folders of its PATH, and can name a command for a remote.
 g() {
-    timeout -s KILL "$patience" git -C "$top" -c core.fsmonitor=false -c core.hooksPath=/dev/null "$@"
+    PATH=/usr/bin:/bin GIT_ALLOW_PROTOCOL=file GIT_NO_LAZY_FETCH=1 timeout -s KILL "$patience" \
+        git -C "$top" -c core.fsmonitor=false -c core.hooksPath=/dev/null "$@"
 }
 
 # The host has brought the files up to the branch, and the history follows.

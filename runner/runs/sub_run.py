@@ -11,6 +11,7 @@ from runner.checkout.changes.lists import compute_changes, lists_of
 from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import lock_checkout
+from runner.checkout.core.nested import repositories_in_place
 from runner.environments.resolve import resolve_environment
 from runner.environments.services import describe
 from runner.runs.context import TaskContext
@@ -46,8 +47,9 @@ async def run_in_checkout(task: TaskContext, spec: RunSpec, stop: Stop) -> RunRe
     environment = await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
     ready = Prepared(task, spec, checkout, environment, stop)
     try:
-        ready = await prepare(ready)
-        result = await run(task, _in_environment(ready), stop)
+        async with entered(repositories_in_place(checkout)):
+            ready = await prepare(ready)
+            result = await run(task, _in_environment(ready), stop)
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error), started=False)
     finally:

@@ -8,6 +8,7 @@ from runner.base.errors import RefusedError
 from runner.base.locks import flocked
 from runner.checkout.core.access import mend
 from runner.checkout.core.layout import Checkout, load_checkout
+from runner.checkout.core.nested import set_aside
 
 Reap = Callable[[str], None]
 """Ends the container that has this checkout id as its name."""
@@ -24,6 +25,7 @@ def lock_checkout(checkout: Checkout, reap: Reap) -> Iterator[None]:
     with hold_lock(checkout, reap):
         _require_current(checkout)
         mend(checkout)
+        set_aside(checkout)
         yield
 
 
