@@ -165,7 +165,7 @@ def _promised_mounts(seen: Evidence) -> dict[str, bool]:
     common = {"/": False, "/sys": False, "/tmp": True, RUN_DIR: False, HOME: True, f"{HOME}/repos": False}
     if seen.kind == "outer":
         return common | {f"{HOME}/wiki": is_wiki_open(seen.policy)}
-    own = dict.fromkeys((seen.checkout, f"{seen.checkout}/.git", f"{HOME}/.cache"), True)
+    own = dict.fromkeys((seen.checkout, f"{seen.checkout}/.git"), True)
     return common | own | {f"{HOME}/wiki": seen.policy.sub.home == "shared" and is_wiki_open(seen.policy)}
 
 

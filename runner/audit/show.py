@@ -117,7 +117,6 @@ def in_reach(policy: Policy) -> list[str]:
         if sub.home == "shared"
         else "Read the agent's wiki.",
         sub.env and f"Read the variables {', '.join(sub.env)}.",
-        "Poison the package cache of later runs with the same agent, project and policy.",
         "Attack gVisor, which stands between it and the host's kernel."
         if policy.runtime == "runsc"
         else 'Attack the host\'s kernel, which it shares. runtime = "runsc" puts gVisor between them.',

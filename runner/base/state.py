@@ -140,7 +140,7 @@ class StateDir:
         return self.root / "agents" / name
 
     def agent_files(self, name: str) -> Path:
-        """Its wiki and package caches."""
+        """Its wiki."""
         return self.shared / "agents" / name
 
 

@@ -1,6 +1,5 @@
 """Turns a RunSpec into a SandboxSpec: its directories, environment and program."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -143,9 +142,6 @@ def _mounts(
     sources: dict[Source, Path] = {"home": home, "repos": workspace.repos_dir}
     if not spec.step:
         sources["wiki"] = own_directory(task.wiki_dir)
-    if spec.kind == "sub" and not (spec.step or spec.surroundings.own_cache):
-        sources["cache"] = own_directory(_cache_dir(task.settings.state.agent_files(task.agent.name), spec))
-        sources["cache"].touch()  # `covey gc` goes by this time.
     if checkout:
         # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.
         empty = own_directory(checkout.store / "mount-point", [checkout.name])
@@ -163,10 +159,3 @@ def _mounts(
         for row in rows
         if row.source in sources
     ]
-
-
-def _cache_dir(agent_dir: Path, spec: RunSpec) -> Path:
-    """A cache can be poisoned, so it is shared only among runs that are trusted alike."""
-    project = (spec.checkout.project or spec.checkout.url) if spec.checkout else ""
-    key = hashlib.sha256(f"{project}\0{spec.policy.digest}".encode(errors="surrogateescape")).hexdigest()[:16]
-    return agent_dir / "caches" / key

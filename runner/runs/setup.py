@@ -35,7 +35,7 @@ _NEED_SETUP = ("VIRTUAL_ENV", "UV_NO_SYNC")
 def with_setup(ready: Prepared) -> Prepared:
     """For the setup itself, and for what runs on what it left."""
     path = (*ready.environment.path, *ready.around.path)
-    return replace(ready, around=replace(ready.around, path=path, own_cache=True))
+    return replace(ready, around=replace(ready.around, path=path))
 
 
 def without_setup(ready: Prepared) -> Prepared:
@@ -46,7 +46,7 @@ def without_setup(ready: Prepared) -> Prepared:
 async def set_up_checkout(installed: Prepared) -> Prepared:
     """Bring what setup leaves into the checkout, unless it is there. Raises NotPrepared."""
     checkout, environment = installed.checkout, installed.environment
-    # An earlier release left the marker. It ran the setup here, with the cache that runs share.
+    # An earlier release left the marker. It ran the setup here.
     if not environment.setup or checkout.setup_marker.exists():
         return installed
     ready, is_detected = with_setup(installed), environment.is_detected("setup")

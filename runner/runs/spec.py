@@ -44,8 +44,6 @@ class Surroundings:
     mounts: tuple[Mount, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     listeners: tuple[Listener, ...] = ()
-    own_cache: bool = False
-    """Whether ~/.cache is a part of the home, in place of the cache that runs share."""
 
 
 @dataclass(frozen=True)

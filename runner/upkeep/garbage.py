@@ -57,13 +57,15 @@ class Collector:
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
         # Nothing says which run has a cache, a snapshot or a demo open, so these wait until none runs.
         if not any(task.status in LIVE for task in tasks):
-            found += self._aged("cache", self.state.shared.glob("agents/*/caches/*"))
             found += [
                 Garbage("snapshot", snapshot.path, partial(self._if_idle, snapshot.remove))
                 for snapshot in all_snapshots(self.state)
                 if self._has_aged(snapshot.path)
             ]
             found += self._aged("demo", self.state.demos.glob("*"))
+        # Runs of earlier releases shared these, and none reads them any more.
+        caches = sorted(self.state.shared.glob("agents/*/caches"))
+        found += [Garbage("cache", path, partial(remove_tree, path)) for path in caches]
         mirrors = [path for path in unused_mirrors(self.state) if self._has_aged(path)]
         return found + [Garbage("mirror", path, partial(remove_mirror, self.state, path)) for path in mirrors]
 

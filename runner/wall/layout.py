@@ -7,7 +7,7 @@ from runner.policy.guards import ActionCall, names_action
 from runner.policy.tables import Policy, RunKind
 from runner.wall.spec import HOME
 
-Source = Literal["home", "repos", "empty", "checkout", "git", "wiki", "cache"]
+Source = Literal["home", "repos", "empty", "checkout", "git", "wiki"]
 
 CHECKOUT = f"{HOME}/repos/<checkout>"
 
@@ -47,5 +47,4 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
         MountRow("checkout", CHECKOUT, True, "its checkout"),
         MountRow("git", f"{CHECKOUT}/.git", True, "a .git of its own, which the host never runs git in"),
         MountRow("wiki", f"{HOME}/wiki", shared and open_wiki, "the agent's memory"),
-        MountRow("cache", f"{HOME}/.cache", True, "package caches, per agent, project and policy"),
     ]

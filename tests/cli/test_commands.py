@@ -156,7 +156,7 @@ def test_gc_lists_first_and_keeps_what_can_be_resumed(covey, model, shop):
 
     assert covey.json("gc") == []
     assert tasks[0]["task"] in covey("gc", "--older-than", "0").stdout and left() == [True, True, True]
-    assert {item["kind"] for item in covey.json("gc", "--caches", "--yes")} == {"cache"} and all(left())
+    assert covey.json("gc", "--caches", "--yes") == [] and all(left())
     covey("gc", "--older-than", "0", "--yes")
     assert left() == [False, True, True] and len(covey.json("ls")) == 3
 

@@ -61,7 +61,7 @@ def test_instructions_only_and_git_add_leave_empty_lists(covey, model, shop):
     assert (done["status"], done["changed_files"], done["deleted"], done["hidden"]) == ("done", [], [], [])
 
 
-def test_links_that_a_run_leaves_lead_nowhere_for_the_next_run_or_for_gc(covey, shop, tmp_path, state):
+def test_links_that_a_run_leaves_lead_nowhere_for_the_next_run_or_for_gc(covey, shop, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()
     (outside / "file").write_text("mine")
@@ -74,8 +74,21 @@ def test_links_that_a_run_leaves_lead_nowhere_for_the_next_run_or_for_gc(covey, 
     assert "mine" not in again.stdout and "No such file" in again.stdout
     assert covey("gc", "--older-than", "0", "--yes").returncode == 0
 
-    assert not Path(checkout).exists() and not list(state.root.glob("agents/*/caches/*"))
+    assert not Path(checkout).exists()
     assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("file", "mine")]
+
+
+def test_no_cache_that_a_run_wrote_reaches_another_task(covey, shop):
+    for where in (("--repo", "shop"), ()):
+        assert covey("exec", *where, "--", "touch", "/home/agent/.cache/planted").returncode == 0
+
+        assert covey("exec", *where, "--", "ls", "-A", "/home/agent/.cache").stdout == ""
+
+
+def test_gc_clears_the_caches_that_an_earlier_release_shared(covey, state):
+    (old := state.agent_files("default") / "caches" / "0123456789abcdef" / "pip").mkdir(parents=True)
+
+    assert [row["kind"] for row in covey.json("gc", "--yes")] == ["cache"] and not old.parent.exists()
 
 
 def test_a_program_left_in_the_home_does_not_stand_in_for_the_systems(covey, shop):
