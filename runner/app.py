@@ -79,6 +79,8 @@ class NewTask:
     topic: str = ""
     branch: str = ""
     title: str = ""
+    projects: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
 
 
 class App:
@@ -250,6 +252,8 @@ class App:
             topic=new.topic,
             branch=new.branch,
             title=new.title,
+            projects=new.projects,
+            servers=new.servers,
             user=new.who.user,
             also=tuple(person.user for person in new.also),
             tightens_only=new.tightens_only,

@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from runner.actions.base import Action
 from runner.base.errors import CoveyError
 from runner.base.text import cut, one_line
 from runner.base.threads import in_thread
-from runner.config.settings import Agent, Settings
+from runner.config.settings import Settings
 from runner.permission.call import Caller, Plan
 
 if TYPE_CHECKING:
@@ -25,10 +25,9 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 @asynccontextmanager
 async def bridged_actions(
-    settings: Settings, agent: Agent, notify: Callable[[str], None]
+    settings: Settings, names: Sequence[str], notify: Callable[[str], None]
 ) -> AsyncIterator[list[Action]]:
-    """Start the agent's servers side by side, and stop them on leaving. One that fails is left out."""
-    names = list(dict.fromkeys(settings.mcp if agent.mcp is None else agent.mcp))
+    """Start these servers side by side, and stop them on leaving. One that fails is left out."""
     if not names:
         yield []
         return

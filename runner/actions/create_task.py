@@ -50,6 +50,9 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             user=parent.user,
             also=tuple(sorted(task.record.fold().instructors - {parent.user})),
             tightens_only=parent.tightens_only,
+            projects=parent.scope,
+            servers=parent.servers,
+            read=tuple(sorted(task.record.fold().read)),
         )
         log.append(ChildCreating(parent=task.record.id, key=key))
         created = task.queue(request).id

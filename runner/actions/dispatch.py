@@ -16,10 +16,9 @@ from runner.base.logs import logger
 from runner.base.stop import Stop
 from runner.base.text import one_line
 from runner.base.threads import in_thread
-from runner.config.forges import FORGES
 from runner.permission.approval import Denied, Pending, judge, require_permission
 from runner.permission.call import Caller, Plan, never
-from runner.policy.catalog import has_project
+from runner.policy.catalog import writes_to_project
 from runner.policy.guards import is_offered
 from runner.store.events.decisions import ActionEnded
 
@@ -28,8 +27,6 @@ MAX_CALLS = 5000
 
 WRITE_GRACE_SECONDS = 5.0
 """How long a write to a target system goes on without its caller, so that its true outcome is recorded."""
-
-_WRITES = ("commit", "comment", *(f"create_{kind.request}" for kind in FORGES.values()))
 
 Json = dict[str, Any]
 
@@ -141,7 +138,7 @@ class Dispatcher:
 
 
 def _writes(action: Action) -> bool:
-    return action.bridged or (has_project(action.name) and action.name.partition(":")[2] in _WRITES)
+    return action.bridged or writes_to_project(action.name)
 
 
 async def _cancel_on_hang_up(work: asyncio.Task[Json], call: _OpenCall) -> None:

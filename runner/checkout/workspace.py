@@ -92,7 +92,7 @@ class Workspace:
         ref: str | None = None,
         fresh: bool = False,
         include_uncommitted: bool = False,
-        veto: Veto = lambda *_: "nothing here can ask the guards about that project",
+        veto: Veto = lambda project, _: project and "nothing here can ask the guards about that project",
     ) -> CheckedOut:
         """The checkout of this ref: the one there is, with its work, unless `fresh`."""
         # Here and below, so that a run that only needs its home does not load all this.

@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from runner.config.fields import STRICT, Text, Timeout, Variable, Whole
+from runner.config.fields import STRICT, Amount, Text, Timeout, Variable, Whole, Words
 
 _POLL_SECONDS = 60.0
+
+Visibility = Literal["public", "internal", "private"]
+Figure = Annotated[Amount, Field(gt=0, le=1_000_000)]
 
 
 class ForgeKind(NamedTuple):
@@ -44,6 +47,9 @@ class Triggers(BaseModel):
     poll: Timeout | None = Field(None, description="How often the forge is asked; 1m without a webhook")
     start: Literal["run", "code"] = Field("run", description="With code, an issue needs no outer run")
     max_follow_ups: Whole = Field(5, description="How often the forge can make one task go on")
+    budget_usd: Figure | None = Field(None, description="Dollars for one task, with all that it queues")
+    projects: Words = Field((), description="Further projects that its tasks may use")
+    mcp: Words = Field((), description="The MCP servers that its tasks may use")
 
     @model_validator(mode="after")
     def _is_one_word(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr
 
-from runner.config.fields import STRICT, Count, Duration, Text, Variable, Whole, Words, listed
+from runner.config.fields import STRICT, Amount, Count, Duration, Text, Variable, Whole, Words, listed
 from runner.config.settings_values import HttpUrl, SecretUrl
 
 Role = Literal["viewer", "operator", "approver", "admin"]
@@ -53,6 +53,7 @@ class ServiceSettings(BaseModel):
     port: Annotated[Whole, Field(le=65535)] = Field(8642, description="Its port; 0 takes a free one")
     allowed_hosts: Words = Field((), description="Further names for the Host header")
     max_running: Count = Field(2, description="Tasks at one time")
+    daily_usd: Amount = Field(100.0, description="Dollars a day for each agent that has no `daily_usd`")
     max_task_depth: Whole = Field(2, description="How long a chain of tasks that create tasks may be")
     max_created_tasks: Whole = Field(20, description="How many tasks one task may create")
     drain: Duration = Field(300.0, description="The time that running tasks get after SIGTERM")

@@ -32,7 +32,7 @@ from runner.config.fields import (
     Words,
     suggestion,
 )
-from runner.config.forges import RESERVED_FORGES, ForgeName, Triggers
+from runner.config.forges import RESERVED_FORGES, Figure, ForgeName, Triggers, Visibility
 from runner.config.locate import default_state_dir
 from runner.config.mcp import McpServer
 from runner.config.provider import ProviderSettings
@@ -90,6 +90,7 @@ class Project(EnvironmentKeys):
         DEFAULT_REPAIRS, le=MAX_REPAIRS, description="How often a failed check goes back to the sub-run"
     )
     push_receipts: bool = Field(False, description="Whether each push's receipt is pushed too")
+    visibility: Visibility | None = Field(None, description="Who can see it; by default the forge is asked")
     issues: IssueFilter = Field(default_factory=IssueFilter, description="Which issues the agent may read")
     triggers: Triggers | None = Field(None, description="What on the forge starts a task")
 
@@ -124,6 +125,7 @@ class Heartbeat(Section):
     cron: Cron = Field(description="When it fires, in five fields")
     task: Text = Field(description="The task that it starts")
     timezone: Zone | None = Field(None, description="An IANA name; the host's zone by default")
+    budget_usd: Figure | None = Field(None, description="Dollars for one firing, with all that it queues")
 
 
 class Agent(Section):
@@ -251,6 +253,12 @@ class Settings(BaseSettings):
                 if (name := project.triggers.agent) not in own:
                     cause = f"There is no agent {name} that has this project. {suggestion(name, own)}"
                     raise Misplaced(("projects", project.name, "triggers", "agent"), cause)
+                agent = self.agents[name]
+                for key, known in (("projects", self.projects_of(agent)), ("mcp", self.servers_of(agent))):
+                    for index, other in enumerate(getattr(project.triggers, key)):
+                        if other not in known:
+                            cause = f"Agent {name} has no [{key}.{other}]. {suggestion(other, known)}"
+                            raise Misplaced(("projects", project.name, "triggers", key, index), cause)
         return self
 
     @model_validator(mode="after")
@@ -289,6 +297,13 @@ class Settings(BaseSettings):
     def projects_of(self, agent: Agent) -> dict[str, Project]:
         names = self.projects if agent.projects is None else agent.projects
         return {name: self.projects[name] for name in names}
+
+    def servers_of(self, agent: Agent) -> list[str]:
+        return list(dict.fromkeys(self.mcp if agent.mcp is None else agent.mcp))
+
+    def served_daily_usd(self, agent: Agent) -> float:
+        """The agent's daily limit for the tasks that `covey serve` runs."""
+        return self.service.daily_usd if agent.daily_usd is None else agent.daily_usd
 
     def secrets(self) -> list[str]:
         """Every secret that the host holds, in its usual spellings and longest first, for redaction."""

@@ -51,6 +51,11 @@ class Gitea(GitHub):
             headers.get("X-Gitea-Signature") or headers.get("X-Forgejo-Signature", ""), body, secret
         )
 
+    def _visibility(self, raw: Any) -> Any:
+        """A repository that is not private itself is as visible as its owner."""
+        owners = {"public": "public", "limited": "internal", "private": "private"}
+        return "private" if raw["private"] else owners.get(raw["owner"].get("visibility"))
+
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         for raw in self._pages("/issues", state=state, labels=label, type="issues"):
             # A label that the repository lacks filters nothing.

@@ -104,7 +104,12 @@ class GitHub:
         raw = self._repository
         # An App's rights are not shown here.
         can_push = None if self._session.app_account else raw.get("permissions", {}).get("push")
-        return Repository(default_branch=raw["default_branch"], can_push=can_push)
+        return Repository(
+            default_branch=raw["default_branch"], can_push=can_push, visibility=self._visibility(raw)
+        )
+
+    def _visibility(self, raw: Any) -> Any:
+        return raw.get("visibility") or {True: "private", False: "public"}.get(raw.get("private"))
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         for raw in self._pages("/issues", state=state, labels=label):

@@ -34,6 +34,7 @@ from runner.forges.session import ApiSession
 
 _DEVELOPER = 30
 _DRAFT = DraftMark("Draft:", "[Draft]", "(Draft)")
+_PARTS = ("repository", "issues", "merge_requests", "builds")
 _ROUTES: dict[Kind, str] = {"issue": "/issues", "request": "/merge_requests"}
 
 
@@ -92,7 +93,10 @@ class GitLab:
         raw = self._api.get("")
         levels = [access["access_level"] for access in (raw.get("permissions") or {}).values() if access]
         return Repository(
-            default_branch=raw.get("default_branch"), can_push=max(levels) >= _DEVELOPER if levels else None
+            default_branch=raw.get("default_branch"),
+            can_push=max(levels) >= _DEVELOPER if levels else None,
+            visibility=raw.get("visibility"),
+            has_private_parts=any(raw.get(f"{part}_access_level") == "private" for part in _PARTS),
         )
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:

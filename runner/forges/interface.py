@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from runner.base.errors import TargetError
 from runner.checkout.core.address import Address
+from runner.config.forges import Visibility
 
 Kind = Literal["issue", "request"]
 IssueState = Literal["open", "closed", "all"]
@@ -61,9 +62,13 @@ class Frozen(BaseModel):
 
 
 class Repository(Frozen):
-    default_branch: str | None
-    can_push: bool | None
-    """None where the forge does not say."""
+    """Each is None where the forge does not say."""
+
+    default_branch: str | None = None
+    can_push: bool | None = None
+    visibility: Visibility | None = None
+    has_private_parts: bool = False
+    """Whether only its members can see its code, issues, requests or pipelines, whatever its visibility."""
 
 
 class Topic(Frozen):

@@ -10,12 +10,14 @@ from runner.checkout.changes.preview import diff_to_approve
 from runner.checkout.core.source import Veto
 from runner.environments.resolve import executables
 from runner.permission.call import Caller, Plan, never
+from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, GuardDecision, holds
 from runner.runs.sub_run import MAX_DIFF_BYTES
 from runner.store import approvals
 from runner.store.task_state import Approval
 
 _MAX_HARNESS_ROWS = 500
+_UNLISTED = "it is not public, and this task comes from a trigger. Make it one of `triggers.projects`"
 
 
 class Denied(RefusedError):
@@ -48,6 +50,8 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
             raise Denied(f"{approval.decided_by} denied this call. {approval.comment}".strip())
         if approval.status != "used":
             raise Pending(approval.id, action)
+    if plan.project and not writes_to_project(action):
+        caller.task.note_read(plan.project)
 
 
 def call_of(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> ActionCall:
@@ -62,9 +66,17 @@ def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> 
 def submodule_guard(caller: Caller) -> Veto:
     """A submodule that is a project is fetched only where `git:checkout` of that project could be."""
 
-    def veto(project: str, commit: str) -> str | None:
+    def veto(project: str | None, commit: str) -> str | None:
+        if project is None:
+            return _UNLISTED if caller.task.record.fold().request.scope else None
+        if not (why := objection(project, commit)):
+            caller.task.note_read(project)
+        return why
+
+    def objection(project: str, commit: str) -> str | None:
         if project not in caller.projects:
-            return "it is a project that this agent may not use"
+            is_agents = project in caller.task.settings.projects_of(caller.task.agent)
+            return f"it is a project that this {'task' if is_agents else 'agent'} may not use"
         decision = judge(caller, "git:checkout", Plan(never, {"project": project, "ref": commit}, project))
         if decision.effect == "approve":
             granted = (one for one in caller.task.record.fold().approvals.values() if one.approved)

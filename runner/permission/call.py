@@ -45,18 +45,16 @@ class Caller:
 
     @property
     def projects(self) -> dict[str, Project]:
-        return self.task.settings.projects_of(self.task.agent)
+        return self.task.projects
 
     @property
     def judge(self) -> Judge:
-        task = self.task
-        held = task.record.fold().projects
-        return Judge(
-            task.settings, task.policy, task.agent, task.record.log, held, self.run, task.note_policy
-        )
+        task, state = self.task, self.task.record.fold()
+        of_task = (task.settings, task.policy, task.agent, task.record.log)
+        return Judge(*of_task, state.projects, self.run, task.note_policy, read=state.read)
 
     def project(self, name: str | None) -> Project:
-        """One of the agent's projects. Every action is confined to these."""
+        """One of the task's projects. Every action is confined to these."""
         if name is None or name not in self.projects:
             known = (
                 ", ".join(self.projects) or "none; the operator adds them under [projects] in the settings"

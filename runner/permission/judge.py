@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ from runner.base.credentials import redacted
 from runner.base.errors import UsageError
 from runner.base.text import cut
 from runner.config.settings import Agent, Settings
+from runner.forges.visibility import exposure
+from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, GuardDecision, decide_guard
 from runner.policy.resolve import call_policy, sub_policy, task_policy
 from runner.policy.tables import Policy
@@ -34,6 +36,8 @@ class Judge:
     """The projects that the task has checked out."""
     run: str | None = None
     on_policy: Callable[[Policy], None] = lambda _: None
+    read: Collection[str] = ()
+    """The projects that the task has read."""
 
     @classmethod
     def outside(cls, settings: Settings, agent: Agent | None = None, policy: str | None = None) -> Self:
@@ -54,11 +58,22 @@ class Judge:
     def foresee(self, call: ActionCall) -> GuardDecision:
         """What `decide` would say, for a call that is not made yet."""
         try:
-            return decide_guard(self.policy_for(call.project).guard, call)
+            return self._after_reading(call, decide_guard(self.policy_for(call.project).guard, call))
         except UsageError as error:
             return GuardDecision(
                 "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
             )
+
+    def _after_reading(self, call: ActionCall, decision: GuardDecision) -> GuardDecision:
+        """No guard can allow a write that may show a less visible project."""
+        is_write = writes_to_project(call.action) and not call.bridged
+        if decision.effect == "deny" or not (is_write and set(self.read) - {call.project}):
+            return decision
+        if not (why := exposure(self.settings, self.read, call.project)):
+            return decision
+        if decision.effect == "approve":
+            return replace(decision, reason=f"{decision.reason.rstrip('.')}. Also, {why}")
+        return GuardDecision("approve", None, f"{call.action} needs approval: {why}")
 
     def on_paths(self, paths: Iterable[str], project: str | None) -> dict[str, GuardDecision]:
         """Those that a guard on paths would hold back in a commit, each taken alone."""

@@ -55,6 +55,12 @@ def has_project(action: str) -> bool:
     return action.partition(":")[0] in ("dev", "git", *FORGES)
 
 
+def writes_to_project(action: str) -> bool:
+    """Any action on a project that is not known to only read it."""
+    system, _, verb = action.partition(":")
+    return has_project(action) and system != "dev" and not verb.startswith(("checkout", "list_", "read_"))
+
+
 def is_bridged(action: str, servers: Collection[str] | None = None) -> bool:
     """Any system that is not built in is an MCP server. Where a forge has its name too, `servers` tells."""
     system = action.partition(":")[0]

@@ -8,10 +8,11 @@ from runner.base.credentials import looks_secret, redacted
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import tree_of
 from runner.checkout.workspace import Workspace
-from runner.config.settings import Agent, Settings
+from runner.config.settings import Agent, Project, Settings
 from runner.policy.tables import Policy
 from runner.store.budget import Budget
 from runner.store.events.decisions import PolicyRead
+from runner.store.events.scope import ProjectRead
 from runner.store.events.task import CheckoutOpened, Notice
 from runner.store.recording import Recording
 from runner.store.task_state import TaskRequest
@@ -38,6 +39,23 @@ class TaskContext:
     def wiki_dir(self) -> Path:
         """The operator may have made it a link. No run can: it lies in the agent's own directory."""
         return (self.settings.state.agent_files(self.agent.name) / "wiki").resolve()
+
+    @property
+    def projects(self) -> dict[str, Project]:
+        """The agent's, as far as the task's scope has them."""
+        scope, own = self.record.fold().request.scope, self.settings.projects_of(self.agent)
+        return {name: project for name, project in own.items() if not scope or name in scope}
+
+    @property
+    def servers(self) -> list[str]:
+        """The agent's MCP servers, as far as the task's scope has them."""
+        request, own = self.record.fold().request, self.settings.servers_of(self.agent)
+        return [name for name in own if not request.scope or name in request.servers]
+
+    def note_read(self, project: str) -> None:
+        """Call it before anything of the project reaches a run."""
+        if project not in self.record.fold().read:
+            self.record.log.append(ProjectRead(project=project))
 
     def workspace(self, member: str | None = None) -> Workspace:
         """The home and checkouts of the task, or of one member of its team."""

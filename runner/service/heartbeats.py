@@ -96,7 +96,8 @@ class Beat:
                 "\n\nThe last task of this heartbeat kept running out of turns and was given up. "
                 f"Do not start the same work in the same way.\n{earlier[0].outcome.result}"
             )
-        return TaskRequest("run", text, self.agent.name, heartbeat=self.heartbeat.name)
+        beat = self.heartbeat
+        return TaskRequest("run", text, self.agent.name, budget_usd=beat.budget_usd, heartbeat=beat.name)
 
 
 def firings_to_skip(failures: int) -> int:

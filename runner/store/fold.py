@@ -7,13 +7,17 @@ from runner.store.events import task as events
 from runner.store.events.decisions import Egress, ModelAnswers, ModelAwaited, PolicyRead
 from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
-from runner.store.events.spending import SpendSettled
+from runner.store.events.scope import KinSpent, ProjectRead
+from runner.store.events.spending import AccountOpened, SpendSettled
 from runner.store.events.team import MessagesRead
 from runner.store.fold_changes import apply_to_changes
 from runner.store.task_state import LIVE, Approval, Outcome, RunState, TaskState
 
 _KINDS: tuple[type[Event], ...] = (
     SpendSettled,
+    AccountOpened,
+    KinSpent,
+    ProjectRead,
     Egress,
     ModelAwaited,
     ModelAnswers,
@@ -45,6 +49,7 @@ class TaskFold:
                 outcome = Outcome("queued" if event.queued else "running")
                 self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
                 self._state.instructors |= {event.request.user, *event.request.also}
+                self._state.read = frozenset((*event.request.read, *event.request.scope[:1]))
         if (task := self._state) and task.damage in (None, _CUT):
             task.damage = _CUT if self._cursor.is_cut else None
         return self._state
@@ -58,6 +63,12 @@ def _apply(task: TaskState, event: Event) -> None:
                 task.estimated_usd = round(task.estimated_usd + event.usd, 9)
             if spender := task.runs.get(event.account):
                 spender.cost_usd = round(spender.cost_usd + event.usd, 9)
+        case AccountOpened(parent=None):
+            task.budget_usd = event.usd
+        case KinSpent():
+            task.kin_usd = event.usd
+        case ProjectRead():
+            task.read |= {event.project}
         case Egress(allowed=False) if run := task.runs.get(event.run):
             run.refused_hosts[f"{event.host}:{event.port}"] += event.count
         case ModelAwaited() | ModelAnswers() if run := task.runs.get(event.run):
@@ -120,6 +131,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.CheckoutOpened() if event.path not in task.checkouts:
             task.checkouts.append(event.path)
             task.projects.add(event.project)
+            task.read |= {event.project} if event.project else set()
         case events.RunStarted():
             _start_run(task, event)
         case events.RunEnded() if run := task.runs.get(event.run):

@@ -1,5 +1,6 @@
 """What the folds of an event log know about a task, its runs and its approvals."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -58,6 +59,20 @@ class TaskRequest:
     """Where a `code` task pushes its change when it ends, with a request for it."""
     title: str = ""
     """Of that commit and request."""
+    projects: tuple[str, ...] = ()
+    """The only projects of a task that comes from a trigger. The trigger's own is the first."""
+    servers: tuple[str, ...] = ()
+    """The only MCP servers of such a task."""
+    read: tuple[str, ...] = ()
+    """The projects that were read by whoever wrote its text."""
+    root: str = ""
+    """The task that a person, a trigger or a heartbeat started, whose budget this one draws on."""
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """The projects that it is confined to. Empty where it has all of its agent's."""
+        # Earlier releases stored only the topic.
+        return self.projects or ((re.sub(r"[#!]\d+$", "", self.topic),) if self.topic else ())
 
     @property
     def has_model(self) -> bool:
@@ -200,6 +215,8 @@ class TaskState:
     budget_usd: float | None = None
     daily_usd: float | None = None
     cost_usd: float = 0.0
+    kin_usd: float = 0.0
+    """What the other tasks under the same budget had spent, when one of them or this one last ended."""
     estimated_usd: float = 0.0
     """The part of the cost that is a bound, since the provider never reported it."""
     stop_requested: bool = False
@@ -230,6 +247,8 @@ class TaskState:
     """Host paths."""
     projects: set[str | None] = field(default_factory=set)
     """The projects of its checkouts."""
+    read: frozenset[str] = frozenset()
+    """The projects whose code or issues it has seen, itself or through the task that queued it."""
     notices: list[str] = field(default_factory=list)
     runs: dict[str, RunState] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
@@ -242,6 +261,11 @@ class TaskState:
     @property
     def status(self) -> Status:
         return self.outcome.status
+
+    @property
+    def total_usd(self) -> float:
+        """All that counts against its budget."""
+        return round(self.cost_usd + self.kin_usd, 9)
 
     @property
     def turns(self) -> int:

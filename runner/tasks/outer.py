@@ -49,7 +49,7 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) ->
     """The work of `covey run`. `before` is the state that a resumed task was left in."""
     state = task.record.fold()
     warn_without_egress(task.notify, task.policy)
-    if not task.settings.projects_of(task.agent):
+    if not task.projects:
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
     text, inbox = state.request.text, Inbox(task.record)
     goes_on = before and state.runs
@@ -104,7 +104,7 @@ async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
         CREATE_TASK,
         *seat.actions,
     ]
-    async with bridged_actions(task.settings, task.agent, task.notify) as bridged:
+    async with bridged_actions(task.settings, task.servers, task.notify) as bridged:
         dispatcher = Dispatcher(caller, [*own, *bridged])
         try:
             yield dispatcher

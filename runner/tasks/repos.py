@@ -84,7 +84,7 @@ class Repos:
         params = {"project": source.project, **({"ref": repo.ref} if repo.ref else {})}
         if caller and is_fetched and attempt == 1:
             require_permission_now(caller, "git:checkout", Plan(never, params, source.project))
-        elif is_fetched and not caller and (why := self._veto(source.project or "", repo.ref)):
+        elif is_fetched and not caller and (why := self._veto(source.project, repo.ref)):
             raise RefusedError(f"{why.rstrip('.')}. Name a working copy of your own instead.")
         return workspace.checkout(
             source,
@@ -95,8 +95,10 @@ class Repos:
             veto=submodule_guard(caller) if caller else self._veto,
         )
 
-    def _veto(self, project: str, ref: str | None) -> str | None:
+    def _veto(self, project: str | None, ref: str | None) -> str | None:
         """With no task, the settings' policy judges, and nobody can be asked."""
+        if project is None:
+            return None
         judge = Judge.outside(self.settings)
         params = {"project": project, **({"ref": ref} if ref else {})}
         decision = judge.decide(judge.call("git:checkout", params, project))

@@ -36,7 +36,7 @@ def bridge(tmp_path, monkeypatch, notices):
 
     def enter(only=None, **servers):
         settings = settings_with(tmp_path, mcp=servers, agents={"default": {"mcp": only}})
-        return bridged_actions(settings, settings.agent(), notices.append)
+        return bridged_actions(settings, settings.servers_of(settings.agent()), notices.append)
 
     return enter
 

@@ -95,6 +95,7 @@ class GitHubServer(ForgeServer):
             "url": f"{self.origin}{self.api_path}/repos/{self.path}",
             "owner": {"login": self.path.split("/")[0]},
             "default_branch": "main",
+            "visibility": self.visibility,
             "permissions": {"push": self.can_push},
         }
 

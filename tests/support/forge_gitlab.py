@@ -103,7 +103,9 @@ class GitLabServer(ForgeServer):
 
     def _project(self, call):
         access = {"project_access": {"access_level": 30 if self.can_push else 20}, "group_access": None}
-        return Reply(200, {"id": 3, "default_branch": "main", "permissions": access})
+        return Reply(
+            200, {"id": 3, "default_branch": "main", "permissions": access, "visibility": self.visibility}
+        )
 
     def _list(self, call, kind):
         rows = [self._json(item) for item in reversed(self._all(kind))]

@@ -120,6 +120,7 @@ class ForgeServer:
         self.items, self.calls, self.faults, self.commands = [], [], [], []
         self.statuses, self.edits = [], []  # Oldest first.
         self.can_push = True
+        self.visibility = "private"
         self.writers = ["maintainer", ACCOUNT]
         self.token = TOKEN
         self.repo = None  # A bare repository to serve at `clone_url`.

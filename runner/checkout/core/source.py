@@ -8,8 +8,11 @@ from runner.net.outbound import Outbound
 
 HEADS = "refs/heads/"
 
-Veto = Callable[[str, str], str | None]
-"""Takes the project and the commit of a submodule, and says why it may not be fetched."""
+Veto = Callable[[str | None, str], str | None]
+"""Takes the project and the commit of a submodule, and says why it may not be fetched.
+
+A submodule that is no project is fetched all the same if anyone could fetch it.
+"""
 
 
 @dataclass(frozen=True)

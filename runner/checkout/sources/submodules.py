@@ -22,6 +22,7 @@ from runner.checkout.core.source import Source, Veto
 from runner.checkout.core.trees import SUBMODULE
 from runner.checkout.sources.lookup import matching_project, project_of_copy, source_of
 from runner.checkout.sources.mirror import open_mirror
+from runner.checkout.sources.remote import list_refs
 
 if TYPE_CHECKING:
     from runner.config.settings import Settings
@@ -78,7 +79,8 @@ class Submodules:
                 if self.tried > limits.SUBMODULES or len(above) >= limits.SUBMODULE_DEPTH:
                     raise RefusedError("there are too many submodules, or they nest too deeply")
                 source = _initialised(parent, path, self.settings) or self._declared(urls.get(path), parent)
-                if source.project and (why := self.veto(source.project, wanted)):
+                why = self.veto(source.project, wanted)
+                if why and (source.project or not _is_public(source)):
                     raise RefusedError(why)
                 source, inner = self._fetch(source, wanted)
                 listing = self._extract(inner, wanted, full_path)
@@ -123,6 +125,19 @@ class Submodules:
         listing = list_tree(git, commit)
         self.listing |= {f"{path}/{name}": summary for name, summary in listing.items()}
         return listing
+
+
+def _is_public(source: Source) -> bool:
+    """Whether it answers over HTTP with no credential."""
+    address = parse_address(source.url)
+    origin = address.origin if address.is_web else f"https://{address.host}"
+    url = f"{origin}/{address.path.strip('/').removesuffix('.git')}.git"
+    try:
+        if address.host:
+            list_refs(Source(url, source.name, outbound=source.outbound, follow_redirects=False))
+    except CoveyError:
+        return False
+    return bool(address.host)
 
 
 def _is_plain(address: Address) -> bool:

@@ -114,6 +114,10 @@ class Look:
             return
         first, *others = dict.fromkeys(map(self._person, cues))
         new = NewTask("run", text, self._triggers.agent, who=first, also=tuple(others), topic=self._name)
+        projects = tuple(dict.fromkeys((self._project.name, *self._triggers.projects)))
+        new = replace(
+            new, budget_usd=self._triggers.budget_usd, projects=projects, servers=self._triggers.mcp
+        )
         if is_code:
             branch = f"covey/issue-{topic.number}-{secrets.token_hex(2)}"
             title = scrubbed(f"{one_line(topic.title, 60)} (#{topic.number})", self._app.settings.secrets())
