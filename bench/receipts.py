@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bench.growth import TARGET
 from bench.startup import add_tasks, command, medians, scratch_state
-from runner.audit.verify import verify_state
+from runner.audit.verify_all import verify_state
 from runner.base.state import StateDir
 from runner.store.events.decisions import Egress, GuardDecided
 from runner.store.events.spending import SpendSettled

@@ -1,26 +1,19 @@
-"""Holds a receipt against a public key and a repository, and a state directory against its receipts."""
+"""Holds a receipt against public keys and a repository."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
 from runner.base.errors import UsageError
-from runner.base.state import StateDir
 from runner.base.text import decode, one_line
 from runner.checkout.core.git import Git
 from runner.checkout.core.trees import tree_of
-from runner.store import jsonl
-from runner.store.events.task import ReceiptSealed
-from runner.store.receipts.chain import Chain
-from runner.store.receipts.envelope import MAX_BYTES, RECEIPT, Json, NotValid, verified
-from runner.store.receipts.sealing import prefix_digests
+from runner.store.receipts.envelope import MAX_BYTES, RECEIPT, Json, NotValid, Verified, verified
+from runner.store.receipts.keys import public_key_in
 from runner.store.receipts.words import check_of_push, verdict_of
-from runner.store.tasks import TaskRecord, TaskStore
 
 _MAX_KEY_BYTES = 1 << 16
 
@@ -34,29 +27,57 @@ class Verdict:
         return {"valid": not self.problems, "problems": self.problems, **self.facts}
 
 
-def public_pem(state: StateDir) -> str:
-    return (
-        Chain(state).key().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
-    )
+def verify_file(
+    receipt: Path,
+    key_files: Sequence[Path],
+    repo: Path | None = None,
+    checked: str | None = None,
+    full: Path | None = None,
+) -> Verdict:
+    """`checked` names a commit in `repo` that must have been pushed with a tree that passed the check.
 
-
-def verify_file(receipt: Path, key: Path, repo: Path | None = None, checked: str | None = None) -> Verdict:
-    """`checked` names a commit in `repo` that must have been pushed with a tree that passed the check."""
+    `full` must be the receipt that this one is an extract of.
+    """
     git = Git.of_user(repo) if repo else None
     if git and not (git.cwd.is_dir() and git.succeeds("rev-parse", "--git-dir")):
         raise UsageError(f"{repo} is not a git repository that this user may use. Name one with --repo.")
     try:
-        statement, digest = verified(_start_of(receipt, MAX_BYTES), _public_key(key))
+        keys = public_keys(key_files)
+        statement, digest, _ = read_verified(receipt, keys)
         if statement["predicateType"] != RECEIPT:
-            raise NotValid("It is the mark of a removed task, and no receipt.")
+            raise NotValid("It is the mark of a removed task or of a new key, and no receipt.")
         said = statement["predicate"]
         pushes, checks = said["did"]["pushes"], said["did"]["checks"]
-        problems = list(_against_repository(git, pushes, checks, checked)) if git else []
-        return Verdict(problems, {"digest": digest, "task": said["task"]["id"], "receipt": said})
+        facts = {"digest": digest, "full": said.get("full", digest), "task": said["task"]["id"]}
+        problems, wanted = [], _to_compare(git, pushes, checked) if git else []
+        if git:
+            problems += _against_repository(git, wanted, checks, checked)
+        if full and read_verified(full, keys).digest != facts["full"]:
+            problems.append(f"{full} is not the receipt that this one was taken from.")
+        return Verdict(problems, {**facts, "compared": [push["commit"] for push in wanted], "receipt": said})
     except NotValid as error:
         return Verdict([str(error)])
-    except (LookupError, TypeError):
+    except (LookupError, TypeError, AttributeError):
         return Verdict(["It is signed, but lacks a part that every receipt has."])
+
+
+def read_verified(path: Path, keys: Sequence[Ed25519PublicKey]) -> Verified:
+    return verified(_start_of(path, MAX_BYTES), keys)
+
+
+def public_keys(files: Sequence[Path]) -> list[Ed25519PublicKey]:
+    """A file may hold several, one after the other."""
+    keys = []
+    for path in files:
+        text = decode(_start_of(path, _MAX_KEY_BYTES), "replace")
+        blocks = re.findall(r"-----BEGIN [^-]*-----[^-]*-----END [^-]*-----", text)
+        for block in blocks or [""]:
+            if (key := public_key_in(block.encode())) is None:
+                raise NotValid(
+                    f"{path} holds no Ed25519 public key as PEM. `covey key` prints the install's."
+                )
+            keys.append(key)
+    return keys
 
 
 def _start_of(path: Path, limit: int) -> bytes:
@@ -67,28 +88,23 @@ def _start_of(path: Path, limit: int) -> bytes:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _public_key(path: Path) -> Ed25519PublicKey:
-    try:
-        key = load_pem_public_key(decode(_start_of(path, _MAX_KEY_BYTES)).encode())
-    except (ValueError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PublicKey):
-        raise NotValid(f"{path} holds no Ed25519 public key as PEM. `covey key` prints the install's.")
-    return key
+def _to_compare(git: Git, pushes: list[Json], checked: str | None) -> list[Json]:
+    if checked is not None:
+        commit = git.commit_id(checked)
+        return [push for push in pushes if push["commit"] == commit][-1:]
+    # A task can push to several projects, and this is one of them.
+    here = {push["url"] for push in pushes if git.commit_id(push["commit"])}
+    return [push for push in pushes if push["url"] in here or not here]
 
 
 def _against_repository(
     git: Git, pushes: list[Json], checks: list[Json], checked: str | None
 ) -> Iterator[str]:
-    if checked is None:
-        # A task can push to several projects, and this is one of them.
-        here = {push["url"] for push in pushes if git.commit_id(push["commit"])}
-        wanted = [push for push in pushes if push["url"] in here or not here]
-    else:
-        wanted = [push for push in pushes if push["commit"] == git.commit_id(checked)][-1:]
-        if not wanted:
-            yield f"{one_line(checked, 80)} is not a commit that this task pushed."
-    for push in wanted:
+    if not pushes and checked:
+        yield f"{one_line(checked, 80)} is not a commit that this task pushed."
+    elif not pushes:
+        yield "The receipt names no push, so nothing was compared with the repository."
+    for push in pushes:
         commit, check = push["commit"], check_of_push(checks, push)
         if git.commit_id(commit) != commit:
             yield f"The repository lacks the commit {commit} of branch {push['branch']}. Try fetching it."
@@ -98,88 +114,3 @@ def _against_repository(
             yield f"The commit {commit} was not checked."
         elif checked and check and check["passed"] is not True:
             yield f"The commit {commit} failed its check, with the verdict {verdict_of(check)}."
-
-
-def verify_state(state: StateDir, key_file: Path | None = None) -> Verdict:
-    chain, verdict = Chain(state), Verdict()
-    links: dict[int, Json] = {}
-    rests: defaultdict[str, list[Json]] = defaultdict(list)
-    removed: set[str] = set()
-    numbers = chain.numbers()
-    try:
-        key = _public_key(key_file) if key_file else chain.key().public_key()
-    except (NotValid, UsageError) as error:
-        return Verdict([str(error)])
-    for number in numbers:
-        try:
-            statement, digest = verified(_start_of(chain.path(number), MAX_BYTES), key)
-        except NotValid as error:
-            verdict.problems.append(f"{chain.path(number)}: {error}")
-            continue
-        said = statement["predicate"]
-        if said["number"] != number:
-            verdict.problems.append(f"{chain.path(number)} holds receipt {said['number']}.")
-            continue
-        links[number] = {"digest": digest, "previous": said["previous"]}
-        if statement["predicateType"] == RECEIPT:
-            rests[said["task"]["id"]].append({**said["rests_on"], "digest": digest})
-        else:
-            removed.add(said["task"]["id"])
-            links |= {link["number"]: link for link in said["receipts"]}
-    verdict.problems += _broken_links(links, set(numbers))
-    unsealed = []
-    for task in sorted({*TaskStore(state).ids(), *rests} - removed):
-        record = TaskRecord(state, task)
-        problems = list(_against_receipts(record, rests[task], chain))
-        verdict.problems += problems
-        if not problems and not _is_sealed_to_its_end(record, rests[task]):
-            unsealed.append(task)
-    last = links[max(links)]["digest"] if links else None
-    verdict.facts = {"receipts": len(numbers), "last": last, "unsealed": unsealed, "removed": sorted(removed)}
-    return verdict
-
-
-def _broken_links(links: dict[int, Json], stored: set[int]) -> Iterator[str]:
-    for number, link in sorted(links.items()):
-        if before := links.get(number - 1):
-            if link["previous"] != before["digest"]:
-                yield f"Receipt {number} follows another receipt {number - 1} than the one that is stored."
-        elif number > 1 and number - 1 not in stored:
-            yield f"Receipt {number - 1} is missing, and `covey gc` did not remove it."
-
-
-def _against_receipts(record: TaskRecord, rests: list[Json], chain: Chain) -> Iterator[str]:
-    if rests and not record.dir.exists():
-        yield f"Task {record.id} is missing, and `covey gc` did not remove it."
-        return
-    for part, path in (("events", record.log.path), ("recording", record.recording_path)):
-        sealed = sorted((one[part]["length"], one[part]["sha256"]) for one in rests)
-        if list(prefix_digests(path, (length for length, _ in sealed))) != [digest for _, digest in sealed]:
-            yield f"{path} was changed or cut after task {record.id} was sealed."
-    known = {one["digest"] for one in rests}
-    for line, _ in jsonl.lines(record.log.path):
-        # One that is stored and unknown has been reported, or was made since the receipts were read.
-        if (named := _receipt_in(line)) and named[1] not in known and not chain.path(named[0]).exists():
-            yield f"Receipt {named[0]} of task {record.id} is missing."
-
-
-def _receipt_in(line: bytes) -> tuple[int, str] | None:
-    match jsonl.parse(line) if ReceiptSealed.TYPE.encode() in line else None:
-        case {"type": ReceiptSealed.TYPE, "data": {"number": int(number), "digest": str(digest)}}:
-            return number, digest
-    return None
-
-
-def _is_sealed_to_its_end(record: TaskRecord, rests: list[Json]) -> bool:
-    """The one line that names the last receipt can only come after it."""
-    if not rests:
-        return False
-    last, recording = rests[-1], record.recording_path
-    after = [
-        _receipt_in(line)
-        for line, _ in jsonl.lines(record.log.path, last["events"]["length"], unfinished=True)
-    ]
-    recorded = recording.stat().st_size if recording.exists() else 0
-    return [named and named[1] for named in after] == [last["digest"]] and recorded == last["recording"][
-        "length"
-    ]

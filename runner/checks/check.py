@@ -84,6 +84,8 @@ class Checker:
         except (CutOff, GivenUp, CoveyError, OSError) as error:
             check = self.not_run("It was stopped." if stop.is_set() else reason(error), environment.check)
             checked = Checked(replace(check, cut_off=not isinstance(error, NotFetched | UsageError)))
+        is_own = "check" in environment.origins and environment.origins["check"].kind != "settings"
+        checked = replace(checked, check=replace(checked.check, is_projects_own=is_own))
         self.record(checked.check)
         return checked
 

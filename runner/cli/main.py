@@ -46,7 +46,7 @@ COMMANDS = {
     "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
     "audit": ("audit", "Report on the whole install, or export its events."),
     "receipt": ("evidence", "Print a task's signed receipt."),
-    "key": ("evidence", "Print the public key of this install's receipts."),
+    "key": ("evidence", "Print or rotate the key of this install's receipts."),
     "verify": ("evidence", "Verify a receipt, or the whole record."),
     "users": ("users", "Add, list and remove the service's users."),
     "init": ("init", "Write first settings, and a policy for this host's packages."),

@@ -19,6 +19,7 @@ from runner.service.schedule import next_due
 from runner.service.settings_watch import SettingsWatch
 from runner.service.triggers.schedule import Schedule
 from runner.service.webhook import Webhook
+from runner.store.receipts.chain import Chain
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
 from runner.upkeep.damage import find_damage
@@ -130,6 +131,7 @@ class Loop:
         is_settled, general = False, None
         try:
             is_settled = self._watch.refresh()
+            Chain(self.settings.state).key()
             self._backend.reap_orphans()
         except (CoveyError, OSError) as error:
             general = Hold(reason(error))

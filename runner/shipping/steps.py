@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from runner.base.errors import CoveyError, reason
+from runner.base.errors import CoveyError, RefusedError, UsageError, reason
 from runner.base.locks import flocked, flocked_unless_stopped
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import HEADS, Source
@@ -19,7 +19,8 @@ from runner.runs.context import TaskContext
 from runner.shipping.telling import tell_forge
 from runner.store.change import Change, Pushed
 from runner.store.events.task import CommitPushed, ForgeTold, Notice, PushBegun, PushDropped
-from runner.store.receipts.sealing import stored_receipt
+from runner.store.receipts.chain import Chain
+from runner.store.receipts.sealing import signed_extract, stored_receipt
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
 
@@ -35,12 +36,25 @@ def push(
     where = (str(checkout.path), source.project, source.url, branch)
     pushed = Pushed(*where, candidate.commit, candidate.tree, candidate.target, policy.name, policy.digest)
     with flocked_unless_stopped(_lock(record)):
-        record.log.append(PushBegun(push=pushed))
+        _require_a_receipt_to_follow(task)
+        record.log.append(PushBegun(push=pushed), synced=True)
         if not send(checkout, source, branch, candidate):
             record.log.append(PushDropped(url=source.url, branch=branch, commit=candidate.commit))
             return None
         record.write_ending(lambda: record.log.append(CommitPushed(push=pushed)))
         return _tell(task.settings, record, record.fold().changes[source.url, branch])
+
+
+def _require_a_receipt_to_follow(task: TaskContext) -> None:
+    """The cause names the host's files, so it goes to the person and not to the run."""
+    try:
+        Chain(task.settings.state).require_writable()
+    except (UsageError, OSError) as error:
+        task.notify(f"Nothing was pushed. {reason(error)}")
+        raise RefusedError(
+            f"Nothing was pushed, because the host cannot make a receipt. "
+            f"`covey show {task.record.id}` says why."
+        ) from None
 
 
 def finish_steps(settings: Settings, record: TaskRecord) -> None:
@@ -84,6 +98,8 @@ def _settle(settings: Settings, record: TaskRecord, pushed: Pushed, since: float
 def _tell(settings: Settings, record: TaskRecord, change: Change) -> list[str]:
     assert change.head
     record.seal_if_unsealed("push")
+    if not record.fold().is_sealed:
+        return [f"The forge is told of {change.head.commit[:12]} once the push has its receipt."]
     notes, head, is_draft = _publish_receipt(settings, record, change.head), change.head, change.is_draft
     try:
         is_draft = tell_forge(settings, record, change)
@@ -106,8 +122,8 @@ def _publish_receipt(settings: Settings, record: TaskRecord, head: Pushed) -> li
         find_checkout(settings.state, head.checkout),
     )
     try:
-        if project and project.push_receipts and checkout and record.fold().is_sealed:
-            envelope = stored_receipt(settings.state, record.log).envelope
+        if project and project.push_receipts and checkout:
+            envelope = signed_extract(settings.state, stored_receipt(settings.state, record.log), head.url)
             push_receipt(checkout, source_of(project, settings), head.commit, envelope)
     except CoveyError as error:
         return [str(error)]

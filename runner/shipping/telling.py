@@ -10,7 +10,7 @@ from runner.forges.reading import own_requests_from
 from runner.net.outbound import Outbound
 from runner.store.change import Change
 from runner.store.receipts.sealing import stored_receipt
-from runner.store.receipts.words import in_words
+from runner.store.receipts.words import in_words_for_a_request
 from runner.store.tasks import TaskRecord
 
 _OPENING = re.compile(
@@ -33,7 +33,7 @@ def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool) -
     if not record.fold().is_sealed:
         raise RefusedError(f"The push has no receipt yet. `covey show {record.id}` says why.")
     receipt = stored_receipt(record.state_dir, record.log)
-    words = in_words(receipt.says, receipt.digest, (change.url, change.branch))
+    words = in_words_for_a_request(receipt.says, receipt.digest, change.url, change.branch, is_private=False)
     # In a code block nothing is a link, a mention or markup.
     facts = [f"{topic}: {text}" for topic, text in words.items()] + [_DRAFTED] * drafted
     quoted = "".join(f">     {line}\n" for line in facts)

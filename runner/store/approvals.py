@@ -23,7 +23,7 @@ def take(record: TaskRecord, fingerprint: str) -> Approval | None:
         for approval in record.fold().approvals.values():
             if approval.fingerprint == fingerprint and approval.status not in {"used", "expired"}:
                 if approval.status != "pending" and not approval.used:
-                    record.log.append(ApprovalUsed(id=approval.id))
+                    record.log.append(ApprovalUsed(id=approval.id), synced=True)
                     record.fold()
                 return approval
     return None
@@ -76,7 +76,7 @@ def decide(record: TaskRecord, name: str, *, approved: bool, who: Person, commen
                 f"{who.user} started or instructed task {record.id}, and its policy has `others` under "
                 "[approvals]. Ask someone else to approve."
             )
-        record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment))
+        record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment), synced=True)
         return record.fold().approvals[name]
 
 

@@ -15,6 +15,15 @@ MOST_NAMES = 1000
 """In each list. `totals` has the length of one that was cut."""
 
 _SHOWN = 3
+_PUBLIC_CAUSES = {
+    "setup command did not succeed": "Its setup did not succeed.",
+    "did not end within": "It did not end in time.",
+    "out of memory": "It ran out of memory.",
+    "did not reach": "Its tests did not reach their end.",
+    "do not compile": "Its code or its tests do not compile.",
+    "cannot be committed": "The changes cannot be committed.",
+}
+"""By words of the error."""
 _OPENINGS: dict[Verdict, str] = {
     "passed": "The check passed.",
     "no_worse": "The check fails, but only in tests that fail on the target branch too.",
@@ -54,6 +63,8 @@ class Check:
     """The target branch's name."""
     cut_off: bool = False
     """Whether a stop, a full disk or a fault of the install ended it."""
+    is_projects_own: bool = False
+    """Whether the command comes from the repository, and not from the settings."""
 
     def __post_init__(self) -> None:
         # Version 0.1.0 stored `passed` alone.
@@ -100,12 +111,9 @@ class Check:
 
     @property
     def public_summary(self) -> str:
-        """For a forge or a receipt. Where the check did not run, the cause may tell of the host."""
-        if self.run and self.verdict != "not_run":
-            return self.summary
-        cause = (
-            "Its setup did not succeed." if "setup command did not succeed" in (self.error or "") else None
-        )
+        """For a forge or a receipt. An error's own words may tell of the host or its settings."""
+        error = (self.error or "").partition("\n")[0]
+        cause = next((cause for words, cause in _PUBLIC_CAUSES.items() if words in error), None)
         return replace(self, error=cause).summary
 
     def _of_the_baseline(self) -> str:

@@ -52,7 +52,9 @@ class TaskRecord:
     def __init__(self, state: StateDir, task: str) -> None:
         self.id = task
         self.dir = state.tasks / task
-        self.log = EventLog(self.dir / "events.jsonl", state.relocated)
+        self.log = EventLog(self.dir / "events.jsonl", state.relocated, self._vouched)
+        self._is_covered_later = False
+        """Whether a receipt is sure to follow what this object logs."""
         self.recording_path = self.dir / "recording.jsonl"
         self.traceback_path = self.dir / "traceback.txt"
         self.push_lock = self.dir / "push.lock"
@@ -61,6 +63,22 @@ class TaskRecord:
         self.state_dir = state
         self._fold = TaskFold(task, self.log)
         self._folding = threading.Lock()
+
+    def _vouched(self, line: bytes) -> bytes:
+        if self._is_covered_later:
+            return line
+        from runner.store.receipts.late_lines import signed_line
+
+        return signed_line(self.state_dir, self.id, line)
+
+    @contextmanager
+    def before_its_ending(self) -> Iterator[None]:
+        """What is logged in here needs no signature of its own, since the ending's receipt covers it."""
+        self._is_covered_later = True
+        try:
+            yield
+        finally:
+            self._is_covered_later = False
 
     def diff_path(self, name: str) -> Path:
         """Where the diff of a sub-run or an approval is kept, by its id."""
@@ -187,7 +205,8 @@ class TaskRecord:
                 accept(self.fold())
                 stack.enter_context(self.owned())
                 self.log.append(TaskStarted(wake=self.fold().wake if served else None))
-            yield
+            with self.before_its_ending():
+                yield
 
     def end(self, outcome: Outcome, seen: Collection[str] | None = None) -> bool:
         """Record the ending, as the holder of `owner.lock`. Open reservations count as spent.
@@ -203,6 +222,7 @@ class TaskRecord:
             if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
                 outcome = replace(outcome, status="stopped", cause=None)
             self.log.append(TaskEnded(outcome=outcome))
+            self._is_covered_later = False
             self._seal("ending")
         return True
 
@@ -302,14 +322,15 @@ class TaskStore:
     def enqueue(self, request: TaskRequest) -> TaskRecord:
         """A new task for `covey serve` to start."""
         record = self._new_record()
-        record.log.append(TaskCreated(request=request, queued=True))
+        with record.before_its_ending():
+            record.log.append(TaskCreated(request=request, queued=True))
         return record
 
     @contextmanager
     def begin(self, request: TaskRequest) -> Iterator[TaskRecord]:
         """A new task that this process drives."""
         record = self._new_record()
-        with record.owned():
+        with record.owned(), record.before_its_ending():
             record.log.append(TaskCreated(request=request, queued=False))
             record.log.append(TaskStarted())
             yield record

@@ -88,6 +88,10 @@ class Driver:
         if request.tightens_only:
             require_no_wider(settings, agent, request.policy)
         require_free_disk(settings.state, settings.min_free_disk)
+        if request.kind in ("run", "team") or request.branch:
+            from runner.store.receipts.chain import Chain
+
+            Chain(settings.state).key()  # Or it would spend its money, and then could not push.
         if request.has_model:
             from runner.providers.choice import provider_of
 

@@ -24,7 +24,7 @@ _RECORDS = {
     "snapshots/*/snapshot.json": "The environment is prepared anew at its next use.",
     "service/webhook.json": "The service may tell the webhook something twice, or not at all.",
     "service/users.json": "No named user can sign in. The service's own token works.",
-    "receipts/key.json": "No task gets a receipt until the file is restored.",
+    "receipts/key.json": "Nothing is pushed until it is restored, or `covey key --rotate` replaces it.",
 }
 _LOGS = {
     "tasks/*/recording.jsonl": "The task's timeline lacks some steps.",

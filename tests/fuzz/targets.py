@@ -13,11 +13,12 @@ import atheris
 with atheris.instrument_imports(
     include=["runner.wall", "runner.store.receipts", "runner.providers", "runner.audit", "h11"]
 ):
-    from runner.audit.verify import public_pem, verify_file
+    from runner.audit.verify import verify_file
     from runner.base.state import StateDir
     from runner.providers.metering import EventBuffer, Meter
     from runner.store.receipts import envelope
     from runner.store.receipts.chain import Chain
+    from runner.store.receipts.keys import pem_of
     from runner.wall.egress.tls_hello import HelloReader
     from tests.support.origin import Names, client_hello, live_proxy
 
@@ -32,7 +33,7 @@ def in_pieces(data):
 def receipt():
     state = StateDir.create(SCRATCH / "state")
     key, file = SCRATCH / "key.pem", SCRATCH / "receipt.json"
-    key.write_text(public_pem(state))
+    key.write_text(pem_of(Chain(state).key().public_key()))
     said = {"task": {"id": "a"}, "did": {"pushes": [], "checks": []}}
     statement = {
         "_type": envelope.STATEMENT,
@@ -46,12 +47,12 @@ def receipt():
     def try_one(data):
         """Only the statement that was signed is valid. Whatever else is signed gets a verdict too."""
         file.write_bytes(data)
-        verdict = verify_file(file, key)
+        verdict = verify_file(file, [key])
         assert verdict.problems or verdict.facts["digest"] == digest
         with suppress(ValueError, RecursionError):
             data = envelope.sign(json.loads(data), private)[0]
         file.write_bytes(data)
-        verify_file(file, key)
+        verify_file(file, [key])
 
     return try_one, [signed, json.dumps(statement).encode()]
 

@@ -29,7 +29,9 @@ def record_push(checkout: Checkout, push: Push) -> None:
     others = [
         known for known in pushes_of(checkout) if (known.branch, known.commit) != (push.branch, push.commit)
     ]
-    write_record(checkout.store / "pushes.json", {"pushes": [asdict(each) for each in (*others, push)]})
+    write_record(
+        checkout.store / "pushes.json", {"pushes": [asdict(each) for each in (*others, push)]}, synced=True
+    )
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class BranchRecord:
     def add(self, commit: str, target: str | None) -> None:
         commits = list(dict.fromkeys([*self.commits(), commit]))
         write_record(
-            self.path, {"url": self.url, "branch": self.branch, "commits": commits, "target": target}
+            self.path,
+            {"url": self.url, "branch": self.branch, "commits": commits, "target": target},
+            synced=True,
         )
 
 

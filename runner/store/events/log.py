@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,6 +11,7 @@ from typing import Any, Generic, cast
 
 from runner.base.errors import DamagedError
 from runner.base.locks import flocked
+from runner.base.stored import sync
 from runner.store import jsonl
 from runner.store.events.event import E, Event, Relocate, Unreadable, data_of, from_data
 
@@ -23,10 +24,14 @@ _OPENING = re.compile(rb'\{"v":%d,"type":"(\w+)"' % FORMAT_VERSION)
 class EventLog:
     path: Path
     relocate: Relocate = str
+    vouch: Callable[[bytes], bytes] = bytes
+    """Gives a line as it is stored, which may be with a signature."""
 
-    def append(self, event: Event) -> None:
+    def append(self, event: Event, *, synced: bool = False) -> None:
         line = {"v": FORMAT_VERSION, "type": event.TYPE, "at": round(time.time(), 3), "data": data_of(event)}
-        jsonl.append(self.path, jsonl.encode(line))
+        jsonl.append(self.path, self.vouch(jsonl.encode(line)))
+        if synced:
+            sync(self.path, self.path.parent, self.path.parent.parent)
 
     def read(self, *kinds: type[E]) -> list[E]:
         return list(EventCursor(self, *kinds).new())

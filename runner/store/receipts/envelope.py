@@ -3,17 +3,19 @@
 import hashlib
 import json
 from base64 import b64decode, b64encode
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from runner.base.errors import CoveyError
-from runner.base.text import decode
+from runner.base.text import decode, one_line
 
 STATEMENT = "https://in-toto.io/Statement/v1"
 RECEIPT = "urn:covey-runner:receipt:v1"
 REMOVAL = "urn:covey-runner:removal:v1"
+ROTATION = "urn:covey-runner:rotation:v1"
 MAX_BYTES = 32 << 20
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
@@ -26,37 +28,58 @@ class NotValid(CoveyError):
     """Says why."""
 
 
-def sign(statement: Json, key: Ed25519PrivateKey) -> tuple[bytes, str]:
+class Verified(NamedTuple):
+    statement: Json
+    digest: str
+    signers: frozenset[str]
+    """The ids of the given keys whose signatures hold."""
+
+
+def sign(statement: Json, *keys: Ed25519PrivateKey) -> tuple[bytes, str]:
     """The envelope and its digest."""
-    payload = json.dumps(statement, separators=(",", ":")).encode()
-    signature = {"keyid": key_id(key.public_key()), "sig": b64encode(key.sign(_signed(payload))).decode()}
+    payload = payload_of(statement)
     envelope = {
         "payloadType": _PAYLOAD_TYPE,
         "payload": b64encode(payload).decode(),
-        "signatures": [signature],
+        "signatures": [
+            {"keyid": key_id(key.public_key()), "sig": b64encode(key.sign(_signed(payload))).decode()}
+            for key in keys
+        ],
     }
     return json.dumps(envelope).encode() + b"\n", digest_of(payload)
 
 
-def verified(envelope: bytes, key: Ed25519PublicKey) -> tuple[Json, str]:
-    """The statement and its digest. Nothing in the payload is read before its signature holds."""
+def payload_of(statement: Json) -> bytes:
+    return json.dumps(statement, separators=(",", ":")).encode()
+
+
+def verified(envelope: bytes, keys: Sequence[Ed25519PublicKey]) -> Verified:
+    """Nothing in the payload is read before a signature holds."""
     payload, signatures = unpacked(envelope)
-    if not any(_holds(key, signature, payload) for signature in signatures):
-        raise NotValid("The signature does not hold: the receipt was edited, or another key signed it.")
+    message, by_id = _signed(payload), {key_id(key): key for key in keys}
+    signers = frozenset(
+        name for name, key in by_id.items() if any(holds(key, one, message) for _, one in signatures)
+    )
+    if not signers:
+        other = next((name for name, _ in signatures if name and name not in by_id), None)
+        hint = f" It names the key {one_line(other[:16])}, which is not among those given." if other else ""
+        raise NotValid(
+            f"The signature does not hold: the receipt was edited, or another key signed it.{hint}"
+        )
     try:
         statement = json.loads(payload)
     except (ValueError, RecursionError):
         statement = None
     match statement:
         case {"_type": kind, "predicateType": str(what), "subject": list(), "predicate": dict()} if (
-            kind == STATEMENT and what in (RECEIPT, REMOVAL)
+            kind == STATEMENT and what in (RECEIPT, REMOVAL, ROTATION)
         ):
-            return statement, digest_of(payload)
+            return Verified(statement, digest_of(payload), signers)
     raise NotValid("It is signed, but is no receipt that this covey-runner knows.")
 
 
-def unpacked(envelope: bytes) -> tuple[bytes, list[bytes]]:
-    """The payload and the signatures, which are not checked."""
+def unpacked(envelope: bytes) -> tuple[bytes, list[tuple[str, bytes]]]:
+    """The payload, and each signature after the id of its key. None of it is checked."""
     if len(envelope) > MAX_BYTES:
         raise NotValid(f"It is larger than {MAX_BYTES >> 20} MiB, which no receipt is.")
     try:
@@ -64,8 +87,11 @@ def unpacked(envelope: bytes) -> tuple[bytes, list[bytes]]:
             case {"payloadType": kind, "payload": str(payload), "signatures": list(signed)} if (
                 kind == _PAYLOAD_TYPE
             ):
-                return _from_base64(payload), [_from_base64(one["sig"]) for one in signed[:_MAX_SIGNATURES]]
-    except (ValueError, RecursionError, LookupError, TypeError):
+                return _from_base64(payload), [
+                    (str(one.get("keyid") or ""), _from_base64(one["sig"]))
+                    for one in signed[:_MAX_SIGNATURES]
+                ]
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         raise NotValid("It cannot be read: it is cut short, edited, or not JSON.") from None
     raise NotValid("It is no DSSE envelope around an in-toto Statement.")
 
@@ -84,9 +110,9 @@ def _signed(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(_PAYLOAD_TYPE), _PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
-def _holds(key: Ed25519PublicKey, signature: bytes, payload: bytes) -> bool:
+def holds(key: Ed25519PublicKey, signature: bytes, message: bytes) -> bool:
     try:
-        key.verify(signature, _signed(payload))
+        key.verify(signature, message)
     except InvalidSignature:
         return False
     return True

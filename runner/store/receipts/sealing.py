@@ -7,14 +7,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.base.errors import RefusedError
+from runner.base.errors import NotFoundError, RefusedError
 from runner.base.state import StateDir
+from runner.base.stored import sync
+from runner.base.text import one_line
 from runner.store.events.install import RecordRemoved, install_log
 from runner.store.events.log import EventLog
 from runner.store.events.task import ReceiptSealed
 from runner.store.receipts import Occasion
 from runner.store.receipts.chain import Chain
-from runner.store.receipts.envelope import RECEIPT, REMOVAL, Json, NotValid, digest_of, unpacked
+from runner.store.receipts.envelope import (
+    RECEIPT,
+    REMOVAL,
+    Json,
+    NotValid,
+    digest_of,
+    payload_of,
+    sign,
+    unpacked,
+)
+from runner.store.receipts.extract import extract_of
 from runner.store.receipts.statement import account_of, subjects
 from runner.store.task_state import TaskState
 
@@ -23,11 +35,21 @@ _BLOCK = 1 << 20
 
 def seal(state: StateDir, task: TaskState, log: EventLog, recording: Path, occasion: Occasion) -> None:
     """The caller has claimed the log."""
-    rests_on = {"events": _measured(log.path), "recording": _measured(recording)}
+    # What a receipt rests on is on the disk before the receipt is.
+    sync(log.path, recording, *log.path.parent.glob("diffs/*"), log.path.parent / "diffs")
+    rests_on = {
+        "events": _measured(log.path),
+        "recording": _measured(recording),
+        "diffs": diff_digests(log.path.parent),
+    }
     own = {"name": f"{task.id}/events.jsonl", "digest": {"sha256": rests_on["events"]["sha256"]}}
     predicate = {"occasion": occasion, **account_of(task, log), "rests_on": rests_on}
     number, digest = Chain(state).append(RECEIPT, [*subjects(task, log), own], predicate)
-    log.append(ReceiptSealed(number=number, digest=digest))
+    log.append(ReceiptSealed(number=number, digest=digest), synced=True)
+
+
+def diff_digests(task_dir: Path) -> dict[str, str]:
+    return {path.name: _measured(path)["sha256"] for path in sorted(task_dir.glob("diffs/*.diff"))}
 
 
 def _measured(path: Path) -> Json:
@@ -67,6 +89,32 @@ def stored_receipt(state: StateDir, log: EventLog) -> Receipt:
         if digest_of(payload) == sealed.digest:
             return Receipt(envelope, json.loads(payload)["predicate"], sealed.digest)
     raise RefusedError(f"The receipt {path} is missing or was changed. Run `covey verify --all`.")
+
+
+def signed_extract(state: StateDir, receipt: Receipt, url: str) -> bytes:
+    """What of the receipt may be pushed to that repository."""
+    return sign(extract_of(receipt.says, receipt.digest, url), Chain(state).key())[0]
+
+
+def find_receipt(state: StateDir, digest: str) -> bytes:
+    """The link of the chain whose digest begins so, or the full receipt of an extract whose digest does."""
+    chain, removed = Chain(state), None
+    for number in reversed(chain.numbers()):
+        with suppress(FileNotFoundError, NotValid, ValueError, LookupError, TypeError):
+            payload, _ = unpacked(envelope := chain.path(number).read_bytes())
+            if (own := digest_of(payload)).startswith(digest):
+                return envelope
+            said = json.loads(payload)["predicate"]
+            if any(link["digest"].startswith(digest) for link in said.get("receipts", ())):
+                removed = said["task"]["id"]
+            for url in {push["url"] for push in said["did"]["pushes"]}:
+                if digest_of(payload_of(extract_of(said, own, url))).startswith(digest):
+                    return envelope
+    if removed:
+        raise RefusedError(f"`covey gc` has removed that receipt, with the record of task {removed}.")
+    raise NotFoundError(
+        f"This install has no receipt {one_line(digest, 80)}. `covey verify --all` tells if one is missing."
+    )
 
 
 def mark_removal(state: StateDir, task: str, log: EventLog) -> None:

@@ -1,8 +1,9 @@
 """A receipt in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from runner.base.state import shipped
 from runner.base.text import one_line
 from runner.base.verdicts import VERDICTS, Verdict, standing
 from runner.store.ledger import dollars
@@ -10,40 +11,71 @@ from runner.store.ledger import dollars
 _MOST_HOSTS = 10
 
 
-def in_words(
-    receipt: Mapping[str, Any], digest: str, change: tuple[str, str] | None = None
+def in_words(receipt: Mapping[str, Any], digest: str) -> dict[str, str]:
+    """A line for each topic, for the install's own people."""
+    did = receipt["did"]
+    approvers = {row["approver"] for row in did["actions"] if "approver" in row}
+    lines = {
+        "Started by": did["started_by"] or "",
+        **_check(receipt, did["pushes"], is_of_all=True),
+        "Cost": _cost(receipt["spent"]),
+        "Hosts reached": _hosts(did["hosts_reached"]),
+        "Policy": _policy(receipt["could"], did["pushes"], _file),
+        "Approved by": "; ".join(sorted(approvers)),
+        "Pushed": ", ".join(f"{push['commit'][:12]} to {push['branch']}" for push in did["pushes"]),
+        "Sealed": f"{receipt['sealed']}, as number {receipt['number']} of this install",
+    }
+    return _with_digest(lines, digest)
+
+
+def in_words_for_a_request(
+    receipt: Mapping[str, Any], digest: str, url: str, branch: str, *, is_private: bool
 ) -> dict[str, str]:
-    """A line for each topic. With `change`, a URL and a branch, the check is that of the head there."""
-    could, did, spent = receipt["could"], receipt["did"], receipt["spent"]
-    pushes = [push for push in did["pushes"] if change in (None, (push["url"], push["branch"]))]
-    policy = f"{_file(could['policy']['name'])} ({could['policy']['digest'][:19]})"
+    """Of that branch's head. Only a private repository is told the names of hosts and of policies."""
+    did = receipt["did"]
+    pushes = [push for push in did["pushes"] if (push["url"], push["branch"]) == (url, branch)]
+    checks = [public_check(check) for check in did["checks"]]
+    hosts = did["hosts_reached"]
+    lines = {
+        **_check({"did": {**did, "checks": checks}}, pushes, is_of_all=False),
+        "Cost": _cost(receipt["spent"]),
+        "Hosts reached": _hosts(hosts) if is_private or not hosts else str(len(hosts)),
+        "Policy": _policy(receipt["could"], pushes, _file if is_private else public_name),
+    }
+    return _with_digest(lines, digest)
+
+
+def public_check(check: Mapping[str, Any]) -> dict[str, Any]:
+    """Without a command from the settings. In an older receipt, the summary too may quote an error."""
+    shown = {key: value for key, value in check.items() if key != "summary" or "is_projects_own" in check}
+    return shown | {"command": check["command"] if check.get("is_projects_own") else ""}
+
+
+def public_name(policy: str) -> str:
+    is_shipped = policy in (path.stem for path in shipped("policies").glob("*.toml"))
+    return policy if is_shipped else "one of the install's own"
+
+
+def _with_digest(lines: Mapping[str, str], digest: str) -> dict[str, str]:
+    return {topic: one_line(text, 2000) for topic, text in {**lines, "Receipt": digest}.items() if text}
+
+
+def _cost(spent: Mapping[str, Any]) -> str:
+    estimate = f", of which {dollars(spent['estimated_usd'])} is an estimate"
+    return dollars(spent["usd"]) + estimate * bool(spent["estimated_usd"])
+
+
+def _policy(could: Mapping[str, Any], pushes: list[Any], named: Callable[[str], str]) -> str:
+    policy = f"{named(could['policy']['name'])} ({could['policy']['digest'][:19]})"
     if could["ceiling"]:
-        policy += f", under the ceiling {_file(could['ceiling'])}"
+        policy += f", under {named(could['ceiling'])} as the ceiling"
     if could["policy"]["widened"]:
         policy += ", which is wider than the agent's own"
     if earlier := could.get("earlier"):
-        policy += f"; earlier runs were under {', '.join(_file(one['name']) for one in earlier)}"
-    if pushes and pushes[-1].get("policy_digest", "") not in ("", could["policy"]["digest"]):
-        policy += f"; the push was judged under {_file(pushes[-1]['policy'])}"
-    estimated = (
-        f", of which {dollars(spent['estimated_usd'])} is an estimate" if spent["estimated_usd"] else ""
-    )
-    lines = {
-        **_check(receipt, pushes, is_of_all=change is None),
-        "Cost": f"{dollars(spent['usd'])}{estimated}",
-        "Hosts reached": _hosts(did["hosts_reached"]),
-        "Policy": policy,
-    }
-    if change is None:
-        approvers = {row["approver"] for row in did["actions"] if "approver" in row}
-        lines = {
-            "Started by": did["started_by"] or "",
-            **lines,
-            "Approved by": "; ".join(sorted(approvers)),
-            "Pushed": ", ".join(f"{push['commit'][:12]} to {push['branch']}" for push in pushes),
-            "Sealed": f"{receipt['sealed']}, as number {receipt['number']} of this install",
-        }
-    return {topic: one_line(text, 2000) for topic, text in {**lines, "Receipt": digest}.items() if text}
+        policy += f"; earlier runs were under {', '.join(named(one['name']) for one in earlier)}"
+    if pushes and (judging := pushes[-1].get("policy_digest", "")) not in ("", could["policy"]["digest"]):
+        policy += f"; the push was judged under {named(pushes[-1]['policy'])} ({judging[:19]})"
+    return policy
 
 
 def _file(name: str) -> str:
