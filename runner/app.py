@@ -26,6 +26,7 @@ from runner.store import approvals
 from runner.store.people import Person, at_the_terminal
 from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
 from runner.store.tasks import RunningError, TaskRecord, TaskStore
+from runner.tasks import kin
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
 from runner.tasks.repos import Repo, Repos, checkout_of_task, find_work
@@ -210,10 +211,14 @@ class App:
         return queue(self.state, request).state()
 
     def stop(self, task: str, who: Person) -> TaskRecord:
-        """Ask whoever drives the task to stop it. This does not wait."""
-        record = self.tasks.open(task)
-        record.request_stop(who)
+        """Ask the task, and all that it has queued, to stop. This does not wait."""
+        kin.stop_all(record := self.tasks.open(task), who)
         return record
+
+    def set_budget(self, record: TaskRecord, usd: float, who: Person) -> list[str]:
+        """A new total for it and all that share its budget. Returns the tasks that can now go on."""
+        request = checked(replace(record.fold().request, budget_usd=usd))
+        return kin.set_budget(record, self._driver(None, None).policy_of(request), usd, who)
 
     def decide(
         self, approval: str, who: Person, *, approved: bool, comment: str = ""

@@ -34,7 +34,7 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
     with log.claim():
         if key and (known := _task_with_key(log, store, task.agent.name, key)):
             return {"task": known, "created": False}
-        parent = task.record.fold().request
+        parent, family = task.record.fold().request, task.record.family()
         _check_limits(task.settings.service, task.record.id, parent, log)
         request = TaskRequest(
             "run",
@@ -50,12 +50,16 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             user=parent.user,
             also=tuple(sorted(task.record.fold().instructors - {parent.user})),
             tightens_only=parent.tightens_only,
+            root=family.root,
             projects=parent.scope,
             servers=parent.servers,
             read=tuple(sorted(task.record.fold().read)),
         )
         log.append(ChildCreating(parent=task.record.id, key=key))
-        created = task.queue(request).id
+        with family.claim():
+            if task.record.fold().stop_requested:
+                raise RefusedError("This task was told to stop, so it queues nothing more.")
+            family.add(created := task.queue(request).id, task.record.id)
         log.append(ChildCreated(parent=task.record.id, key=key, task=created))
     return {"task": created, "created": True}
 
@@ -90,8 +94,8 @@ async def _perform(caller: Caller, params: CreateTaskParams) -> dict[str, Any]:
 
 CREATE_TASK = simple(
     "covey:create_task",
-    "Queue a separate task for this agent, with its own checkouts and budget. It runs later, and you do not "
-    "hear its result. With a key that was used before, nothing is queued and `created` is false.",
+    "Queue a separate task for this agent, with its own checkouts. It draws on your budget, runs later, and "
+    "you do not hear its result. With a key that was used before, nothing is queued and `created` is false.",
     CreateTaskParams,
     _perform,
 )

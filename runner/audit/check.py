@@ -60,7 +60,7 @@ def _settings(policy: Policy) -> Iterator[Finding]:
     def at(key: str) -> str:
         return policy.origins.get(key) or policy.origins.get("version", policy.name)
 
-    if policy.budget.usd is None:
+    if policy.budget.limit(None) is None:
         yield Finding("no-budget", at("version"), "A task can spend any amount.")
     if policy.sub.home == "shared" and policy.sub.harness == "full":
         message = (

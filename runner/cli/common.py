@@ -43,7 +43,7 @@ AgentName = Annotated[str | None, typer.Option("--agent", help="An agent in the 
 PolicyName = Annotated[str | None, typer.Option("--policy", help="A shipped policy's name, or a file.")]
 BudgetUsd = Annotated[
     float | None,
-    typer.Option("--budget", metavar="USD", help="Spend at most this, within the policy's budget."),
+    typer.Option("--budget", metavar="USD", help="Spend at most this, with all that the task starts."),
 ]
 ModelName = Annotated[str | None, typer.Option("--model", help="A model's id, or an alias such as sonnet.")]
 Since = Annotated[

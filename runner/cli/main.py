@@ -36,6 +36,7 @@ COMMANDS = {
     "ls": ("listing", "List tasks, newest first."),
     "logs": ("logs", "Print a task's recording."),
     "stop": ("stop", "Stop a task, or a branch of a team."),
+    "budget": ("stop", "Set a new total for a task and all that it queued."),
     "show": ("timeline", "Show a task's runs, policy and decisions."),
     "timeline": ("timeline", "Write a task's timeline as one self-contained HTML file."),
     "approvals": ("approvals", "Show the calls that wait for a person."),

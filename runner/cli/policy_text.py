@@ -65,6 +65,8 @@ def _row(shown: Mapping[str, Any], label: str, key: str, value: object) -> _Cell
 def _task_rows(shown: Mapping[str, Any]) -> Iterator[_Cells]:
     usd, models = shown["budget"]["usd"], shown["models"]
     yield _row(shown, "budget", "budget.usd", "none" if usd is None else f"${usd:g}")
+    if (most := shown["budget"]["max_usd"]) is not None:
+        yield _row(shown, "most to name", "budget.max_usd", f"${most:g}")
     yield _row(shown, "runtime", "runtime", shown["runtime"])
     yield _row(shown, "models", "models.allow", ", ".join(models["allow"]) or "none")
     yield _row(

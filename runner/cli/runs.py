@@ -37,7 +37,7 @@ app = commands()
 
 NewTotal = Annotated[
     float | None,
-    typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's budget."),
+    typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's `max_usd`."),
 ]
 
 

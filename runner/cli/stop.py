@@ -1,4 +1,4 @@
-"""`stop`."""
+"""`stop` and `budget`."""
 
 import time
 from typing import Annotated
@@ -11,9 +11,11 @@ from runner.cli.arguments import open_task
 from runner.cli.chart import print_status
 from runner.cli.common import Json, commands, examples, print_json, say
 from runner.config.locate import find_state
+from runner.store.ledger import dollars
 from runner.store.people import at_the_terminal
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskStore
+from runner.tasks.kin import stop_all
 from runner.teams.stopping import find_member, stop_branch, task_of
 from runner.views.rows import task_row
 
@@ -34,7 +36,7 @@ def stop(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Stop a task with all its runs, or a branch of a team, and wait for its status. Checkouts are kept."""
+    """Stop a task with all that it started, or a branch of a team, and wait. Checkouts are kept."""
     if member is None and not id.startswith("m-"):
         _stop_task(id, as_json)
         return
@@ -50,15 +52,34 @@ def stop(
 
 def _stop_task(task: str, as_json: bool) -> None:
 
-    record = App().stop(task, at_the_terminal())
+    stopped = stop_all(record := open_task(task), at_the_terminal())
     deadline = time.monotonic() + _STOP_WAIT_SECONDS
-    while record.state().status in LIVE or record.is_being_pushed():
+    while ending := next(
+        (one for one in stopped if one.state().status in LIVE or one.is_being_pushed()), None
+    ):
         if time.monotonic() > deadline:
             raise RefusedError(
-                f"Task {record.id} was told to stop and is still ending. Watch it with `covey ls`."
+                f"Task {ending.id} was told to stop and is still ending. Watch it with `covey ls`."
             )
         time.sleep(_POLL_SECONDS)
     if as_json:
         print_json(task_row(record.state()))
     else:
-        say(f"{record.id} {record.state().status}")
+        for one in stopped:
+            say(f"{one.id} {one.state().status}")
+
+
+@app.command(epilog=examples("covey budget 4f1a2c 20"))
+def budget(
+    id: Annotated[str, typer.Argument(help="A task's id, or enough of its beginning or end.")],
+    usd: Annotated[float, typer.Argument(help="The new total in dollars, with what was spent.")],
+    as_json: Json = False,
+) -> None:
+    """Set a new total for a task and all that share its budget, within the policy's `max_usd`."""
+    woken = App().set_budget(record := open_task(id), usd, at_the_terminal())
+    if as_json:
+        print_json(task_row(record.state()))
+        return
+    say(f"{record.id} has a budget of {dollars(usd)}.")
+    for task in woken:
+        say(f"{task} goes on under `covey serve`, or with `covey resume {task}`.")

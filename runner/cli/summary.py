@@ -59,6 +59,8 @@ def print_summary(state: TaskState) -> None:
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
     seconds = (state.ended or state.created) - (state.started or state.created)
     facts = f"{state.turns} turn{'s' * (state.turns != 1)}, {duration(seconds)}, ${state.cost_usd:.4f}"
+    if state.kin_usd:
+        facts += f" (${state.total_usd:.4f} with the tasks that share its budget)"
     if state.estimated_usd:
         facts += f" (${state.estimated_usd:.4f} of it estimated)"
     say(f"\n{state.status}: {facts}", color=_COLORS.get(state.status, "red"), bold=True)

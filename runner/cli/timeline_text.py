@@ -42,7 +42,8 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     yield Line()
     yield Line(f"Agent   {one_line(task.request.agent)} ({task.request.kind}), {words.moment(task.created)}")
     budget = "" if task.budget_usd is None else f" of {words.usd(task.budget_usd)}"
-    yield Line(f"Spend   {words.usd(task.cost_usd)}{budget} in {duration(timeline.seconds)}")
+    shared = f"; {words.usd(task.kin_usd)} of it by the tasks that share its budget" if task.kin_usd else ""
+    yield Line(f"Spend   {words.usd(task.total_usd)}{budget} in {duration(timeline.seconds)}{shared}")
     if task.estimated_usd:
         yield Line(
             f"        {words.usd(task.estimated_usd)} of it is an estimate, for replies that broke off"

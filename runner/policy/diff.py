@@ -85,6 +85,10 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
         {"runsc": "gVisor", "runc": "calls to the host's kernel"}.__getitem__,
     ),
     "budget.usd": (_amount(inf), lambda usd: "any spending" if usd is None else f"a task of ${usd:.15g}"),
+    "budget.max_usd": (
+        _amount(inf),
+        lambda usd: "naming any figure" if usd is None else f"naming ${usd:.15g}",
+    ),
     "models.outage_wait": (float, lambda seconds: f"a wait of {format_duration(seconds)}"),
     **{f"{kind}.{key}": row for kind in get_args(RunKind) for key, row in _RUN_SCALARS.items()},
     "outer.continuations": (float, "{} continuations".format),
@@ -109,6 +113,8 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
 def _scalars(base: Policy, other: Policy) -> Iterator[Gain]:
     for key, (rank, words) in _SCALARS.items():
         less, more = base.value(key), other.value(key)
+        if key == "budget.max_usd" and (less, more) != (None, None):
+            less, more = base.budget.most, other.budget.most
         if rank(more) > rank(less):
             yield (
                 key,

@@ -131,13 +131,12 @@ def _imposing(policy: Policy, other: Policy, guards: Iterable[Guard]) -> Policy:
 
 def combined(task: Policy, project: Policy) -> Policy:
     """The project's `sub` and `setup`, the task's `outer` and `team`, and else the tighter of the two."""
-    budgets = [policy.budget.usd for policy in (task, project) if policy.budget.usd is not None]
     result = _imposing(task, project, project.guard).model_copy(
         update={
             "name": project.name,
             "chosen_by": project.chosen_by,
             "runtime": "runsc" if "runsc" in (task.runtime, project.runtime) else "runc",
-            "budget": BudgetPolicy(usd=min(budgets, default=None)),
+            "budget": _common_budget(task.budget, project.budget),
             "models": _common_models(task.models, project.models),
             "sub": _tightened(project.sub, task) if task.chosen_by == FLAG else project.sub,
             "setup": _setup(project, task),
@@ -152,6 +151,14 @@ def _with_imposed(own: tuple[Guard, ...], others: Iterable[Guard]) -> tuple[Guar
         guard for guard in others if (guard.origin, guard.action, guard.effect, str(guard.when)) not in there
     )
     return (*own, *(guard.model_copy(update={"imposed": True}) for guard in new if guard.effect != "allow"))
+
+
+def _common_budget(task: BudgetPolicy, project: BudgetPolicy) -> BudgetPolicy:
+    usd, most = (
+        min((amount for amount in amounts if amount is not None), default=None)
+        for amounts in ((task.usd, project.usd), (task.most, project.most))
+    )
+    return BudgetPolicy(usd=usd, max_usd=None if most == usd else most)
 
 
 def _common_models(task: Models, project: Models) -> Models:

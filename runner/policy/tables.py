@@ -170,7 +170,17 @@ class SetupPolicy(Model):
 class BudgetPolicy(Model):
     """What may be spent on the model."""
 
-    usd: Amount | None = Field(None, description="Dollars for a task, with its sub-runs and members")
+    usd: Amount | None = Field(None, description="Dollars for a task, with all that it starts")
+    max_usd: Amount | None = Field(None, description="The most that a person may name; `usd` by default")
+
+    @property
+    def most(self) -> float | None:
+        return self.usd if self.max_usd is None else self.max_usd
+
+    def limit(self, named: float | None) -> float | None:
+        """For a task with this figure, or with none."""
+        figures = (self.usd if named is None else named, self.most)
+        return min((usd for usd in figures if usd is not None), default=None)
 
 
 CACHE_FACTORS = {"cache_write_5m": 1.25, "cache_write_1h": 2, "cache_read": 0.1}
@@ -298,6 +308,8 @@ class Policy(Model):
             meaning["setup"] = _network(self.setup.egress)
         if self.models.outage_wait == _OUTAGE_WAIT:
             del meaning["models"]["outage_wait"]
+        if self.budget.max_usd is None:
+            del meaning["budget"]["max_usd"]
         if not self.approvals.others:
             del meaning["approvals"]
         meaning["guard"] = sorted({_rule(guard) for guard in self.guard})

@@ -54,6 +54,8 @@ class ModelCall:
     rounds: int
     """How often the provider may add to the prompt and run the model on it. 0 where it adds nothing."""
     has_pdf: bool
+    container_hours: int = 0
+    """No reply says how long the provider's container ran, so a request that may use one pays an hour."""
 
     @property
     def streams(self) -> bool:

@@ -24,6 +24,7 @@ PROMPT_KINDS = frozenset({"input", "cache_write_5m", "cache_write_1h", "cache_re
 _BEST = ("default", "best")
 _US_ONLY = Decimal("1.1")
 _WEB_SEARCH_USD = Decimal("0.01")
+_CONTAINER_HOUR_USD = Decimal("0.05")
 _REGIONAL = Decimal("1.1")
 # A gateway's prefix, Bedrock's place and maker, the model, its date, and Bedrock's version.
 _SPELLING = re.compile(
@@ -43,6 +44,7 @@ class Usage:
     cache_write_1h: int = 0
     cache_read: int = 0
     web_searches: int = 0
+    container_hours: int = 0
     fast: bool = False
     us_only: bool = False
 
@@ -84,6 +86,7 @@ class Tariff(BaseModel):
         """Dollars, rounded up to a billionth."""
         tokens = sum(self.rates[kind] * count for kind, count in usage.counts().items())
         usd = tokens * self._factor(usage) / 10**6 + usage.web_searches * _WEB_SEARCH_USD
+        usd += usage.container_hours * _CONTAINER_HOUR_USD
         return to_usd(math.ceil(usd * NANO))
 
     def output_for(self, usd: float, prompt: Usage) -> int:

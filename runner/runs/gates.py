@@ -105,5 +105,6 @@ class RunGates:
             task.record.log,
             spec.id,
             waits=self._waits,
+            is_outer=spec.label == "outer",
         )
         await self._gateway.serve(connections)

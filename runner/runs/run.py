@@ -78,8 +78,11 @@ def _record_end(task: TaskContext, spec: RunSpec, output: Output, result: RunRes
 
 def _parent_account(task: TaskContext, spec: RunSpec) -> str:
     """Where a project's policy has a budget of its own, all of that project's runs share it."""
-    limit = spec.policy.budget.usd
-    if limit is None or limit == task.policy.budget.usd or not spec.checkout:
+    is_named = task.record.fold().request.budget_usd is not None
+    limit, of_task = (
+        one.budget.most if is_named else one.budget.limit(None) for one in (spec.policy, task.policy)
+    )
+    if limit is None or limit == of_task or not spec.checkout:
         return spec.account
     account = f"project {spec.checkout.project} in {spec.account}"
     task.budget.open(account, spec.account, limit)

@@ -13,7 +13,7 @@ from runner.base.threads import in_thread
 from runner.base.units import read_since
 from runner.service.openapi import Json, Operation, document
 from runner.service.web import responses
-from runner.service.web.asks import Ask, Decision, Reply, Resume, Start
+from runner.service.web.asks import Ask, Decision, NewTotal, Reply, Resume, Start
 from runner.service.web.roles import VISITOR
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.task_state import Status
@@ -86,6 +86,7 @@ class Api:
             Operation(f"{task}/stop", self._stop, "Stop a task", _TASK, Ask, 202),
             Operation(f"{task}/resume", self._resume, "Resume a task, or answer it", _TASK, Resume, 202),
             Operation(f"{task}/reply", self._reply, "Follow up on a task", _TASK, Reply, 202),
+            Operation(f"{task}/budget", self._budget, "Set a task's total", _TASK, NewTotal, 202),
             Operation("/api/approvals", self._approvals, "The calls that wait", list[Approval]),
             Operation(f"{approval}/approve", approve, "Allow a call, once", Approval, Decision),
             Operation(f"{approval}/deny", deny, "Refuse a call", Approval, Decision),
@@ -140,6 +141,10 @@ class Api:
 
     def _reply(self, request: web.Request, reply: Reply) -> Json:
         return task_row(reply.send(self._app(), request.match_info["task"], request[VISITOR]).state())
+
+    def _budget(self, request: web.Request, ask: NewTotal) -> Json:
+        self._app().set_budget(record := self._open(request), ask.budget_usd, ask.who(request[VISITOR]))
+        return task_row(record.state())
 
     def _approvals(self, _request: web.Request, _: None) -> list[Json]:
         rows, store = self._index.awaiting_approval(), self._app().tasks

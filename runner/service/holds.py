@@ -54,22 +54,21 @@ class Holds:
     def _judge(self, request: TaskRequest) -> Hold | None:
         settings = self._settings
         agent, policy = require_ready(settings, self._backend, request)
-        if agent.daily_usd is None:
-            return None
+        daily = settings.served_daily_usd(agent)
         prices = load_prices(settings.prices, policy.models.prices, settings.provider)
         tariff = tariff_of(prices, model_id(request.model or agent.model, settings.provider))
-        useful = max(min(_USEFUL_USD, agent.daily_usd / 10), tariff.cost(_FIRST_REQUEST) if tariff else 0)
-        left = DailyLimit.of(settings.state, agent.name, agent.daily_usd).remaining()
+        useful = max(min(_USEFUL_USD, daily / 10), tariff.cost(_FIRST_REQUEST) if tariff else 0)
+        left = DailyLimit.of(settings.state, agent.name, daily).remaining()
         # A limit that never pays for a request is not waited for: the task fails, and says so.
-        return self._spent(agent.name) if left <= useful and (left < agent.daily_usd or not left) else None
+        return self._spent(agent.name) if left <= useful and (left < daily or not left) else None
 
     def _day_is_as_it_was(self, row: TaskRow) -> bool:
         agent = self._settings.agents.get(row.request.agent)
         same_day = time.gmtime(row.ended)[:3] == time.gmtime()[:3]
-        return same_day and agent is not None and agent.daily_usd == row.daily_usd
+        return same_day and agent is not None and self._settings.served_daily_usd(agent) == row.daily_usd
 
     def _spent(self, name: str) -> Hold:
-        limit = dollars(self._settings.agents[name].daily_usd or 0)
+        limit = dollars(self._settings.served_daily_usd(self._settings.agents[name]))
         return Hold(
             f"Too little is left of agent {name}'s {limit} a day. Its tasks wait for the next day (UTC), "
             "or for a higher `daily_usd`.",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runner.store.events.event import Event
 from runner.store.events.spending import AccountClosed, AccountOpened, SpendReserved, SpendSettled
+from runner.store.events.task import TaskEnded
 from runner.store.ledger import to_nano
 
 ROOT = "task"
@@ -23,6 +24,10 @@ class Account:
     """Settled, here and below."""
     load: int = 0
     """What counts against the limit: spent, reserved, and the unspent part of grants set aside below."""
+    opened: float = 0.0
+    """When it was last given its limit."""
+    kept: int = 0
+    """What the outer runs that draw on its limit need in order to commit and report."""
 
     @property
     def unspent_grant(self) -> int:
@@ -53,13 +58,20 @@ class Account:
         limit = next(above.limit for above in self.chain() if above.limit is not None)
         return math.ceil(round(limit * share, 3))
 
-    def room(self) -> tuple[int, "Account"] | None:
+    @property
+    def spared(self) -> int:
+        """What sub-runs leave of its limit. They can always use half."""
+        return min(self.kept, (self.limit or 0) // 2)
+
+    def room(self, *, spare: bool = False) -> tuple[int, "Account"] | None:
         """What can be reserved here, and the account whose limit decides that. None without any limit."""
         rooms = []
         prepaid = 0  # A grant is already part of the load of every account above it.
         for account in self.chain():
             if account.limit is not None:
-                rooms.append((max(0, account.limit - account.load + prepaid), account))
+                spared = account.spared if spare else 0
+                rooms.append((max(0, account.limit - account.load + prepaid - spared), account))
+            spare = spare and not account.set_aside  # A member's sub-runs spare only that member's grant.
             prepaid += account.unspent_grant
         return min(rooms, key=lambda room: room[0], default=None)
 
@@ -89,21 +101,27 @@ class OpenReservation:
 
 
 class Accounts:
-    EVENTS = (AccountOpened, AccountClosed, SpendReserved, SpendSettled)
+    EVENTS = (AccountOpened, AccountClosed, SpendReserved, SpendSettled, TaskEnded)
 
     def __init__(self) -> None:
         self.by_name = {ROOT: Account(ROOT)}
         self.open: dict[str, OpenReservation] = {}
         self.estimates: dict[str, int] = {}
+        self._needs: dict[str, int] = {}
 
     def apply(self, event: Event) -> None:
         match event:
             case AccountOpened():
                 limit = None if event.usd is None else to_nano(event.usd)
                 self._change(self._account(event.account, event.parent), limit, event.set_aside, closed=False)
+                self.by_name[event.account].opened = event.at
             case AccountClosed():
                 account = self._account(event.account)
                 self._change(account, account.limit, account.set_aside, closed=True)
+                self._keep(account, 0)
+            case TaskEnded():
+                for name in list(self._needs):
+                    self._keep(self.by_name[name], 0)
             case SpendReserved():
                 account, amount = self._account(event.account), to_nano(event.usd)
                 accrual = Accrual(*event.accrual) if event.accrual else None
@@ -119,10 +137,17 @@ class Accounts:
                 account.add_load(amount - (reserved.amount if reserved else 0))
                 for above in account.chain():
                     above.spent += amount
+                if not account.closed:
+                    self._keep(account, max(to_nano(event.to_finish), self._needs.get(account.name, 0)))
 
     def reserved_against(self, account: Account) -> int:
         """The open reservations whose settling can make room in `account`."""
         return sum(held.amount for held in self.open.values() if _returns_to(held.account, account))
+
+    def _keep(self, run: Account, amount: int) -> None:
+        payer = next(above for above in run.chain() if above.set_aside or not above.parent)
+        payer.kept += amount - self._needs.get(run.name, 0)
+        self._needs[run.name] = amount
 
     def _account(self, name: str, parent: str | None = None) -> Account:
         # An account whose opening line was lost still spends from the task's.

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runner.base.errors import RefusedError, UsageError
+from runner.base.stored import sync
 from runner.store.accounts import ROOT, Account, Accounts, Accrual
 from runner.store.events.event import Event
 from runner.store.events.log import EventCursor, EventLog
@@ -18,6 +19,7 @@ from runner.store.events.spending import (
     SpendReserved,
     SpendSettled,
 )
+from runner.store.family import Family
 from runner.store.ledger import DailyLimit, Day, dollars, hold, is_held, to_nano, to_usd
 
 __all__ = ["ROOT", "Budget", "DailyLimit", "Reservation", "Shortfall"]
@@ -54,13 +56,17 @@ class Shortfall:
 class Budget:
     """Safe across threads and processes. Any number of instances may share one log."""
 
-    def __init__(self, log: EventLog, task: str, daily: DailyLimit | None = None) -> None:
+    def __init__(
+        self, log: EventLog, task: str, daily: DailyLimit | None = None, family: Family | None = None
+    ) -> None:
         self.daily = daily
         self._log = log
         self._task = task
         self._cursor = EventCursor(log, *Accounts.EVENTS)
         self._accounts = Accounts()
         self._lock = threading.Lock()
+        self._family = family
+        self._kin_load = self._kin_kept = 0
 
     def open(
         self, account: str, parent: str | None, usd: float | None, set_aside: bool = False, keep: float = 0.0
@@ -102,6 +108,10 @@ class Budget:
             for id in list(self._accounts.open):
                 self._book_unseen(id)
 
+    def sync(self) -> None:
+        """The daily ledger is counted again from the tasks' logs, so this one is enough."""
+        sync(self._log.path)
+
     def spent(self, account: str = ROOT) -> float:
         """What is settled in the account and below it."""
         with self._current():
@@ -126,15 +136,19 @@ class Budget:
         least: float | None = None,
         model: str | None = None,
         accrual: Accrual | None = None,
+        spare: bool = False,
     ) -> Reservation | Shortfall:
-        """Reserve as much of `most` as there is room for, provided that is at least `least`."""
+        """Reserve as much of `most` as there is room for, provided that is at least `least`.
+
+        With `spare`, it leaves what the outer runs need in order to finish.
+        """
         with self._claim():
             self._book_abandoned()
             with self._day() as day, ExitStack() as holds:
                 if day:
                     day.book_abandoned()
                 usd = most
-                if tightest := self._tightest(self._account(account), day):
+                if tightest := self._tightest(self._account(account), day, spare):
                     if tightest.available < (most if least is None else least):
                         return tightest
                     usd = min(most, tightest.available)
@@ -157,11 +171,12 @@ class Budget:
         usd: float,
         tokens: Mapping[str, int] | None = None,
         estimated: bool = False,
+        to_finish: float = 0.0,
     ) -> None:
         """Book the real cost, once, even where it is more than was reserved."""
         with reservation.holds, self._claim():
             if reservation.id in self._accounts.open:
-                self._book(reservation.id, usd, tokens or {}, estimated)
+                self._book(reservation.id, usd, tokens or {}, estimated, to_finish)
             elif usd > (
                 booked := to_usd(self._accounts.estimates.get(reservation.id, to_nano(reservation.usd)))
             ):
@@ -174,7 +189,8 @@ class Budget:
             self._amend(reservation, f"{reservation.id}~", difference, estimated=True)
 
     def _amend(self, reservation: Reservation, id: str, usd: float, estimated: bool) -> None:
-        self._settled(id, reservation.account, to_usd(to_nano(usd)), reservation.model, {}, estimated)
+        facts = SpendSettled(id=id, account=reservation.account, usd=to_usd(to_nano(usd)))
+        self._append(replace(facts, model=reservation.model, estimated=estimated))
         if reservation.day and self.daily:
             with self.daily.claim(reservation.day) as day:
                 day.book(id, self._task, to_nano(usd))
@@ -194,14 +210,19 @@ class Budget:
             + (", or again once the model requests under way have ended." if reserved else ".")
         )
 
-    def _tightest(self, account: Account, day: Day | None) -> Shortfall | None:
+    def _tightest(self, account: Account, day: Day | None, spare: bool = False) -> Shortfall | None:
         if account.closed:
             return Shortfall(0.0, f"the closed budget of {account.name}", 0.0, worth_waiting=False)
         limits = []
-        if room := account.room():
+        if room := account.room(spare=spare):
             amount, owner = room
             name = "the task" if owner.name == ROOT else owner.name
             waiting = any(self._accounts.reserved_against(above) for above in _up_to(account, owner))
+            if owner.name == ROOT and self._family and (kin := list(self._family.others())):
+                name = f"the {len(kin) + 1} tasks that share it"
+                waiting = waiting or any(one.has_live_requests() for one in kin)
+            if spare and owner.spared:
+                name += f", apart from {dollars(to_usd(owner.spared))} for the outer run to commit and report"
             usd = to_usd(owner.limit or 0)
             limits.append(Shortfall(to_usd(amount), f"the {dollars(usd)} budget of {name}", usd, waiting))
         if day and self.daily:
@@ -220,22 +241,16 @@ class Budget:
     def _book_unseen(self, id: str) -> None:
         self._book(id, to_usd(self._accounts.open[id].most_by(time.time())), {}, estimated=True)
 
-    def _book(self, id: str, usd: float, tokens: Mapping[str, int], estimated: bool) -> None:
+    def _book(
+        self, id: str, usd: float, tokens: Mapping[str, int], estimated: bool, to_finish: float = 0.0
+    ) -> None:
         held = self._accounts.open[id]
-        self._settled(id, held.account.name, usd, held.model, tokens, estimated)
+        facts = SpendSettled(id=id, account=held.account.name, usd=usd, model=held.model, tokens=dict(tokens))
+        self._append(replace(facts, estimated=estimated, to_finish=to_finish))
         if held.day and self.daily:
             with self.daily.claim(held.day) as day:
                 if id not in day.settled:
                     day.book(id, self._task, to_nano(usd))
-
-    def _settled(
-        self, id: str, account: str, usd: float, model: str | None, tokens: Mapping[str, int], estimated: bool
-    ) -> None:
-        self._append(
-            SpendSettled(
-                id=id, account=account, usd=usd, model=model, tokens=dict(tokens), estimated=estimated
-            )
-        )
 
     def _account(self, name: str) -> Account:
         if name not in self._accounts.by_name:
@@ -250,6 +265,15 @@ class Budget:
         for event in self._cursor.new():
             self._accounts.apply(event)
 
+    def _count_kin(self, family: Family) -> None:
+        """What the other tasks use counts against the top account, under the limit that was set last."""
+        top, others = self._accounts.by_name[ROOT], [kin.top for kin in family.others()]
+        load, kept = sum(one.load for one in others), sum(one.kept for one in others)
+        top.load, top.kept = top.load + load - self._kin_load, top.kept + kept - self._kin_kept
+        self._kin_load, self._kin_kept = load, kept
+        latest = max((top, *others), key=lambda account: account.opened)
+        top.limit, top.opened = latest.limit, latest.opened
+
     def _day(self) -> AbstractContextManager[Day | None]:
         return self.daily.claim() if self.daily else nullcontext()
 
@@ -257,11 +281,14 @@ class Budget:
     def _current(self) -> Iterator[None]:
         with self._lock:
             self._catch_up()
-            yield
+            with self._family.claim() if self._family else nullcontext():
+                if self._family:
+                    self._count_kin(self._family)
+                yield
 
     @contextmanager
     def _claim(self) -> Iterator[None]:
-        """Locks are taken in one order: the task's log, this object, the daily ledger."""
+        """Locks are taken in one order: the task's log, this object, the family, the daily ledger."""
         with self._log.claim(), self._current():
             yield
 

@@ -7,7 +7,7 @@ from runner.store.events import task as events
 from runner.store.events.decisions import Egress, ModelAnswers, ModelAwaited, PolicyRead
 from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
-from runner.store.events.scope import KinSpent, ProjectRead
+from runner.store.events.scope import BudgetNamed, KinSpent, ProjectRead
 from runner.store.events.spending import AccountOpened, SpendSettled
 from runner.store.events.team import MessagesRead
 from runner.store.fold_changes import apply_to_changes
@@ -16,6 +16,7 @@ from runner.store.task_state import LIVE, Approval, Outcome, RunState, TaskState
 _KINDS: tuple[type[Event], ...] = (
     SpendSettled,
     AccountOpened,
+    BudgetNamed,
     KinSpent,
     ProjectRead,
     Egress,
@@ -65,6 +66,8 @@ def _apply(task: TaskState, event: Event) -> None:
                 spender.cost_usd = round(spender.cost_usd + event.usd, 9)
         case AccountOpened(parent=None):
             task.budget_usd = event.usd
+        case BudgetNamed():
+            task.request = replace(task.request, budget_usd=event.usd)
         case KinSpent():
             task.kin_usd = event.usd
         case ProjectRead():

@@ -18,6 +18,7 @@ from runner.base.state import StateDir
 from runner.base.text import iso_time, one_line, printable
 from runner.store.budget import Budget, DailyLimit
 from runner.store.events.log import EventLog
+from runner.store.events.scope import KinSpent
 from runner.store.events.task import (
     Notice,
     RunEnded,
@@ -27,7 +28,9 @@ from runner.store.events.task import (
     TaskHeld,
     TaskStarted,
 )
+from runner.store.family import Family
 from runner.store.fold import TaskFold
+from runner.store.ledger import to_usd
 from runner.store.people import Person
 from runner.store.receipts import Occasion
 from runner.store.task_state import ASKING, LIVE, Outcome, TaskRequest, TaskState
@@ -190,7 +193,26 @@ class TaskRecord:
         """The task's budget, under the daily limit that held when it was last started."""
         task = self.fold()
         usd, agent = task.daily_usd, task.request.agent
-        return Budget(self.log, self.id, None if usd is None else DailyLimit.of(self.state_dir, agent, usd))
+        daily = None if usd is None else DailyLimit.of(self.state_dir, agent, usd)
+        return Budget(self.log, self.id, daily, self.family())
+
+    def family(self) -> Family:
+        root, tasks = self.fold().request.root, self.state_dir.tasks
+        return Family(tasks, root if root and (tasks / root).is_dir() else self.id, self.id)
+
+    def note_kin(self) -> bool:
+        """Record what the other tasks under its budget have spent. True if that is news."""
+        usd = to_usd(sum(kin.top.spent for kin in self.family().others()))
+        if is_news := usd != self.fold().kin_usd:
+            self.log.append(KinSpent(usd=usd))
+        return is_news
+
+    def _tell_root(self) -> None:
+        """The task that a person started shows the whole cost, also in a new receipt if it has ended."""
+        if (name := self.family().root) != self.id:
+            with suppress(OSError, DamagedError), (root := TaskRecord(self.state_dir, name)).log.claim():
+                if root.note_kin() and root.fold().ended:
+                    root._seal("ending")
 
     @contextmanager
     def started(self, accept: Callable[[TaskState], None], *, served: bool = False) -> Iterator[None]:
@@ -221,9 +243,11 @@ class TaskRecord:
             # A stop that came too late for its runs still holds: nothing wakes the task afterwards.
             if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
                 outcome = replace(outcome, status="stopped", cause=None)
+            self.note_kin()
             self.log.append(TaskEnded(outcome=outcome))
             self._is_covered_later = False
             self._seal("ending")
+        self._tell_root()
         return True
 
     def seal(self, occasion: Occasion) -> None:

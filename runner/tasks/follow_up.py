@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 
 from runner.base.errors import RefusedError, UsageError
+from runner.store.events.scope import BudgetNamed
 from runner.store.events.task import LimitsChanged, QuestionAnswered, ReplySent, ResumeRequested
 from runner.store.people import Person
 from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest, TaskState
@@ -19,7 +20,7 @@ class FollowUp:
     reply: str | None = None
     answer: str | None = None
     budget_usd: float | None = None
-    """A new total, which includes what was spent."""
+    """A new total, which includes what was spent, also by the tasks that share the budget."""
     max_turns: int | None = None
     others: tuple[Person, ...] = ()
     """Whose words the reply holds too."""
@@ -48,6 +49,8 @@ class FollowUp:
             record.log.append(
                 LimitsChanged(budget_usd=limits.budget_usd, max_turns=limits.max_turns, who=self.who)
             )
+        if self.budget_usd is not None:
+            record.log.append(BudgetNamed(usd=self.budget_usd, who=self.who))
         if self.answer and state.resumable:
             record.log.append(QuestionAnswered(answer=self.answer, who=self.who))
         if self.reply is not None:
@@ -76,7 +79,10 @@ class FollowUp:
         if self.budget_usd is None and self.max_turns is None:
             return None
         if not (state.resumable or state.phase == "done"):
-            raise RefusedError(f"Task {state.id} is {state.status}, so its limits cannot be changed.")
+            raise RefusedError(
+                f"Task {state.id} is {state.status}, so its limits cannot be changed. "
+                f"`covey budget {state.id} USD` sets a new total."
+            )
         old = state.request
         budget_usd = old.budget_usd if self.budget_usd is None else self.budget_usd
         max_turns = old.max_turns if self.max_turns is None else self.max_turns

@@ -19,9 +19,11 @@ from runner.policy.resolve import task_policy, widening
 from runner.policy.tables import Policy
 from runner.runs.context import TaskContext
 from runner.store.events.task import PolicyApplied
+from runner.store.people import at_the_terminal
 from runner.store.recording import Recording
 from runner.store.task_state import ASKING, Outcome, TaskRequest, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.tasks.kin import named_figure, stop_queued
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend
 
@@ -77,8 +79,10 @@ class Driver:
     def context_of(self, record: TaskRecord) -> TaskContext:
         """For work in an ended task that needs no model, under today's policy. It blocks."""
         request = record.fold().request
-        agent = _agent_of(self.settings, request)
-        return self._context(record, agent, task_policy(self.settings, agent, request.policy))
+        return self._context(record, _agent_of(self.settings, request), self.policy_of(request))
+
+    def policy_of(self, request: TaskRequest) -> Policy:
+        return task_policy(self.settings, _agent_of(self.settings, request), request.policy)
 
     def preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
         """Raises where such a task could not start now. It blocks."""
@@ -140,6 +144,9 @@ class Driver:
         finally:
             if not ended:
                 await in_thread(record.end, outcome)
+            # Ctrl-C is a person's stop. What the service cuts off as it ends leaves the queue as it is.
+            if outcome.status == "stopped" and not (self.served or record.fold().stop_requested):
+                await in_thread(stop_queued, record, at_the_terminal())
         return record.fold()
 
     def _finish_steps(self, record: TaskRecord) -> None:
@@ -157,7 +164,6 @@ class Driver:
         record.keep_reserve()
         if self.observer.on_start:
             self.observer.on_start(record)
-        budget.open("task", None, record.fold().budget_usd)
         recording = Recording(record.recording_path, settings.max_recording)
         enqueue, on_notice = partial(queue, settings.state), self.observer.on_notice
         return TaskContext(
@@ -166,20 +172,21 @@ class Driver:
 
     def _begin(self, record: TaskRecord, agent: Agent, policy: Policy) -> TaskContext:
         request = record.fold().request
-        asked, widened = request.budget_usd, tuple[str, ...]()
+        asked, widened = named_figure(record), tuple[str, ...]()
         with suppress(UsageError):  # The agent's own policy may be what is broken.
             widened = widening(self.settings, agent, request.policy)
-        limit = min((usd for usd in (asked, policy.budget.usd) if usd is not None), default=None)
+        limit = policy.budget.limit(asked)
         record.log.append(
             PolicyApplied(
                 policy=policy.name,
                 digest=policy.digest,
                 budget_usd=limit,
-                daily_usd=agent.daily_usd,
+                daily_usd=self.settings.served_daily_usd(agent) if self.served else agent.daily_usd,
                 ceiling=self.settings.ceiling,
                 widened=widened,
             )
         )
+        record.budget().open("task", None, limit)
         task = self._context(record, agent, policy)
         task.note_policy(policy)
         for warning in self.settings.warnings:

@@ -19,6 +19,7 @@ def summary(timeline: Timeline) -> dict[str, Any]:
         "error": task.outcome.error,
         "question": task.outcome.question,
         "cost_usd": task.cost_usd,
+        "total_usd": task.total_usd,
         "budget_usd": task.budget_usd,
         "turns": task.turns,
         "kind": task.request.kind,

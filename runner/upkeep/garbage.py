@@ -49,10 +49,16 @@ class Collector:
         found += self._leftovers(tasks, {garbage.path for garbage in found})
         going = {garbage.path for garbage in found}
         with_work = {_task_of(root) for root in self.state.work.glob("*") if root not in going}
+        # The records of tasks that share a budget go together, since they say what is left of it.
+        families_in_use = {
+            task.request.root or task.id
+            for task in tasks
+            if self.keeps(task)
+            or task.id in with_work
+            or not _is_old(task.ended or 0, self.retention.records)
+        }
         for task in tasks:
-            if not (self.keeps(task) or task.id in with_work) and _is_old(
-                task.ended or 0, self.retention.records
-            ):
+            if (task.request.root or task.id) not in families_in_use:
                 record = TaskRecord(self.state, task.id)
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
         # Nothing says which run has a cache, a snapshot or a demo open, so these wait until none runs.

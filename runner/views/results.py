@@ -31,6 +31,8 @@ class TaskResult:
     """What the runner told the user on the way, such as a hook that failed."""
     estimated_usd: float = 0.0
     """The part of `cost_usd` that is a bound, for requests whose usage the provider never reported."""
+    total_usd: float = 0.0
+    """With the tasks that share its budget, as far as they had spent when it or one that it queued ended."""
     waits_for: str | None = None
     """What keeps it from getting on, such as an outage or a fault of the install."""
     receipt: str | None = None
@@ -106,6 +108,7 @@ def task_fields(state: TaskState) -> dict[str, Any]:
         "refused_hosts": tuple(sorted(state.refused_hosts)),
         "notices": tuple(state.notices),
         "estimated_usd": state.estimated_usd,
+        "total_usd": state.total_usd,
         "waits_for": state.waits_for,
         "receipt": state.receipt,
     }

@@ -61,6 +61,7 @@ def guard(action="git:*", effect="deny", when="{}"):
 TIGHT_AND_LOOSE = {
     **scalar("runtime", '"runsc"', '"runc"'),
     **scalar("budget.usd", 1, 2),
+    **scalar("budget.max_usd", 20, 30),
     **scalar("models.allow", '["a"]', '["a", "b"]'),
     **scalar("models.provider_tools", "[]", '["mcp"]'),
     **scalar("models.outage_wait", 60, 120),

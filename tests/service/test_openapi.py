@@ -14,6 +14,7 @@ from tests.support.site_fixtures import ADMIN, serving
 BODIES = {
     "/api/tasks": {"task": "Work", "project": "shop", "tries": 2},
     "/api/tasks/{task}/reply": {"text": "More"},
+    "/api/tasks/{task}/budget": {"budget_usd": 2},
 }
 
 

@@ -79,9 +79,12 @@ class Start(Ask):
 
 class Resume(Ask):
     answer: str | None = Field(None, description="To the question that it asks")
+    budget_usd: float | None = Field(None, description="A new total, with what was spent")
 
     def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
-        more = FollowUp(self.who(visitor), answer=self.answer, tightens_only=not visitor.may("admin"))
+        more = FollowUp(
+            self.who(visitor), None, self.answer, self.budget_usd, tightens_only=not visitor.may("admin")
+        )
         return app.follow_up(task, more)
 
 
@@ -94,6 +97,10 @@ class Reply(Ask):
         return app.follow_up(
             task, FollowUp(who, self.text, budget_usd=self.budget_usd, tightens_only=not is_admin)
         )
+
+
+class NewTotal(Ask):
+    budget_usd: float = Field(description="For the task and all that share its budget, with what was spent")
 
 
 class Decision(Ask):

@@ -17,6 +17,7 @@ _CHANGES: dict[str, Role] = {
     "/tasks/{task}/resume": "operator",
     "/tasks/{task}/answer": "operator",
     "/tasks/{task}/reply": "operator",
+    "/tasks/{task}/budget": "operator",
     "/approvals/{approval}/approve": "approver",
     "/approvals/{approval}/deny": "approver",
 }

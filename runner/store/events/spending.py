@@ -30,7 +30,7 @@ class SpendReserved(Event):
     """As `Accrual`, where the request ends with its connection."""
 
 
-@event("spend_settled")
+@event("spend_settled", sparse=("to_finish",))
 class SpendSettled(Event):
     id: str
     account: str
@@ -38,6 +38,8 @@ class SpendSettled(Event):
     model: str | None = None
     tokens: Mapping[str, int] = field(default_factory=dict)
     estimated: bool = False
+    to_finish: float = 0.0
+    """For an outer run: what it would cost from here to commit and report."""
 
 
 @event("spend_reserved")

@@ -161,4 +161,5 @@ def _spent(task: TaskState, log: EventLog) -> Json:
         model["tokens"].update(spend.tokens)
         for key in ("usd", "estimated_usd")[: 1 + spend.estimated]:
             model[key] = round(model[key] + spend.usd, 9)
-    return {"usd": task.cost_usd, "estimated_usd": task.estimated_usd, "by_model": models}
+    total = {"total_usd": task.total_usd} if task.kin_usd else {}
+    return {"usd": task.cost_usd, **total, "estimated_usd": task.estimated_usd, "by_model": models}

@@ -62,7 +62,8 @@ def _with_digest(lines: Mapping[str, str], digest: str) -> dict[str, str]:
 
 def _cost(spent: Mapping[str, Any]) -> str:
     estimate = f", of which {dollars(spent['estimated_usd'])} is an estimate"
-    return dollars(spent["usd"]) + estimate * bool(spent["estimated_usd"])
+    total = f"; {dollars(spent['total_usd'])} with all under its budget" if "total_usd" in spent else ""
+    return dollars(spent["usd"]) + estimate * bool(spent["estimated_usd"]) + total
 
 
 def _policy(could: Mapping[str, Any], pushes: list[Any], named: Callable[[str], str]) -> str:

@@ -26,7 +26,11 @@ PROVIDER_TOOL_TOKENS = 100_000
 """What the provider may have added to the prompt in each of its rounds."""
 UNUSED_SHARE = 0.2
 """With more of its limit left than this, a run gets a last request without the cache before it is stopped."""
+LAST_REQUESTS = 4
+"""An outer run commits, opens the request, comments and reports."""
+_GROWTH_TOKENS = 4000
 _POLL_SECONDS = 0.1
+_SYNC_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,19 @@ class Quote:
         kind = max(call.input_kinds | further_kinds, key=self.tariff.rates.__getitem__)
         tokens = (self.tokens + PROVIDER_TOOL_TOKENS) * call.rounds if call.rounds else self.tokens
         # A workspace can make US-only inference its default, which no request shows.
-        return Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+        usage = Usage(**{kind: tokens}, web_searches=call.web_searches, fast=call.fast, us_only=True)
+        return replace(usage, container_hours=call.container_hours)
 
     def counted(self, tokens: int) -> "Quote":
         """The provider calls its count an estimate."""
         return replace(self, tokens=max(tokens, min(self.tokens, tokens + tokens // 50 + 64)))
+
+    def to_finish(self, prompt: int) -> float:
+        """The last requests of a conversation this long. The first and the last must cover a cold cache."""
+        tokens = prompt + _GROWTH_TOKENS
+        cold = replace(self, tokens=tokens).dearest_prompt(set())
+        warm = Usage(cache_read=tokens, output=LEAST_OUTPUT)
+        return 2 * self.tariff.cost(cold) + LAST_REQUESTS * self.tariff.cost(warm)
 
     @property
     def pace(self) -> int:
@@ -90,12 +102,15 @@ class OutOfBudget(Refusal):
 
 
 class Admission:
-    def __init__(self, budget: Budget, account: str, models: Models) -> None:
+    def __init__(self, budget: Budget, account: str, models: Models, *, is_outer: bool = False) -> None:
+        """Any other run leaves the outer runs what they need in order to finish."""
+        self._is_outer = is_outer
         self._budget = budget
         self._account = account
         self._models = models
         self._queue = asyncio.Lock()
         self._settled = asyncio.Event()
+        self._unsynced = asyncio.Event()
         self._unasked_kinds: set[str] = set()
         """Billed although no request asked for them: a proxy on the way can add caching of its own."""
 
@@ -130,10 +145,20 @@ class Admission:
     async def settle(self, ticket: Ticket, usd: float, usage: Usage | None, estimated: bool) -> None:
         tokens = usage.counts() if usage else {}
         self._unasked_kinds |= {kind for kind in PROMPT_KINDS - ticket.call.input_kinds if tokens.get(kind)}
+        to_finish = round(ticket.quote.to_finish(usage.prompt), 6) if usage and self._is_outer else 0.0
         try:
-            await in_thread(self._budget.settle, ticket.reservation, usd, tokens, estimated)
+            await in_thread(self._budget.settle, ticket.reservation, usd, tokens, estimated, to_finish)
         finally:
             self._settled.set()
+            self._unsynced.set()
+
+    async def keep_on_disk(self) -> None:
+        """Until it is cancelled. A power cut must not give money back, and no request waits for the disk."""
+        while await self._unsynced.wait():
+            self._unsynced.clear()
+            with suppress(OSError):  # A failing disk shows at the next write.
+                await in_thread(self._budget.sync)
+            await asyncio.sleep(_SYNC_SECONDS)
 
     async def _wait_for_room(self, quote: Quote) -> Ticket | Shortfall:
         async with self._queue:
@@ -184,7 +209,9 @@ class Admission:
         if call.streams and not call.rounds:
             at_once = tariff.cost(replace(prompt, output=quote.pace))
             accrual = Accrual(at_once, at_once - tariff.cost(prompt))
-        reserve = partial(self._budget.reserve, self._account, most, least, call.model, accrual)
+        reserve = partial(
+            self._budget.reserve, self._account, most, least, call.model, accrual, not self._is_outer
+        )
         made: list[Reservation | Shortfall] = []
         try:
             await in_thread(lambda: made.append(reserve()))

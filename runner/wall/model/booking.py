@@ -55,7 +55,7 @@ class Bill:
         if meter.is_free_refusal or (meter.failed and not meter.started):
             return 0.0, False
         if usage and meter.complete:
-            return tariff.cost(usage), False
+            return tariff.cost(replace(usage, container_hours=call.container_hours)), False
         # With garbled usage, or with the provider's own tools at work, nothing smaller is a bound.
         if call.rounds or (meter.ended and not (meter.failed and usage)):
             return max(ticket.reservation.usd, tariff.cost(usage or Usage())), True

@@ -9,6 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
+from runner.base.background import alongside
 from runner.base.errors import CoveyError
 from runner.base.text import one_line
 from runner.base.threads import in_thread
@@ -53,6 +54,7 @@ class ModelGateway:
         run: str,
         *,
         waits: bool = False,
+        is_outer: bool = False,
     ) -> None:
         """Without `waits`, the provider's errors go to the caller as they come."""
         self.exhausted = False
@@ -70,7 +72,7 @@ class ModelGateway:
         self._waits = waits
         self._cache = CacheNotes()
         self._address_is_known = self._has_answered = False
-        self._admission = Admission(budget, account, models)
+        self._admission = Admission(budget, account, models, is_outer=is_outer)
         self._large = asyncio.Semaphore(MAX_LARGE_REQUESTS)
         self._exchanges: set[asyncio.Task[web.StreamResponse]] = set()
         self._refusals = 0
@@ -95,7 +97,8 @@ class ModelGateway:
         except CoveyError as error:
             self._upstream = Refusal(403, str(error))
         try:
-            await serve_http(connections, self._handle, max_body=MAX_BODY, on_closing=self._hurry)
+            async with alongside(self._admission.keep_on_disk()):
+                await serve_http(connections, self._handle, max_body=MAX_BODY, on_closing=self._hurry)
         finally:
             if isinstance(self._upstream, Upstream):
                 await self._upstream.close()

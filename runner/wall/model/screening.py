@@ -117,7 +117,7 @@ class _Screening:
         self._tools: list[dict[str, Any]] = []
         self._references: list[str] = []
         self._web_searches = 0
-        self._open_ended = self._has_pdf = False
+        self._open_ended = self._has_pdf = self._runs_code = False
         self._tool_rounds = 0
         self._plain_keys: set[str] = set()
 
@@ -142,6 +142,7 @@ class _Screening:
             web_searches=self._web_searches,
             rounds=min(MAX_ROUNDS, self._open_ended + self._tool_rounds),
             has_pdf=self._has_pdf,
+            container_hours=int(self._runs_code),
         )
 
     def _model(self, model: Any) -> str:
@@ -174,6 +175,7 @@ class _Screening:
         self._common(body)
 
     def _need(self, feature: str, what: str) -> None:
+        self._runs_code |= feature == "code_execution"
         if feature not in self._models.provider_tools:
             raise Refusal(
                 403,

@@ -19,6 +19,7 @@ CHANGES = {
     "/tasks/{task}/resume": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/answer": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/reply": (OPERATORS, {"text": "More"}),
+    "/tasks/{task}/budget": (OPERATORS, {"budget_usd": 2}),
     "/approvals/{approval}/approve": (APPROVERS, {}),
     "/approvals/{approval}/deny": (APPROVERS, {}),
     "/signout": (set(ROLES), {}),

@@ -1,0 +1,64 @@
+"""What reaches a task together with all that it has queued: its figure, more money, and a stop. It blocks."""
+
+from contextlib import suppress
+
+from runner.base.errors import DamagedError, ForbiddenError, NotFoundError, RefusedError
+from runner.policy.tables import Policy
+from runner.store.accounts import ROOT
+from runner.store.events.scope import BudgetNamed
+from runner.store.ledger import dollars
+from runner.store.people import Person
+from runner.store.tasks import TaskRecord
+from runner.tasks.follow_up import FollowUp
+
+
+def named_figure(record: TaskRecord) -> float | None:
+    """The total for the task and all that share its budget. None where nobody has named one."""
+    family, request = record.family(), record.fold().request
+    if request.parent and family.root != record.id:
+        with family.claim():  # A runner may have died between queueing it and listing it.
+            family.add(record.id, request.parent)
+    return family.named() or TaskRecord(record.state_dir, family.root).fold().request.budget_usd
+
+
+def set_budget(record: TaskRecord, policy: Policy, usd: float, who: Person) -> list[str]:
+    """Running tasks have the new total at once. Returns those that had run out, and now wait to go on."""
+    if (most := policy.budget.most) is not None and usd > most:
+        raise ForbiddenError(
+            f"Policy {policy.name} allows at most {dollars(most)} for a task. "
+            "Name less, or raise `max_usd` under [budget] in that policy."
+        )
+    record.state()
+    record.log.append(BudgetNamed(usd=usd, who=who))
+    (budget := record.budget()).open(ROOT, None, usd)
+    woken = []
+    for task in record.family().parents() if budget.available() else ():
+        with suppress(RefusedError, NotFoundError, DamagedError):
+            if (member := TaskRecord(record.state_dir, task)).state().status == "budget_exhausted":
+                FollowUp(who).leave(member)
+                woken.append(task)
+    if record.fold().ended:
+        record.seal("ending")
+    return woken
+
+
+def stop_all(record: TaskRecord, who: Person) -> list[TaskRecord]:
+    """Ask the task and all below it to stop. Returns those that had not ended, and raises if all had."""
+    try:
+        record.request_stop(who)
+    except RefusedError:
+        if below := stop_queued(record, who):
+            return below
+        raise
+    return [record, *stop_queued(record, who)]
+
+
+def stop_queued(record: TaskRecord, who: Person) -> list[TaskRecord]:
+    """A task that was told to stop queues nothing more, so none can slip through."""
+    stopped = []
+    with (family := record.family()).claim():
+        children = [task for task, parent in family.parents().items() if parent == record.id]
+    for child in children:
+        with suppress(RefusedError, NotFoundError, DamagedError):
+            stopped += stop_all(TaskRecord(record.state_dir, child), who)
+    return stopped
