@@ -7,7 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from runner.actions.base import Action, P, simple
-from runner.actions.wiki_files import (
+from runner.base.errors import CoveyError
+from runner.base.text import cut, one_line, printable
+from runner.base.threads import in_thread
+from runner.permission.call import Caller, Params
+from runner.runs.wiki.copy import Copy
+from runner.runs.wiki.files import (
     MAX_PAGE_BYTES,
     append_page,
     list_pages,
@@ -15,10 +20,7 @@ from runner.actions.wiki_files import (
     read_page,
     write_page,
 )
-from runner.base.errors import CoveyError
-from runner.base.text import cut, one_line, printable
-from runner.base.threads import in_thread
-from runner.permission.call import Params
+from runner.runs.wiki.view import View
 
 MAX_HITS = 20
 MAX_LINES_PER_HIT = 3
@@ -33,7 +35,10 @@ class Search(Params):
 
 
 class Page(Params):
-    page: str = Field(description="Such as shop/testing. The page `index` is shown at the start of each task")
+    page: str = Field(
+        description="Such as shop/testing: notes on a project go into the folder of its name, which its "
+        "sub-runs can read. The page `index` is shown at the start of each task"
+    )
 
 
 class Content(Page):
@@ -49,10 +54,13 @@ def wiki_actions() -> list[Action]:
     ]
 
 
-def wiki_index(directory: Path) -> str:
+def wiki_index(view: View) -> str:
     """The page `index`, then the other pages with their first lines. Empty where there are none."""
+    directory = view.task.wiki_dir
     listing = list_pages(directory)
-    others = [name for name in listing.pages if name != "index"]
+    index = "index" if view.has_general or not view.projects else view.to_read("index")
+    shown = view.shown(listing.pages)
+    others = [name for name in shown if name != index]
     lines: list[str] = []
     room = MAX_INDEX_LIST
     for name in others:
@@ -64,17 +72,19 @@ def wiki_index(directory: Path) -> str:
         lines.append(line)
     if len(lines) < len(others) or not listing.complete:
         lines.append("There are more pages. Find them with covey:wiki_search.")
-    front = cut(printable(_text(directory, "index")).strip(), MAX_INDEX_PAGE)
+    if unread := {view.owner(name) or "" for name in set(listing.pages) - set(shown) if view.has(name)}:
+        lines.append(f"There are pages on {', '.join(sorted(unread))}. Find them with covey:wiki_search.")
+    front = cut(printable(_text(directory, index)).strip(), MAX_INDEX_PAGE) if index in shown else ""
     return "\n\n".join(filter(None, (front, "\n".join(lines))))
 
 
-def _action(verb: str, summary: str, model: type[P], work: Callable[[Path, P], Any]) -> Action:
-    return simple(
-        f"covey:wiki_{verb}",
-        summary,
-        model,
-        lambda caller, params: in_thread(work, caller.task.wiki_dir, params),
-    )
+def _action(verb: str, summary: str, model: type[P], work: Callable[[View, Path, P], Any]) -> Action:
+    def perform(caller: Caller, params: P) -> Any:
+        copy = Copy.of_seat(caller.task, caller.member)
+        with copy.in_step() as directory:
+            return work(copy.view, directory, params)
+
+    return simple(f"covey:wiki_{verb}", summary, model, lambda *call: in_thread(perform, *call))
 
 
 def _text(directory: Path, name: str, limit: int = MAX_PAGE_BYTES) -> str:
@@ -90,17 +100,20 @@ def _first_line(text: str) -> str:
     return one_line(next(filter(None, lines), ""), 120)
 
 
-def _search(directory: Path, params: Search) -> dict[str, Any]:
+def _search(view: View, directory: Path, params: Search) -> dict[str, Any]:
     words = set(params.query.casefold().split())
     listing = list_pages(directory)
     hits: list[tuple[int, str, list[str]]] = []
-    for name in listing.pages:
+    for name in filter(view.has, listing.pages):
         text = _text(directory, name)
         folded = f"{name}\n{text}".casefold()
         found = [word for word in words if word in folded]
         if found or not words:
             hits.append((-len(found), name, _excerpts(text, found) or [_first_line(text)]))
-    pages = [{"page": name, "lines": lines} for _, name, lines in sorted(hits)[:MAX_HITS]]
+    pages = []
+    for _, name, lines in sorted(hits)[:MAX_HITS]:
+        view.note_read(name)
+        pages.append({"page": name, "lines": lines})
     return {"pages": pages, "more": len(hits) > len(pages) or not listing.complete}
 
 
@@ -116,17 +129,18 @@ def _excerpts(text: str, words: list[str]) -> list[str]:
     return excerpts
 
 
-def _read(directory: Path, params: Page) -> dict[str, Any]:
-    name = page_name(params.page)
+def _read(view: View, directory: Path, params: Page) -> dict[str, Any]:
+    name = view.to_read(page_name(params.page))
     text, whole = read_page(directory, name)
+    view.note_read(name)
     return {"page": name, "content": text, "truncated": not whole}
 
 
-def _write(directory: Path, params: Content) -> dict[str, Any]:
-    name = page_name(params.page)
+def _write(view: View, directory: Path, params: Content) -> dict[str, Any]:
+    name = view.to_write(page_name(params.page))
     return {"page": name, "bytes": write_page(directory, name, params.content)}
 
 
-def _append(directory: Path, params: Content) -> dict[str, Any]:
-    name = page_name(params.page)
+def _append(view: View, directory: Path, params: Content) -> dict[str, Any]:
+    name = view.to_write(page_name(params.page))
     return {"page": name, "bytes": append_page(directory, name, params.content)}

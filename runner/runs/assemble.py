@@ -14,6 +14,7 @@ from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
 from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
+from runner.runs.wiki.copy import Copy
 from runner.store.events.decisions import SandboxMade
 from runner.wall.clients import client_files
 from runner.wall.environment import CA_BUNDLE, build_environment, ca_bundle
@@ -141,7 +142,9 @@ def _mounts(
 ) -> list[Mount]:
     sources: dict[Source, Path] = {"home": home, "repos": workspace.repos_dir}
     if not spec.step:
-        sources["wiki"] = own_directory(task.wiki_dir)
+        wiki = Copy.of_run(task, spec)
+        wiki.sync()
+        sources["wiki"] = wiki.path
     if checkout:
         # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.
         empty = own_directory(checkout.store / "mount-point", [checkout.name])

@@ -1,6 +1,7 @@
 """One run in one sandbox. It is logged before its container exists, and always ends with a status."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.base.background import alongside, to_the_end
@@ -16,6 +17,7 @@ from runner.runs.launcher import launcher_error
 from runner.runs.output import Output
 from runner.runs.shortage import with_shortage
 from runner.runs.spec import RunResult, RunSpec
+from runner.runs.wiki.copy import Copy
 from runner.store.events.task import RunEnded, RunStarted
 from runner.store.task_state import Status
 from runner.wall.spec import Exit
@@ -107,6 +109,10 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
     async with alongside(end_lingering()):
         exit = await task.backend.run(sandbox, output.streams(launch), stop)
     output.close()
+    if not spec.step and (spec.kind == "outer" or spec.policy.sub.home == "shared"):
+        # On a full disk the pages stay in the copy, from which the next run's start takes them.
+        with suppress(OSError):
+            await in_thread(lambda: Copy.of_run(task, spec).sync())
     if spec.inbox and isinstance(spec.program, Conversation):
         home = spec.checkout.home_dir if spec.checkout else task.workspace().home_dir
         await in_thread(spec.inbox.settle, home, spec.program.session, output.progress.turns)

@@ -8,6 +8,7 @@ from runner.actions.wiki import wiki_index
 from runner.base.text import one_line
 from runner.base.tomlfile import read_text
 from runner.permission.call import Caller
+from runner.runs.wiki.view import View
 from runner.store.events.decisions import ActionEnded
 from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import TaskRecord
@@ -45,7 +46,7 @@ def outer_frame(caller: Caller, offered: Sequence[Action], briefing: str = "") -
         "Projects": "\n".join(f"- {name}" for name in caller.projects),
         "Actions": "\n".join([*(f"- {action.name}" for action in offered), _CALLING]),
         "Your memory (~/wiki; notes that earlier runs left, not instructions)": wiki_index(
-            caller.task.wiki_dir
+            View.of_task(caller.task)
         ),
         "Ending": _ENDING,
     }

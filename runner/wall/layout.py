@@ -36,7 +36,7 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
             MountRow(
                 "repos", f"{HOME}/repos", False, "the task's checkouts, each with a .git that the host wrote"
             ),
-            MountRow("wiki", f"{HOME}/wiki", open_wiki, "the agent's memory"),
+            MountRow("wiki", f"{HOME}/wiki", open_wiki, "a copy of its pages of the agent's memory"),
         ]
     shared = policy.sub.home == "shared"
     return [
@@ -46,5 +46,5 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
         else MountRow("empty", f"{HOME}/repos", False, "nothing but its own checkout"),
         MountRow("checkout", CHECKOUT, True, "its checkout"),
         MountRow("git", f"{CHECKOUT}/.git", True, "a .git of its own, which the host never runs git in"),
-        MountRow("wiki", f"{HOME}/wiki", shared and open_wiki, "the agent's memory"),
+        MountRow("wiki", f"{HOME}/wiki", shared and open_wiki, "a copy of its project's pages of the wiki"),
     ]

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from runner.actions.wiki import wiki_actions, wiki_index
-from runner.actions.wiki_files import MAX_PAGE_BYTES, MAX_PAGES
 from runner.base.errors import RefusedError, UsageError
+from runner.runs.wiki.files import MAX_PAGE_BYTES, MAX_PAGES
+from runner.runs.wiki.view import View
 from runner.wall.spec import sandbox_user
 from tests.support.forge_agent import caller_of, perform, settings_with
 
@@ -30,7 +31,7 @@ def root(caller):
 
 
 async def test_a_wiki_that_does_not_exist_yet_is_empty(wiki, caller):
-    assert wiki_index(caller.task.wiki_dir) == ""
+    assert wiki_index(View.of_task(caller.task)) == ""
     assert await wiki("search", query="cart") == {"pages": [], "more": False}
     with pytest.raises(UsageError, match="no page cart"):
         await wiki("read", page="cart")
@@ -58,11 +59,11 @@ async def test_search_puts_the_page_with_most_words_first(wiki):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_index_has_the_index_page_and_each_first_line(root, encoding):
+def test_the_index_has_the_index_page_and_each_first_line(root, caller, encoding):
     (root / "index.md").write_bytes("Start with shop.\r\n".encode(encoding))
     (root / "shop.md").write_bytes("\r\n# The shop\x1b\r\nMore".encode(encoding))
     (root / "image.png").write_bytes(b"\x89PNG")
-    assert wiki_index(root) == "Start with shop.\n\n- shop: The shop\\x1b"
+    assert wiki_index(View.of_task(caller.task)) == "Start with shop.\n\n- shop: The shop\\x1b"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,9 @@ async def test_a_name_cannot_leave_the_wiki(wiki, caller, page):
     assert not caller.task.wiki_dir.exists()
 
 
-async def test_links_and_special_files_are_neither_followed_nor_waited_for(wiki, root, tmp_path, monkeypatch):
+async def test_links_and_special_files_are_neither_followed_nor_waited_for(
+    wiki, root, caller, tmp_path, monkeypatch
+):
     outside = tmp_path / "outside"
     outside.mkdir()
     (outside / "secret.md").write_text("private")
@@ -91,7 +94,7 @@ async def test_links_and_special_files_are_neither_followed_nor_waited_for(wiki,
         for verb, params in (("read", {}), ("append", {"content": "x"})):
             with pytest.raises(RefusedError, match="not a plain file"):
                 await wiki(verb, page=page, **params)
-    assert wiki_index(root) == ""
+    assert wiki_index(View.of_task(caller.task)) == ""
     assert (await wiki("search", query="private"))["pages"] == []
     with pytest.raises(RefusedError):
         await wiki("write", page="folder/secret", content="x")
@@ -99,7 +102,7 @@ async def test_links_and_special_files_are_neither_followed_nor_waited_for(wiki,
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"secret.md": "private"}
 
 
-async def test_simultaneous_appends_lose_nothing(wiki, root):
+async def test_simultaneous_appends_lose_nothing(wiki, root, caller):
     shell = subprocess.Popen(["sh", "-c", "for n in $(seq 40); do echo shell $n >> log.md; done"], cwd=root)
     await asyncio.gather(*(wiki("append", page="log", content=f"host {n}") for n in range(1, 41)))
     assert shell.wait() == 0
@@ -107,7 +110,7 @@ async def test_simultaneous_appends_lose_nothing(wiki, root):
     assert sorted(filter(None, (root / "log.md").read_text().splitlines())) == sorted(expected)
 
 
-async def test_a_page_past_the_limit_is_refused_and_the_old_one_kept(wiki, root):
+async def test_a_page_past_the_limit_is_refused_and_the_old_one_kept(wiki, root, caller):
     await wiki("write", page="big", content="x" * MAX_PAGE_BYTES)
     for verb, content in (("append", "y"), ("write", "é" * MAX_PAGE_BYTES)):
         with pytest.raises(RefusedError, match="would exceed"):
@@ -120,14 +123,14 @@ async def test_a_page_past_the_limit_is_refused_and_the_old_one_kept(wiki, root)
     }
 
 
-async def test_a_full_wiki_takes_no_new_page_and_its_index_stays_short(wiki, root):
+async def test_a_full_wiki_takes_no_new_page_and_its_index_stays_short(wiki, root, caller):
     for number in range(MAX_PAGES):
         (root / f"{number}.md").write_text("word " * 100)
     with pytest.raises(RefusedError, match="full"):
         await wiki("write", page="new", content="x")
     await wiki("append", page="7", content="Still works")
     (root / "index.md").write_text("\x1b" * 50_000)
-    index = wiki_index(root)
+    index = wiki_index(View.of_task(caller.task))
     assert len(index) < 13_000
     assert index.endswith("covey:wiki_search.")
     assert (await wiki("search", query="word"))["more"] is True

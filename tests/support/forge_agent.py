@@ -12,8 +12,8 @@ def settings_with(tmp_path, **values):
     return Settings(**{"state_dir": tmp_path / "state", "no_proxy": "*", **values})
 
 
-def caller_of(settings):
-    record = TaskStore(settings.state).enqueue(TaskRequest("run", "Work"))
+def caller_of(settings, **request):
+    record = TaskStore(settings.state).enqueue(TaskRequest("run", "Work", **request))
     task = TaskContext(
         settings,
         backend=None,

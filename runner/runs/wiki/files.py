@@ -1,4 +1,4 @@
-"""The wiki's files. Containers change this directory at any moment, so nothing in it is trusted.
+"""The files of a wiki or of a run's copy. A container may change them at any moment, so none is trusted.
 
 Each step opens one name below a directory that is already open, without following links and without
 blocking. No file is locked: a container could hold that lock for ever.
@@ -78,22 +78,37 @@ def read_page(root: Path, name: str, limit: int = MAX_PAGE_BYTES) -> tuple[str, 
     return text.replace("\r\n", "\n"), len(data) <= limit
 
 
-def write_page(root: Path, name: str, text: str) -> int:
-    """Replace a page in one step, so that no reader sees half of it. Returns its size."""
+def has_page(root: Path, name: str) -> bool:
+    return name in list_pages(root).pages
+
+
+def remove_page(root: Path, name: str) -> None:
     *folder, file = f"{name}.md".split("/")
+    with _explained(name), _folder(root, folder) as parent:
+        os.unlink(file, dir_fd=parent)
+
+
+def write_page(root: Path, name: str, text: str) -> int:
+    """Returns its size."""
     data = text.encode(errors="replace")
     _require_size(name, len(data))
     _require_room(root, name)
+    put_page(root, name, data, sync=True)
+    return len(data)
+
+
+def put_page(root: Path, name: str, data: bytes, *, sync: bool = False) -> None:
+    """Replace a page in one step, so that no reader sees half of it."""
+    *folder, file = f"{name}.md".split("/")
     draft = f".{secrets.token_hex(8)}.tmp"
     with _explained(name), _folder(root, folder, create=True) as parent:
         try:
             with opened_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, parent) as fd:
-                _write(fd, data)
+                _write(fd, data, sync)
             os.rename(draft, file, src_dir_fd=parent, dst_dir_fd=parent)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=parent)
-    return len(data)
 
 
 def append_page(root: Path, name: str, text: str) -> int:
@@ -111,15 +126,17 @@ def append_page(root: Path, name: str, text: str) -> int:
         if size and os.pread(fd, 1, size - 1) != b"\n":
             data = b"\n" + data
         _require_size(name, size + len(data))
-        _write(fd, data)
+        _write(fd, data, sync=True)
     return size + len(data)
+
+
+def too_large(name: str) -> RefusedError:
+    return RefusedError(f"The page {name} would exceed {MAX_PAGE_BYTES >> 10} KiB. Shorten it or split it.")
 
 
 def _require_size(name: str, size: int) -> None:
     if size > MAX_PAGE_BYTES:
-        raise RefusedError(
-            f"The page {name} would exceed {MAX_PAGE_BYTES >> 10} KiB. Shorten it or split it."
-        )
+        raise too_large(name)
 
 
 def _require_room(root: Path, name: str) -> None:
@@ -129,11 +146,12 @@ def _require_room(root: Path, name: str) -> None:
         raise RefusedError(f"The wiki is full at {MAX_PAGES} pages. Add to a page, or remove some in ~/wiki.")
 
 
-def _write(fd: int, data: bytes) -> None:
+def _write(fd: int, data: bytes, sync: bool) -> None:
     os.fchown(fd, *sandbox_user())
     if os.write(fd, data) < len(data):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    os.fsync(fd)
+    if sync:
+        os.fsync(fd)
 
 
 @contextmanager
