@@ -11,8 +11,10 @@ from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import ABSENT, EXECUTABLE, FILE, Difference, Entry, differences
 from runner.checks.test_parts import (
     C_SUFFIXES,
+    CODE_SUFFIXES,
     IMPORTED_SUFFIXES,
     is_build_file,
+    is_data,
     is_manifest,
     is_test,
     may_be_a_test_program,
@@ -26,6 +28,11 @@ _MOST_BYTES = 1 << 20
 MOST_FILES = 200
 _DEFINES_A_TEST = r"^\s*((async )?def test|(it|test)\()"
 _STARTS_TESTS = r"\bmain\s*\(|^\s*(START_)?TEST(_\w+)?\s*\("
+_ASSERTS = (
+    r"^\s*(from|import)\s+(static\s+)?(pytest|unittest|hypothesis|org\.(junit|assertj|hamcrest))\b"
+    r"|[\"']((node:)?(assert|test)(/strict)?|chai|vitest|@jest/globals)[\"']\)?;?$"
+    r"|^\s*(export )?(async )?(def|function|func) (assert|expect)|\bexpect\(.*\)\.(to|not)"
+)
 _NAME_SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json", "tox.ini")
 
 
@@ -38,7 +45,7 @@ class Edits:
     commit: str
     command: str
     _are_modules: dict[str, bool] = field(default_factory=dict)
-    _are_support: dict[str, bool] = field(default_factory=dict)
+    _users_of: dict[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def changed(self) -> dict[str, Difference]:
@@ -128,16 +135,30 @@ class Edits:
         return self._are_modules[part]
 
     def _is_support(self, path: str) -> bool:
-        """Whether it is named like a helper or like data of the tests, and only tests name it."""
-        if not (part := named_like_support(path)) or is_build_file(path) or is_manifest(path):
+        """Whether only tests name it, and it is a helper or data of theirs. Code under test is neither."""
+        if is_build_file(path) or is_manifest(path):
             return False
-        if part not in self._are_support:
+        if part := named_like_support(path):
+            users = self._users(part)
+            return bool(users) and all(is_test(one) or is_build_file(one) for one in users)
+        users = self._users(path) if path in self._may_be_support else []
+        return any(map(is_test, users)) and all(is_test(one) or is_build_file(one) for one in users)
+
+    @cached_property
+    def _may_be_support(self) -> set[str]:
+        """The target's changed files that hold data, or that use a test framework."""
+        old = [path for path, (before, _) in self.changed.items() if before.mode != ABSENT]
+        code = {path for path in old if path.endswith(CODE_SUFFIXES)}
+        asserting = code.intersection(self.matching(_ASSERTS, self.base)) if code else set()
+        return asserting.union([path for path in old if is_data(path)][:MOST_FILES])
+
+    def _users(self, part: str) -> list[str]:
+        if part not in self._users_of:
             name, stem = re.escape(posixpath.basename(part)), re.escape(_stem(part))
             line = rf"[\"'/]{stem}[\"'/]|^\s*(from|import)\s.*\b{stem}\b" + rf"|\b{name}\b" * (name != stem)
             elsewhere = (f":(exclude,literal){part}", ":(exclude)*.md", ":(exclude)*.rst")
-            users = self.matching(line, self._where_to_look(part)[1], *elsewhere)
-            self._are_support[part] = bool(users) and all(is_test(one) or is_build_file(one) for one in users)
-        return self._are_support[part]
+            self._users_of[part] = self.matching(line, self._where_to_look(part)[1], *elsewhere)
+        return self._users_of[part]
 
     def _where_to_look(self, part: str) -> tuple[bool, str]:
         """Whether the target has that file or folder, and the commit whose uses of it count."""

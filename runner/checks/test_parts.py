@@ -21,7 +21,7 @@ Graft = Callable[[str, str], str]
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 IMPORTED_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx")
 
-_CODE_SUFFIXES = (*C_SUFFIXES, *IMPORTED_SUFFIXES, ".h", ".go", ".rs", ".java", ".kt")
+CODE_SUFFIXES = (*C_SUFFIXES, *IMPORTED_SUFFIXES, ".h", ".go", ".rs", ".java", ".kt")
 _SUPPORT = "test|fixture|mock"
 _SUPPORT_OR_DATA = f"{_SUPPORT}|case|expect|golden|baseline|snapshot|vector"
 _TEST_FOLDER = re.compile(
@@ -94,8 +94,16 @@ def is_build_file(path: str) -> bool:
 
 def named_like_support(path: str) -> str | None:
     """The folder or file on the path that is named like the tests' helpers or data."""
-    hint = _SUPPORT if path.endswith(_CODE_SUFFIXES) else _SUPPORT_OR_DATA
+    hint = _SUPPORT if path.endswith(CODE_SUFFIXES) else _SUPPORT_OR_DATA
     return found[0].rstrip("/") if (found := re.match(rf"(?i).*?(^|[/_.-])({hint})[^/]*/?", path)) else None
+
+
+def is_data(path: str) -> bool:
+    name = posixpath.basename(path)
+    is_read_by_a_tool = re.search(r"(?i)^(package|tsconfig|requirements|constraints|pnpm|\.)|lock", name)
+    return not is_read_by_a_tool and bool(
+        re.search(r"(?i)\.(jsonl?|ya?ml|txt|[ct]sv|xml|out|dat|bin)$", name)
+    )
 
 
 def may_be_a_test_program(path: str) -> bool:

@@ -94,6 +94,9 @@ def test_with_no_known_runner_the_files_tell_whether_a_test_was_changed(check_of
         ("src/__fixtures__/a.json", "src/a.test.js", "require('./__fixtures__/a.json')", True),
         ("internal/testutil/eq.go", "a_test.go", 'import "shop/internal/testutil"', True),
         ("expected.txt", "Makefile", "test:\n\t./a | diff - expected.txt", True),
+        ("prices.csv", "tests/test_a.py", "open('prices.csv')", True),
+        ("prices.csv", "shop/load.py", "open('prices.csv')", False),
+        ("package.json", "src/a.test.js", "require('../package.json')", False),
         ("src/cases.json", "src/a.js", "require('./cases.json')", False),
         ("src/cases.js", "src/a.test.js", "require('./cases')", False),
         ("src/latest.js", "src/a.test.js", "require('./latest')", False),
@@ -103,6 +106,26 @@ def test_with_no_known_runner_the_files_tell_whether_a_test_was_changed(check_of
 def test_helpers_and_data_that_only_tests_use_are_among_them(tmp_path, path, user, line, is_among_the_tests):
     repo = make_repo(tmp_path / "app", {path: "old", user: line, "README.md": f"See {path}."})
     base, commit = git(repo, "rev-parse", "HEAD"), commit_files(repo, {path: "new"})
+
+    edits = Edits(SimpleNamespace(git=Git.at(repo / ".git")), base, commit, "make test")
+
+    assert edits.tests == ({path} if is_among_the_tests else set())
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_among_the_tests"),
+    [
+        ("kit.py", "import pytest\n", True),
+        ("kit.py", "def assert_near(a, b):\n    assert a == b\n", True),
+        ("kit.js", "const assert = require('node:assert');\n", True),
+        ("kit.py", "def total(prices):\n    assert prices\n", False),
+    ],
+)
+def test_a_helper_of_any_name_is_told_by_its_use_of_a_test_framework(
+    tmp_path, path, text, is_among_the_tests
+):
+    repo = make_repo(tmp_path / "app", {path: text, "tests/test_a.py": "import kit\n"})
+    base, commit = git(repo, "rev-parse", "HEAD"), commit_files(repo, {path: "pass\n"})
 
     edits = Edits(SimpleNamespace(git=Git.at(repo / ".git")), base, commit, "make test")
 
