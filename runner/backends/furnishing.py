@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from runner.config.reserved import HOSTNAME
+from runner.config.reserved import hosts_file
 from runner.wall.confinement import FACTS_SCRIPT
 from runner.wall.spec import FILES_DIR, HOME, RUN_DIR, Mount, SandboxSpec, sandbox_user
 
@@ -17,8 +17,7 @@ def _system_files() -> dict[str, bytes]:
         "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{uid}:{gid}::{HOME}:/bin/bash\n"
         "daemon:x:1:1::/usr/sbin:/usr/sbin/nologin\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
         "/etc/group": f"root:x:0:\nagent:x:{gid}:\ndaemon:x:1:\nnogroup:x:65534:\n",
-        # The gates and the services listen on IPv4, so `localhost` has no other address.
-        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n",
+        "/etc/hosts": hosts_file(),
     }
     return {path: text.encode() for path, text in texts.items()}
 

@@ -9,7 +9,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 from runner.config.fields import STRICT, Misplaced, Port, Text, Timeout, listed, suggestion
 from runner.config.reserved import GATE_PORTS, GATE_PORTS_TAKEN, Variables
 
-SHIPPED_PORTS = {"postgresql": 5432, "redis": 6379}
+SHIPPED_PORTS = {
+    "postgresql": 5432,
+    "postgis": 5432,
+    "pgvector": 5432,
+    "mysql": 3306,
+    "mongodb": 27017,
+    "redis": 6379,
+}
 MAX_TOOLS = 200
 MAX_SERVICES = 16
 MAX_REPORTS = 50
@@ -61,6 +68,9 @@ ReportPattern = Annotated[
 Reports = Annotated[tuple[ReportPattern, ...], _at_most(MAX_REPORTS, "patterns"), BeforeValidator(listed)]
 Shell = Annotated[Text, _at_most(MAX_TEXT, "characters")]
 ServiceName = Annotated[str, _shaped(r"\w[\w.-]{0,63}", "Name a service with letters, digits and . _ -")]
+Account = Annotated[Text, _shaped(r"\w[\w.@-]{0,62}", "Write a name of letters, digits and . _ - @")]
+Password = Annotated[str, _shaped(r"[ -~]{1,200}", "Write up to 200 characters of printable ASCII.")]
+Alias = Annotated[Text, _shaped(r"\w[\w-]{0,62}", 'Write a name without dots, as in "db".')]
 
 
 class Service(BaseModel):
@@ -68,10 +78,20 @@ class Service(BaseModel):
 
     model_config = STRICT
 
-    shipped: Text | None = Field(None, description="postgresql or redis, with a version if you want one")
+    shipped: Text | None = Field(None, description="Such as postgresql, with a version if you want one")
     command: Shell | None = Field(None, description="Starts it, in the checkout")
     port: Port = Field(description="Where it listens, on the sandbox's loopback")
     timeout: Timeout = Field(60.0, description="How long it may take to listen")
+    user: Account | None = Field(None, description="A user of a shipped service, with all rights")
+    password: Password | None = Field(None, description="That user's password, as plain text")
+    database: Account | None = Field(None, description="An empty database that a shipped service starts with")
+    root_password: Password | None = Field(
+        None, description="For MySQL with another user: the password of root"
+    )
+    init: Shell | None = Field(None, description="A command that runs once it listens, in the checkout")
+    aliases: Annotated[tuple[Alias, ...], _at_most(10, "aliases"), BeforeValidator(listed)] = Field(
+        (), description="Host names that lead to it, beside its own name"
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -93,6 +113,17 @@ class Service(BaseModel):
             raise ValueError("Give either `command` or `shipped`.")
         if self.port in GATE_PORTS:
             raise Misplaced(("port",), GATE_PORTS_TAKEN)
+        for key in ("user", "password", "database"):
+            if self.command and getattr(self, key):
+                raise Misplaced((key,), "Only a shipped service takes this. Put it into the `command`.")
+        if self.root_password and (self.kind != "mysql" or self.user in (None, "root")):
+            raise Misplaced(
+                ("root_password",), "This is for MySQL with a `user` beside root. Use `password`."
+            )
+        if self.kind == "redis" and self.database:
+            raise Misplaced(("database",), "Redis has numbered databases, which are all there. Remove this.")
+        if self.kind == "mongodb" and bool(self.user) != bool(self.password):
+            raise ValueError("MongoDB takes `user` and `password` only together. Give both or neither.")
         return self
 
     @property

@@ -38,6 +38,11 @@ _RESERVED = re.compile(
 )
 
 
+def hosts_file(*names: str) -> str:
+    """The gates and the services listen on IPv4, so `localhost` and these names have no other address."""
+    return f"127.0.0.1 {' '.join(('localhost', HOSTNAME, *names))}\n::1 ip6-localhost ip6-loopback\n"
+
+
 def is_reserved(name: str) -> bool:
     """Whether only the runner may set this variable."""
     return bool(_RESERVED.fullmatch(name))

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 
 from runner.base.errors import UsageError
 from runner.config.environment import Service
-from runner.config.reserved import PROXY_PORT
+from runner.config.reserved import PROXY_PORT, hosts_file
 from runner.environments.environment import Environment
+from runner.environments.shipped import recipe
+from runner.environments.tools import TOOLS_BIN
 from runner.policy.hosts import join_authority
 from runner.policy.tables import Forward
+from runner.wall.spec import SYSTEM_PATH
+
+_OWN_PATH = f"PATH={TOOLS_BIN}:{SYSTEM_PATH}; "
+"""A run can write to some folders of its PATH, and what it left there must not start unasked."""
 
 
 @dataclass(frozen=True)
@@ -24,53 +30,33 @@ class Listener:
     ready: str = "true"
     """A further test, once it listens."""
     seconds: float = 60
-
-
-@dataclass(frozen=True)
-class _Shipped:
-    package: str
-    command: str
-    ready: str
-    about: str
-    env: dict[str, str]
-
-
-_SHIPPED = {
-    "postgresql": _Shipped(
-        "postgresql",
-        'initdb --no-sync --auth=trust --username=postgres --encoding=UTF8 "$DATA/db" && '
-        'exec postgres -D "$DATA/db" -p {port} -h 127.0.0.1 -k /tmp -c fsync=off',
-        "pg_isready -q -h 127.0.0.1 -p {port} -U postgres",
-        "PostgreSQL, user postgres, no password",
-        {"PGHOST": "127.0.0.1", "PGPORT": "{port}", "PGUSER": "postgres"},
-    ),
-    "redis": _Shipped(
-        "redis-server",
-        'exec redis-server --port {port} --bind 127.0.0.1 --dir "$DATA" --save ""',
-        "true",
-        "Redis",
-        {},
-    ),
-}
+    then: str = ""
+    """For bash. It runs once, when the program is ready."""
 
 
 def service_tools(environment: Environment) -> dict[str, str]:
     """The packages that the shipped services need, each with its service's key."""
     return {
-        _SHIPPED[service.kind].package + service.shipped.removeprefix(service.kind): f"services.{name}"
+        package: f"services.{name}"
         for name, service in environment.services.items()
-        if service.kind and service.shipped
+        if service.kind
+        for package in recipe(service).packages
     }
 
 
 def service_variables(environment: Environment) -> dict[str, str]:
     """The client library's own. One such as REDIS_URL is the application's, and would change what it does."""
-    return {
-        name: value.format(port=service.port)
-        for service in reversed(list(environment.services.values()))
-        if service.kind
-        for name, value in _SHIPPED[service.kind].env.items()
-    }
+    shipped = [service for service in environment.services.values() if service.kind]
+    # Where two services share a variable, the first one's client gets all of its own and none of the other's.
+    first = {next(iter(env), ""): env for env in (recipe(service).env for service in reversed(shipped))}
+    return {name: value for env in first.values() for name, value in env.items()}
+
+
+def service_files(environment: Environment) -> dict[str, bytes]:
+    """Makes each service's name a name of loopback, as CI and Compose make it a host's."""
+    names = [one for name, service in environment.services.items() for one in (name, *service.aliases)]
+    # A name with a dot could be a real host's.
+    return {"/etc/hosts": hosts_file(*(name for name in names if "." not in name)).encode()} if names else {}
 
 
 def service_listeners(environment: Environment, forwards: Iterable[Forward]) -> tuple[Listener, ...]:
@@ -88,19 +74,21 @@ def service_listeners(environment: Environment, forwards: Iterable[Forward]) -> 
 
 
 def _listener(name: str, service: Service, where: str) -> Listener:
-    port, seconds = service.port, service.timeout
+    port, seconds, init = service.port, service.timeout, service.init or ""
     if not service.kind:
-        return Listener(where, port, service.command or "", name, seconds=seconds)
-    shipped = _SHIPPED[service.kind]
-    command, ready = shipped.command.format(port=port), shipped.ready.format(port=port)
-    return Listener(where, port, command, f"{name} ({shipped.about})", ready, seconds)
+        return Listener(where, port, service.command or "", name, seconds=seconds, then=init)
+    shipped = recipe(service)
+    command, ready = _OWN_PATH + shipped.command, _OWN_PATH + shipped.ready
+    then = "\n".join(filter(None, (shipped.then and f"({_OWN_PATH}{shipped.then})", init)))
+    return Listener(where, port, command, f"{name} ({shipped.about})", ready, seconds, then)
 
 
 def forward_listener(forward: Forward) -> Listener:
     """It goes through the proxy like any other connection, so the same rules judge it."""
     target = join_authority(forward.host, forward.port)
     command = (
-        f"exec socat -t 60 TCP4-LISTEN:{forward.local_port},bind=127.0.0.1,fork,reuseaddr,nodelay "
+        f"PATH={SYSTEM_PATH}; exec socat -t 60 "
+        f"TCP4-LISTEN:{forward.local_port},bind=127.0.0.1,fork,reuseaddr,nodelay "
         f"'PROXY:127.0.0.1:{target},proxyport={PROXY_PORT},nodelay'"
     )
     return Listener(

@@ -12,7 +12,7 @@ from runner.base.text import one_line
 from runner.base.threads import entered
 from runner.checkout.core.layout import Checkout
 from runner.environments.environment import Environment
-from runner.environments.services import service_listeners, service_variables
+from runner.environments.services import service_files, service_listeners, service_variables
 from runner.environments.snapshots import Snapshot
 from runner.runs.context import TaskContext
 from runner.runs.spec import Command, RunResult, RunSpec, Surroundings, new_run_id
@@ -73,7 +73,8 @@ class Prepared:
         """The surroundings of the run itself. The steps before it have no services."""
         env = service_variables(self.environment) | dict(self.around.env)
         listeners = service_listeners(self.environment, self.spec.rules.forwards)
-        return replace(self.around, env=env, listeners=listeners)
+        files = {**self.around.files, **service_files(self.environment)}
+        return replace(self.around, env=env, files=files, listeners=listeners)
 
     @property
     def has_egress(self) -> bool:

@@ -1,0 +1,258 @@
+"""Gathers a job step by step, and keeps of each step what a sandbox can run."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from runner.base.text import one_line
+from runner.checkout.core.layout import SANDBOX_HOME
+from runner.config.environment import MAX_SERVICES, Service
+from runner.environments.packages import FOR_SYSTEM_PACKAGE, is_in_image
+from runner.environments.stated.commands import Reader, Traits
+from runner.environments.stated.containers import Started, started_by
+from runner.environments.stated.expressions import SECRET, UNKNOWN
+from runner.environments.stated.images import Container, as_service
+from runner.environments.stated.job import Command
+from runner.environments.stated.kinds import language_of, layers
+from runner.environments.stated.rewrite import for_sandbox
+from runner.environments.stated.shell import ASSIGNMENT, Statement, expanded, statements
+from runner.environments.stated.tasks import joined
+from runner.environments.stated.variables import usable
+
+_MANAGER = re.compile(r"(uv|poetry|pdm|pipenv|pnpm|yarn|bun)(?:(?:==|@)([\w.]+)|[<>~=].*)?")
+_INSTALLER = re.compile(r"(?:pip[x3]?|uv tool) install|npm (?:i|install) (?:-g|--global)|corepack prepare")
+_SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:install|add) (.*)")
+_EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
+_MAX_INLINED = 4
+
+
+@dataclass
+class _Shell:
+    """What the statements of one step leave for those after them."""
+
+    folder: str
+    env: dict[str, str]
+    ahead: list[str] = field(default_factory=list)
+    """Statements that set the shell up, and that each later command repeats."""
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Kept:
+    command: Command
+    traits: Traits
+    in_background: bool = False
+
+
+class Draft:
+    def __init__(self, reader: Reader, file: str, name: str, checkout: str) -> None:
+        self.reader, self.file, self.name, self.checkout = reader, file, name, checkout
+        self.env: dict[str, str] = {}
+        self.outputs: dict[str, str] = {}
+        """What the latest step wrote to $GITHUB_OUTPUT."""
+        self.versions: dict[str, str] = {}
+        self.tools: list[str] = []
+        self.services: dict[str, Service] = {}
+        self.dropped: list[str] = []
+        self.lost_tests: list[str] = []
+        """Each command with tests that cannot run, and why."""
+        self.missing_services = 0
+        self.kept: list[Kept] = []
+        self._misses_download = False
+        self._ahead: list[str] = []
+        self.path: list[str] = []
+
+    def add_service(self, container: Container) -> None:
+        name = re.sub(r"[^\w.-]", "-", container.name, flags=re.ASCII).strip(".-")[:63] or "service"
+        if not (service := as_service(container)):
+            self.missing_services += 1
+            self.dropped.append(f"the service {one_line(container.image or name, 80)}, which is not shipped")
+        elif (
+            all(service.port != one.port for one in self.services.values())
+            and len(self.services) < MAX_SERVICES
+        ):
+            self.services[name] = service
+
+    def add_packages(self, names: list[str]) -> None:
+        for name in (name.partition("=")[0] for name in names[:100] if re.match(r"[a-z]", name)):
+            if tool := FOR_SYSTEM_PACKAGE.get(name):
+                self.tools.append(tool)
+            elif not is_in_image(name):
+                self.dropped.append(f"the system package {one_line(name, 80)}")
+
+    def give_up(self, why: str) -> None:
+        """None of it can run here."""
+        if any("test" in one.traits.kinds for one in self.kept):
+            self.lost_tests.append(why)
+        self.kept = []
+
+    def run(self, script: str, folder: str = "", env: Mapping[str, str] = {}) -> None:
+        self._script(script, _Shell(self._inside("", folder), dict(env)))
+
+    def _inside(self, folder: str, path: str) -> str:
+        is_whole = f"{path}/".startswith(f"{self.checkout}/")
+        return joined("", f".{path.removeprefix(self.checkout)}") if is_whole else joined(folder, path)
+
+    def _script(self, script: str, shell: _Shell) -> None:
+        self.reader.spend(1 + len(script) // 200)
+        for statement in statements(script)[:200]:
+            self.reader.spend()
+            if not (statement.is_simple and self._changes_state(statement, shell)):
+                self._statement(statement, shell)
+
+    def _value(self, text: str, shell: _Shell) -> str:
+        here = f"{self.checkout}/{shell.folder}".rstrip("/")
+        known = {"HOME": SANDBOX_HOME, "PWD": here, "GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp"}
+        return expanded(text.replace("$(pwd)", here), known | self.env | shell.env)
+
+    def _changes_state(self, statement: Statement, shell: _Shell) -> bool:
+        """Takes in a statement that only moves, sets a variable or names a tool."""
+        words = statement.calls[0]
+        line = " ".join(words)
+        assigned = [ASSIGNMENT.match(word) for word in words[words[0] == "export" :]]
+        if words[0] in ("cd", "pushd", "popd"):
+            shell.folder = self._inside(shell.folder, self._value(words[-1], shell)) if words[1:] else ""
+        elif all(assigned):
+            values = {found[1]: self._value(found[2], shell) for found in assigned if found}
+            if re.search(r"[$`]", "".join(values.values())) or "PATH" in values:
+                shell.ahead.append(statement.text)
+            else:
+                shell.env |= values
+        elif found := _EXPORT.fullmatch(statement.text):
+            self._export(found[1], self._value(words[-1], shell))
+        elif words[0] in ("source", "."):
+            if self._inside(shell.folder, words[-1]) in self.reader.tasks.files or words[-1].endswith(".env"):
+                shell.ahead.append(statement.text)
+        elif words[0] == "set":
+            shell.ahead += [statement.text] if re.search(r" [-+]a|allexport", line) else []
+        elif found := _SYSTEM_INSTALL.search(self._value(line, shell)):
+            self.add_packages(found[1].split())
+        elif found := _INSTALLER.search(line):
+            wanted = [word for word in line[found.end() :].split() if word[0] != "-" and word != "pip"]
+            managers = [one for word in wanted if (one := _MANAGER.fullmatch(self._value(word, shell)))]
+            self.versions |= {one[1]: one[2] or self.versions.get(one[1], "") for one in managers}
+            return 0 < len(managers) == len(wanted) and "-r" not in words
+        else:
+            return False
+        return True
+
+    def _export(self, target: str, text: str) -> None:
+        name, _, value = text.partition("=")
+        if target == "PATH":
+            self.path += [] if re.search(rf"[$`:\0{UNKNOWN}{SECRET}]|^[^/]", text) else [text]
+        elif target == "OUTPUT":
+            self.outputs[name] = UNKNOWN if re.search("[$`]", value) else value
+        elif re.search("[$`]", value) and usable({name: value}):
+            self._ahead.append(f'export {name}="{value}"')
+        else:
+            self.env[name] = value
+
+    def _statement(self, statement: Statement, shell: _Shell) -> None:
+        if statement.marks == {"(", ")", "&&"} and statement.text[0] + statement.text[-1] == "()":
+            return self._script(statement.text[1:-1], replace(shell, env={**shell.env}, ahead=[*shell.ahead]))
+        if started := started_by(statement, self.reader.tasks.files, shell.folder, self.env | shell.env):
+            return self._start(started, shell)
+        text = for_sandbox(statement.text)
+        if not (rewritten := statements(text)):
+            return None
+        traits = self.reader.traits(rewritten[0], shell.folder)
+        is_test, shown = bool(traits.kinds & {"test", "browser"}), f"`{one_line(text, 80)}`"
+        needs = traits.needs
+        if needs and self._inlined(rewritten[0], shell):
+            return None
+        if is_test and not traits.kinds & {"docker", "browser"} and not text.startswith("sudo "):
+            needs = []  # A script's tests may well run though one of its downloads fails.
+        if re.search(r"^(/|\.\.)|[$" + UNKNOWN + "]", shell.folder):
+            needs = ["a folder outside the checkout"]
+        elif self._misses_download and shell.folder not in self.reader.tasks.files:
+            needs = ["a folder that is downloaded"]
+        elif re.search(r"(?:>|^(?:rm|mkdir|chmod|ln|mv|cp|tee) .*) */(?:etc|usr|opt|var)/\S*$", text):
+            needs = ["root"]
+        elif not is_test and re.search(f"[{UNKNOWN}{SECRET}]", statement.text):
+            needs = needs or ["a secret" if SECRET in statement.text else "a value that only CI has"]
+        if is_test and needs:
+            self.lost_tests.append(f"{shown} needs {needs[0]}")
+        elif not is_test and self._is_beside_the_point(rewritten[0], traits):
+            pass
+        elif needs:
+            self.dropped.append(f"{shown}, which needs {needs[0]}")
+            self._misses_download |= "internet" in traits.kinds
+        else:
+            self._keep(rewritten[0], text, traits, shell)
+        return None
+
+    def _is_beside_the_point(self, statement: Statement, traits: Traits) -> bool:
+        if re.search(r"GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)|^corepack ", statement.text):
+            return True
+        # `echo` and `cat` also write the files that tests read.
+        writes = re.search(r"(?<![\d&>])>>? *(?!/dev/|[&>])\S", statement.text) and ">" in statement.marks
+        if statement.text.partition("\n")[0].rstrip(" {").endswith("()"):
+            return True
+        return "deploy" in traits.kinds or traits.kinds <= (
+            set() if writes and traits.kinds == {"noise"} else {"noise", "lint", "outside linter"}
+        )
+
+    def _inlined(self, statement: Statement, shell: _Shell) -> bool:
+        """Takes a task's own commands in its place, since some of them cannot run."""
+        called = self.reader.called(statement.calls[0], shell.folder) if statement.is_simple else []
+        if (
+            not called
+            or shell.depth >= _MAX_INLINED
+            or not all(one.scripts and one.stands_alone for one in called)
+        ):
+            return False
+        chain = layers(statement.calls[0])
+        is_script = language_of(chain[0][0]) == "node"
+        if len(chain) > 1 or (
+            is_script and not self.reader.traits(statement, shell.folder).kinds & {"test", "docker"}
+        ):
+            return False
+        env = shell.env | {
+            found[1]: found[2] for word in statement.calls[0] if (found := ASSIGNMENT.match(word))
+        }
+        ahead = [*shell.ahead, *(['PATH="$PWD/node_modules/.bin:$PATH"'] if is_script else [])]
+        for one in called:
+            for script in one.scripts[:100]:
+                self._script(script, _Shell(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1))
+        return True
+
+    def _start(self, started: Started, shell: _Shell) -> None:
+        for container in started.containers:
+            self.add_service(container)
+        if started.script and shell.depth < _MAX_INLINED:
+            self.versions = {**started.versions, **self.versions}
+            self.env |= started.env
+            self._script(started.script, _Shell(started.folder, {**shell.env}, depth=shell.depth + 1))
+
+    def _keep(self, statement: Statement, text: str, traits: Traits, shell: _Shell) -> None:
+        if text.endswith("&"):
+            text += (
+                " sleep 3"  # So that a server listens before the tests, and the text can be joined to more.
+            )
+        if "tox" in traits.programs and statement.is_simple and "test" in traits.kinds:
+            text = self._with_tox_environment(text, shell)
+        whole = "\n".join([*self._ahead, *shell.ahead, text])
+        places = {"GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp", "RUNNER_OS": "Linux"}
+        env = {name: value for name, value in places.items() if name in whole} | usable(shell.env)
+        installs = "install" in traits.kinds and traits.kinds <= {"install", "noise"}
+        command = Command(
+            for_sandbox(whole) if self._ahead or shell.ahead else text, shell.folder, env, installs
+        )
+        self.kept.append(Kept(command, traits, "&" in statement.marks))
+
+    def _with_tox_environment(self, text: str, shell: _Shell) -> str:
+        """CI has a plugin choose by its Python. Without it, tox would run every environment."""
+        is_chosen = re.search(r" -[efm]", text.partition("tox")[2]) or "TOXENV" in self.env | shell.env
+        return (
+            text
+            if is_chosen
+            else re.sub(r"\btox( run(-parallel)?| [rp]\b)?(?!\S)", r"\g<0> -e py", text, count=1)
+        )
+
+
+@dataclass(frozen=True)
+class Variants:
+    """One job of a file, with a draft for each entry of its matrix, the most ordinary first."""
+
+    drafts: Iterator[Draft]
+    on_every_change: bool

@@ -1,0 +1,176 @@
+"""The kind of a single command, such as test, install or lint, and of a task, by its name."""
+
+import posixpath
+import re
+
+from runner.environments.stated.shell import ASSIGNMENT, operands
+
+NEEDS = {
+    "docker": "Docker",
+    "root": "root",
+    "internet": "the internet",
+    "browser": "a browser",
+    "deploy": "a place to publish to",
+    "outside linter": "a linter that the project does not install",
+}
+"""The kinds of command that cannot run in a sandbox, each with what it needs."""
+
+_MAX_LAYERS = 6
+
+# What only starts another command, with its options that take a value.
+_WRAPPERS = {
+    "uv run": "--with --group --extra --python -p --package --project --directory --env-file --only-group "
+    "--no-group --with-requirements --with-editable --resolution",
+    "uvx": "--with --from --python -p",
+    "uv tool run": "--with --from --python -p",
+    "pipx run": "--spec",
+    "coverage run": "--source --rcfile --omit --include --data-file --concurrency",
+    "conda run": "-n --name",
+    "micromamba run": "-n --name",
+    "pixi run": "-e --environment",
+    "npx": "-p --package",
+    "xvfb-run": "-s -n --server-args",
+    "dotenv": "-e -c -v",
+    "env-cmd": "-f -e",
+    "env": "-u",
+    "nyc": "--reporter -r",
+    "c8": "--reporter -r",
+    "python": "-W -X",
+    **{f"{manager} exec": "" for manager in ("npm", "pnpm", "yarn", "bundle", "mise")},
+    **{f"{manager} run": "" for manager in ("poetry", "pipenv", "pdm", "hatch", "rye", "dotenvx")},
+    **dict.fromkeys(("time", "exec", "nohup", "cross-env", "bunx", "pnpm dlx", "go tool"), ""),
+}
+_LANGUAGES = {
+    "python": r"python|pip|pytest|py\.test|unittest|uvx?|poetry|pipenv|pdm|hatch|tox|nox|poe|coverage"
+    r"|\S+\.py|django.*",
+    "node": r"node|np[mx]|pnpm|yarn|bunx?|jest|vitest|_?mocha|ava|tap|turbo|nx|lerna|tsx",
+    "go": r"go|gotestsum|ginkgo|richgo",
+    "jvm": r"mvnw?|gradlew?|sbt",
+    "rust": r"cargo",
+    "c": r"cmake|ctest|meson|ninja|configure",
+    "ruby": r"bundle|rake|rspec|rails",
+    "php": r"php|composer|phpunit|pest",
+}
+_END = r"(?![\w:-])"
+_NO_TESTS = r"(?!.*(-DskipTests(?!=false)|maven\.test\.skip(?!=false)|(-x|--exclude-task) :?(test|check)\b))"
+# The first that matches the start of a command decides. A command that none matches is `work`.
+_KINDS = {
+    "noise": r"\S+ (--version|-version|version|-V|--help)$|(node|npm|pnpm|yarn) -v$|(go env|pip (list|freeze"
+    r"|show|check|cache|config)|uv (pip (list|freeze)|python|cache|tree|venv)|poetry (config|env|show|self"
+    r"|debug)|(npm|yarn|pnpm) (config|cache|ls|list|store|set|info)|(echo|printf|cat|ls|pwd|env|printenv"
+    r"|which|type|command|true|false|exit|sleep|date|df|du|free|nproc|uname|whoami|id|tree|head|tail|grep"
+    r"|tee|wc|sort|cut|tr|break|continue|return|lscpu|s?ccache|rustup|nvm|pyenv|corepack|envinfo|file|venv"
+    rf"|virtualenv|set|cd|test|ulimit|sysctl|dirname|xargs|:|\[+)){_END}|(sudo )?apt(-get)?( -\S+)* (update"
+    r"|upgrade|clean)|python -c .*print|npm (i|install) .*corepack|git (status|log|show|fetch|rev-parse"
+    r"|branch)",
+    "docker": rf"(docker|docker-compose|podman|kubectl|kind|helm|minikube|cross|act|vagrant|supabase){_END}",
+    "root": r"(sudo|su|apt|apt-get|apt-key|add-apt-repository|apk|yum|dnf|pacman|dpkg|snap|brew|choco"
+    rf"|systemctl|service|chown|mount|useradd|adduser|locale-gen|update-alternatives|ldconfig){_END}",
+    "internet": r"(curl|wget)(?!.*(localhost|127\.0\.0\.1))|git (clone|submodule|lfs|pull)|(ssh|scp|gh|aws"
+    rf"|gcloud|az|conda|mamba|micromamba){_END}|(playwright|cypress|puppeteer) (install|browsers)"
+    r"|pip install.*(git\+|https?:)",
+    "deploy": r"(codecov|coveralls|twine|goreleaser|semantic-release|sonar-scanner|cc-test-reporter"
+    r"|goveralls|vercel|netlify|chromatic)|\S+ publish|git (push|tag)|(mvnw?|gradlew?) .*\b(deploy|release:"
+    r"|publish)",
+    "browser": r"(playwright test|cypress run|karma|wdio|testcafe|nightwatch|protractor|ng (test|e2e)"
+    rf"|detox){_END}",
+    "outside linter": r"(pre-commit|prek|golangci-lint|staticcheck|golint|govulncheck|gosec|shellcheck"
+    rf"|hadolint|revive|actionlint|goimports|gofumpt){_END}|go (install|run|get) \S*(lint|staticcheck|vuln"
+    r"|gosec|goveralls|goimports)",
+    "lint": r"(ruff|flake8|black|isort|mypy|pyright|ty|pylint|bandit|codespell|pip-audit|safety|eslint"
+    r"|prettier|biome|xo|oxlint|stylelint|standard|knip|commitlint|markdownlint\S*|gofmt|clang-(format|tidy)"
+    r"|cppcheck|sphinx-build|mkdocs|lcov|gcovr?|genhtml|diff-cover|coverage (?!run)\w+|cover|(nyc "
+    r"|c8 )?report|cargo (fmt|clippy|doc|audit|deny|check|bench|miri|fuzz|llvm-cov (report|clean))|go (vet"
+    r"|fmt|mod (tidy|verify))|git diff|\S+ audit|(poetry|uv) (check|lock)|tsc.* --noEmit|manage\.py (check"
+    rf"|makemigrations.* --(check|dry-run))){_END}",
+    "build": r"(cargo|go) test.* (--no-run|-c|-bench\S*|-fuzz\S*)( |$)|pytest.* --(collect-only|co)\b"
+    r"|tox.* --notest|nox.* --install-only",
+    "test": r"(pytest|py\.test|unittest|nose2|nosetests|trial|stestr run|(manage(\.py)?|django|django-admin"
+    r"|setup\.py|hatch) test|jest|vitest|_?mocha|ava|tap|tape|uvu|jasmine|borp|(node|tsx) .*--test|(bun|deno"
+    r"|react-scripts|craco|go|richgo|meson|mix|dotnet|swift|rails|artisan|sbt.*) test|node ace test"
+    r"|vue-cli-service test:unit|gotestsum|ginkgo|cargo (test|t|nextest run|llvm-cov|tarpaulin)|ctest"
+    rf"|ninja.* (test|check)|cmake --build.* (test|check)|rspec|phpunit|pest|bats){_END}"
+    rf"|mvnw?{_NO_TESTS}.* (test|verify|package|install|integration-test){_END}"
+    rf"|gradlew?{_NO_TESTS}.* (\S*:)?(build|check|test\w*(?<!Classes)|\w+Test|jacocoTestReport){_END}|(node"
+    r"|tsx|ts-node) (\S+ )*\S*\btests?\b\S*$|run_?tests\.py",
+    "install": r"(uv )?pip (install|sync).* (-r|-e|--requirement|--editable|--group|\.(\[\S*)?|\S+\.txt)( "
+    r"|$)|pip-sync|(uv sync|(poetry|pdm|pipenv|pixi|bundle|composer|rye) (install|sync)|go mod download"
+    rf"|cargo fetch){_END}|(npm|pnpm|yarn|bun)( (ci|clean-install|install|i))?( -(?!g\b|-global)\S+)*$"
+    r"|go get( -\w)* \./\.\.\.|setup\.py (develop|install)"
+    r"|pip install( -\S+| (pip|wheel|setuptools)([<>=]\S*)?)+$",
+    "service": r"(psql|createdb|createuser|dropdb|pg_\w+|mysql\w*|mariadb|mongo\w*|redis-cli|alembic|dbmate"
+    r"|goose|sqlx|flyway|liquibase|wait-(for|on)\S*|dockerize|nc|curl|wget|flask db|prisma db"
+    rf"|drizzle-kit push){_END}|(?!(cp|mv|chmod|mkdir|pip|go install"
+    r"|cargo install) )\S*( \S+){0,4}?[ :_-]?\b(migrat|seed|loaddata|createcachetable)",
+    "build ": r"(\S+ ){1,2}(install|add|build|generate)\b|(cp|mv|mkdir|touch|chmod|ln|rm|sed|tsc|cmake"
+    rf"|configure|autoreconf|mvnw?|gradlew?){_END}",
+}
+_KIND_PATTERNS = [(kind.strip(), re.compile(pattern)) for kind, pattern in _KINDS.items()]
+_EDGE = r"(?i)(?<![a-z])(?:{})(?![a-z])"
+_NAMES = {
+    "lint": "e?s?lint(ers?|ing)?|fmt|format(ting)?|prettier|style|types?|type-?check|typing|mypy|tsc|docs?"
+    r"|audit|vet|spell(ing)?|licen[sc]es?|bench(marks?)?|fuzz|size|clippy|pre-commit",
+    "deploy": "deploy|publish|release|upload|codecov|coveralls",
+    "browser": "cypress|playwright|browsers?|storybook|selenium",
+    "test": "(unit|run|all)?tests?|specs?|pytest|jest|vitest|e2e",
+    "service": "migrat[a-z]*|seed|db|database",
+    "build": "build|compile|generate|codegen|install|deps|all",
+}
+_NAME_PATTERNS = [(kind, re.compile(_EDGE.format(pattern))) for kind, pattern in _NAMES.items()]
+
+
+def language_of(program: str) -> str:
+    return next((name for name, programs in _LANGUAGES.items() if re.fullmatch(programs, program)), "")
+
+
+def layers(words: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """The command, then the one that it starts, and so on: `uv run pytest`, then `pytest`."""
+    found: list[tuple[str, ...]] = []
+    while words and len(found) < _MAX_LAYERS:
+        if ASSIGNMENT.match(words[0]):
+            words = words[1:]
+            continue
+        found.append(words)
+        named = (program_of(words[0]), *words[1:3])
+        if named[0] == "timeout":
+            words = operands(words[1:], "-s -k")[1:]
+        elif size := next((n for n in (3, 2, 1) if " ".join(named[:n]) in _WRAPPERS), 0):
+            is_code = named[:2] == ("python", "-c")
+            words = () if is_code else operands(words[size:], _WRAPPERS[" ".join(named[:size])])
+        else:
+            break
+    return found
+
+
+def program_of(word: str) -> str:
+    return re.sub(
+        r"^(python|pip)[\d.]+$|^(jest|mocha|vitest)\.m?js$|@[\w.]+$", r"\1\2", posixpath.basename(word)
+    )
+
+
+def kind_of_call(words: tuple[str, ...]) -> str:
+    line = " ".join(word for word in words if not re.fullmatch(r"\+[\w.-]+", word))[:600]
+    if words[-1] != "--version" and words[0] in (
+        "turbo",
+        "nx",
+        "lerna",
+        "nox",
+        "tox",
+        "invoke",
+        "inv",
+        "rake",
+        "mage",
+        "mise",
+    ):
+        named = kind_of_name(" ".join(words[1:]))
+        return "build" if "--install-only" in words else named or ("test" if words[0][1:] == "ox" else "work")
+    kind = next((kind for kind, pattern in _KIND_PATTERNS if pattern.match(line)), "work")
+    return "test" if kind == "work" and kind_of_name(words[0]) == "test" else kind
+
+
+def kind_of_name(name: str) -> str:
+    kinds = [kind for kind, pattern in _NAME_PATTERNS if pattern.search(name[:200])]
+    prepares = re.search(
+        r"(?i)setup|prepare|install|deps|build|init|creat|start|clean|migrat|seed|download", name
+    )
+    return next((kind for kind in kinds if not (kind == "test" and prepares)), "")

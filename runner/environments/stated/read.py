@@ -1,0 +1,170 @@
+"""Lists the jobs of a baseline that run tests, best first."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from runner.base.text import one_line
+from runner.config.environment import SHIPPED_PORTS
+from runner.environments.baseline import BaselineFiles
+from runner.environments.guess import is_sample
+from runner.environments.stated import github, gitlab
+from runner.environments.stated.commands import Reader
+from runner.environments.stated.compose import Compose, compose_files, sample_in
+from runner.environments.stated.draft import Draft, Variants
+from runner.environments.stated.finish import finished
+from runner.environments.stated.job import Job, Stated
+from runner.environments.stated.tasks import RUNNERS, UNREADABLE, Tasks
+from runner.environments.stated.variables import usable
+
+_MAX_FILES = 60
+_MAX_BAD_FILES = 5
+_TEST_TASKS = (
+    "test",
+    "tests",
+    "test-unit",
+    "test:unit",
+    "unit-test",
+    "unit",
+    "pytest",
+    "test:run",
+    "test:test",
+)
+_CALLS = {"hatch": "hatch run", "pixi": "pixi run", "pdm": "pdm run"}
+_SIDELINE = re.compile(
+    r"(?i)e2e|end.to.end|integration|smoke|nightly|release|publish|deploy|bench|perf|acceptance|fuzz|miri|sanitiz|[amt]san\b|cross"
+    r"|\bdocs?\b|example|minim|\bmin\b|msrv|oldest|lowest|latest|compat|downstream|upstream|codeql|sonar|wasm|docker|cover"
+)
+
+
+def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
+    """Runs nothing. `checkout` is the path of the top folder in the sandbox. A bad file gives a note."""
+    found = _Found(Reader(Tasks(files)), checkout)
+    workflows = github.Workflows(found.reader, checkout)
+    sources = [(path, workflows.jobs) for path in files.matching(*github.PATTERNS)]
+    sources += [(gitlab.FILE, gitlab.Pipeline(found.reader, checkout).jobs)] if gitlab.FILE in files else []
+    sources.sort(
+        key=lambda source: not re.search(r"(?i)test|\bci\b|build|check|main", posixpath.basename(source[0]))
+    )
+    for number, (path, read) in enumerate(sources):
+        if number >= _MAX_FILES or len(found.notes) >= _MAX_BAD_FILES:
+            found.notes.append(
+                f"{len(sources) - number} further CI files were not read, {one_line(path)} among them."
+            )
+            break
+        with found.reading(path):
+            for variants in read(path):
+                found.add(variants)
+    ranked = [job for _, job in sorted(found.jobs, key=lambda pair: pair[0])]
+    services = _of_compose(found)
+    jobs = {repr((job.tests, job.services)): job for job in reversed([*ranked, *_of_task_runners(found)])}
+    return Stated(
+        tuple(
+            job
+            for job in [*ranked, *reversed(jobs.values())]
+            if jobs.pop(repr((job.tests, job.services)), None)
+        ),
+        tuple(dict.fromkeys(found.left_out)),
+        services.services,
+        {name: value for name, value in usable(services.env).items() if value},
+        tuple(found.notes),
+    )
+
+
+@dataclass
+class _Found:
+    reader: Reader
+    checkout: str
+    jobs: list[tuple[int, Job]] = field(default_factory=list)
+    """Each with its rank."""
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        self.reader.begin_file()
+        try:
+            yield
+        except UNREADABLE as error:
+            self.notes.append(f"{one_line(path)} was passed over: {one_line(str(error), 300)}")
+
+    def add(self, variants: Variants) -> None:
+        """Of a matrix, the first entry that can run, and those that run other tests with the same tools."""
+        taken: list[Job] = []
+        lost: list[str] = []
+        for number, draft in enumerate(variants.drafts):
+            job = finished(draft)
+            label = f"{one_line(draft.file)} ({one_line(draft.name, 80)})"
+            if job and not any(_is_variant(job, other) for other in taken):
+                rank = 8 * (not variants.on_every_change) + 4 * bool(draft.missing_services) + 2 * bool(taken)
+                names = f"{posixpath.basename(job.file)} {job.name}"
+                rank += (
+                    3 * bool(_SIDELINE.search(names))
+                    + (not re.search("(?i)test|unit", names))
+                    + (not job.languages)
+                )
+                self.jobs.append((rank, job))
+                taken.append(job)
+                self.left_out += [f"{label}: {why}." for why in draft.lost_tests[:3]]
+            lost = lost or [f"{label}: {why}." for why in draft.lost_tests[:1]]
+            if number >= 2 and not (taken or lost):
+                break
+        self.left_out += [] if taken else lost
+
+
+def _is_variant(job: Job, other: Job) -> bool:
+    """Whether it runs the same tests as the other, only with other versions or services."""
+    if [one.folder for one in job.tests] != [one.folder for one in other.tests]:
+        return job.folder == other.folder
+    is_alike = (job.versions, job.services) == (other.versions, other.services)
+    return not is_alike or [one.text for one in job.tests] == [one.text for one in other.tests]
+
+
+def _of_task_runners(found: _Found) -> Iterator[Job]:
+    """package.json is left to the guesses for Node."""
+    tasks, files = found.reader.tasks, found.reader.tasks.files
+    for runner, (names, _) in {**RUNNERS, "nox": (("noxfile.py",), None)}.items():
+        near = [path for path in files.anywhere(*names) if path.count("/") <= 1 and not is_sample(path)]
+        for path in sorted(near, key=lambda path: "/" in path)[:10] if runner != "npm" else ():
+            folder = posixpath.dirname(path)
+            with found.reading(path):
+                if runner == "nox":
+                    known = re.findall(r"(?m)^def (\w+)\(", files.text(path))
+                    call = next((f"nox -s {name}" for name in _TEST_TASKS if name in known), "")
+                elif runner == "tox":
+                    call = "tox -e py" if "py" in tasks.recipes(runner, folder) else ""
+                else:
+                    known = list(tasks.recipes(runner, folder))
+                    call = next(
+                        (f"{_CALLS.get(runner, runner)} {name}" for name in _TEST_TASKS if name in known), ""
+                    )
+                draft = Draft(found.reader, path, call, found.checkout)
+                draft.run(call, folder)
+                if job := finished(draft, from_ci=False):
+                    yield job
+
+
+def _of_compose(found: _Found) -> Draft:
+    """The first compose file with a shipped service, and the variables with which the project reaches it."""
+    files = found.reader.tasks.files
+    draft = Draft(found.reader, "", "", found.checkout)
+    for path in compose_files(files)[:6]:
+        with found.reading(path):
+            compose = Compose(files, "", [path, re.sub(r"\.(ya?ml)$", r".override.\1", path)], {})
+            own = next(filter(compose.is_own, compose.services), None)
+            env = sample_in(files, compose.context(own)) if own else {}
+            env = (env or sample_in(files, compose.folder) or sample_in(files, "")) | (
+                compose.variables(own) if own else {}
+            )
+            numbers = set(re.findall(r"\d+", " ".join(env.values())))
+            is_by_name = bool(own and numbers & {*map(str, SHIPPED_PORTS.values())})
+            for name in compose.services:
+                draft.add_service(compose.container(name, published=not is_by_name))
+            if draft.services:
+                draft.env = env
+                return draft
+    with found.reading(".env.example"):
+        draft.env = sample_in(files, "")
+    return draft

@@ -1,0 +1,280 @@
+"""What stands behind a call such as `make test`, `npm run build` or `./scripts/test.sh`."""
+
+import configparser
+import json
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+from runner.base.errors import UsageError
+from runner.base.yamlfile import mapping, parse_yaml, scalar, sequence
+from runner.config.environment import MAX_TEXT
+from runner.environments.baseline import BaselineFiles, dig
+from runner.environments.stated.shell import ASSIGNMENT, operands, option
+
+Recipes = dict[str, list[str]]
+"""By task, its scripts. Each runs in a shell of its own."""
+
+UNREADABLE = (
+    UsageError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    configparser.Error,
+)
+NODE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+NODE_OPTIONS = "--prefix -C --dir --cwd --filter -F -w --workspace"
+_MAKE_VARIABLE = re.compile(r"\$\$|\$[({]([\w.-]+)[)}]")
+
+
+@dataclass(frozen=True)
+class Called:
+    name: str
+    folder: str
+    scripts: tuple[str, ...] = ()
+    """Empty where they could not be found."""
+    stands_alone: bool = False
+    """Whether the scripts work without the program that is called for them."""
+
+
+def _make(files: BaselineFiles, file: str) -> Recipes:
+    text = files.text(file).replace("\\\n", " ")
+    for included in re.findall(r"(?m)^-?include +([\w./-]+) *$", text)[:10]:
+        text += "\n" + files.text(included).replace("\\\n", " ")
+    variables = {"MAKE": "make", "CURDIR": "$PWD", "PWD": "$PWD"}
+
+    def filled(line: str) -> str:
+        line = _MAKE_VARIABLE.sub(lambda m: variables.get(m[1], "")[:1000] if m[1] else "$", line[:4000])
+        return line.replace("$(shell ", "$(")
+
+    recipes: Recipes = {}
+    current: list[str] = []
+    for line in text.split("\n")[:5000]:
+        if line.startswith("\t"):
+            for target in current:
+                recipes[target].append(line.strip().lstrip("@+-"))
+        elif found := re.match(r"(?:export +)?([\w.-]+)\s*(?::{1,2}|\?)?=\s*([^#]*)", line):
+            variables.setdefault(found[1], filled(found[2].strip()))
+        elif found := re.match(r"([^\s:#=][^:#=]*)::?([^=#;]*)(?:[#;].*)?$", line):
+            current = filled(found[1]).split()[:20]
+            for target in current:
+                recipes.setdefault(target, []).extend(f"make {one}" for one in found[2].split()[:30])
+    return {
+        target: [
+            line for line in map(filled, lines[:200]) if line[:5] != "make " or _is_target(line, recipes)
+        ]
+        for target, lines in list(recipes.items())[:500]
+    }
+
+
+def _is_target(line: str, recipes: Recipes) -> bool:
+    """False for a prerequisite that is only a file."""
+    return len(words := line.split()) != 2 or words[1] in recipes
+
+
+def _just(files: BaselineFiles, file: str) -> Recipes:
+    recipes: Recipes = {}
+    current: list[str] = []
+    for line in files.text(file).replace("\\\n", " ").split("\n"):
+        if found := re.match(r"@?([A-Za-z_][\w-]*)(?: [^:]*)?:(?!=)([^#]*)", line):
+            current = recipes[found[1]] = [
+                f"just {one}" for one in re.findall(r"(?<!\S)\(?(\w[\w-]*)", found[2])
+            ]
+        elif line[:1].isspace():
+            current.append(line.strip().lstrip("@-"))
+    return recipes
+
+
+def _taskfile(files: BaselineFiles, file: str) -> Recipes:
+    def script(step: Any, is_task: bool) -> str:
+        if task := (step if is_task and isinstance(step, str) else dig(step, "task")):
+            return f"task {task}"
+        return scalar(step) or scalar(dig(step, "cmd"))
+
+    recipes: Recipes = {}
+    for name, task in mapping(dig(parse_yaml(files.text(file), file), "tasks")).items():
+        steps = task.get("cmds", task.get("cmd")) if isinstance(task, dict) else task
+        start = f"cd {folder}\n" if (folder := scalar(dig(task, "dir"))) else ""
+        recipes[name] = [script(one, True) for one in sequence(dig(task, "deps"))]
+        recipes[name] += [start + script(one, False) for one in sequence(steps)]
+    return recipes
+
+
+def _package(files: BaselineFiles, file: str) -> Recipes:
+    scripts = mapping(dig(json.loads(files.text(file)), "scripts"))
+
+    def one_by_one(found: re.Match[str]) -> str:
+        patterns = [word.strip("'\"") for word in found[1].split()[:20] if word[0] != "-"]
+        names = [name for pattern in patterns for name in scripts if fnmatchcase(name, pattern)]
+        return " && ".join(f"npm run {name}" for name in names[:30]) or found[0]
+
+    return {
+        name: [
+            re.sub(r"\b(?:npm-run-all2?|run-[sp]) ([^&|;]*)", one_by_one, scalar(scripts[key])[:MAX_TEXT])
+            for key in (f"pre{name}", name, f"post{name}")
+            if key in scripts
+        ]
+        for name in list(scripts)[:500]
+    }
+
+
+def _in_toml(runner: str, *keys: str) -> Callable[[BaselineFiles, str], Recipes]:
+    """The tables of Poe, PDM, Hatch and pixi have much the same shape."""
+
+    def scripts(task: Any, tasks: dict[str, Any]) -> list[str]:
+        if isinstance(task, dict):
+            parts = ("deps", "depends-on", "sequence", "composite", "ref", "cmd", "shell")
+            return [line for part in parts for line in scripts(task.get(part), tasks)]
+        if isinstance(task, list):
+            return [line for one in task for line in scripts(one, tasks)]
+        return [task] if isinstance(task, str) else []
+
+    def read(files: BaselineFiles, file: str) -> Recipes:
+        data = files.toml(file).data
+        table = mapping(dig(data, "tool", keys[0]) if file == "pyproject.toml" else data)
+        tasks = dict(mapping(table.get(keys[1])))
+        for group in ("envs", "feature"):
+            for name, inner in mapping(table.get(group)).items():
+                own = mapping(dig(inner, keys[1]))
+                tasks |= (
+                    own
+                    if name == "default" or group == "feature"
+                    else {f"{name}:{k}": v for k, v in own.items()}
+                )
+        return {
+            name: [f"{runner} {one}" if one in tasks and one != name else one for one in scripts(task, tasks)]
+            for name, task in tasks.items()
+        }
+
+    return read
+
+
+def _tox(files: BaselineFiles, file: str) -> Recipes:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(files.text(file))
+    return {
+        section.partition(":")[2] or "py": [
+            re.sub(r"(?m)^[\w!,{}-]+: |\{env(bindir\}/|(?=python))|[{}]", "", commands)
+        ]
+        for section in parser.sections()
+        if section.startswith("testenv") and (commands := parser[section].get("commands"))
+    }
+
+
+_Reader = Callable[[BaselineFiles, str], Recipes]
+RUNNERS: dict[str, tuple[tuple[str, ...], _Reader]] = {
+    "make": (("GNUmakefile", "makefile", "Makefile"), _make),
+    "just": (("justfile", "Justfile", ".justfile"), _just),
+    "task": (
+        ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml", "Taskfile.dist.yml"),
+        _taskfile,
+    ),
+    "npm": (("package.json",), _package),
+    "poe": (("pyproject.toml",), _in_toml("poe", "poe", "tasks")),
+    "pdm": (("pyproject.toml",), _in_toml("pdm run", "pdm", "scripts")),
+    "hatch": (("hatch.toml", "pyproject.toml"), _in_toml("hatch run", "hatch", "scripts")),
+    "pixi": (("pixi.toml", "pyproject.toml"), _in_toml("pixi run", "pixi", "tasks")),
+    "tox": (("tox.ini",), _tox),
+}
+
+
+def joined(folder: str, path: str) -> str:
+    """A path from the top of the checkout. It begins with `..` or `/` where it leaves the checkout."""
+    whole = posixpath.normpath(posixpath.join(folder, path))
+    return "" if whole == "." else whole
+
+
+class Tasks:
+    """The tasks of one baseline. Each file is read once."""
+
+    def __init__(self, files: BaselineFiles) -> None:
+        self.files = files
+        self.recipes = cache(self._recipes)
+
+    def _recipes(self, runner: str, folder: str) -> Recipes:
+        names, read = RUNNERS[runner]
+        files = self.files.seen_from(folder)
+        try:
+            return read(files, file) if (file := files.first(*names)) else {}
+        except UNREADABLE:
+            return {}  # The call is then judged by its name.
+
+    def called(self, words: tuple[str, ...], folder: str) -> list[Called]:
+        """Empty where the words call no task or script of the repository."""
+        program, rest = posixpath.basename(words[0]), words[1:]
+        if program in ("make", "gmake", "just", "task"):
+            program = program.removeprefix("g")
+            folder = joined(folder, "".join(option(rest, "-C", "--directory", "-d", "--dir")[:1]))
+            values = option(rest, "-C", "--directory", "-d", "--dir", "-f")
+            names = [
+                word
+                for word in rest
+                if re.fullmatch(r"[A-Za-z_][\w:-]*(/[\w-]+)?|\w+\.\w+", word) and word not in values
+            ]
+            return [self._task(program, name, folder) for name in names[: 1 if program == "just" else 10]]
+        if program in NODE_MANAGERS:
+            return self._script(rest, folder)
+        if program == "tox" and self.recipes("tox", folder):
+            names = ",".join(option(rest, "-e") or ["py"]).split(",")[:10]
+            return [
+                self._task("tox", name if name in self.recipes("tox", folder) else "py", folder)
+                for name in names
+            ]
+        if program in ("poe", "pdm", "hatch", "pixi"):
+            named = operands(rest[1:] if rest[:1] == ("run",) else rest, "-e --environment")[:1]
+            return [
+                self._task(program, name, folder) for name in named if name in self.recipes(program, folder)
+            ]
+        return self._file(
+            operands(rest, "-o")[:1] if program in ("bash", "sh", "source", ".") else words[:1], folder
+        )
+
+    def _task(self, runner: str, name: str, folder: str) -> Called:
+        scripts = tuple(self.recipes(runner, folder).get(name, ()))
+        has_own_syntax = any(
+            re.search(r"\{\{|\$[@<^]|\$\((if|foreach|call|wildcard) ", one) for one in scripts
+        )
+        return Called(name, folder, scripts, runner in ("make", "just", "task", "npm") and not has_own_syntax)
+
+    def _script(self, words: tuple[str, ...], folder: str) -> list[Called]:
+        folder = joined(folder, "".join(option(words, "--prefix", "-C", "--dir", "--cwd")[:1]))
+        rest = operands(words, NODE_OPTIONS)
+        is_wide = bool({"-r", "--recursive", "--workspaces", "-ws", "workspace", "workspaces"} & {*words})
+        is_wide |= bool(option(words, "--filter", "-F", "-w", "--workspace"))
+        if rest[:1] in (("workspace",), ("workspaces",)):
+            rest = operands(rest[1:] if rest[1:2] == ("run",) else rest[2:])
+        if is_run := rest[:1] in (("run",), ("run-script",)):
+            rest = operands(rest[1:], NODE_OPTIONS)
+        name = "test" if rest[:1] == ("t",) else "".join(rest[:1])
+        if name in ("", "install", "ci", "i", "add", "exec", "dlx", "x") and not is_run:
+            return []
+        if is_wide:
+            return [Called(name, folder)]
+        while folder and folder[0] not in "./" and f"{folder}/package.json" not in self.files:
+            folder = posixpath.dirname(folder)
+        return [self._task("npm", name, folder)] if is_run or name in self.recipes("npm", folder) else []
+
+    def _file(self, words: tuple[str, ...], folder: str) -> list[Called]:
+        if not words or ASSIGNMENT.match(words[0]) or not re.search(r"/|\.(ba)?sh$", words[0]):
+            return []
+        path = joined(folder, words[0])
+        if path not in self.files or posixpath.basename(path) in (
+            "gradlew",
+            "mvnw",
+            "configure",
+            "manage.py",
+        ):
+            return []
+        try:
+            text = self.files.text(path)
+        except UsageError:
+            text = ""
+        is_shell = path.endswith("sh") or re.match(r"#!.{0,40}sh\b", text)
+        is_plain = not re.search(r"\$\{?[\d@*]|BASH_SOURCE|\(\) *\{", text)
+        return [Called(posixpath.basename(path), folder, (text,) if is_shell else (), is_plain)]
