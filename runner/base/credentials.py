@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{16,}|github_pat_\w{16,}|gl[a-z]{2,4}-[\w-]{16,}|xox[a-z]-[\w-]{10,}"
     r"|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{10,}\.eyJ)|PRIVATE KEY-----"
 )
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=("[^"]*"|'[^']*'|\S+)""")
 _URL_USER = re.compile(r"(?<=://)([^/\s]*)@")
 
 
@@ -73,7 +74,14 @@ def masked_command(command: str) -> str:
     def mask(found: re.Match[str]) -> str:
         return f"{found[1]}=[secret]" if looks_secret(found[1].lstrip("-"), found[2]) else found[0]
 
-    return re.sub(r"""(?<![\w-])([\w-]+)=("[^"]*"|'[^']*'|\S+)""", mask, without_userinfo(command))
+    return _ASSIGNMENT.sub(mask, without_userinfo(command))
+
+
+def secrets_in_command(command: str) -> list[str]:
+    """The values that `masked_command` hides, and the passwords in its URLs."""
+    named = ((name.lstrip("-"), value.strip("\"'")) for name, value in _ASSIGNMENT.findall(command))
+    values = [value for name, value in named if looks_secret(name, value)]
+    return [*values, *filter(None, map(url_password, command.split()))]
 
 
 def looks_secret(name: str, value: str) -> bool:

@@ -34,6 +34,7 @@ from runner.providers.choice import provider_of
 from runner.service import server
 from runner.service.heartbeats import Skipped, find_beat
 from runner.service.own_secrets import token_path
+from runner.service.web.access import LINK_SECONDS, sign_in_links
 from runner.store.task_state import LIVE
 from runner.views.rows import task_row
 
@@ -55,11 +56,11 @@ def serve(
     covey = App()
     settings = covey.settings
 
-    def announce(url: str, token: str) -> None:
+    def announce(url: str) -> None:
         note(f"Listening on {url}")
         if sys.stderr.isatty():
-            note(f"Sign in with {url}/?token={token}")
-        elif not settings.daemon_token:
+            note(f"Sign in, once, with {url}/?token={sign_in_links(covey.state).issue(LINK_SECONDS)}")
+        if not settings.daemon_token:
             note(f"The token is in {token_path(covey.state)}")
 
     enable_logging("DEBUG" if context.obj["verbose"] else "INFO")

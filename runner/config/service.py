@@ -36,7 +36,7 @@ class Oidc(BaseModel):
     redirect_url: HttpUrl | None = Field(
         None, description="Its /signin/oidc/callback, where a proxy hides it"
     )
-    scopes: Words = Field(("openid", "profile", "email"), description="Some providers want `groups` too")
+    scopes: Words = Field(("openid", "profile", "email"), description="Gitea and Okta want `groups` too")
     name_claim: Text = Field("preferred_username", description="The claim that names a person")
     groups_claim: Text = Field("groups", description="The claim that lists their groups")
     users: dict[Text, Roles] = Field({}, description="Roles by name")

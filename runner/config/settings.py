@@ -35,6 +35,7 @@ from runner.config.fields import (
 from runner.config.forges import RESERVED_FORGES, Figure, ForgeName, Triggers, Visibility
 from runner.config.locate import default_state_dir
 from runner.config.mcp import McpServer
+from runner.config.people import Names, owners
 from runner.config.provider import ProviderSettings
 from runner.config.secret_source import MINTED, read_token
 from runner.config.service import ServiceSettings
@@ -201,6 +202,7 @@ class Settings(BaseSettings):
     projects: dict[Name, Project] = Field({}, description="What an outer run can check out")
     agents: dict[Name, Agent] = Field({}, description="Without any, there is one: default")
     mcp: dict[Name, McpServer] = Field({}, description="MCP servers whose tools become actions")
+    people: dict[Name, Names] = Field({}, description="Each person's names, for the four-eyes rule")
     retention: Retention = Field(default_factory=Retention, description="What `covey gc` keeps")
     service: ServiceSettings = Field(default_factory=ServiceSettings, description="For `covey serve`")
 
@@ -231,6 +233,11 @@ class Settings(BaseSettings):
                     if name not in (known := getattr(self, key)):
                         cause = f"There is no [{key}.{name}]. {suggestion(name, known)}"
                         raise Misplaced(("agents", agent.name, key, index), cause)
+        return self
+
+    @model_validator(mode="after")
+    def _each_name_is_one_persons(self) -> Self:
+        owners(self.people)
         return self
 
     @model_validator(mode="after")

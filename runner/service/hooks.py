@@ -16,6 +16,7 @@ from runner.config.secret_source import read_token
 from runner.config.settings import Project
 from runner.forges.connect import client_of
 from runner.service.loop import Loop
+from runner.service.web.bodies import BODIES
 from runner.service.web.site import HOOKS
 
 MAX_BYTES = 5 << 20
@@ -28,19 +29,26 @@ def routes(loop: Loop) -> list[web.RouteDef]:
     delivered: deque[tuple[str, bytes]] = deque(maxlen=_REMEMBERED)
 
     async def receive(request: web.Request) -> web.Response:
+        # The body comes first, so that no answer tells a stranger which projects there are.
+        try:
+            async with request.app[BODIES].read(request, MAX_BYTES) as body:
+                return await act_on(request, body)
+        except web.HTTPError as error:
+            _log(request, error.text or error.reason)
+            raise
+
+    async def act_on(request: web.Request, body: bytes) -> web.Response:
         name = request.match_info["project"]
 
         def answer(status: int, why: str) -> web.Response:
-            logger.info("A webhook for {} starts nothing: {}", one_line(name, 80), why)
+            _log(request, why)
             return web.json_response(
-                {"ignored": why} if status == 202 else {"error": _public(status, why)}, status=status
+                {"ignored": why} if status == 202 else {"error": _UNSIGNED}, status=status
             )
 
         project = loop.settings.projects.get(name)
         if not (project and project.triggers and project.triggers.secret_env):
             return answer(401, "no such project has triggers with a `secret_env`")
-        if (body := await _body(request)) is None:
-            return answer(413, f"it is larger than {MAX_BYTES >> 20} MiB")
         try:
             forge = await in_thread(_signed_by, project, request, body)
         except UsageError as error:
@@ -57,18 +65,8 @@ def routes(loop: Loop) -> list[web.RouteDef]:
     return [web.post(HOOKS, receive)]
 
 
-def _public(status: int, why: str) -> str:
-    """A stranger does not learn which projects there are."""
-    return _UNSIGNED if status == 401 else f"The webhook is refused: {why}."
-
-
-async def _body(request: web.Request) -> bytes | None:
-    if (request.content_length or 0) > MAX_BYTES:
-        return None
-    try:
-        return await request.clone(client_max_size=MAX_BYTES).read()
-    except web.HTTPRequestEntityTooLarge:
-        return None
+def _log(request: web.Request, why: str) -> None:
+    logger.info("A webhook for {} starts nothing: {}", one_line(request.match_info["project"], 80), why)
 
 
 def _signed_by(project: Project, request: web.Request, body: bytes) -> Any:

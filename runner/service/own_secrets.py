@@ -5,9 +5,12 @@ import secrets
 from base64 import b64encode
 from pathlib import Path
 
+from runner.base.errors import UsageError
 from runner.base.logs import logger
 from runner.base.state import StateDir
 from runner.config.settings import Settings
+
+SHORTEST_TOKEN = 20
 
 
 def token_path(state: StateDir) -> Path:
@@ -15,10 +18,14 @@ def token_path(state: StateDir) -> Path:
 
 
 def service_token(settings: Settings) -> str:
-    stated = settings.daemon_token
-    return (
-        stated.get_secret_value() if stated else _kept(token_path(settings.state), secrets.token_urlsafe(32))
-    )
+    if not (stated := settings.daemon_token):
+        return _kept(token_path(settings.state), secrets.token_urlsafe(32))
+    if len(stated.get_secret_value()) < SHORTEST_TOKEN:
+        raise UsageError(
+            f"The service's token has fewer than {SHORTEST_TOKEN} characters, so it could be guessed. Set "
+            "COVEY_DAEMON_TOKEN to what `openssl rand -hex 32` prints, or unset it and one is made."
+        )
+    return stated.get_secret_value()
 
 
 def session_key(state: StateDir) -> str:
@@ -33,11 +40,11 @@ def webhook_secret(settings: Settings) -> str:
     return _kept(settings.state.service / "webhook-secret", new, rb"whsec_[\w+/]{43}=")
 
 
-def _kept(path: Path, new: str, shape: bytes = rb"[ -~]+") -> str:
+def _kept(path: Path, new: str, shape: bytes = rb"[ -~]{%d,}" % SHORTEST_TOKEN) -> str:
     path.parent.mkdir(exist_ok=True)
     path.touch(0o600)
     if not re.fullmatch(shape, path.read_bytes().strip()):
         if path.stat().st_size:
-            logger.warning("{} is damaged, so a new one takes its place", path)
+            logger.warning("{} is damaged or too short, so a new one takes its place", path)
         path.write_text(f"{new}\n")
     return path.read_text().strip()

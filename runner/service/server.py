@@ -27,8 +27,8 @@ from runner.service.web.site import create_site
 _FLUSH_SECONDS = 5
 
 
-async def serve(app: App, host: str, port: int, announce: Callable[[str, str], None]) -> None:
-    """Until SIGTERM or SIGINT has drained it. `announce` gets the URL and the token once it listens."""
+async def serve(app: App, host: str, port: int, announce: Callable[[str], None]) -> None:
+    """Until SIGTERM or SIGINT has drained it. `announce` gets the URL once it listens."""
     settings = app.settings
     provider_of(settings)
     if settings.backend != "kubernetes":  # There it takes a pod, which a full cluster would hold up.
@@ -41,7 +41,7 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str, str], N
             webhook_secret(settings)  # So that its receiver can be given it before the first delivery.
         _drain_on_signals(loop)
         async with _listening(site, app.state, host, port) as url, alongside(loop.webhook.deliver()):
-            announce(url, token)
+            announce(url)
             for warning in settings.warnings:
                 logger.warning("{}", warning)
             try:
@@ -71,7 +71,7 @@ def _only_service(state: StateDir) -> Iterator[None]:
 
 @asynccontextmanager
 async def _listening(site: web.Application, state: StateDir, host: str, port: int) -> AsyncIterator[str]:
-    # No access log: the sign-in link has the token in its query.
+    # No access log: a sign-in link has a token in its query.
     runner = web.AppRunner(site, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:

@@ -25,6 +25,7 @@ from runner.policy.guards import names_action
 from runner.runs.sub_run import locked
 from runner.shipping import steps
 from runner.shipping.remote import branches_of
+from runner.shipping.telling import without_secrets
 from runner.store.check import Check
 from runner.views.results import check_fields
 
@@ -130,7 +131,8 @@ class _Push:
         branches = branches_of(task, checkout, self.source, self.branch, self.target)
         merged, paths = merge_in(checkout, branches)
         lists = plan_commit(checkout, params.changed_files, params.deleted, paths)
-        message = self._message.strip() and naming_task(self._message, task.record.id)
+        message = without_secrets(task, self.source.project, self._message)
+        message = message.strip() and naming_task(message, task.record.id)
         return lists, build_candidate(checkout, self.source, branches, lists, message, merged)
 
     async def _perform(

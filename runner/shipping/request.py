@@ -18,6 +18,7 @@ from runner.config.settings import Project
 from runner.forges import writing
 from runner.forges.connect import connect
 from runner.forges.interface import NewRequest
+from runner.forges.visibility import visibility_of
 from runner.net.outbound import Outbound
 from runner.permission.call import Caller, Params, Plan
 from runner.runs.context import TaskContext
@@ -25,7 +26,7 @@ from runner.runs.sub_run import locked
 from runner.shipping.commit import check_candidate
 from runner.shipping.remote import destination
 from runner.shipping.steps import finish_steps
-from runner.shipping.telling import needs_draft, opening_lines
+from runner.shipping.telling import needs_draft, opening_lines, without_secrets
 from runner.store.change import Change, Pushed
 from runner.store.events.task import RequestOpened
 
@@ -60,6 +61,10 @@ async def plan_request(caller: Caller, project: Project, params: CreateRequest, 
         # A guard on the target branch must also hold where the call leaves it out.
         target = await in_thread(_default_branch, task, project)
         params = params.model_copy(update={"target_branch": target})
+    said = {"title": params.title, "description": params.description}
+    params = params.model_copy(
+        update={key: await in_thread(without_secrets, task, project.name, text) for key, text in said.items()}
+    )
     values = params.model_dump(mode="json", exclude_none=True)
     return Plan(partial(_open, caller, project, params, stop), values, project.name)
 
@@ -113,9 +118,11 @@ def _against(task: TaskContext, checkout: Checkout, head: Pushed, target: str) -
 def _write(task: TaskContext, project: Project, params: CreateRequest) -> dict[str, Any]:
     record, change = task.record, _change_of(task, project, params.source_branch)
     drafted = bool(change and needs_draft(change) and not params.draft)
+    is_private = visibility_of(task.settings, project) == "private"
     new = NewRequest(
         **params.model_dump(exclude={"project", "description", "draft"}),
-        description=opening_lines(record, change, drafted=drafted) + params.description,
+        description=opening_lines(record, change, drafted=drafted, is_private=is_private)
+        + params.description,
         draft=params.draft or drafted,
     )
     with connect(Outbound.of(task.settings), project) as forge:

@@ -2,12 +2,16 @@
 
 import re
 
+from runner.base.credentials import scrubbed, secrets_in_command
 from runner.base.errors import RefusedError
 from runner.config.settings import Settings
 from runner.forges.connect import connect
 from runner.forges.interface import ApiError, Forge, Request, StatusState
 from runner.forges.reading import own_requests_from
+from runner.forges.visibility import visibility_of
 from runner.net.outbound import Outbound
+from runner.policy.resolve import sub_policy
+from runner.runs.context import TaskContext
 from runner.store.change import Change
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.receipts.words import in_words_for_a_request
@@ -24,7 +28,16 @@ def needs_draft(change: Change) -> bool:
     return bool(change.check and change.check.verdict in ("failed", "not_run", "no_tests"))
 
 
-def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool) -> str:
+def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
+    """A run can see its variables and the check's command, and its report may repeat them."""
+    own = task.settings.projects.get(project or "")
+    commands = f"{own.setup or ''} {own.check or ''}" if own else ""
+    policy = sub_policy(task.settings, task.policy, own.name if own else None)
+    secrets = {*task.secrets_under(task.policy), *task.secrets_under(policy, own.env if own else None)}
+    return scrubbed(text, sorted({*secrets, *secrets_in_command(commands)}, key=len, reverse=True))
+
+
+def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool, is_private: bool) -> str:
     """They stand first, where the agent's text can neither hide them nor pass for them."""
     if change is None or change.head is None:
         return (
@@ -33,7 +46,9 @@ def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool) -
     if not record.fold().is_sealed:
         raise RefusedError(f"The push has no receipt yet. `covey show {record.id}` says why.")
     receipt = stored_receipt(record.state_dir, record.log)
-    words = in_words_for_a_request(receipt.says, receipt.digest, change.url, change.branch, is_private=False)
+    words = in_words_for_a_request(
+        receipt.says, receipt.digest, change.url, change.branch, is_private=is_private
+    )
     # In a code block nothing is a link, a mention or markup.
     facts = [f"{topic}: {text}" for topic, text in words.items()] + [_DRAFTED] * drafted
     quoted = "".join(f">     {line}\n" for line in facts)
@@ -53,21 +68,24 @@ def tell_forge(settings: Settings, record: TaskRecord, change: Change) -> bool:
             forge.set_status(change.head.commit, state, counts, branch=change.branch)
         except ApiError as error:
             refusal = error  # A token that may not set a status may still edit the request.
-        requests = (one for one in own_requests_from(forge, change.branch) if one.state == "open")
-        drafts = [_follow_head(forge, record, change, request) for request in requests]
+        requests = [one for one in own_requests_from(forge, change.branch) if one.state == "open"]
+        is_private = bool(requests) and visibility_of(settings, project) == "private"
+        drafts = [_follow_head(forge, record, change, request, is_private) for request in requests]
     if refusal:
         raise refusal
     return any(drafts)
 
 
-def _follow_head(forge: Forge, record: TaskRecord, change: Change, request: Request) -> bool:
+def _follow_head(
+    forge: Forge, record: TaskRecord, change: Change, request: Request, is_private: bool
+) -> bool:
     """A draft that a person or the agent chose stays one, and a person's own request stays as it is."""
     opening = _OPENING.search(request.description)
     if not (opening or request.number == change.request):
         return request.draft
     is_hosts_draft = not request.draft or bool(opening and _DRAFTED in opening[0])
     draft = needs_draft(change) if is_hosts_draft else True
-    lines = opening_lines(record, change, drafted=draft and is_hosts_draft)
+    lines = opening_lines(record, change, drafted=draft and is_hosts_draft, is_private=is_private)
     description = lines + _OPENING.sub("", request.description, count=1)
     if (description.strip(), draft) != (request.description.strip(), request.draft):
         forge.edit_request(request, description=description, draft=None if draft == request.draft else draft)

@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.base.errors import ForbiddenError, NotFoundError, RefusedError, UsageError
 from runner.base.text import one_line
 from runner.store.events.task import ApprovalDecided, ApprovalRequested, ApprovalUsed
+from runner.store.four_eyes import objection
 from runner.store.people import Person
 from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
@@ -61,7 +62,16 @@ def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
         ) from None
 
 
-def decide(record: TaskRecord, name: str, *, approved: bool, who: Person, comment: str = "") -> Approval:
+def decide(
+    record: TaskRecord,
+    name: str,
+    *,
+    approved: bool,
+    who: Person,
+    comment: str = "",
+    owners: Mapping[str, str] | None = None,
+) -> Approval:
+    """`owners` is the settings' table of whose each name is."""
     with record.log.claim():
         approval = record.fold().approvals[name]
         if approval.status == "expired":
@@ -71,11 +81,12 @@ def decide(record: TaskRecord, name: str, *, approved: bool, who: Person, commen
         if approval.status != "pending":
             verb = "approved" if approval.approved else "denied"
             raise RefusedError(f"Approval {name} was already {verb} by {approval.decider}.")
-        if approved and approval.others and who.is_among(record.fold().instructors):
-            raise ForbiddenError(
-                f"{who.user} started or instructed task {record.id}, and its policy has `others` under "
-                "[approvals]. Ask someone else to approve."
-            )
+        if (
+            approved
+            and approval.others
+            and (why := objection(who.user, record.fold().instructors, owners or {}))
+        ):
+            raise ForbiddenError(f"The policy of task {record.id} has `others` under [approvals]. {why}")
         record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment), synced=True)
         return record.fold().approvals[name]
 

@@ -18,7 +18,7 @@ _SHOWN = 3
 _PUBLIC_CAUSES = {
     "setup command did not succeed": "Its setup did not succeed.",
     "did not end within": "It did not end in time.",
-    "out of memory": "It ran out of memory.",
+    "memory limit": "It ran out of memory.",
     "did not reach": "Its tests did not reach their end.",
     "do not compile": "Its code or its tests do not compile.",
     "cannot be committed": "The changes cannot be committed.",

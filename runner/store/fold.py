@@ -157,6 +157,10 @@ def _apply(task: TaskState, event: Event) -> None:
             approval.approved, approval.comment = event.approved, event.comment
             approval.decider, approval.decided_at = event.who, event.at
             task.news.add(event.id)
+            if event.comment.strip():  # It reaches the model.
+                task.instructors.add(event.who.user)
+        case events.WordsRead():
+            task.instructors |= set(event.authors)
         case events.ApprovalUsed() if approval := task.approvals.get(event.id):
             approval.used = True
             task.news.discard(event.id)

@@ -20,14 +20,6 @@ class Person:
             return f"{known}, who claims to be {self.claimed}"
         return known if self.by in known else f"{self.by}, with the {known}"
 
-    def is_among(self, users: set[str]) -> bool:
-        """One name under a token, a sign-in and a forge counts as one person."""
-        return _name(self.user) in map(_name, filter(None, users))
-
-
-def _name(user: str) -> str:
-    return user.rpartition(":")[2].casefold()
-
 
 def at_the_terminal() -> Person:
     try:

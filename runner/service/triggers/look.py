@@ -112,7 +112,8 @@ class Look:
         except RefusedError as error:
             self._pass_over(str(error).rstrip("."), cues)
             return
-        first, *others = dict.fromkeys(map(self._person, cues))
+        wrote_it = [] if self._screen.is_own(topic.author) else [replace(cues[0], author=topic.author)]
+        first, *others = dict.fromkeys(map(self._person, [*cues, *wrote_it]))
         new = NewTask("run", text, self._triggers.agent, who=first, also=tuple(others), topic=self._name)
         projects = tuple(dict.fromkeys((self._project.name, *self._triggers.projects)))
         new = replace(

@@ -9,16 +9,21 @@ from aiohttp import web
 
 from runner.app import App
 from runner.base.errors import UsageError
+from runner.base.state import StateDir
 from runner.base.stored import digest
+from runner.base.threads import in_thread
 from runner.config.service import ServiceSettings
 from runner.service.own_secrets import session_key
+from runner.service.web.passes import Passes
 from runner.service.web.responses import for_programs
 from runner.service.web.roles import READING, Visitor
 from runner.service.web.sessions import Cookies
+from runner.service.web.wrong_tokens import WrongTokens
 from runner.store.people import Person
 from runner.store.users import User, Users
 
-SESSION_SECONDS = 30 * 86400
+SESSION_SECONDS = 7 * 86400
+LINK_SECONDS = 3600
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 _FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 MAY_KNOW = web.RequestKey("may_know", bool)
@@ -32,6 +37,8 @@ class Access:
     app: Callable[[], App]
     """Under the settings as they are now."""
     cookies: Cookies
+    sessions: Passes
+    wrong_tokens: WrongTokens
     hosts: frozenset[str]
     public_origins: frozenset[str]
     """Where browsers see the service when a reverse proxy rewrites Host."""
@@ -42,8 +49,10 @@ class Access:
             raise UsageError("The service's token is empty. Set COVEY_DAEMON_TOKEN to a secret, or unset it.")
         names = {_host_name(name) for name in (service.host, *service.allowed_hosts)} - {""}
         origins = frozenset(f"https://{name.lower()}" for name in service.allowed_hosts)
+        state = app().state
+        cookies = Cookies(_bytes(token.strip()), session_key(state).encode())
         return cls(
-            app, Cookies(_bytes(token.strip()), session_key(app().state).encode()), _LOOPBACK | names, origins
+            app, cookies, Passes(state.service / "sessions"), WrongTokens(), _LOOPBACK | names, origins
         )
 
     def check_addressing(self, request: web.Request) -> None:
@@ -60,13 +69,20 @@ class Access:
             if origin.lower() not in own:
                 raise web.HTTPForbidden(text="Requests from pages of another origin are refused.")
 
-    def visitor(self, request: web.Request) -> Visitor | None:
+    async def visitor(self, request: web.Request) -> Visitor | None:
+        visitor = await in_thread(self._visitor, request)
+        if visitor is None and _bearer(request) is not None:
+            await self.wrong_tokens.note(request)
+        return visitor
+
+    def _visitor(self, request: web.Request) -> Visitor | None:
         """It blocks: the users are read for each request, so that removing one holds at once."""
-        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
+        if (offered := _bearer(request)) is not None:
             session = self.session_for(offered)
         else:
             session = self.cookies.get(request, "session")
+            if session is not None and not self.sessions.holds(session.pop("id", "")):
+                return None
             if session is not None and request.method not in READING and "Origin" not in request.headers:
                 raise web.HTTPForbidden(
                     text="A change needs an Origin header, or the token as a Bearer token."
@@ -92,6 +108,16 @@ class Access:
             return {}
         user = Users(self.app().state).with_token(token)
         return {"user": user.name, "token": _mark(user)} if user else None
+
+
+def sign_in_links(state: StateDir) -> Passes:
+    """Each signs in once, as the service's own token does."""
+    return Passes(state.service / "links")
+
+
+def _bearer(request: web.Request) -> str | None:
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    return offered if scheme.lower() == "bearer" else None
 
 
 def _mark(user: User) -> str:

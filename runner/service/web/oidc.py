@@ -1,4 +1,4 @@
-"""Sign-in by OpenID Connect: the code flow with PKCE. Each function blocks."""
+"""Sign-in by OpenID Connect: the code flow with PKCE. Each call to the provider blocks."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -34,8 +34,7 @@ def provider_page(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> str:
         return url
 
 
-def identity(oidc: Oidc, outbound: Outbound, attempt: Attempt, code: str) -> tuple[str, list[str]]:
-    """The person's name, and those of their groups that the settings name."""
+def claims_of(oidc: Oidc, outbound: Outbound, attempt: Attempt, code: str) -> Mapping[str, Any]:
     with _client(oidc, outbound, attempt) as (client, provider):
         token = client.fetch_token(provider["token_endpoint"], code=code, code_verifier=attempt["verifier"])
         keys = KeySet.import_key_set(client.request("GET", provider["jwks_uri"], withhold_token=True).json())
@@ -51,14 +50,40 @@ def identity(oidc: Oidc, outbound: Outbound, attempt: Attempt, code: str) -> tup
         if wanted - claims.keys() and "userinfo_endpoint" in provider:
             more = client.get(provider["userinfo_endpoint"]).json()
             claims = more | claims if more["sub"] == claims["sub"] else claims
-    name, groups = claims.get(oidc.name_claim), claims.get(oidc.groups_claim)
+    return claims
+
+
+def admitted(oidc: Oidc, claims: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """The person's name, and those of their groups that the settings name. Raises where they have no role."""
+    name, sent = _name_in(oidc, claims), claims.get(oidc.groups_claim) or []
+    sent = [group for group in (sent if isinstance(sent, list) else [sent]) if isinstance(group, str)]
+    # Keycloak sends a group's path.
+    groups = [group for group in oidc.groups if group in sent or f"/{group}" in sent]
+    if oidc.roles_of(name, groups):
+        return name, groups
+    if oidc.groups_claim in (claims.get("_claim_names") or ()) or claims.get("hasgroups"):
+        raise ForbiddenError(
+            f"{name} is in more groups than the provider sends, so no role was found. Ask an admin to have "
+            "it send only the groups that are assigned to this application, or to list you under `users`."
+        )
+    came = f"the groups {one_line(', '.join(sent), 1000)}" if sent else f"no `{oidc.groups_claim}`"
+    raise ForbiddenError(
+        f"{name} has no role here, and the provider sent {came}. "
+        "Ask an admin to add a role under [service.oidc]."
+    )
+
+
+def _name_in(oidc: Oidc, claims: Mapping[str, Any]) -> str:
+    claim, is_verified = oidc.name_claim, claims.get("email_verified")
+    # Google has no user names. Where the settings choose no claim, an address that it has verified will do.
+    if claim not in claims and "name_claim" not in oidc.model_fields_set and is_verified in (True, "true"):
+        claim = "email"
+    name = claims.get(claim)
     if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
         raise ForbiddenError(f"The provider gave no {oidc.name_claim}. Check `scopes` and `name_claim`.")
-    if oidc.name_claim == "email" and claims.get("email_verified") in (False, "false"):
+    if claim == "email" and is_verified in (False, "false"):
         raise ForbiddenError(f"The provider has not verified {name}. Verify it there first.")
-    return name, [
-        group for group in oidc.groups if group in (groups if isinstance(groups, list) else [groups])
-    ]
+    return name
 
 
 @contextmanager

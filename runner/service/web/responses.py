@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,6 +14,7 @@ from runner.base.text import printable
 from runner.service.web.roles import VISITOR
 from runner.timeline.html import ICON, STYLESHEET, Templates
 
+_MOST_FIELDS = 100
 _HERE = Path(__file__).parent
 _TEMPLATES = Templates(_HERE / "templates")
 _STATIC = {STYLESHEET: "text/css", ICON: "image/svg+xml", _HERE / "static" / "live.js": "text/javascript"}
@@ -54,13 +56,17 @@ def redirect(target: str) -> web.Response:
 
 
 async def form(request: web.Request) -> dict[str, str]:
-    if request.body_exists and request.content_type != "application/x-www-form-urlencoded":
+    return fields_of(request, await request.read())
+
+
+def fields_of(request: web.Request, body: bytes) -> dict[str, str]:
+    if body and request.content_type != "application/x-www-form-urlencoded":
         raise web.HTTPUnsupportedMediaType(text="Send the form as application/x-www-form-urlencoded.")
     try:
-        fields = await request.post()
-    except (ValueError, LookupError):
+        fields = parse_qsl(body.rstrip().decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS)
+    except ValueError:
         raise UsageError("The form cannot be read. Send it as UTF-8.") from None
-    return {name: value.replace("\r\n", "\n") for name, value in fields.items() if isinstance(value, str)}
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
 def static_routes() -> Iterator[web.RouteDef]:

@@ -1,4 +1,4 @@
-"""Signed cookies. The service keeps nothing about them, and finds their roles anew at each request."""
+"""Signed cookies. A session's roles are found anew at each request."""
 
 import hmac
 import time
@@ -29,7 +29,6 @@ class Cookies:
         seconds: int,
         **content: Any,
     ) -> None:
-        """A session without content is the token's own."""
         claims = {"exp": int(time.time()) + seconds, "content": content}
         response.set_cookie(
             _name(request, purpose),

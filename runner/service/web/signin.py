@@ -1,6 +1,8 @@
 """How a browser trades a token, or a sign-in at a provider, for a cookie."""
 
+import asyncio
 import secrets
+from typing import Any
 
 from aiohttp import web
 
@@ -11,11 +13,14 @@ from runner.base.threads import in_thread
 from runner.config.service import Oidc
 from runner.net.outbound import Outbound
 from runner.service.web import oidc, responses
-from runner.service.web.access import SESSION_SECONDS, Access
+from runner.service.web.access import SESSION_SECONDS, Access, sign_in_links
+from runner.service.web.bodies import BODIES
 from runner.service.web.sessions import is_secure
 
 _CALLBACK = "/signin/oidc/callback"
 _ATTEMPT_SECONDS = 900
+_MAX_FORM_BYTES = 32 << 10
+_MOST_PROVIDER_CALLS = 8
 _PROVIDER_SESSION_SECONDS = 12 * 3600
 """Groups are only learned at the sign-in, so it is repeated each working day."""
 
@@ -26,6 +31,8 @@ class SignIn:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._cookies = access.cookies
+        # Anybody can begin a sign-in, and each call to the provider takes a thread.
+        self._provider_calls = asyncio.Semaphore(_MOST_PROVIDER_CALLS)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -63,17 +70,33 @@ class SignIn:
         return self._form(request, 200, "/")
 
     async def _submit(self, request: web.Request) -> web.Response:
-        form = await responses.form(request)
+        async with request.app[BODIES].read(request, _MAX_FORM_BYTES) as body:
+            form = responses.fields_of(request, body)
         return await self._exchange(request, form.get("token", ""), form.get("next", "/"))
 
     async def _exchange(self, request: web.Request, token: str, target: str) -> web.Response:
-        if (session := await in_thread(self._access.session_for, token)) is None:
-            return self._form(request, 401, target, "That is not this service's token, nor a user's.")
-        response = responses.redirect(target)
-        self._cookies.put(request, response, "session", SESSION_SECONDS, **session)
+        is_link = await in_thread(sign_in_links(self._access.app().state).take, token.strip())
+        if (session := {} if is_link else await in_thread(self._access.session_for, token)) is None:
+            await self._access.wrong_tokens.note(request)
+            problem = "That is not this service's token, nor a user's. A sign-in link works only once."
+            return self._form(request, 401, target, problem)
+        return await self._begin(request, target, SESSION_SECONDS, session)
+
+    async def _begin(
+        self, request: web.Request, target: str, seconds: int, session: dict[str, Any]
+    ) -> web.Response:
+        """A session that names nobody is that of the service's token."""
+        await self._end(request)
+        response, name = responses.redirect(target), await in_thread(self._access.sessions.issue, seconds)
+        self._cookies.put(request, response, "session", seconds, id=name, **session)
         return response
 
+    async def _end(self, request: web.Request) -> None:
+        if session := self._cookies.get(request, "session"):
+            await in_thread(self._access.sessions.take, session.get("id", ""))
+
     async def _sign_out(self, request: web.Request) -> web.Response:
+        await self._end(request)
         response = responses.redirect("/signin")
         self._cookies.drop(request, response, "session")
         return response
@@ -89,7 +112,8 @@ class SignIn:
         own = f"{'https' if is_secure(request) else 'http'}://{request.host}{_CALLBACK}"
         attempt = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "verifier")}
         attempt |= {"callback": provider.redirect_url or own, "next": request.query.get("next", "/")[:1000]}
-        page = await in_thread(oidc.provider_page, provider, outbound, attempt)
+        async with self._provider_calls:
+            page = await in_thread(oidc.provider_page, provider, outbound, attempt)
         response = web.Response(status=303, headers={"Location": page})
         self._cookies.put(request, response, "signin", _ATTEMPT_SECONDS, **attempt)
         return response
@@ -100,15 +124,13 @@ class SignIn:
         if not attempt or attempt["state"] != query.get("state"):
             raise ForbiddenError("This sign-in was not begun in this browser, or took too long. Try again.")
         if "code" not in query:
-            raise ForbiddenError(
-                f"The provider did not sign you in ({one_line(query.get('error', ''), 80)})."
-            )
-        name, groups = await in_thread(oidc.identity, provider, outbound, attempt, query["code"])
-        if not (roles := provider.roles_of(name, groups)):
-            raise ForbiddenError(f"{name} has no role here. Ask an admin to add one under [service.oidc].")
-        logger.info("{} signed in as {}", name, " and ".join(sorted(roles)))
-        response = responses.redirect(attempt["next"])
+            said = ": ".join(filter(None, (query.get("error"), query.get("error_description"))))
+            raise ForbiddenError(f"The provider did not sign you in ({one_line(said, 400)}).")
+        async with self._provider_calls:
+            claims = await in_thread(oidc.claims_of, provider, outbound, attempt, query["code"])
+        name, groups = oidc.admitted(provider, claims)
+        logger.info("{} signed in as {}", name, " and ".join(sorted(provider.roles_of(name, groups))))
         session = {"oidc": name, "issuer": provider.issuer, "groups": groups}
+        response = await self._begin(request, attempt["next"], _PROVIDER_SESSION_SECONDS, session)
         self._cookies.drop(request, response, "signin")
-        self._cookies.put(request, response, "session", _PROVIDER_SESSION_SECONDS, **session)
         return response

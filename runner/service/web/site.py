@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from runner.app import App
 from runner.base.errors import CoveyError, ForbiddenError, NotFoundError, RefusedError, UsageError
-from runner.base.threads import in_thread
 from runner.config.service import ServiceSettings
 from runner.service.web import responses, signin
 from runner.service.web.access import MAY_KNOW, Access, is_local
+from runner.service.web.bodies import BODIES, Bodies
 from runner.service.web.pages import Pages
 from runner.service.web.roles import VISITOR, role_for
 from runner.store.task_state import MAX_TASK_CHARACTERS
@@ -19,6 +20,8 @@ HOOKS = "/hooks/{project}"
 
 # JSON and forms can spend twelve bytes on a character.
 _MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
+_IDLE_SECONDS = 75
+"""For a request's head to arrive. Proxies usually keep a connection for a minute, so this is longer."""
 _OPEN = frozenset({"/healthz", *signin.PATHS, "/static/style.css", "/static/icon.svg"})
 _HEADERS = {
     "Content-Security-Policy": (
@@ -36,12 +39,14 @@ _HEADERS = {
 
 
 def create_site(app: Callable[[], App], service: ServiceSettings, token: str) -> web.Application:
-    """Serve it without an access log: the sign-in link has the token in its query."""
+    """Serve it without an access log: a sign-in link has a token in its query."""
     access = Access.of(app, service, token)
     sign_in = signin.SignIn(access)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise UsageError("The service takes no compressed body. Send it without a Content-Encoding.")
         resource = request.match_info.route.resource
         if resource and resource.canonical == HOOKS:
             return await handler(request)  # A signature guards it, under whatever name the forge knows us.
@@ -49,16 +54,20 @@ def create_site(app: Callable[[], App], service: ServiceSettings, token: str) ->
         if request.method == "GET" and "token" in request.query and not responses.for_programs(request):
             return await sign_in.follow_link(request)
         if request.path == "/healthz":
-            request[MAY_KNOW] = is_local(request) or bool(await in_thread(access.visitor, request))
+            request[MAY_KNOW] = is_local(request) or bool(await access.visitor(request))
         if request.path not in _OPEN:
-            if not (visitor := await in_thread(access.visitor, request)):
+            if not (visitor := await access.visitor(request)):
                 return sign_in.ask(request)
             request[VISITOR] = visitor
             if resource:
                 visitor.require(role_for(request.method, resource.canonical))
         return await handler(request)
 
-    site = web.Application(middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY)
+    connections = {"auto_decompress": False, "keepalive_timeout": _IDLE_SECONDS}
+    site = web.Application(
+        middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY, handler_args=connections
+    )
+    site[BODIES] = Bodies()
     site.on_response_prepare.append(_add_headers)
     site.add_routes([*sign_in.routes(), *responses.static_routes(), *Pages(app).routes()])
     return site
@@ -70,6 +79,8 @@ async def _clean_errors(request: web.Request, handler: Handler) -> web.StreamRes
         return await handler(request)
     except CoveyError as error:
         return responses.error(request, _status(error), str(error))
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        return responses.error(request, 400, "The body is cut short or malformed. Send it again.")
     except web.HTTPError as error:
         if error.content_type != "text/plain":
             raise

@@ -73,6 +73,13 @@ class ReplySent(Event):
     """The other users whose words it holds."""
 
 
+@event("words_read")
+class WordsRead(Event):
+    """A run was given what these users wrote on a forge."""
+
+    authors: tuple[str, ...]
+
+
 @event("replies_read")
 class RepliesRead(Event):
     ids: tuple[str, ...]

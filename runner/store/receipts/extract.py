@@ -54,7 +54,7 @@ def extract_of(said: Json, digest: str, url: str) -> Json:
                 for push in pushes
             ],
         },
-        "spent": _only(said["spent"], "usd", "estimated_usd"),
+        "spent": _only(said["spent"], "usd", "total_usd", "estimated_usd"),
     }
     subject = [{"name": push["branch"], "digest": {"gitCommit": push["commit"]}} for push in pushes]
     return {"_type": STATEMENT, "subject": subject, "predicateType": RECEIPT, "predicate": predicate}
