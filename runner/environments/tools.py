@@ -14,7 +14,10 @@ TOOLS_BIN = f"{TOOLS_DIR}/tools/bin"
 _MAX_VARIABLES_BYTES = 64 << 10
 _MAX_CACHE_BYTES = 8 << 20
 # With CONDA_PREFIX set, installers such as uv would try to write into the tools, which are read-only.
-_NOT_PASSED_ON = re.compile(r"_*(CONDA|MAMBA|CE)_.*|PATH|PWD|OLDPWD|SHLVL|PS1|_|.*_CONDA_BACKUP|.*\W.*")
+# With conda-forge's GOTOOLCHAIN, Go could not fetch the release that a module asks for.
+_NOT_PASSED_ON = re.compile(
+    r"_*(CONDA|MAMBA|CE)_.*|PATH|PWD|OLDPWD|SHLVL|PS1|_|.*_CONDA_BACKUP|.*\W.*|GOTOOLCHAIN|GOROOT"
+)
 
 
 def install_command(packages: list[str]) -> tuple[str, ...]:

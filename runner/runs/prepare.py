@@ -6,6 +6,7 @@ from dataclasses import replace
 from runner.base.errors import SandboxError, UsageError
 from runner.base.threads import in_thread
 from runner.environments import tools
+from runner.environments.pinned_tools import read_notes, script_files, with_pins
 from runner.environments.services import service_listeners, service_tools
 from runner.environments.snapshots import Snapshot
 from runner.runs.run import run
@@ -25,9 +26,8 @@ async def install(bare: Prepared) -> Prepared:
     """The image and the tools. Raises NotPrepared."""
     environment = bare.environment
     service_listeners(environment, bare.spec.rules.forwards)  # A shared port is refused before any work.
-    ready = replace(
-        bare.telling(*environment.notes), around=Surroundings(environment.image, _variables(bare))
-    )
+    around = Surroundings(environment.image, _variables(bare), files=script_files())
+    ready = replace(bare.telling(*environment.notes), around=around)
     needed, wanted = service_tools(environment), dict.fromkeys(environment.tools, "tools")
     if not (wanted or needed or environment.packages or environment.setup):
         return ready
@@ -78,8 +78,9 @@ async def _with_tools(ready: Prepared, packages: dict[str, str], *, detected: bo
         env={**record["env"], **ready.around.env},
         path=(tools.TOOLS_BIN,),
         mounts=(Mount(installed, tools.TOOLS_DIR),),
-        files=tools.loader_files(installed),
+        files={**ready.around.files, **tools.loader_files(installed)},
     )
+    ready = ready.telling(*read_notes(installed, "notes"))
     return replace(ready, around=around, identity=(*ready.identity, record["id"]))
 
 
@@ -90,8 +91,9 @@ async def _install_tools(ready: Prepared, packages: dict[str, str], target: Moun
             f"{origins[next(iter(packages.values()))].where}: Policy {ready.spec.policy.name} allows no "
             f"egress, so {listed} cannot be installed. `covey init` writes a policy that allows it."
         )
+    argv = with_pins(tools.install_command, tools.TOOLS_DIR, list(packages))
     step = replace(
-        ready.step(tools.install_command(list(packages)), listed, detected=detected),
+        ready.step(argv, listed, detected=detected),
         step="tools",
         prepares=True,
         checkout=None,
@@ -102,11 +104,12 @@ async def _install_tools(ready: Prepared, packages: dict[str, str], target: Moun
     if result.status != "done":
         missing = [name for name in packages if _is_missing(name, result.result)]
         where = origins[packages[(missing or list(packages))[0]]].where
-        what = f"{' '.join(missing or packages)} could not be installed from conda-forge"
+        what = f"{' '.join(missing or packages)} could not be installed"
+        what += "" if "@" in what else " from conda-forge"
         advice = "Check the name and the version, as with `micromamba search -c conda-forge NAME`."
         raise ready.failure(f"{where}: {what}", step, result, advice)
 
 
 def _is_missing(package: str, output: str) -> bool:
-    name = re.escape(re.split(r"[ =<>!~]", package)[0])
+    name = re.escape(re.split(r"[ =<>!~@]", package)[0])
     return bool(re.search(rf"(?m)─ {name}\b.*(does not exist|not installable)", output))

@@ -13,6 +13,7 @@ from runner.checkout.core.layout import BASELINE_REF, Checkout
 from runner.checkout.core.manifest import is_untouched
 from runner.checkout.core.trees import differences
 from runner.environments import copies, warm_cache
+from runner.environments.pinned_tools import SETUP_NOTES, read_notes
 from runner.environments.snapshots import Snapshot
 from runner.runs.run import run
 from runner.runs.steps import NotPrepared, Prepared, line_by_line
@@ -139,7 +140,9 @@ def _keep(
 ) -> dict[str, Any]:
     if ready.environment.is_detected("setup"):
         # setuptools writes these beside the sources, and an installed project does not need them.
-        copies.undo(copy, lambda path: ".egg-info/" in path)
+        # Go lists every module of a workspace in the second file, where a build needs few or none.
+        copies.undo(copy, lambda path: ".egg-info/" in path or path.endswith("go.work.sum"))
+        notes = [*notes, *read_notes(copy.home_dir, SETUP_NOTES)]
     files = _changed_files(copy)
     if warm_cache.may_write(copy):
         warm_cache.refill(cache, copy.home_dir)

@@ -24,6 +24,7 @@ def client_files(ca_bundle: bytes | None, rules: RunPolicy) -> dict[str, bytes]:
     """The image's own configuration of git and ssh includes the two files for them."""
     files = {
         NODE_PRELOAD: Path(__file__).with_name("node_fetch.cjs").read_bytes(),
+        f"{FILES_DIR}/node-mocks.cjs": Path(__file__).with_name("node_mocks.cjs").read_bytes(),
         f"{FILES_DIR}/ssh_config": _SSH_CONFIG.encode(),
         f"{FILES_DIR}/gitconfig": b"" if "GIT_SSH_COMMAND" in rules.env else _over_https(rules).encode(),
     }

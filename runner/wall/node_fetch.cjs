@@ -26,7 +26,7 @@ function connect({ hostname, port, protocol }, done) {
 function install() {
   new Headers(); // Loads Node's own undici, which sets its default dispatcher.
   const direct = globalThis[DISPATCHER];
-  if (direct?.constructor.name !== "Agent") return;
+  if (!direct || direct.constructor.name !== "Agent") return;
   const agent = new direct.constructor({ connect });
   const tunnelled = agent.dispatch.bind(agent);
   agent.dispatch = (options, handler) =>
@@ -34,7 +34,20 @@ function install() {
   globalThis[DISPATCHER] = agent;
 }
 
-if (globalThis.fetch && process.env.HTTPS_PROXY && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) {
+// Node 22 warns of its own proxy support at every start, which fails tests that expect a silent program.
+if (process.versions.node.startsWith("22.")) {
+  const emit = process.emit;
+  process.emit = function (name, warning) {
+    return name === "warning" && Object(warning).code === "UNDICI-EHPA" ? false : emit.apply(this, arguments);
+  };
+}
+
+const TEST_RUNNER = /node_modules\/(\.bin\/)?(_?mocha|jest|vitest|ava|tape?|jasmine|react-scripts)\b/;
+if (TEST_RUNNER.test(process.argv[1]) || process.execArgv.includes("--test") || process.env.NODE_TEST_CONTEXT) {
+  require("./node-mocks.cjs");
+}
+
+if (global.fetch && process.env.HTTPS_PROXY && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) {
   const original = globalThis.fetch;
   globalThis.fetch = function fetch(...args) {
     if (!globalThis[DISPATCHER]) install();

@@ -1,0 +1,36 @@
+# Runs Maven or Gradle as the check will, but selects no test. That fetches and compiles all that the
+# tests need, also what the build asks for only when it starts them.
+# Usage: without-tests.sh mvn|gradle|sh gradlew ARGUMENT...
+# It fails only where a download does. Code that does not compile is for a run to mend.
+here=${0%/*} gradle_home=${GRADLE_USER_HOME:-$HOME/.gradle}
+
+# Where the wrapper cannot download its Gradle, the tools' one is put where it looks for that.
+ready_wrapper() {
+    local release folder own
+    release=$(sed -nE 's/^distributionUrl.*\/([^/]+)\.zip\s*$/\1/p' gradle/wrapper/gradle-wrapper.properties)
+    own=$(readlink -f "$(type -P gradle)") own=${own%/bin/gradle}
+    find "$gradle_home/wrapper/dists/$release" -mindepth 2 -maxdepth 2 -type l -delete 2>/dev/null
+    sh gradlew --version >/dev/null 2>"$log" && return
+    for folder in "$gradle_home/wrapper/dists/$release"/*/; do
+        [[ -d $folder && -d $own ]] || { cat "$log" && return 1; }
+        ln -s "$own" "$folder" && touch "$folder$release.zip.ok"
+    done
+    echo "Gradle's wrapper could not download $release, so it runs ${own##*/} from conda-forge." >>~/.covey-notes
+}
+
+log=$(mktemp)
+if [[ $1 == mvn ]]; then
+    # Surefire fetches its provider only once it has found a test class, so the filter is on methods.
+    set -- "$@" -Dtest='*#noSuchTest' -Dit.test='*#noSuchTest' -DfailIfNoTests=false --fail-at-end \
+        -D{surefire,failsafe,it}.failIfNoSpecifiedTests=false -Dmaven.test.failure.ignore
+else
+    [[ $1 == gradle ]] || ready_wrapper || exit
+    jdks=(/opt/covey/jdks/*/lib/jvm)
+    mkdir -p "$gradle_home/init.d"
+    cp -f "$here/plugins.gradle" "$gradle_home/init.d/covey-plugins.gradle"
+    [[ ! -d $jdks ]] || (IFS=, && echo "org.gradle.java.installations.paths=${jdks[*]}") >>"$gradle_home/gradle.properties"
+    set -- "$@" --continue --init-script "$here/without-tests.gradle" -Dcovey.setup=true
+fi
+"$@" 2>&1 | tee "$log"
+[[ ${PIPESTATUS[0]} == 0 ]] ||
+    ! grep -qE '^(\[(ERROR|FATAL)\] .*| *> )?(Could not (resolve|transfer)|Non-resolvable|Plugin \[id.* was not found)|^\[ERROR\].* could not be resolved' "$log"
