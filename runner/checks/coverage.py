@@ -21,7 +21,7 @@ _LANGUAGES = (
     _Language((".go",), ("go",)),
     _Language(
         (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte"),
-        ("jest", "vitest", "mocha", "node"),
+        ("jest", "vitest", "mocha", "node", "bun"),
     ),
     _Language((".java", ".kt", ".scala", ".groovy"), ("maven", "gradle")),
     _Language((".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"), ("ctest",), _EXTENSIONS),
