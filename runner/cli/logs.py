@@ -10,12 +10,13 @@ from runner.base.text import one_line
 from runner.claude.transcript import ToolCall, ToolResult, steps
 from runner.cli.arguments import open_task
 from runner.cli.common import TaskId, commands, examples, say
-from runner.store.recording import Line, RecordingCursor
+from runner.store.recording import Line, RecordingCursor, run_of
 from runner.store.task_state import LIVE
 
 app = commands()
 
 _POLL_SECONDS = 0.2
+_LONGEST_LINE = 1 << 16
 
 
 @app.command(epilog=examples("covey logs -f 4f1a2c", "covey logs 4f1a2c --json | jq .type"))
@@ -29,30 +30,54 @@ def logs(
     """Print a task's recording."""
 
     record = open_task(task_id)
-    cursor = RecordingCursor(record.recording_path)
+    cursor, printer = RecordingCursor(record.recording_path), _Printer()
     while True:
         more_to_come = follow and record.state().status in {*LIVE, "queued"}
         for line in cursor.new():
             if as_json:
                 print(json.dumps(line), flush=follow)
             else:
-                _print_line(line)
+                printer.print(line)
         if not more_to_come:
-            return
+            return printer.flush()
         time.sleep(_POLL_SECONDS)
 
 
-def _print_line(line: Line) -> None:
+class _Printer:
+    """A program's output is recorded in the pieces in which it came, so a line waits here for its end."""
 
-    sub_agent = line.get("covey_sub_agent", {})
-    margin = "│ " if sub_agent else ""
-    if "task" in sub_agent:
-        say(f"┌ {sub_agent['run']} in {sub_agent['dir']}: {one_line(sub_agent['task'])}", bold=True)
-    if line.get("type") == "covey":
-        say("\n".join(margin + text for text in str(line.get("text", "")).rstrip().split("\n")))
-    for step in steps(line):
-        if isinstance(step, ToolCall):
-            say(f"{margin}> {one_line(f'{step.name} {step.summary}')}", color="cyan")
-        else:
-            indent = margin + ("  " if isinstance(step, ToolResult) else "")
-            say("\n".join(indent + text for text in step.text.rstrip().split("\n")))
+    def __init__(self) -> None:
+        self._begun: dict[tuple[str, str, str], str] = {}
+        """By run, stream and margin."""
+
+    def print(self, line: Line) -> None:
+        sub_agent = line.get("covey_sub_agent", {})
+        margin = "│ " if sub_agent else ""
+        if "task" in sub_agent:
+            self.flush()
+            say(f"┌ {sub_agent['run']} in {sub_agent['dir']}: {one_line(sub_agent['task'])}", bold=True)
+        if line.get("type") == "covey":
+            stream, text = str(line.get("subtype")), str(line.get("text", ""))
+            key = (run_of(line), stream, margin)
+            whole, end, rest = (self._begun.pop(key, "") + text).rpartition("\n")
+            if end:
+                _say_lines(margin, whole)
+            if stream in ("stdout", "stderr") and len(rest) < _LONGEST_LINE:
+                self._begun[key] = rest
+            elif rest:
+                _say_lines(margin, rest)
+        for step in steps(line):
+            if isinstance(step, ToolCall):
+                say(f"{margin}> {one_line(f'{step.name} {step.summary}')}", color="cyan")
+            else:
+                _say_lines(margin + ("  " if isinstance(step, ToolResult) else ""), step.text.rstrip())
+
+    def flush(self) -> None:
+        for (_, _, margin), text in self._begun.items():
+            if text:
+                _say_lines(margin, text)
+        self._begun.clear()
+
+
+def _say_lines(margin: str, text: str) -> None:
+    say("\n".join(margin + line.removesuffix("\r") for line in text.split("\n")))

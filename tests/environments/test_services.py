@@ -68,3 +68,28 @@ def test_a_service_cannot_have_a_forwards_port(covey, project):
     assert (
         "The policy forwards the port 8123 to db.test" in covey("exec", "--repo", "app", "--", "true").stderr
     )
+
+
+def test_a_service_is_reached_by_its_names_once_its_init_has_run(covey, project):
+    api = 'command = "exec python3 -m http.server 8123", port = 8123'
+    project(f'services.api = {{ {api}, aliases = "shop", init = "echo seeded >b.txt" }}')
+
+    assert sh(covey, "app", "curl -fsS --noproxy '*' api:8123/a.txt shop:8123/b.txt") == "a\nseeded\n"
+
+
+@pytest.mark.more
+def test_an_init_that_fails_is_named(covey, project):
+    project(WEB.replace("port =", 'init = "echo no such table; false", port ='))
+
+    error = covey("exec", "--repo", "app", "--", "true").stderr
+
+    assert "services.api: It listened on port 8123, but" in error and "no such table" in error
+
+
+@pytest.mark.more
+def test_logs_keep_a_line_whole_that_came_in_pieces(covey):
+    covey(
+        "exec", "--", "sh", "-c", "printf 'test res'; sleep 0.3; printf 'ult\\n\\nla'; sleep 0.3; printf st"
+    )
+
+    assert covey("logs", covey.json("ls")[0]["task"]).stdout.endswith("│ test result\n│ \n│ last\n")

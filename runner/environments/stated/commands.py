@@ -14,6 +14,7 @@ from runner.environments.stated.kinds import (
 from runner.environments.stated.shell import Statement, operands, statements
 from runner.environments.stated.tasks import NODE_MANAGERS, NODE_OPTIONS, Called, Tasks, joined
 
+_IN_CONTAINER = (("docker", "run"), ("docker", "exec"))
 _MAX_DEPTH = 6
 _MAX_STEPS = 10_000
 
@@ -79,6 +80,7 @@ class Reader:
                     rest, folder, depth
                 )  # `yarn jest`
             found = Traits(frozenset({kind_of_call((programs[-1], *rest))}))
+            found |= Traits(frozenset({"test"} if _hands_on_tests(last) else ()))
         is_untold = "test" in found.kinds and not found.tested
         tested = [name for name in map(language_of, reversed(programs)) if name][:1] if is_untold else []
         return found | Traits(frozenset(), frozenset(programs), frozenset(tested))
@@ -101,6 +103,18 @@ class Reader:
                 # A script that asks before it uses Docker or root may well do without.
                 found |= Traits(one.kinds - {*NEEDS}, tested=one.tested) if statement.is_conditional else one
         return found
+
+
+def _hands_on_tests(words: tuple[str, ...]) -> bool:
+    """Whether it has root or a container run tests, which are then named as left out."""
+    if "--exit-code-from" in words:
+        return True
+    if words[0] == "sudo":
+        rests = [operands(words[1:], "-u")]
+    else:
+        rests = [words[at:] for at in range(3, min(len(words), 40))] if words[:2] in _IN_CONTAINER else []
+    inner = [layers(rest)[-1] for rest in rests if layers(rest) and rest[0][:1].isalpha()]
+    return any(language_of(one[0]) and kind_of_call(one) == "test" for one in inner)
 
 
 def _with_name(called: Called, found: Traits) -> Traits:

@@ -3,6 +3,7 @@
 import io
 import posixpath
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -132,6 +133,10 @@ class Compose:
         build = self.services[name].get("build")
         return joined(self.folder, self._text(mapping(build).get("context", build)))
 
+    def command(self, name: str) -> str:
+        stated = self.services[name].get("command")
+        return shlex.join(map(self._text, stated[:50])) if isinstance(stated, list) else self._text(stated)
+
     def versions(self, name: str) -> dict[str, str]:
         return language_versions(self._image(name))
 
@@ -158,7 +163,7 @@ class Compose:
             self._image(name),
             self.variables(name),
             tuple(ports) if published else (),
-            " ".join(map(self._text, sequence(one.get("command"))[:50])),
+            self.command(name),
             tuple(self._text(one[key]) for key in ("container_name", "hostname") if key in one),
             tuple(path for volume in sequence(one.get("volumes"))[:20] for path in self._scripts(volume)),
         )

@@ -67,12 +67,16 @@ def _given(words: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, _, value in (one.partition("=") for one in option(words, "-e", "--env"))}
 
 
-def _compose(words: tuple[str, ...], files: BaselineFiles, folder: str, env: Mapping[str, str]) -> Started:
+def _compose(
+    words: tuple[str, ...], files: BaselineFiles, folder: str, env: Mapping[str, str]
+) -> Started | None:
     action, *rest = operands(words, _COMPOSE_OPTIONS) or ("",)
     if action not in ("up", "start", "run", "exec"):
         return Started()
     paths = [joined(folder, path) for path in option(words[: len(words) - len(rest)], "-f", "--file")]
     compose = Compose(files, folder, paths, env)
+    if deciding := option(tuple(rest), "--exit-code-from")[:1]:
+        action, rest = "run", deciding
     if action in ("up", "start"):
         named = [word for word in rest if word in compose.services]
         names = compose.needed_by(
@@ -88,10 +92,8 @@ def _compose(words: tuple[str, ...], files: BaselineFiles, folder: str, env: Map
     containers = tuple(compose.container(other, published=False) for other in others)
     if not compose.is_own(name):
         return Started(containers)
+    is_shell = len(command) > 2 and command[0].endswith("sh") and command[1] == "-c"
+    if not (script := command[2] if is_shell else shlex.join(command) or compose.command(name)):
+        return None
     variables = compose.variables(name) | _given(tuple(rest[: len(rest) - len(command)]))
-    script = (
-        command[2]
-        if command[1:2] == ["-c"] and command[0].endswith("sh") and command[2:]
-        else shlex.join(command)
-    )
     return Started(containers, script, compose.context(name), variables, compose.versions(name))

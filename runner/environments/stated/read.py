@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runner.base.text import one_line
-from runner.config.environment import SHIPPED_PORTS
 from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import is_sample
 from runner.environments.stated import github, gitlab
@@ -159,9 +158,11 @@ def _of_compose(found: _Found) -> Draft:
                 compose.variables(own) if own else {}
             )
             numbers = set(re.findall(r"\d+", " ".join(env.values())))
-            is_by_name = bool(own and numbers & {*map(str, SHIPPED_PORTS.values())})
             for name in compose.services:
-                draft.add_service(compose.container(name, published=not is_by_name))
+                # The project's own container reaches a service on that service's usual port.
+                container = compose.container(name, published=True)
+                is_named = any(numbers & {*port.split(":")[-2:-1]} for port in container.ports)
+                draft.add_service(container if is_named or not own else replace(container, ports=()))
             if draft.services:
                 draft.env = env
                 return draft

@@ -219,7 +219,7 @@ class Tasks:
             ]
             return [self._task(program, name, folder) for name in names[: 1 if program == "just" else 10]]
         if program in NODE_MANAGERS:
-            return self._script(rest, folder)
+            return self._script(program, rest, folder)
         if program == "tox" and self.recipes("tox", folder):
             names = ",".join(option(rest, "-e") or ["py"]).split(",")[:10]
             return [
@@ -242,7 +242,7 @@ class Tasks:
         )
         return Called(name, folder, scripts, runner in ("make", "just", "task", "npm") and not has_own_syntax)
 
-    def _script(self, words: tuple[str, ...], folder: str) -> list[Called]:
+    def _script(self, manager: str, words: tuple[str, ...], folder: str) -> list[Called]:
         folder = joined(folder, "".join(option(words, "--prefix", "-C", "--dir", "--cwd")[:1]))
         rest = operands(words, NODE_OPTIONS)
         is_wide = bool({"-r", "--recursive", "--workspaces", "-ws", "workspace", "workspaces"} & {*words})
@@ -258,7 +258,13 @@ class Tasks:
             return [Called(name, folder)]
         while folder and folder[0] not in "./" and f"{folder}/package.json" not in self.files:
             folder = posixpath.dirname(folder)
-        return [self._task("npm", name, folder)] if is_run or name in self.recipes("npm", folder) else []
+        is_script = is_run or name == "test" or name in self.recipes("npm", folder)
+        # `bun test` is the runner itself.
+        return (
+            [self._task("npm", name, folder)]
+            if is_script and (is_run or (manager, name) != ("bun", "test"))
+            else []
+        )
 
     def _file(self, words: tuple[str, ...], folder: str) -> list[Called]:
         if not words or ASSIGNMENT.match(words[0]) or not re.search(r"/|\.(ba)?sh$", words[0]):
