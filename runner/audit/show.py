@@ -6,7 +6,7 @@ from typing import Any, get_args
 from runner.base.credentials import masked
 from runner.claude.launch import base_env
 from runner.config.forges import FORGES
-from runner.policy.catalog import ACTIONS, has_project
+from runner.policy.catalog import ACTIONS, has_project, writes_to_project
 from runner.policy.globs import may_overlap
 from runner.policy.guards import ActionCall, decide_guard, names_action
 from runner.policy.tables import MAX_TURNS, Guard, Policy, RunKind
@@ -75,6 +75,8 @@ def _actions(
 def _row(policy: Policy, call: ActionCall, guards: list[Guard]) -> dict[str, Any]:
     decision = decide_guard(policy.guard, call)
     settled = decision.rule is not None and decision.effect == "deny"
+    keys = ["branches"] * call.action.endswith(":commit") + ["secrets"] * writes_to_project(call.action)
+    asking = [key for key in keys if getattr(policy.approvals, key) and not call.bridged]
     return {
         "action": call.action,
         "decision": decision.effect,
@@ -83,13 +85,18 @@ def _row(policy: Policy, call: ActionCall, guards: list[Guard]) -> dict[str, Any
             {"decision": guard.effect, "rule": guard.origin}
             for guard in guards
             if guard.effect != decision.effect and not settled
+        ]
+        + [
+            {"decision": "approve", "rule": f"approvals.{key}"}
+            for key in asking
+            if decision.effect == "allow"
         ],
     }
 
 
 def in_reach(policy: Policy) -> list[str]:
     """What a repository can do once it has taken over its sub-run."""
-    sub, usd = policy.sub, policy.budget.usd
+    sub, usd = policy.sub, policy.budget.limit(None)
     hosts = ", ".join(dict.fromkeys(rule.host for rule in sub.egress))
     private = ", ".join(
         dict.fromkeys(rule.to or rule.host for rule in policy.egress("setup") if rule.private or rule.to)

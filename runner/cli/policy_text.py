@@ -10,6 +10,7 @@ from runner.base.text import one_line
 from runner.base.units import format_duration, format_size
 from runner.cli.common import say
 from runner.policy.diff import Change
+from runner.policy.implied import implied_paths
 
 _Cells = tuple[str, str, str]
 """A label, a value, and the value's source."""
@@ -78,6 +79,11 @@ def _task_rows(shown: Mapping[str, Any]) -> Iterator[_Cells]:
         yield _row(shown, "prices", f"models.prices.{model}.input", f"{model}: {rates}")
     who = "by someone who did not start the task" if shown["approvals"]["others"] else "by any approver"
     yield _row(shown, "approvals", "approvals.others", who)
+    for key, what in (("branches", "a special or another task's branch"), ("secrets", "a secret")):
+        is_needed = shown["approvals"][key]
+        yield _row(
+            shown, "approvals", f"approvals.{key}", f"{'needed' if is_needed else 'not needed'} for {what}"
+        )
     for key, value in shown["team"].items():
         yield _row(
             shown,
@@ -120,7 +126,7 @@ def _action_rows(actions: Sequence[Mapping[str, Any]]) -> Iterator[_Cells]:
         others = " or ".join(dict.fromkeys(other["decision"] for other in row["unless"]))
         key = (
             row["decision"],
-            f", or {others} where a guard matches" if others else "",
+            f", or {others} for some calls" if others else "",
             row["rule"] or "default",
         )
         groups.setdefault(key, []).append(row["action"])
@@ -132,6 +138,8 @@ def _action_rows(actions: Sequence[Mapping[str, Any]]) -> Iterator[_Cells]:
 
 def _guard_rows(guard: Mapping[str, Any]) -> Iterator[_Cells]:
     yield guard["effect"], _rule_text(guard), guard["origin"]
+    if implied := implied_paths(guard["when"].get("paths", ())) * (guard["effect"] != "allow"):
+        yield "", f"and so also: {' | '.join(implied)}", "runner"
     if guard["why"]:
         yield "", f"why: {guard['why']}", ""
 

@@ -7,7 +7,7 @@ from math import prod
 
 from runner.config.forges import FORGES
 from runner.policy import globs
-from runner.policy.catalog import ACTIONS, is_bridged, names_of
+from runner.policy.catalog import ACTIONS, has_project, is_bridged, names_of
 from runner.policy.guards import ActionCall, condition_globs, names_action
 from runner.policy.tables import Guard
 
@@ -52,6 +52,12 @@ def may_be_bridged(guard: Guard) -> bool:
 def built_in_targets(guard: Guard, *, broad: bool) -> list[ActionCall]:
     """Each built-in action that the guard names, on each kind of project."""
     return [call for call in _BUILT_IN if names_action(guard, call, broad=broad)]
+
+
+def reaches_out(guard: Guard, *, is_open: bool) -> bool:
+    """Whether a project's guard holds for calls that name no project. `is_open`: once it is checked out."""
+    on_project = {has_project(call.action) for call in built_in_targets(guard, broad=True)}
+    return (False in on_project or may_be_bridged(guard)) and (is_open or True not in on_project)
 
 
 def matched_by(guard: Guard, *, broad: bool) -> Iterator[Calls]:

@@ -14,6 +14,7 @@ from runner.policy.cover import Calls, is_covered, matched_by
 from runner.policy.egress import decide_address, destination, winning_rule
 from runner.policy.guards import ActionCall, decide_guard, strictness
 from runner.policy.hosts import as_address, join_authority
+from runner.policy.roles import as_bounds, before_any_checkout, dropped_bounds
 from runner.policy.tables import MAX_TURNS, EgressRule, Guard, Policy, RunKind, Section, forwards_of
 
 
@@ -32,7 +33,19 @@ Gain = tuple[str, str, str]
 
 
 def diff(old: Policy, new: Policy) -> list[Change]:
-    """The wider changes, then the narrower ones."""
+    """The wider changes, then the narrower ones, wherever the policy may be used."""
+    changes = diff_alone(old, new)
+    told = {(change.direction, change.key, change.origin * (change.key == "guard")) for change in changes}
+    beside = [Change("wider", *gain) for gain in _beside_a_project(old, new)]
+    beside += [Change("narrower", *gain) for gain in _beside_a_project(new, old)]
+    changes += (
+        one for one in beside if (one.direction, one.key, one.origin * (one.key == "guard")) not in told
+    )
+    return sorted(changes, key=lambda change: change.direction != "wider")
+
+
+def diff_alone(old: Policy, new: Policy) -> list[Change]:
+    """As each would hold where no project has a policy of its own."""
     wider = [*_gains(old, new), *_default_turns(old, new), *_unordered(old, new)]
     narrower = [*_gains(new, old), *_default_turns(new, old)]
     return [Change("wider", *gain) for gain in wider] + [Change("narrower", *gain) for gain in narrower]
@@ -56,6 +69,25 @@ def _gains(base: Policy, other: Policy) -> Iterator[Gain]:
         of_setup = _egress("setup", base.egress("setup"), other.egress("setup"))
         yield from (gain for gain in of_setup if gain[1:] not in named)
     yield from _guards(base.guard, other.guard)
+
+
+def _beside_a_project(base: Policy, other: Policy) -> Iterator[Gain]:
+    for key, origin in dropped_bounds(base, other):
+        yield (
+            key,
+            "given as --policy, whatever a project's own policy allows here, as it is not stated",
+            origin,
+        )
+    named = set()
+    for section in ("sub", "setup"):
+        rules = (as_bounds(policy.egress(section)) for policy in (base, other))
+        for key, example, origin in _egress(section, *rules):
+            if example not in named and (section == "sub" or base.setup.egress or other.setup.egress):
+                named.add(example)
+                place = example.removesuffix(" at a private address")
+                yield key, f"given as --policy, {place} where a project's own policy allows it", origin
+    for key, example, origin in _guards(before_any_checkout(base), before_any_checkout(other), grants=False):
+        yield key, f"as a project's policy, before it is checked out, {example}", origin
 
 
 def _order(*values: str) -> Callable[[Any], float]:
@@ -100,6 +132,16 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
     "approvals.others": (
         lambda others: not others,
         lambda others: "approval by someone else" if others else "approving one's own task",
+    ),
+    "approvals.branches": (
+        lambda asks: not asks,
+        lambda asks: (
+            f"a push to a special or another task's branch, {'once approved' if asks else 'unasked'}"
+        ),
+    ),
+    "approvals.secrets": (
+        lambda asks: not asks,
+        lambda asks: f"publishing a secret, {'once approved' if asks else 'unasked'}",
     ),
     "team.max_members": (float, "{} members".format),
     "team.max_depth": (float, "{} levels".format),
@@ -240,11 +282,11 @@ def _egress(kind: str, base: Sequence[EgressRule], other: Sequence[EgressRule]) 
             yield f"{kind}.egress", ", ".join(join_authority(name, port) for port in ports) + how, origin
 
 
-def _guards(base: Sequence[Guard], other: Sequence[Guard]) -> Iterator[Gain]:
+def _guards(base: Sequence[Guard], other: Sequence[Guard], *, grants: bool = True) -> Iterator[Gain]:
     """Nothing is gained if `other` holds back all that `base` does, and grants no further bridged tool."""
     denying = [guard for guard in other if guard.effect == "deny"]
     holding = [guard for guard in other if guard.effect != "allow"]
-    granting = [guard for guard in other if guard.grants]
+    granting = [guard for guard in other if guard.grants and grants]
     granted = [guard for guard in base if guard.grants]
     suspects: list[tuple[Guard, list[Calls]]] = []
     for guard in (guard for guard in base if guard.effect != "allow"):
@@ -271,12 +313,14 @@ def _same(one: Guard, other: Guard) -> bool:
     return (one.action, one.when) == (other.action, other.when)
 
 
-def _witness(base: Sequence[Guard], other: Sequence[Guard], uncovered: Iterable[Calls]) -> str | None:
+def _witness(base: Sequence[Guard], other: Sequence[Guard], uncovered: Sequence[Calls]) -> str | None:
     """A call that the real decision treats more leniently under `other`."""
-    for call in (call for calls in uncovered for call in calls.examples()):
-        before, after = decide_guard(base, call).effect, decide_guard(other, call).effect
-        if strictness(after) < strictness(before):
-            return f"{_describe(call)} gets {after} (the other says {before})"
+    opening = Guard(action="*", effect="allow")
+    for more, where in (((), ""), ((opening,), " where another policy opens the tool")):
+        for call in (call for calls in uncovered for call in calls.examples()):
+            before, after = (decide_guard((*guards, *more), call).effect for guards in (base, other))
+            if strictness(after) < strictness(before):
+                return f"{_describe(call)} gets {after}{where} (the other says {before})"
     return None
 
 

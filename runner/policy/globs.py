@@ -20,13 +20,13 @@ def checked(glob: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(glob: str, any_case: bool) -> re.Pattern[str]:
+def _compiled(globs: tuple[str, ...], any_case: bool) -> re.Pattern[str]:
     # fnmatch's patterns do not backtrack, so a long value from a container cannot stall the host.
-    return re.compile(fnmatch.translate(glob), re.IGNORECASE if any_case else 0)
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE if any_case else 0)
 
 
 def matches(globs: Iterable[str], text: str, *, any_case: bool = False) -> bool:
-    return any(_compiled(glob, any_case).match(text) for glob in globs)
+    return bool(_compiled(tuple(globs), any_case).match(text))
 
 
 def covers(wide: str, narrow: str) -> bool:

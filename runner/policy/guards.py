@@ -6,14 +6,35 @@ Where it lets one through, it is read narrowly: every value, as it is written.
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, Literal, NamedTuple, get_args
 
+from runner.base.text import one_line
 from runner.base.verdicts import VERDICTS
 from runner.config.forges import FORGES
 from runner.policy.catalog import HELD_WITH, has_project, names_of
 from runner.policy.globs import matches
-from runner.policy.tables import Effect, Guard
+from runner.policy.implied import implied_paths
+from runner.policy.tables import Effect, Guard, Policy
+
+_MOST_NAMED = 5
+
+
+class Link(NamedTuple):
+    """Why a guard on one path holds another too."""
+
+    root: str
+    """The CI or harness file that leads there."""
+    why: str
+
+
+class Concern(NamedTuple):
+    """Why the host asks for approval though no guard does."""
+
+    key: Literal["branches", "secrets"]
+    """The key under [approvals] that can switch it off."""
+    why: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +47,9 @@ class ActionCall:
     paths: tuple[str, ...] = ()
     """All that a commit changes or deletes."""
     bridged: bool = False
+    links: Mapping[str, tuple[Link, ...]] = field(default_factory=dict)
+    """By path. A guard that holds a link's root holds the commit."""
+    concerns: tuple[Concern, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +64,46 @@ _VERDICTS: dict[Effect, str] = {"deny": "is denied", "approve": "needs approval"
 
 def strictness(effect: Effect) -> int:
     return get_args(Effect).index(effect)
+
+
+def decide_call(policy: Policy, call: ActionCall) -> GuardDecision:
+    """The guards' decision with the paths that they hold, made stricter by the host's own concerns."""
+    decision = decide_guard(policy.guard, call)
+    if decision.effect != "allow":
+        guards = [guard for guard in policy.guard if guard.effect == decision.effect]
+        held = list(islice(held_paths(guards, call), _MOST_NAMED + 1))
+        told = [one_line(path) + (f" ({why})" if why else "") for path, why in held[:_MOST_NAMED]]
+        if told:
+            listed = "; ".join(told + ["and more"] * (len(held) > _MOST_NAMED))
+            decision = replace(decision, reason=f"{decision.reason.rstrip('.')}. Held: {listed}")
+    for concern in call.concerns:
+        if getattr(policy.approvals, concern.key):
+            decision = needing_approval(decision, call.action, concern.why)
+    return decision
+
+
+def needing_approval(decision: GuardDecision, action: str, why: str) -> GuardDecision:
+    """A denial stays one."""
+    if decision.effect == "allow":
+        return GuardDecision("approve", None, f"{action} needs approval: {why}")
+    more = f"{decision.reason.rstrip('.')}. Also, {why}"
+    return replace(decision, reason=more) if decision.effect == "approve" else decision
+
+
+def held_paths(guards: Iterable[Guard], call: ActionCall) -> Iterator[tuple[str, str]]:
+    """Each path that makes one of these guards match the call, with why unless the guard names it."""
+    globs = tuple(
+        glob
+        for guard in guards
+        if guard.effect != "allow" and "paths" in guard.when and applies(guard, call, broad=True)
+        for glob in condition_globs(guard, "paths", broad=True)
+    )
+    changed = set(call.paths)
+    for path in dict.fromkeys((*call.paths, *call.links)) if globs else ():
+        if path in changed and _is_named(globs, path):
+            yield path, ""
+        elif link := next((link for link in call.links.get(path, ()) if _is_named(globs, link.root)), None):
+            yield path, link.why
 
 
 def decide_guard(guards: Iterable[Guard], call: ActionCall) -> GuardDecision:
@@ -98,7 +162,8 @@ def holds(guard: Guard, key: str, call: ActionCall, *, broad: bool) -> bool:
     """Whether one condition of `when` holds. A param that the call leaves out matches nothing."""
     globs, values = condition_globs(guard, key, broad=broad), list(_values(call, key))
     if broad:
-        return any(matches(globs, text, any_case=True) for value in values for text in _spellings(value))
+        roots = {link.root for links in call.links.values() for link in links} if key == "paths" else ()
+        return any(_is_named(globs, value) for value in (*roots, *values))
     values += [posixpath.normpath(value) for value in values if ".." in value.split("/")]
     return bool(values) and all(matches(globs, value) for value in values)
 
@@ -114,11 +179,12 @@ def condition_globs(guard: Guard, key: str, *, broad: bool) -> tuple[str, ...]:
         return (*globs, *(verdict for verdict in VERDICTS if verdict != "passed"))
     if key != "paths":
         return globs
-    plain = [text for glob in globs for text in _any_depth(glob)]
-    if broad:
-        # A policy that holds the harness's folder was written to hold what later runs execute unasked.
-        plain += _any_depth("**/.covey") if "**/.claude" in globs else []
+    plain = [text for glob in (*globs, *(implied_paths(globs) if broad else ())) for text in _any_depth(glob)]
     return (*plain, *(f"{glob}/*" for glob in plain if broad))
+
+
+def _is_named(globs: tuple[str, ...], value: str) -> bool:
+    return any(matches(globs, text, any_case=True) for text in _spellings(value))
 
 
 def _any_depth(glob: str) -> list[str]:

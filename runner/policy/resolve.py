@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
 from runner.base.errors import RefusedError
-from runner.policy.catalog import has_project
-from runner.policy.cover import built_in_targets, may_be_bridged
+from runner.policy.cover import reaches_out
 from runner.policy.egress import covers, winning_rule
 from runner.policy.globs import common
 from runner.policy.load import load_policy
@@ -63,25 +62,20 @@ def call_policy(
         return sub_policy(settings, task, project)
     for one in settings.projects_of(agent).values():
         own = load_policy(one.policy) if one.policy else None
-        if own and (guards := [g for g in own.guard if _reaches_out(g, one.name in opened)]):
+        if own and (guards := [g for g in own.guard if reaches_out(g, is_open=one.name in opened)]):
             task = _imposing(task, own, guards)
     return task
-
-
-def _reaches_out(guard: Guard, is_open: bool) -> bool:
-    on_project = {has_project(call.action) for call in built_in_targets(guard, broad=True)}
-    return (False in on_project or may_be_bridged(guard)) and (is_open or True not in on_project)
 
 
 def widening(settings: "Settings", agent: "Agent", flag: str | None) -> tuple[str, ...]:
     """What the policy that was asked for allows beyond the agent's own."""
     if flag is None:
         return ()
-    from runner.policy.diff import diff
+    from runner.policy.diff import diff_alone
 
     own, asked = (_bounded(settings, chosen_policy(settings, agent, name)) for name in (None, flag))
     return tuple(
-        f"{change.key}: {change.example}" for change in diff(own, asked) if change.direction == "wider"
+        f"{change.key}: {change.example}" for change in diff_alone(own, asked) if change.direction == "wider"
     )
 
 
@@ -119,11 +113,13 @@ def _bounded(settings: "Settings", policy: Policy) -> Policy:
 
 
 def _imposing(policy: Policy, other: Policy, guards: Iterable[Guard]) -> Policy:
-    """With these guards of another policy, and its rule on who approves."""
+    """With these guards of another policy, and its rules on approvals."""
     return policy.model_copy(
         update={
             "guard": _with_imposed(policy.guard, guards),
-            "approvals": Approvals(others=policy.approvals.others or other.approvals.others),
+            "approvals": Approvals(
+                **{key: on or getattr(other.approvals, key) for key, on in policy.approvals}
+            ),
             "texts": policy.texts | other.texts,
         }
     )

@@ -241,9 +241,11 @@ class Guard(Model):
 
 
 class Approvals(Model):
-    """Who may approve."""
+    """Who may approve, and what needs approval though no guard says so."""
 
     others: bool = Field(False, description="Whoever started or instructed a task may not approve its calls")
+    branches: bool = Field(True, description="A push to a special or another task's branch needs approval")
+    secrets: bool = Field(True, description="Publishing what looks like a secret needs approval")
 
 
 class Team(Model):
@@ -310,7 +312,8 @@ class Policy(Model):
             del meaning["models"]["outage_wait"]
         if self.budget.max_usd is None:
             del meaning["budget"]["max_usd"]
-        if not self.approvals.others:
+        meaning["approvals"] = self.approvals.model_dump(exclude_defaults=True)
+        if not meaning["approvals"]:
             del meaning["approvals"]
         meaning["guard"] = sorted({_rule(guard) for guard in self.guard})
         for key in ("allow", "provider_tools"):

@@ -1,12 +1,14 @@
 import pytest
 
-from runner.policy.diff import diff
+from runner.policy.diff import diff_alone
 from runner.policy.load import load_policy
 
 
 @pytest.fixture
 def changes(policy_file):
-    return lambda old, new: diff(load_policy(policy_file(old, "old")), load_policy(policy_file(new, "new")))
+    return lambda old, new: diff_alone(
+        load_policy(policy_file(old, "old")), load_policy(policy_file(new, "new"))
+    )
 
 
 def guards(*rules):

@@ -8,7 +8,7 @@ import pytest
 
 from runner.policy import globs
 from runner.policy.catalog import is_bridged
-from runner.policy.diff import diff
+from runner.policy.diff import diff, diff_alone
 from runner.policy.egress import decide_address, decide_egress, destination
 from runner.policy.guards import ActionCall, decide_guard, strictness
 from runner.policy.hosts import as_address
@@ -111,7 +111,7 @@ def test_when_nothing_is_wider_no_request_passes_new_and_fails_old(part):
         before = [make(dice) for _ in range(dice.randint(1, 4))]
         after = edited(dice, before, make)
         old, new = (Policy(version=1, **stated(rules)) for rules in (before, after))
-        if not any(change.direction == "wider" for change in diff(old, new)):
+        if not any(change.direction == "wider" for change in diff_alone(old, new)):
             assert set(passing(new)) <= set(passing(old)), (before, after)
             not_wider += before != after
         elif part == "egress":

@@ -80,6 +80,8 @@ TIGHT_AND_LOOSE = {
     "guard.effect": (guard(), guard(effect="approve")),
     "guard.when": (guard(), guard(when='{ project = "a" }')),
     **scalar("approvals.others", "true", "false"),
+    **scalar("approvals.branches", "true", "false"),
+    **scalar("approvals.secrets", "true", "false"),
     **scalar("team.max_members", 1, 2),
     **scalar("team.max_depth", 1, 2),
     **scalar("team.max_running", 1, 2),

@@ -4,7 +4,7 @@ import pytest
 
 from runner.base.errors import RefusedError, UsageError
 from runner.config.load import load_settings
-from runner.policy.diff import diff
+from runner.policy.diff import diff_alone
 from runner.policy.guards import ActionCall, decide_guard
 from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
@@ -25,7 +25,7 @@ FORWARD = 'sub.egress = [{ host = "db.test", ports = [5432], forward = 5432 }]'
 def test_diff_and_the_digest_know_them(policy_file, old, new, wider):
     old, new = load_policy(policy_file(old, "old")), load_policy(policy_file(new, "new"))
 
-    assert [change.key for change in diff(old, new) if change.direction == "wider"] == wider
+    assert [change.key for change in diff_alone(old, new) if change.direction == "wider"] == wider
     assert old.digest != new.digest
 
 
