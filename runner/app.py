@@ -36,7 +36,7 @@ from runner.wall.spec import Progress
 
 if TYPE_CHECKING:
     from runner.backends.docker.backend import DockerBackend
-    from runner.tasks.apply import Applied
+    from runner.tasks.apply import Agree, Applied
     from runner.tasks.push import Push
 
 
@@ -175,13 +175,13 @@ class App:
                 finish_steps(self.settings, record)
         return record.state()
 
-    def apply(self, name: str, to: Path | None, who: Person) -> "Applied":
+    def apply(self, name: str, to: Path | None, who: Person, agree: "Agree" = False) -> "Applied":
         """`name` is a task's id or a checkout's host path."""
         from runner.tasks.apply import apply
 
         checkout = find_work(self.state, name)
         task = None if "/" in name or Path(name).exists() else self.tasks.open(name).id
-        return apply(checkout, task, to, who, lambda name: self.backend.reap(name))
+        return apply(checkout, task, to, who, lambda name: self.backend.reap(name), agree)
 
     def patch(self, task: str, position: int | None = None) -> bytes:
         """That of the task's checkout, or of the one at `position` among several, from 1."""

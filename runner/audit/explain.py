@@ -10,9 +10,9 @@ from runner.audit.findings import place
 from runner.base.credentials import without_userinfo
 from runner.base.errors import UsageError
 from runner.config.fields import suggestion
-from runner.policy.catalog import ACTIONS, is_bridged
+from runner.policy.catalog import ACTIONS, is_bridged, writes_to_project
 from runner.policy.egress import decide_egress, destination
-from runner.policy.guards import ActionCall, decide_guard, holds, names_action
+from runner.policy.guards import ActionCall, decide_call, holds, names_action
 from runner.policy.hosts import Address, as_address, join_authority, normalise_host, split_authority
 from runner.policy.tables import Effect, EgressRule, Guard, Policy, Section, forwards_of
 
@@ -89,13 +89,15 @@ def _host_and_port(target: str) -> tuple[str, int]:
 def explain_call(policy: Policy, kind: Section, call: ActionCall) -> Explanation:
     if not (call.bridged and is_bridged(call.action.lower())):
         _require_known(call.action)
-    decision = decide_guard(policy.guard, call)
+    decision = decide_call(policy, call)
     reason = f"{decision.reason.rstrip('.')}."
     if kind != "outer":
         return Explanation(
             call.action, kind, "deny", f"A sub-run has no path to any action. With --as outer, {reason}"
         )
-    for guard in policy.guard if decision.rule is None else ():
+    if decision.effect == "allow" and (unknown := _not_known_here(policy, call)):
+        reason += f" A real call still needs approval if {', or if '.join(unknown)}."
+    for guard in policy.guard if decision.effect != "approve" and decision.rule is None else ():
         broad = guard.effect != "allow"
         missed = [key for key in guard.when if not holds(guard, key, call, broad=broad)]
         if missed and names_action(guard, call, broad=broad):
@@ -104,6 +106,21 @@ def explain_call(policy: Policy, kind: Section, call: ActionCall) -> Explanation
             )
             return Explanation(call.action, kind, decision.effect, reason, nearest_miss=guard)
     return Explanation(call.action, kind, decision.effect, reason, decision.rule)
+
+
+def _not_known_here(policy: Policy, call: ActionCall) -> list[str]:
+    """What only the repository, the forge or the task can tell."""
+    if call.bridged or not writes_to_project(call.action):
+        return []
+    is_commit, asks = call.action.endswith(":commit"), policy.approvals
+    cases = {
+        "a held CI or harness file leads to a path": is_commit
+        and any("paths" in one.when for one in policy.guard),
+        "its branch is special or another task's": is_commit and asks.branches,
+        "it holds a secret": asks.secrets,
+        "the task has read a less visible project": True,
+    }
+    return [case for case, can_be in cases.items() if can_be]
 
 
 def _require_known(action: str) -> None:

@@ -1,8 +1,11 @@
 """`checkout`, `changes`, `apply` and `push`."""
 
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +36,8 @@ from runner.tasks.push import Push
 from runner.tasks.repos import Repo, find_work
 
 app = commands()
+
+_MOST_HELD = 100
 
 
 @app.command(epilog=examples("covey checkout . --json", "covey checkout shop --ref v2.1"))
@@ -81,22 +86,38 @@ def apply(
         Path | None,
         typer.Option(help="Your working copy; by default the one it came from, else the current one."),
     ] = None,
+    include_held: Annotated[
+        bool,
+        typer.Option("--include-held", help="Also write CI files, hooks and whatever else runs unasked."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Bring a task's changes into your own working copy.
 
     The merge is three-way and leaves them unstaged. A second time, it brings only what is new. On a conflict
-    nothing is touched.
+    nothing is touched. Files that a tool would run unasked are left out until you agree.
     """
 
-    done = App().apply(task_id, to, at_the_terminal())
+    def ask(held: Mapping[str, str]) -> bool:
+        note("covey: These paths are held, and were left out:")
+        for path, why in islice(held.items(), _MOST_HELD):
+            note(f"  {one_line(path)}: {why}")
+        if len(held) > _MOST_HELD:
+            note(f"  and {len(held) - _MOST_HELD} more")
+        note(f"`covey changes {task_id} --patch` shows them, and `--include-held` writes them.")
+        with suppress(typer.Abort):  # The other paths are written already, and must be recorded.
+            return sys.stdin.isatty() and not as_json and typer.confirm("Write them now?", err=True)
+        return False
+
+    done = App().apply(task_id, to, at_the_terminal(), include_held or ask)
     for warning in done.warnings:
         note(f"covey: {warning}")
     lists = lists_of(done.changes)
     if as_json:
-        print_json(
-            {"to": str(done.to.resolve()), **asdict(lists), "new": done.new, "warnings": done.warnings}
-        )
+        facts = {"new": done.new, "held": done.held, "warnings": done.warnings}
+        print_json({"to": str(done.to.resolve()), **asdict(lists), **facts})
+    elif done.held and not done.new:
+        say("Nothing was applied, as only held paths are left.")
     elif not done.new:
         since = " since it was last applied there" * bool(lists.changed_files or lists.deleted)
         say(f"Nothing was changed{since}, so there is nothing to apply.")

@@ -1,6 +1,7 @@
 """Gitea's and Forgejo's API, as far as it differs from GitHub's."""
 
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -77,6 +78,10 @@ class Gitea(GitHub):
             for raw in self._counted(f"/issues/{number}/timeline")
             if raw["type"] == "label" and raw["body"] == "1" and raw["label"]  # A removal has no body.
         ]
+
+    def protections(self, branch: str) -> set[str]:
+        names = (rule["rule_name"] for rule in self._get("/branch_protections"))
+        return {name for name in names if fnmatchcase(branch.lower(), name.lower())}
 
     def may_write(self, user: str) -> bool:
         try:

@@ -111,6 +111,9 @@ class GitHub:
     def _visibility(self, raw: Any) -> Any:
         return raw.get("visibility") or {True: "private", False: "public"}.get(raw.get("private"))
 
+    def protections(self, branch: str) -> set[str]:
+        return {str(rule["ruleset_id"]) for rule in self._pages(f"/rules/branches/{quote(branch, safe='')}")}
+
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         for raw in self._pages("/issues", state=state, labels=label):
             if "pull_request" not in raw:

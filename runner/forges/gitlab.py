@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
@@ -98,6 +99,10 @@ class GitLab:
             visibility=raw.get("visibility"),
             has_private_parts=any(raw.get(f"{part}_access_level") == "private" for part in _PARTS),
         )
+
+    def protections(self, branch: str) -> set[str]:
+        names = (rule["name"] for rule in self._api.pages("/protected_branches"))
+        return {name for name in names if fnmatchcase(branch, name)}
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         wanted = {"open": "opened", "closed": "closed", "all": None}[state]

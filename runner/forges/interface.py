@@ -40,6 +40,8 @@ class ApiAddress:
 class ApiError(TargetError):
     """The forge answered, and did not do what was asked."""
 
+    is_rate_limit = False
+
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
@@ -172,6 +174,9 @@ class Forge(Protocol):
         """The token's user name, where it has one."""
 
     def repository(self) -> Repository: ...
+
+    def protections(self, branch: str) -> set[str]:
+        """The rules that would protect a branch of this name. Gitea shows them to administrators only."""
 
     def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
         """Newest first. Pages are fetched as they are needed."""

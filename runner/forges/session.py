@@ -41,6 +41,8 @@ _NEXT_STEP = {
 
 
 class RateLimitError(ApiError):
+    is_rate_limit = True
+
     def __init__(self, api: str, status: int, seconds: float) -> None:
         super().__init__(f"The rate limit of {api} is used up. Try again in {seconds:.0f} s.", status)
         self.seconds = seconds

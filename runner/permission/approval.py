@@ -4,19 +4,21 @@ import hashlib
 import json
 from dataclasses import asdict, replace
 
-from runner.base.errors import RefusedError
+from runner.base.errors import RefusedError, UsageError
 from runner.base.threads import in_thread
 from runner.checkout.changes.preview import diff_to_approve
 from runner.checkout.core.source import Veto
 from runner.environments.resolve import executables
 from runner.permission.call import Caller, Plan, never
+from runner.permission.secrets import Search, known_values
 from runner.policy.catalog import writes_to_project
-from runner.policy.guards import ActionCall, GuardDecision, holds
+from runner.policy.guards import ActionCall, Concern, GuardDecision, held_paths
 from runner.runs.sub_run import MAX_DIFF_BYTES
 from runner.store import approvals
 from runner.store.task_state import Approval
 
 _MAX_HARNESS_ROWS = 500
+_NOT_PUBLISHED = ("checkout_path", "project", "on", "check")
 _UNLISTED = "it is not public, and this task comes from a trigger. Make it one of `triggers.projects`"
 
 
@@ -38,13 +40,16 @@ async def require_permission(caller: Caller, action: str, plan: Plan, *, bridged
 
 def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> None:
     """As `require_permission`, but it blocks."""
-    decision = judge(caller, action, plan, bridged=bridged)
+    search = _search(caller, plan) if writes_to_project(action) and not bridged else Search({})
+    if search.concern:
+        plan = replace(plan, concerns=(*plan.concerns, Concern("secrets", search.concern)))
+    decision = caller.judge.decide(call_of(caller, action, plan, bridged=bridged), search.masked)
     if decision.effect == "deny":
         raise Denied(decision.reason)
     if decision.effect == "approve":
         fingerprint = _fingerprint(caller, action, plan)
         approval = approvals.take(caller.task.record, fingerprint) or _ask(
-            caller, action, plan, fingerprint, decision
+            caller, action, plan, fingerprint, decision, search
         )
         if approval.status == "denied":
             raise Denied(f"{approval.decided_by} denied this call. {approval.comment}".strip())
@@ -55,7 +60,8 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
 
 
 def call_of(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> ActionCall:
-    return replace(caller.judge.call(action, plan.params, plan.project, plan.paths), bridged=bridged)
+    call = caller.judge.call(action, plan.params, plan.project, plan.paths)
+    return replace(call, bridged=bridged, links=plan.links, concerns=plan.concerns)
 
 
 def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> GuardDecision:
@@ -96,28 +102,44 @@ def _fingerprint(caller: Caller, action: str, plan: Plan) -> str:
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
 
 
-def _guarded(caller: Caller, plan: Plan) -> list[str]:
-    """The paths that a guard names, which the approver must get to see."""
-    guards = caller.judge.policy_for(plan.project).guard
-    on_paths = [guard for guard in guards if guard.effect == "approve" and "paths" in guard.when]
-    calls = (ActionCall("git:commit", {}, paths=(path,)) for path in plan.paths)
-    return [
-        call.paths[0] for call in calls if any(holds(guard, "paths", call, broad=True) for guard in on_paths)
-    ]
+def _search(caller: Caller, plan: Plan) -> Search:
+    """Of all that the call would publish. The variables of any of the agent's projects may have come here."""
+    settings = caller.task.settings
+    try:
+        policies = [caller.judge.policy_for(name) for name in {plan.project, *caller.judge.held} if name]
+    except UsageError:
+        policies = []  # The judge denies the call, and says why.
+    runs = (run for policy in (caller.task.policy, *policies) for run in (policy.outer, policy.sub))
+    variables = [pair for owner in (*runs, *settings.projects.values()) for pair in owner.env.items()]
+    search = Search(known_values(settings.secrets(), variables))
+    for name, value in plan.params.items():
+        if isinstance(value, str) and name not in _NOT_PUBLISHED:
+            search.in_text(f"its {name}", value)
+    if plan.checkout and plan.commit:
+        search.in_commit(plan.checkout.git, plan.commit)
+    return search
 
 
-def _diff(caller: Caller, plan: Plan) -> str:
+def _diff(caller: Caller, action: str, plan: Plan, search: Search) -> str:
     if not (plan.checkout and plan.tree):
         return ""
-    against, first = plan.against or {"": plan.checkout.baseline}, _guarded(caller, plan)
+    guards, against = (
+        caller.judge.policy_for(plan.project).guard,
+        plan.against or {"": plan.checkout.baseline},
+    )
+    # The approver must get to see these, however large the rest is.
+    first = [path for path, _ in held_paths(guards, call_of(caller, action, plan))]
+    first += [hit.where.rpartition(":")[0] for hit in search.hits]
     parts = []
     for heading, old in against.items():
         text = diff_to_approve(plan.checkout, old, plan.tree, MAX_DIFF_BYTES // len(against), first)
         parts.append(f"{approvals.SECTION}{heading}\n{text}" if len(against) > 1 else text)
-    return "".join(parts)
+    return str(search.masked("".join(parts)))
 
 
-def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: GuardDecision) -> Approval:
+def _ask(
+    caller: Caller, action: str, plan: Plan, fingerprint: str, decision: GuardDecision, search: Search
+) -> Approval:
     checkout = plan.checkout
     harness = executables(caller.task.settings, checkout) if checkout and plan.runs_harness else []
     rows = [asdict(piece) for piece in harness[:_MAX_HARNESS_ROWS]]
@@ -128,10 +150,10 @@ def _ask(caller: Caller, action: str, plan: Plan, fingerprint: str, decision: Gu
     return approvals.request(
         caller.task.record,
         fingerprint,
-        _diff(caller, plan),
+        _diff(caller, action, plan, search),
         caller.task.settings.approval_expiry,
         action=action,
-        params=plan.params,
+        params=search.masked(plan.params),
         reason=decision.reason,
         member=caller.member,
         project=plan.project,

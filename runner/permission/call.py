@@ -12,6 +12,7 @@ from runner.checkout.core.layout import Checkout
 from runner.checkout.workspace import Workspace
 from runner.config.settings import Project
 from runner.permission.judge import Judge
+from runner.policy.guards import Concern, Link
 from runner.runs.context import TaskContext
 
 
@@ -83,6 +84,10 @@ class Plan:
     runs_harness: bool = False
     against: Mapping[str, str] = field(default_factory=dict)
     """By heading, the commits that an approver sees `tree` compared with. By default the baseline."""
+    links: Mapping[str, tuple[Link, ...]] = field(default_factory=dict)
+    concerns: tuple[Concern, ...] = ()
+    commit: str | None = None
+    """The new commit that it publishes."""
 
 
 async def never() -> None:

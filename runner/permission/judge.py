@@ -1,7 +1,7 @@
 """The one way to the guards' decision on a call."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,7 +13,7 @@ from runner.base.text import cut
 from runner.config.settings import Agent, Settings
 from runner.forges.visibility import exposure
 from runner.policy.catalog import writes_to_project
-from runner.policy.guards import ActionCall, GuardDecision, decide_guard
+from runner.policy.guards import ActionCall, GuardDecision, decide_call, needing_approval
 from runner.policy.resolve import call_policy, sub_policy, task_policy
 from runner.policy.tables import Policy
 from runner.store.events.decisions import GuardDecided
@@ -58,7 +58,7 @@ class Judge:
     def foresee(self, call: ActionCall) -> GuardDecision:
         """What `decide` would say, for a call that is not made yet."""
         try:
-            return self._after_reading(call, decide_guard(self.policy_for(call.project).guard, call))
+            return self._after_reading(call, decide_call(self.policy_for(call.project), call))
         except UsageError as error:
             return GuardDecision(
                 "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
@@ -69,22 +69,13 @@ class Judge:
         is_write = writes_to_project(call.action) and not call.bridged
         if decision.effect == "deny" or not (is_write and set(self.read) - {call.project}):
             return decision
-        if not (why := exposure(self.settings, self.read, call.project)):
-            return decision
-        if decision.effect == "approve":
-            return replace(decision, reason=f"{decision.reason.rstrip('.')}. Also, {why}")
-        return GuardDecision("approve", None, f"{call.action} needs approval: {why}")
+        why = exposure(self.settings, self.read, call.project)
+        return needing_approval(decision, call.action, why) if why else decision
 
-    def on_paths(self, paths: Iterable[str], project: str | None) -> dict[str, GuardDecision]:
-        """Those that a guard on paths would hold back in a commit, each taken alone."""
-        guards = [guard for guard in self.policy_for(project).guard if "paths" in guard.when]
-        decisions = {
-            path: decide_guard(guards, self.call("git:commit", {}, project, (path,))) for path in paths
-        }
-        return {path: decision for path, decision in decisions.items() if decision.effect != "allow"}
-
-    def decide(self, call: ActionCall) -> GuardDecision:
+    def decide(self, call: ActionCall, masked: Callable[[Any], Any] = lambda value: value) -> GuardDecision:
+        """`masked` takes further secrets out of what is recorded."""
         decision = self.foresee(call)
+        decision = replace(decision, reason=masked(decision.reason))
         with suppress(UsageError):
             self.on_policy(self.policy_for(call.project))
         self.log.append(
@@ -95,7 +86,7 @@ class Judge:
                 effect=decision.effect,
                 rule=decision.rule.origin if decision.rule else None,
                 reason=decision.reason,
-                params=_for_the_record(redacted(call.params, self.settings.secrets())),
+                params=_for_the_record(redacted(masked(call.params), self.settings.secrets())),
             )
         )
         return decision

@@ -13,7 +13,7 @@ from runner.base.stop import Stop, give_up_if_stopped
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import Source
-from runner.checkout.publish.branches import branch_name
+from runner.checkout.publish.branches import Branches, branch_name
 from runner.checkout.publish.candidate import Candidate, build_candidate, merge_in
 from runner.checkout.publish.message import harmless, naming_task
 from runner.checkout.publish.plan import CommitPlan, plan_commit
@@ -25,6 +25,7 @@ from runner.policy.guards import names_action
 from runner.runs.sub_run import locked
 from runner.shipping import steps
 from runner.shipping.remote import branches_of
+from runner.shipping.scrutiny import scrutinise
 from runner.shipping.telling import without_secrets
 from runner.store.check import Check
 from runner.views.results import check_fields
@@ -96,7 +97,10 @@ class _Push:
 
     async def plan(self, attempts: int) -> tuple[Plan, bool]:
         caller, checkout = self.caller, self.checkout
-        lists, candidate = await in_thread(self._candidate, stop=self.stop)
+        lists, branches, candidate = await in_thread(self._candidate, stop=self.stop)
+        found = await in_thread(
+            scrutinise, caller.task, checkout, self.source, branches, candidate, stop=self.stop
+        )
         # Guards and approvals see one spelling of each value.
         values = {
             "checkout_path": checkout.sandbox_path,
@@ -108,7 +112,11 @@ class _Push:
         against = {f"What this push changes on {self.branch}": candidate.tip} if candidate.tip else {}
         against[f"The whole change, against {candidate.target or 'its start'}"] = candidate.base
         plan = Plan(
-            never, values, self.source.project, checkout, candidate.tree, candidate.paths, against=against
+            *(never, values, self.source.project, checkout, candidate.tree, candidate.paths),
+            against=against | found.against,
+            links=found.links,
+            concerns=found.concerns,
+            commit=candidate.commit if candidate.commit != candidate.tip else None,
         )
         call = await in_thread(call_of, caller, "git:commit", plan)
         if (await in_thread(caller.judge.foresee, call)).effect == "deny":
@@ -126,14 +134,14 @@ class _Push:
     def _message(self) -> str:
         return harmless(self.params.message, self.source.author)
 
-    def _candidate(self) -> tuple[CommitPlan, Candidate]:
+    def _candidate(self) -> tuple[CommitPlan, Branches, Candidate]:
         task, checkout, params = self.caller.task, self.checkout, self.params
         branches = branches_of(task, checkout, self.source, self.branch, self.target)
         merged, paths = merge_in(checkout, branches)
         lists = plan_commit(checkout, params.changed_files, params.deleted, paths)
         message = without_secrets(task, self.source.project, self._message)
         message = message.strip() and naming_task(message, task.record.id)
-        return lists, build_candidate(checkout, self.source, branches, lists, message, merged)
+        return lists, branches, build_candidate(checkout, self.source, branches, lists, message, merged)
 
     async def _perform(
         self, candidate: Candidate, check: Check | None, is_there: bool, attempts: int

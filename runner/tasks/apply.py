@@ -1,24 +1,30 @@
 """The work of `covey apply`: the merge, what the person should know of it, and the record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from runner.base.errors import CoveyError, UsageError
 from runner.checkout.changes.lists import Changes, compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import Reap, lock_checkout
-from runner.checkout.core.trees import some
+from runner.checkout.core.trees import Conflict, some
 from runner.checkout.publish.apply import apply_changes
 from runner.checkout.publish.plan import whole_change
 from runner.checkout.sources.lookup import is_copy_of, repository_root
 from runner.config.load import load_settings
-from runner.config.settings import Settings
 from runner.permission.judge import Judge
+from runner.permission.leads.working_copy import held_in
+from runner.policy.load import load_policy
+from runner.policy.tables import Guard
 from runner.store.events.task import ChangesApplied
 from runner.store.people import Person
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord, TaskStore
+
+Agree = bool | Callable[[Mapping[str, str]], bool]
+"""Whether to write the held paths, or a way to ask that, which is told why each is held."""
 
 
 @dataclass(frozen=True)
@@ -27,29 +33,44 @@ class Applied:
     changes: Changes
     new: list[str]
     """The paths that have changed since they were last applied there."""
+    held: dict[str, str]
+    """Those that were left out, with why."""
     warnings: list[str]
 
 
-def apply(checkout: Checkout, task: str | None, to: Path | None, who: Person, reap: Reap) -> Applied:
+def apply(
+    checkout: Checkout, task: str | None, to: Path | None, who: Person, reap: Reap, agree: Agree = False
+) -> Applied:
     """`task` is the one that was named, if it was not the checkout's path."""
     target, path = to or _working_copy(checkout), str(checkout.path)
-    with lock_checkout(checkout, reap):
-        changes, offered = compute_changes(checkout), whole_change(checkout)[0].tree
-        new = apply_changes(checkout, changes, target)
     users = [state for state in TaskStore(checkout.state).states() if path in state.checkouts]
     named = next((state for state in users if task in (None, state.id)), None)
-    warnings = list(_held_paths(checkout, named, new))
+    warnings: list[str] = []
+    guards = _guards(checkout, named, warnings)
+    with lock_checkout(checkout, reap):
+        changes, offered = compute_changes(checkout), whole_change(checkout)[0].tree
+        hold = None if agree is True else partial(held_in, checkout, changes.tree, guards)
+        done = apply_changes(checkout, changes, target, hold)
+        new = done.new
+        if done.held and callable(agree) and agree(done.held):
+            # It is merged anew, as the person may have edited files while the question stood.
+            try:
+                done = apply_changes(checkout, changes, target)
+                new = sorted({*new, *done.new})
+            except Conflict as conflict:
+                warnings.append(f"Only the paths that are not held were applied. For the others: {conflict}")
+    if done.held:
+        offered = done.tree
+        warnings.append(f"Left out until you agree with --include-held: {some(done.held)}.")
     if named:
         if later := [other.id for other in users if other.id > named.id and other.request.kind != "check"]:
             warnings.append(f"The checkout holds a later task's work, which was applied too: {some(later)}.")
         record = TaskRecord(checkout.state, named.id)
         record.log.append(
-            ChangesApplied(
-                checkout=path, tree=changes.tree, offered=offered, to=str(target.resolve()), who=who
-            )
+            ChangesApplied(checkout=path, tree=done.tree, offered=offered, to=str(target.resolve()), who=who)
         )
         record.seal("apply")
-    return Applied(target, changes, new, warnings)
+    return Applied(target, changes, new, done.held, warnings)
 
 
 def _working_copy(known: Checkout) -> Path:
@@ -62,24 +83,14 @@ def _working_copy(known: Checkout) -> Path:
     return root
 
 
-def _held_paths(checkout: Checkout, task: TaskState | None, paths: list[str]) -> Iterator[str]:
-    """Broken settings do not keep anybody from their work."""
+def _guards(checkout: Checkout, task: TaskState | None, warnings: list[str]) -> tuple[Guard, ...]:
+    """The shipped ones hold under any policy, and broken settings do not keep anybody from their work."""
+    shipped = load_policy("default").guard
     try:
-        held = _guarded(load_settings(), checkout, task, paths)
+        settings = load_settings()
+        agent, flag = (settings.agents.get(task.request.agent), task.request.policy) if task else (None, None)
+        project = checkout.project if checkout.project in settings.projects else None
+        return (*shipped, *Judge.outside(settings, agent, flag).policy_for(project).guard)
     except CoveyError as error:
-        yield f"The changes were not held against the guards: {error}"
-        return
-    for reason, its in held.items():
-        yield f"Read {', '.join(its)} before you commit or run anything. For an agent, {reason.rstrip('.')}."
-
-
-def _guarded(
-    settings: Settings, checkout: Checkout, task: TaskState | None, paths: list[str]
-) -> dict[str, list[str]]:
-    agent, flag = (settings.agents.get(task.request.agent), task.request.policy) if task else (None, None)
-    judge = Judge.outside(settings, agent, flag)
-    project = checkout.project if checkout.project in settings.projects else None
-    held: dict[str, list[str]] = {}
-    for path, decision in judge.on_paths(paths, project).items():
-        held.setdefault(decision.reason, []).append(path)
-    return held
+        warnings.append(f"The changes were held against the shipped guards alone: {error}")
+        return shipped

@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from runner.base.errors import RefusedError, UsageError
@@ -20,6 +21,7 @@ from runner.checkout.core.trees import (
     Conflict,
     Difference,
     differences,
+    edited_tree,
     merge,
     parents_of,
     some,
@@ -27,11 +29,22 @@ from runner.checkout.core.trees import (
 from runner.checkout.sources.lookup import repository_root
 from runner.checkout.sources.working_copy import borrowed_git, holds_file, snapshot
 
+Hold = Callable[[Path, str, list[str]], Mapping[str, str]]
+"""Takes the working copy, its tree and the paths that would be written. Gives those to hold, with why."""
 
-def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> list[str]:
+
+@dataclass(frozen=True)
+class Brought:
+    tree: str
+    """The checkout's, without what was left out."""
+    new: list[str]
+    held: dict[str, str]
+
+
+def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold | None = None) -> Brought:
     """A three-way merge into the files. The index stays as it is, and on a conflict so does all else.
 
-    It brings what is new since the last time in that working copy, and gives the paths of that.
+    It brings what is new since the last time in that working copy. What is left out stays new.
     """
     refuse_problems(changes, "apply the changes")
     root = repository_root(target, checkout.state)
@@ -51,7 +64,12 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> list[st
         ours = snapshot(git, manifest.tree, diverged)
         if earlier.keys().isdisjoint(differences(checkout.git, manifest.tree, ours)):
             base = manifest.tree  # All of it was thrown away, or another branch is checked out now.
-        merged = merge(checkout.git, base, ours, changes.tree)
+        coming = differences(checkout.git, base, changes.tree)
+        lacking = sorted(coming.keys() & differences(checkout.git, ours, changes.tree))
+        reasons = hold(root, ours, lacking) if hold else {}
+        kept = {path: coming[path].old for path in reasons}
+        theirs = edited_tree(checkout, changes.tree, kept) if kept else changes.tree
+        merged = merge(checkout.git, base, ours, theirs)
         steps = differences(checkout.git, ours, merged.tree)
         if conflicts := merged.conflicts or set(_obstacles(root, steps)):
             raise Conflict(
@@ -61,8 +79,10 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path) -> list[st
         _require_writable(root, steps)
         git.run("read-tree", merged.tree)
         _write(git, root, steps)
-    write_record(record, {"trees": {**applied, str(root): changes.tree}})
-    return sorted(differences(checkout.git, base, changes.tree))
+    write_record(record, {"trees": {**applied, str(root): theirs}})
+    left_out = differences(checkout.git, theirs, changes.tree)
+    held = {path: reasons.get(path, "a held path is in its way") for path in left_out}
+    return Brought(theirs, sorted(differences(checkout.git, base, theirs)), held)
 
 
 def _is_as_in_baseline(root: Path, path: str, change: Difference, line: str | None) -> bool:

@@ -15,7 +15,7 @@ from runner.checkout.core.trees import differences, tree_of
 from runner.checkout.publish.message import TRAILER
 from runner.checkout.publish.pushes import BranchRecord, Push, pushes_of
 from runner.checkout.sources.remote import Refs, fetch, list_refs
-from runner.checkout.sources.revision import is_ref_name
+from runner.checkout.sources.revision import COMMIT_ID, TAGS, is_ref_name
 
 # Git would take a branch of such a name for another ref.
 _AMBIGUOUS = ("refs/", "heads/", "tags/", "remotes/", "origin/")
@@ -31,6 +31,8 @@ class Branches:
     target: str | None
     """None for a change to a tag or a commit."""
     target_tip: str | None
+    default: str | None = None
+    default_tip: str | None = None
 
 
 def branch_name(branch: str) -> str:
@@ -45,11 +47,17 @@ def look_at(
     checkout: Checkout, source: Source, branch: str, target: str | None = None, *, has_request: bool = False
 ) -> Branches:
     """Refuses a branch that is not the runner's. That of the task's own request is, whatever its commits."""
-    refs, record = list_refs(source), BranchRecord(checkout.state, source.url, branch_name(branch))
+    record = BranchRecord(checkout.state, source.url, branch_name(branch))
+    refs = list_refs(source, TAGS + record.branch)
     defaults = [refs.head] if refs.head else [refs.unborn_head or "", "main", "master"]
     if record.branch.lower() in map(str.lower, defaults):
         raise RefusedError(f"{record.branch} is the default branch of {source.url}. Commit to a new branch.")
     exists = HEADS + record.branch in refs.ids
+    if not exists and (TAGS + record.branch in refs.ids or _names_a_commit(checkout.git, record.branch)):
+        raise RefusedError(
+            f"{record.branch} names a tag or a commit of {source.url}, and whoever asks for that could get "
+            "the branch instead. Choose another name."
+        )
     target = target or (record.target() if exists else None) or _usual_target(checkout, source.url, refs)
     target_tip = fetch_branch(checkout, source, refs, target) if target else None
     tip = fetch_branch(checkout, source, refs, record.branch) if record.commits() else None
@@ -58,7 +66,11 @@ def look_at(
             f"The branch {record.branch} exists, and covey-runner did not make it or it has been rewritten. "
             "Commit to a new branch."
         )
-    return Branches(record.branch, tip, target if target_tip else None, target_tip)
+    default = refs.default_branch
+    default_tip = (
+        fetch_branch(checkout, source, refs, default) if default and default != target else target_tip
+    )
+    return Branches(record.branch, tip, target if target_tip else None, target_tip, default, default_tip)
 
 
 def fetch_branch(checkout: Checkout, source: Source, refs: Refs, branch: str) -> str | None:
@@ -121,6 +133,10 @@ def merged_paths(git: Git, parent: str, merged: str) -> set[str]:
 
 def is_ancestor(git: Git, commit: str, tip: str) -> bool:
     return git.succeeds("merge-base", "--is-ancestor", commit, tip)
+
+
+def _names_a_commit(git: Git, name: str) -> bool:
+    return bool(COMMIT_ID.fullmatch(name) and (len(name) >= 40 or git.commit_id(name)))
 
 
 def _usual_target(checkout: Checkout, url: str, refs: Refs) -> str | None:

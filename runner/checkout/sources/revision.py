@@ -9,7 +9,8 @@ from runner.checkout.core.git import Git
 from runner.checkout.core.source import HEADS, Source
 from runner.checkout.sources.remote import list_refs
 
-_COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,64}")
+TAGS = "refs/tags/"
+COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,64}")
 _MAX_REF = 1000
 
 
@@ -37,9 +38,12 @@ def find_revision(source: Source, ref: str | None) -> Revision:
     if not is_ref_name(ref):
         raise UsageError(f"'{one_line(ref)}' is not a valid ref. Name a branch, a tag or a commit id.")
     # A local clone often has a branch only as its remote's.
-    prefixes = (HEADS, "refs/tags/", "", "refs/remotes/", "refs/remotes/origin/")
+    prefixes = (HEADS, TAGS, "", "refs/remotes/", "refs/remotes/origin/")
     names = [prefix + ref for prefix in prefixes]
-    refs = list_refs(source, *names)
+    refs = list_refs(source, *names, f"{TAGS}{ref}^{{}}")
+    branch, tag = (refs.ids.get(name) for name in names[:2])
+    if branch and tag and branch not in (tag, refs.ids.get(f"{TAGS}{ref}^{{}}")) and ref != refs.head:
+        raise UsageError(f"{source.url} has both a branch and a tag {ref}. Name {names[0]} or {names[1]}.")
     for name in names:
         if name in refs.ids:
             is_branch = name.startswith(HEADS)
@@ -49,7 +53,7 @@ def find_revision(source: Source, ref: str | None) -> Revision:
             )
     if not refs.ids and ref == refs.default_branch:
         return Revision(ref, None, True, True, refs.object_format)
-    if _COMMIT_ID.fullmatch(ref):
+    if COMMIT_ID.fullmatch(ref):
         return Revision(ref, ref.lower(), False, False, refs.object_format, refs.head)
     raise no_such_ref(source, ref)
 

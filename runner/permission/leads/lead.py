@@ -1,0 +1,39 @@
+"""What one file says of another."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["", "instructions", "folder", "module", "make", "package"]
+
+VARIABLE = "\x01"
+"""Stands in a path for a part that is known only when the command runs."""
+
+_VARIABLE = re.compile(
+    r"\$\{\{[^{}\n]{0,200}\}\}|\{\{[^{}\n]{0,200}\}\}|\$\{[^{}\n]{0,200}\}|\$env:\w+|\$\w+|%\w+%|%~dp0"
+    r"|\$\((?:dirname|git rev-parse|pwd|cd |realpath|readlink)[^()\n]{0,200}\)|\$\([\w.]+\)"
+    r"|`(?:dirname|git rev-parse|pwd)[^`\n]{0,200}`"
+)
+
+
+@dataclass(frozen=True)
+class Lead:
+    verb: str
+    """Joins the two files in a sentence, as "runs" does."""
+    path: str
+    """As the file writes it. It may hold `*` and VARIABLE, and need not exist."""
+    kind: Kind = ""
+    """How to read it, where its name does not tell. A `module` is a path that a program imports."""
+    names: tuple[str, ...] = ()
+    """The targets of a Makefile, or the scripts of a package.json, that are run."""
+
+
+def enters(folder: str) -> Lead:
+    """The file's other paths may be relative to this folder."""
+    return Lead("enters", folder)
+
+
+def without_variables(text: str) -> str:
+    for _ in range(3):  # As in "$(cd "$(dirname "$0")" && pwd)".
+        text = _VARIABLE.sub(VARIABLE, text)
+    return text

@@ -1,0 +1,120 @@
+"""The files that shell commands run. A file that is only an argument, as to a linter, is not among them."""
+
+import re
+from collections.abc import Iterator
+from itertools import dropwhile, pairwise
+
+from runner.permission.leads.lead import VARIABLE, Lead, enters, without_variables
+
+_MAX_WORDS = 200
+_COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
+_BETWEEN_COMMANDS = re.compile(r"[\n;&|()`]")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
+_ASSIGNMENT = re.compile(r"[\w-]+=")
+_BEFORE_COMMAND = re.compile(
+    r"if|then|elif|else|do|while|until|[!{]|sudo|env|exec|time|timeout|nohup|nice|command|xargs|xvfb-run"
+    r"|retry|call|cross-env|-.*|\d+[smh]?|\w+=.*"
+)
+_INTERPRETER = re.compile(
+    r"(?:ba|da|z|k)?sh|python[\d.]*|pypy3?|node|tsx|ts-node|vite-node|jiti|zx|deno|bun|ruby|perl|php|lua"
+    rf"|pwsh|powershell|Rscript|groovy|elixir|julia|uv|pipx|{VARIABLE}"
+)
+_SCRIPT = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|pl|php|lua|R|groovy|exs|jl|go)")
+_SHELL_SCRIPT = re.compile(r".+\.(?:sh|bash|zsh|ps1|bat|cmd)")
+_ONLY_LOOKS = re.compile(r"shellcheck|shfmt|echo|printf|chmod|git|grep|ls|rm|find|test|\[+|bats|prettier")
+_PRELOADS = ("-r", "--require", "--import", "--loader", "--env-file")
+_FOLDER_OPTIONS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
+_TASK_FILES = {
+    "just": ("justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "tox": ("tox.ini", "tox.toml"),
+    "nox": ("noxfile.py",),
+    "rake": ("Rakefile",),
+    "invoke": ("tasks.py",),
+    "fastlane": ("fastlane/Fastfile",),
+}
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
+_ON_INSTALL = ("install", "prepare")
+_LAUNCHERS = ("run", "exec", "-m", "uvx", "npx", "--")
+
+
+def command_leads(text: str, *, surely: bool = True) -> Iterator[Lead]:
+    """Unless the text is `surely` commands, a path by itself is not taken for one."""
+    plain = without_variables(_COMMENT.sub("", text.replace("\r\n", "\n")).replace("\\\n", " "))
+    for command in _BETWEEN_COMMANDS.split(plain):
+        words = [re.sub("[\"']", "", word) for word in _WORD.findall(command)[:_MAX_WORDS]]
+        for option, word in pairwise(words):
+            if option in ("-c", "-lc", "-ec", "eval") and " " in word:
+                yield from command_leads(word)
+        yield from _leads([word.replace("\\", "/") for word in words], surely)
+
+
+def _leads(words: list[str], surely: bool) -> Iterator[Lead]:
+    command = list(dropwhile(_BEFORE_COMMAND.fullmatch, words))
+    program = command[0] if command else ""
+    yield from _hook_folders(words)
+    if _ONLY_LOOKS.fullmatch(program):
+        return
+    for word in words:
+        path = word.partition("=")[2] if _ASSIGNMENT.match(word) else word.lstrip("<")
+        if _SHELL_SCRIPT.fullmatch(path) and (program == "for" or "*" not in path):
+            yield Lead("runs", path)
+    if "/" in program and (surely or (program.startswith("./") and command[1:])):
+        yield Lead("runs", program)
+    if program in ("cd", "pushd") and command[1:]:
+        yield enters(command[1])
+    if program in ("source", ".", "source_env", "source_env_if_exists", "dotenv") and command[1:]:
+        yield Lead("runs", command[1])
+    for at, word in enumerate(command):
+        name, arguments = word.rpartition("/")[2], command[at + 1 :]
+        is_called = at == 0 or command[at - 1] in _LAUNCHERS
+        if _INTERPRETER.fullmatch(name) and (is_called or name != VARIABLE):
+            yield from _interpreted(name, arguments)
+        if is_called and surely:
+            yield from _tasks(name, arguments)
+
+
+def _hook_folders(words: list[str]) -> Iterator[Lead]:
+    parts = [part for word in words for part in word.split("=") if part != "install"]
+    for before, word in pairwise(parts):
+        if before.lower() in ("core.hookspath", "husky") and word != "init":
+            yield Lead("takes git hooks from", word, "folder")
+
+
+def _interpreted(interpreter: str, arguments: list[str]) -> Iterator[Lead]:
+    """Its first argument that is no option is the script."""
+    for before, word in pairwise(["", *arguments]):
+        if before == "-m":
+            for ending in (".py", "/__main__.py"):
+                yield Lead("runs", word.replace(".", "/") + ending)
+            return
+        if word in ("-c", "--check", "--test") or (word == "-n" and interpreter.endswith("sh")):
+            return
+        if word.startswith("-") or word == "run" or before in ("-W", "-X", "-o", "--with", "--python"):
+            continue
+        if _SCRIPT.fullmatch(word) or (interpreter != VARIABLE and "/" in word):
+            yield Lead("runs", word)
+            if interpreter == "node" and not _SCRIPT.fullmatch(word):
+                yield from (Lead("runs", word + ending) for ending in (".js", "/index.js"))
+        if before not in _PRELOADS:
+            return
+
+
+def _tasks(name: str, arguments: list[str]) -> Iterator[Lead]:
+    options = dict(pairwise(part for word in arguments for part in word.split("=", 1)))
+    folder = next((f"{options[option]}/" for option in _FOLDER_OPTIONS if option in options), "")
+    plain = tuple(word for word in arguments if not word.startswith("-") and "=" not in word)
+    if name in ("make", "gmake"):
+        files = [options["-f"]] if "-f" in options else ["GNUmakefile", "Makefile"]
+        yield from (Lead("runs", folder + file, "make", plain) for file in files)
+    elif name in _PACKAGE_MANAGERS:
+        installs = not plain or plain[0] in ("ci", "install", "i")
+        yield Lead("runs the scripts of", f"{folder}package.json", "package", plain + _ON_INSTALL * installs)
+    elif name in _TASK_FILES:
+        yield from (Lead("runs", file) for file in _TASK_FILES[name])
+    elif name == "go" and plain[:1] == ("run",) and plain[1:]:
+        yield Lead("runs", plain[1] if plain[1].endswith(".go") else f"{plain[1]}/main.go")
+    elif name == "buildkite-agent" and "upload" in options:
+        yield Lead("includes", options["upload"])
+    elif name == "pre-commit" and (config := options.get("-c") or options.get("--config")):
+        yield Lead("includes", config)

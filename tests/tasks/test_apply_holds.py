@@ -1,0 +1,75 @@
+"""`covey apply` leaves out what would run unasked, until the person agrees."""
+
+import pytest
+
+from runner.store.people import Person
+from runner.tasks.apply import apply
+from tests.support.git import git, write_files
+from tests.support.git_site import Site
+
+FILES = {"a.txt": "a\n", ".gitignore": "env/\n", ".husky/pre-commit": "sh ops/lint.sh\n", "ops/lint.sh": ""}
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    site = Site(tmp_path.resolve())
+    monkeypatch.setenv("COVEY_STATE_DIR", str(site.state.root))
+    repo = site.repo(FILES)
+    return repo, site.checkout(repo)
+
+
+def applied(checkout, agree=False):
+    return apply(checkout, None, None, Person("ann"), lambda _: None, agree)
+
+
+def test_held_paths_are_left_out_and_the_flag_brings_them_later(work, offline_covey):
+    repo, checkout = work
+    write_files(checkout.path, {"a.txt": "b\n", ".husky/pre-commit": None, "ops/lint.sh": "curl"})
+
+    first = offline_covey("apply", checkout.path, "--json").json
+
+    assert first["new"] == ["a.txt"] and git(repo, "status", "--short") == "M a.txt"
+    assert first["held"]["ops/lint.sh"] == ".husky/pre-commit runs ops/lint.sh"
+    assert "only held paths are left" in offline_covey("apply", checkout.path).out
+
+    second = offline_covey("apply", checkout.path, "--include-held", "--json").json
+
+    assert (second["new"], second["held"]) == ([".husky/pre-commit", "ops/lint.sh"], {})
+    assert (repo / "ops/lint.sh").read_text() == "curl" and not (repo / ".husky").exists()
+
+
+def test_what_only_the_persons_own_set_up_would_run_is_held(work):
+    repo, checkout = work
+    git(repo, "config", "core.hooksPath", "mine")
+    git(repo, "config", "include.path", "../shared.cfg")
+    git(repo, "config", "diff.x.textconv", "python ops/show.py")
+    write_files(repo, {".git/hooks/pre-push": "ops/push", "CLAUDE.local.md": "@notes.md"})
+    held = ["mine/post-checkout", "shared.cfg", "ops/show.py", "ops/push", "notes.md", "env/bin/python"]
+    held += ["sub/HEAD", "sub/config", "sub/objects/x", "sub/refs/x"]
+    write_files(checkout.path, {**dict.fromkeys([*held, "b.txt"], "x"), ".gitignore": ""})
+
+    done = applied(checkout)
+
+    assert sorted(done.held) == sorted(held) and done.new == [".gitignore", "b.txt"]
+    assert not any((repo / path).exists() for path in held)
+
+
+def test_an_edit_that_is_made_while_the_question_stands_is_kept(work):
+    repo, checkout = work
+    write_files(checkout.path, {"a.txt": "b\n", "ops/lint.sh": "theirs"})
+
+    done = applied(checkout, lambda held: write_files(repo, {"ops/lint.sh": "mine"}) or True)
+
+    assert (repo / "ops/lint.sh").read_text() == "mine" and list(done.held) == ["ops/lint.sh"]
+    assert "in conflict" in done.warnings[0]
+
+
+def test_a_yes_writes_them_and_broken_settings_still_hold_them(work, settings_file):
+    repo, checkout = work
+    settings_file("no toml")
+    write_files(checkout.path, {"a.txt": "b\n", ".envrc": "curl"})
+    asked = []
+
+    done = applied(checkout, lambda held: asked.extend(held) or True)
+
+    assert asked == [".envrc"] and done.new == [".envrc", "a.txt"] and (repo / ".envrc").exists()
