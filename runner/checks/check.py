@@ -1,6 +1,5 @@
 """The check that the host runs: a project's own command on a clean clone, held against the target branch."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,25 +9,24 @@ from runner.base.credentials import redacted
 from runner.base.errors import CoveyError, UsageError, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import in_thread
-from runner.checkout.core.git import split_nul
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.trees import ABSENT, some, tree_of
+from runner.checkout.core.trees import some, tree_of
 from runner.checkout.publish.candidate import Candidate, draft_candidate
+from runner.checks.candidates import choose, set_up_target
 from runner.checks.compare import Comparison
-from runner.checks.coverage import unchecked
+from runner.checks.coverage import Coverage
 from runner.checks.edits import MOST_FILES
 from runner.checks.known import KnownChange, key_of
 from runner.checks.mixes import Mixes
-from runner.checks.trial import CutOff, Trial, Trials, unprepared
+from runner.checks.trial import CutOff, unprepared
 from runner.checks.verdict import Findings
 from runner.environments.copies import NotFetched
 from runner.environments.environment import FILE, Environment
-from runner.environments.resolve import resolve_environment
+from runner.environments.resolve import Sources, read_sources
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy
 from runner.runs.prepare import install
-from runner.runs.setup import make_snapshot, with_setup, without_setup
 from runner.runs.spec import Command, RunSpec
 from runner.runs.steps import NotPrepared, Prepared
 from runner.store.check import LISTS, MOST_NAMES, Check
@@ -36,9 +34,6 @@ from runner.store.events.task import CheckEnded
 
 Reuse = Literal["never", "a pass", "any"]
 """Which earlier result of the same tree, command and environment stands for a new one."""
-
-_NAME_FILES = {"pytest", "unittest", "django", "jest", "vitest", "mocha", "node"}
-"""The runners whose tests' names start with their file."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +59,12 @@ class Checker:
 
     def environment(self) -> Environment:
         """The target branch's, so that no change picks its own check. It blocks."""
+        return self._sources().best(self.candidate.target or "")
+
+    def _sources(self) -> Sources:
         trust = self.asked or self.spec.policy.sub.harness == "full"
         target = replace(self.checkout, baseline=self.candidate.base)
-        return resolve_environment(self.task.settings, target, trust=trust)
+        return read_sources(self.task.settings, target, trust=trust)
 
     def require_check(self) -> None:
         """It blocks."""
@@ -114,8 +112,13 @@ class Checker:
             return Checked(
                 replace(self.not_run(why, command), verdict="failed"), True, problems=candidate.problems
             )
+        sources = await in_thread(self._sources)
+        environment, target = await choose(bare, sources, candidate.base, candidate.target or "")
+        command, bare = environment.check or "", replace(bare, environment=environment)
+        if target and not target.trials:
+            return Checked(self.not_run((target.failure and target.failure.error) or "", command))
         try:
-            ready = await install(bare)
+            ready = target.ready.telling(*environment.notes) if target else await install(bare)
         except NotPrepared as error:
             return Checked(self.not_run(unprepared(error).error or "", command))
         key = await in_thread(lambda: key_of(ready, tree_of(self.checkout.git, candidate.base)))
@@ -123,9 +126,11 @@ class Checker:
         check = await in_thread(known.read, candidate.commit)
         if check and (reuse == "any" or (reuse == "a pass" and check.passed)):
             return Checked(replace(check, commit=candidate.commit, target=candidate.target))
-        trials, target_failure = await _set_up(ready, candidate.base)
+        target = target or await set_up_target(ready, candidate.base)
+        trials = target.trials
+        assert trials
         mixes = Mixes(self.checkout, candidate.base, candidate.commit, command)
-        found = await Comparison(trials, mixes, key, target_failure).findings()
+        found = await Comparison(trials, mixes, key, target.failure, target.trial).findings()
         check = await in_thread(self._check_of, found, mixes, trials.ready)
         with suppress(OSError):  # It only saves a later run.
             await in_thread(known.keep, check, found.change.first.read_commit and found.has_change)
@@ -145,10 +150,14 @@ class Checker:
             )
         elif ready.left_out and not (found.change.is_green or found.target.is_green or found.target.passing):
             verdict, error = "not_run", ready.left_out  # What both lack may be all that fails.
+        coverage = Coverage(ready.environment, mixes, report)
+        if verdict in ("passed", "no_worse", "tests_changed") and coverage.in_parts_left_out:
+            part = next(iter(coverage.in_parts_left_out.values()))
+            verdict, error = "not_run", f"The change touches {part.name}, which is left out. {part.left_out}"
         secrets = self.task.secrets_under(self.spec.policy, ready.environment.env)
         # A test's name can hold a value of its environment, and these names go to the forge.
         lists = {name: redacted(found.listed(name), secrets) for name in (*LISTS, "proving")}
-        lists["unchecked"] = self._unchecked(found, mixes)
+        lists["unchecked"] = coverage.unchecked()
         counts = {
             "ran": len(found.change.ran - report.stand_ins.keys()),
             "skipped": len(report.named("skipped")),
@@ -173,18 +182,6 @@ class Checker:
             totals={name: len(names) for name, names in lists.items() if len(names) > MOST_NAMES},
         )
 
-    def _unchecked(self, found: Findings, mixes: Mixes) -> list[str]:
-        top = split_nul(self.checkout.git.run("ls-tree", "-z", "--name-only", self.candidate.commit))
-        present = (path for path, change in mixes.changed.items() if change.new.mode != ABSENT)
-        # Beside a runner that the host knows, make or a script may start one that it does not.
-        has_other_steps = bool(
-            re.search(r"[\n;&(]\s*(make|npm|\./|(ba)?sh )|\b(make|npm)\b.*(\n|&&|;).", found.command)
-        )
-        report = found.change.report
-        names_files = bool(report.runners) and report.runners <= _NAME_FILES
-        idle = mixes.not_collected(report.tests) if names_files and not has_other_steps else []
-        return sorted({*unchecked(present, report, top, has_other_steps), *idle})
-
 
 def checkout_spec(caller: Caller, checkout: Checkout) -> RunSpec:
     """What the runs in a checkout have in common. Each brings its own program. It blocks."""
@@ -206,18 +203,3 @@ def checker_for(
     """By default for the checkout's whole change. It blocks."""
     spec = checkout_spec(caller, checkout)
     return Checker(caller.task, spec, checkout, candidate or draft_candidate(checkout), asked)
-
-
-async def _set_up(installed: Prepared, base: str) -> tuple[Trials, Trial | None]:
-    """With how the target's setup failed, if it did."""
-    environment = installed.environment
-    if not environment.setup:
-        return Trials(installed, base, sets_up=False), None
-    ready = with_setup(installed)
-    try:
-        await make_snapshot(ready, base)
-    except NotPrepared as error:
-        if environment.is_detected("setup") and not ready.has_egress:
-            return Trials(without_setup(installed.without(error)), base, sets_up=False), None
-        return Trials(ready, base, sets_up=True), unprepared(error)
-    return Trials(ready, base, sets_up=True), None

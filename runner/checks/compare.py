@@ -11,7 +11,7 @@ from runner.checks.test_parts import is_manifest
 from runner.checks.trial import Trial, Trials
 from runner.checks.verdict import Findings, Outcomes
 
-_ON_TARGET = "On the target branch: "
+ON_TARGET = "On the target branch: "
 _DOES_NOT_BUILD = re.compile(
     r"undefined (reference|symbol)|No rule to make target|\S+:\d+(:\d+)?: (fatal )?error"
     r"|ld returned|CMake Error|(cc1\w*|gcc|cc|clang\S*): (fatal )?error"
@@ -25,6 +25,8 @@ class Comparison:
     key: str
     unprepared: Trial | None
     """How the target's setup failed, if it did."""
+    tried: Trial | None = None
+    """A run of the target that this check has just made, which went on after a failed test."""
 
     async def findings(self) -> Findings:
         """Raises CutOff."""
@@ -38,7 +40,7 @@ class Comparison:
         found = Findings(mixes.command, change, Outcomes(await self._target()), edits_testing=edits)
         if change.first.ending == "unprepared" and found.target.first.ending != "unprepared":
             # The target's setup may have succeeded long ago, and a registry be down now.
-            control = await self.trials.of(self.trials.base, _ON_TARGET, keep_going=True, afresh=True)
+            control = await self.trials.of(self.trials.base, ON_TARGET, keep_going=True, afresh=True)
             return replace(found, target=Outcomes(control))
         if found.target.first.ending == "exited" and (found.gone or found.still_failing):
             found = replace(found, target=Outcomes(found.target.first, await self._target(second=True)))
@@ -54,7 +56,12 @@ class Comparison:
     async def _of_the_target_alone(self) -> Findings:
         if self.unprepared:
             return Findings(self.mixes.command, alone := Outcomes(self.unprepared), alone)
-        alone = await self._twice_if_red(self.trials.base, "", keep_going=False)
+        if not self.tried:
+            alone = await self._twice_if_red(self.trials.base, "", keep_going=False)
+        elif self.tried.ending == "exited" and self.tried.failing:
+            alone = Outcomes(await self.trials.of(self.trials.base, keep_going=False), self.tried)
+        else:
+            alone = Outcomes(self.tried)
         known = KnownTarget.of(self.mixes.checkout, self.key)
         # A run that did not go on after a failed test has not seen all of them.
         if alone.second is alone.last or alone.first.is_green or not alone.report.runners:
@@ -65,10 +72,12 @@ class Comparison:
     async def _target(self, *, second: bool = False) -> Trial:
         if self.unprepared:
             return self.unprepared
+        if self.tried and not second:
+            return self.tried
         known = KnownTarget.of(self.mixes.checkout, self.key, second=second)
         async with entered(known.snapshot.locked(), self.trials.ready.stop):
             if (trial := await in_thread(known.read)) is None:
-                trial = await self.trials.of(self.trials.base, _ON_TARGET, keep_going=True)
+                trial = await self.trials.of(self.trials.base, ON_TARGET, keep_going=True)
                 await in_thread(known.keep, trial)
         return trial
 

@@ -24,15 +24,12 @@ _CONFIRMED_SECONDS = 24 * 3600
 
 def key_of(ready: Prepared, base_tree: str) -> str:
     """All that a result depends on, other than the tree that is tried."""
-    settings = {
-        key: value for key, value in ready.environment.as_json().items() if key not in ("sources", "notes")
-    }
     probes = hashlib.sha256(b"".join(content for _, content in sorted(probe_files().items()))).hexdigest()
     image = ready.task.backend.image(ready.around.image or ready.task.settings.image).id
     inputs = [
         ready.checkout.url,
         base_tree,
-        settings,
+        ready.environment.facts,
         ready.spec.policy.digest,
         image,
         ready.identity,

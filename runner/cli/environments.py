@@ -1,10 +1,13 @@
 """`env` and `check`."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import typer
 
 from runner.app import App, NewTask
+from runner.base.text import one_line
 from runner.cli.common import (
     Json,
     PolicyName,
@@ -20,7 +23,9 @@ from runner.cli.common import (
 from runner.cli.driving import drive
 from runner.cli.summary import print_check
 from runner.environments.environment import FILE
-from runner.environments.resolve import resolve_environment
+from runner.environments.picks import Pick
+from runner.environments.recipes import all_of
+from runner.environments.resolve import Sources, read_sources
 from runner.tasks.repos import Repo
 from runner.views.results import last_check
 
@@ -35,17 +40,62 @@ def env(
 
     covey = App()
     with covey.repos.peek(Repo(repo, ref, include_uncommitted), note) as checkout:
-        environment = resolve_environment(covey.settings, checkout)
+        sources = read_sources(covey.settings, checkout)
+        picks = sources.remembered()
+    environment, parts = sources.environment(picks or sources.first), _parts(sources, picks)
     if as_json:
-        return print_json(environment.as_json())
+        return print_json({**environment.as_json(), "parts": parts})
     for key, origin in environment.origins.items():
         say(f"{key}  ({origin})".replace("\n", "\\n"), bold=True)
         say("\n".join(f"    {line}" for line in environment.text_of(key).split("\n")))
+    if environment.path:
+        say("PATH  (detected)", bold=True)
+        say(f"    {':'.join(environment.path)}:$PATH")
+    for part in parts if sources.has_a_choice else ():
+        _print_candidates(part)
     for text in environment.notes:
         note(text)
     if not environment.origins:
         say(f"Nothing is declared or detected. The project's settings or {FILE} can declare an environment.")
     return None
+
+
+def _parts(sources: Sources, picks: Sequence[Pick] | None) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": suite.name,
+            "folder": suite.folder,
+            "chosen": pick.index if picks and not pick.failure else None,
+            "added": [*pick.tools, *pick.packages],
+            "failure": pick.failure or None,
+            "candidates": [
+                {
+                    "from": recipe.label,
+                    "tools": recipe.tools,
+                    "setup": " && ".join(recipe.setup) or None,
+                    "check": all_of(recipe.checks),
+                    "services": [*recipe.services],
+                    "dropped": recipe.job.dropped if recipe.job else (),
+                }
+                for recipe in suite.recipes
+            ],
+        }
+        for suite, pick in zip(sources.suites, picks or sources.first, strict=True)
+        if suite.runs
+    ]
+
+
+def _print_candidates(part: dict[str, Any]) -> None:
+    state = "none works" if part["failure"] else "not tried yet" if part["chosen"] is None else "tried"
+    say(one_line(f"candidates for {part['name']}  ({state})"), bold=True)
+    for index, candidate in enumerate(part["candidates"]):
+        mark = ", with ".join(["  <- chosen", *filter(None, [" ".join(part["added"])])])
+        say(f"    {index + 1}. {one_line(candidate['from'])}{mark * (index == part['chosen'])}")
+        for key in ("setup", "check"):
+            if candidate[key]:
+                say(f"       {key}: {one_line(candidate[key], 100)}")
+        if index == (part["chosen"] or 0) and candidate["dropped"]:
+            say(f"       without: {one_line('; '.join(candidate['dropped']), 500)}")
 
 
 @app.command(epilog=examples("covey check .", "covey check 4f1a2c --json"))

@@ -70,6 +70,13 @@ class BaselineFiles:
         specs = (f":(glob){start}**/{pattern}" for pattern in patterns)
         return bool(self._git.run("grep", "-liE", "-e", expression, self._commit, "--", *specs, ok=(0, 1)))
 
+    def matches(self, expression: str, path: str) -> list[str]:
+        """What matches the POSIX expression in one file, however large that is."""
+        spec = f":(literal){self.from_top(path)}"
+        return self._git.text(
+            "grep", "-ohIE", "-e", expression, self._commit, "--", spec, ok=(0, 1)
+        ).splitlines()
+
     def read(self, path: str) -> bytes:
         """Empty where there is no such file. A link is followed while it stays inside the commit."""
         if (path := self.from_top(path)) not in self._names:

@@ -1,12 +1,16 @@
 """Detects the tests of a Makefile or of a build system for C. The check builds, so there is no setup."""
 
 import re
+from dataclasses import replace
 
+from runner.base.stored import digest
+from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import Guess, Part
+from runner.environments.versions import package_name
 
 # Its targets, its prerequisites and its recipe.
 _RULE = re.compile(r"(?m)^(\w[^:=#\n]*):(?!:?=)(.*)((?:\n(?:\t.*|#.*|$))*)")
-_SOURCES = ("*.c", "*.cc", "*.cpp", "*.cxx")
+SOURCES = ("*.c", "*.cc", "*.cpp", "*.cxx")
 # By the start of a language's detected check, the recipes that run the same tests.
 _PLAIN_RECIPES = {
     "python -m pytest": r"((uv|poetry|pdm|pipenv) run )?((python3? -m )?pytest( tests?/?)?|tox|nox)",
@@ -14,16 +18,45 @@ _PLAIN_RECIPES = {
     "cargo test": r"cargo test( --workspace| --all)?",
     "npm test": r"npm (run )?test",
 }
+_TESTS_SWITCH = re.compile(
+    r"(?i)(?!.*(NO|DISABLE|SKIP|WITHOUT)_)(\w+_)?(BUILD|ENABLE|WITH)_(UNIT_?)?TEST(S|ING)?|[^_]+_TESTS?"
+)
+_CMAKE_PACKAGES = {
+    **{
+        name: name
+        for name in ("gtest", "catch2", "cmocka", "doctest", "fmt", "spdlog", "nlohmann_json", "yaml-cpp")
+    },
+    "boost": "libboost-devel",
+    "curl": "libcurl",
+    "eigen3": "eigen",
+    "png": "libpng",
+    "sqlite3": "libsqlite",
+}
+_IN_CPP = re.compile(
+    r"gtest|gmock|catch2|benchmark|fmt|spdlog|yaml-cpp|jsoncpp|cppunit|boost-cpp|libboost(-devel)?|libabseil"
+)
+_COMPILER = re.compile(r"(cxx-compiler|compilers|gxx|clangxx)")
 
 
 def guess_c(part: Part) -> list[Guess]:
-    files = part.files
+    """A folder of a larger build cannot be built alone, and one of another language has no C to test."""
+    if part.files.folder and not part.files.anywhere(*SOURCES):
+        return []
+    folder = part.files.folder
+    build = f"/tmp/build-{digest(folder)}" if folder else "/tmp/build"
+    return [
+        replace(guess, checks=tuple(one.replace("/tmp/build", build) for one in guess.checks), members=("*",))
+        for guess in _guesses(part.files)
+    ]
+
+
+def _guesses(files: BaselineFiles) -> list[Guess]:
     makefile = files.first("GNUmakefile", "Makefile", "makefile")
     if makefile and (target := _test_target(text := files.text(makefile))):
         # Make would take a file or folder of that name for the target's finished result.
         is_phony = target in " ".join(re.findall(r"(?m)^\.PHONY\s*:(.*)", _unfolded(text))).split()
         # In a project without C, `check` is usually a linter's target.
-        is_lint = target == "check" and not files.anywhere(*_SOURCES)
+        is_lint = target == "check" and not files.anywhere(*SOURCES)
         return [
             Guess(
                 makefile,
@@ -37,22 +70,7 @@ def guess_c(part: Part) -> list[Guess]:
         fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
         return [Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)]
     if "CMakeLists.txt" in files:
-        build = "cmake -B /tmp/build && cmake --build /tmp/build"
-        check = f"{build} && ctest --test-dir /tmp/build --output-on-failure --no-tests=error"
-        # Without it, CMake 4 refuses every project that was written for one before 3.5.
-        env = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
-        has_tests = files.mention("enable_testing|include *[(] *ctest", "CMakeLists.txt", "*.cmake")
-        return [
-            Guess(
-                "CMakeLists.txt",
-                ("cmake",),
-                None,
-                (check,),
-                env,
-                minor=True,
-                gives_way_to=None if has_tests else "",
-            )
-        ]
+        return [_by_cmake(files)]
     if "meson.build" in files:
         check = "meson setup /tmp/build && meson test -C /tmp/build --print-errorlogs"
         has_tests = files.mention("^[[:space:]]*test *[(]", "meson.build")
@@ -64,6 +82,37 @@ def guess_c(part: Part) -> list[Guess]:
     if "configure.ac" in files:
         return [Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)]
     return []
+
+
+def with_compilers(tools: tuple[str, ...]) -> tuple[str, ...]:
+    """conda-forge's C++ libraries need a newer runtime than the image's compiler links."""
+    names = [*map(package_name, tools)]
+    is_needed = any(map(_IN_CPP.fullmatch, names)) and not any(map(_COMPILER.match, names))
+    return (*tools, "c-compiler", "cxx-compiler") if is_needed else tools
+
+
+def _by_cmake(files: BaselineFiles) -> Guess:
+    lists = files.matching("CMakeLists.txt", "test*/CMakeLists.txt", "src/CMakeLists.txt")
+    text = re.sub(r"#.*", "", "\n".join(map(files.text, lists)))
+    switches = [
+        name for name in re.findall(r"(?i)\boption *\(\s*(\w+)", text) if _TESTS_SWITCH.fullmatch(name)
+    ]
+    configure = " ".join(["cmake -B /tmp/build", *(f"-D{name}=ON" for name in switches)])
+    build = f"{configure} && cmake --build /tmp/build --parallel 4"
+    found = (
+        _CMAKE_PACKAGES.get(name.lower()) for name in re.findall(r"(?i)\bfind_package *\(\s*([\w-]+)", text)
+    )
+    has_tests = files.mention("enable_testing|include *[(] *ctest", "CMakeLists.txt", "*.cmake")
+    return Guess(
+        "CMakeLists.txt",
+        ("cmake", *dict.fromkeys(filter(None, found))),
+        None,
+        (f"{build} && ctest --test-dir /tmp/build --output-on-failure --no-tests=error",),
+        # Without it, CMake 4 refuses every project that was written for one before 3.5.
+        {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"},
+        minor=True,
+        gives_way_to=None if has_tests else "",
+    )
 
 
 def _unfolded(makefile: str) -> str:

@@ -1,127 +1,165 @@
-"""Defaults from a repository's lock files, manifests and version files. It never guesses a service."""
+"""What a repository's files suggest: its suites, each with the candidates to prepare and run it."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from runner.base.errors import UsageError
+from runner.base.stored import digest
 from runner.base.text import one_line
-from runner.config.environment import EnvironmentKeys
 from runner.environments.baseline import BaselineFiles
-from runner.environments.c import guess_c
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
-from runner.environments.go import guess_go
-from runner.environments.guess import Guess, Part
-from runner.environments.jvm import guess_jvm
-from runner.environments.node import guess_node
-from runner.environments.python import guess_python
-from runner.environments.rust import guess_rust
-from runner.environments.versions import LANGUAGES, pinned
+from runner.environments.parts import MOST_PARTS, UNREADABLE, Found, find_parts
+from runner.environments.recipes import Recipe, from_guess, from_job, sealed
+from runner.environments.stated.job import Job, Stated
+from runner.environments.stated.read import read_stated
+from runner.environments.versions import LANGUAGES, in_containers, pinned
+
+_MOST_JOBS = 3
+_TESTS_A_SHARE = re.compile(
+    r"(?i)unit(?!test)|integration|\btests?/\w| (-k|--filter|--project) |pytest.* -m "
+)
+_FROM_FEATURES = re.compile(r"(?:^|[\s(])(uv|poetry|pipenv|pdm|hatch|just) ")
+_DEVCONTAINER_FAILED = "echo 'A command of the devcontainer failed. Setup goes on without it.'"
 
 
-@dataclass
+@dataclass(frozen=True)
+class Suite:
+    """One part of the repository."""
+
+    name: str
+    folder: str
+    language: str
+    recipes: tuple[Recipe, ...]
+    """Best first."""
+    problem: str = ""
+    """Why it is left out, where that is known without a try."""
+
+    @property
+    def runs(self) -> bool:
+        """Otherwise it only adds tools or variables."""
+        return not self.problem and any(recipe.setup or recipe.checks for recipe in self.recipes)
+
+
+@dataclass(frozen=True)
 class Detected:
-    keys: EnvironmentKeys = field(default_factory=EnvironmentKeys)
-    files: dict[str, str] = field(default_factory=dict)
-    """By key, the files that it rests on."""
-    path: tuple[str, ...] = ()
-    notes: list[str] = field(default_factory=list)
+    suites: tuple[Suite, ...] = ()
+    notes: tuple[str, ...] = ()
+    files: str = ""
+    """A digest of the files that were read."""
+    requirements: str = ""
+    """The text of Python's manifests, which tells what the project itself asks for."""
 
 
 def detect(files: BaselineFiles, checkout: str) -> Detected:
-    """Every language adds its tools, and every one with tests adds its setup and its checks."""
-    found, guesses, is_whole = Detected(), [], True
-    for name, guess in (_LANGUAGES | _HINTS).items():
-        try:
-            for one in guess(Part(files, checkout))[:1]:
-                EnvironmentKeys(tools=one.tools, setup=one.setup, check=_joined(one.checks), env=one.env)
-                guesses.append(one)
-        except (UsageError, ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
-            found.notes.append(f"Nothing was detected from the files for {name}: {one_line(str(error), 200)}")
-            is_whole &= name in _HINTS
-    if any(guess.checks and not guess.last_resort for guess in guesses):
-        guesses = [guess for guess in guesses if not guess.last_resort]
-    guesses.sort(key=lambda guess: guess.minor)
-    tools: dict[str, tuple[str, str]] = {}
-    for one in guesses:
-        for wanted in one.tools:
-            tools.setdefault(re.split(r"[=<>]", wanted)[0], (wanted, one.file))
-    checking = [guess for guess in guesses if guess.checks and not _gives_way(guess, guesses)]
-    preparing = _preparing(guesses, devcontainer_file(files))
-    if checking and not is_whole:
-        found.notes.append("No check was detected, since it would leave that language's tests out.")
-        checking = []
-    with_env = [guess for guess in guesses if guess.env and (guess in preparing or not guess.path)]
-    values: dict[str, Any] = {
-        "tools": [wanted for wanted, _ in tools.values()] or None,
-        "env": {name: value for guess in with_env for name, value in guess.env.items()},
-        "setup": " && ".join(guess.setup for guess in preparing if guess.setup) or None,
-        "check": _joined([check for guess in checking for check in guess.checks]),
-    }
-    try:
-        found.keys = EnvironmentKeys(**values)
-    except ValueError as error:
-        return Detected(notes=[*found.notes, f"Nothing was detected: {one_line(str(error), 200)}"])
-    found.path = tuple(folder for guess in preparing for folder in guess.path)
-    found.files = {
-        "tools": ", ".join(dict.fromkeys(file for _, file in tools.values())),
-        "env": ", ".join(guess.file for guess in with_env),
-        "setup": ", ".join(guess.file for guess in preparing),
-        "check": ", ".join(guess.file for guess in checking),
-    }
-    return found
-
-
-def _joined(checks: Sequence[str]) -> str | None:
-    """All of them run, so that a suite which fails on the baseline hides no other."""
-    if len(checks) < 2:
-        return next(iter(checks), None)
-    return "; ".join(["failed=0", *(f"{check} || failed=1" for check in checks), "test $failed = 0"])
-
-
-def _gives_way(guess: Guess, guesses: Sequence[Guess]) -> bool:
-    others = (check for other in guesses if other is not guess for check in other.checks)
-    return guess.gives_way_to is not None and any(check.startswith(guess.gives_way_to) for check in others)
-
-
-def _preparing(guesses: Sequence[Guess], devcontainer: str) -> list[Guess]:
-    """The main language, and the others that have tests."""
-    if not (able := [guess for guess in guesses if guess.setup]):
-        return []
-    main, *others = able
-    tested = [guess for guess in others if guess.checks]
-    # A devcontainer's commands are often out of date, so a lock file is trusted over them.
-    stated = next((guess for guess in others if guess.file == devcontainer), None)
-    # They come last, as they may change the directory.
-    return [*tested, stated] if stated and not main.locked else [main, *tested]
-
-
-def guess_versions(part: Part) -> list[Guess]:
-    files = part.files
-    """For a language that has a version file and no manifest at the top."""
-    found = [pin for language in LANGUAGES if (pin := pinned(files, language))]
-    if not found:
-        return []
-    return [
-        Guess(", ".join(dict.fromkeys(file for _, file in found)), tuple(t for t, _ in found), minor=True)
+    stated = read_stated(files, checkout)
+    parts = find_parts(files, checkout, stated.jobs)
+    notes = [*stated.notes, *stated.left_out]
+    notes += [
+        f"Nothing was detected from the files for {one.name}: {one.problem}" for one in parts if one.problem
     ]
+    notes += [note for one in parts for guess in one.guesses[:1] for note in guess.notes]
+    main = next((one for one in parts if any(guess.setup for guess in one.guesses)), None)
+    suites = [_suite(one, stated, one is main) for one in parts]
+    too_many = f"There are more than {MOST_PARTS} parts."
+    suites[MOST_PARTS:] = [replace(suite, problem=too_many) for suite in suites[MOST_PARTS:]]
+    for name, add in (("versions", _with_versions), ("a devcontainer", _with_devcontainer)):
+        try:
+            suites = add(suites, files, main)
+        except UNREADABLE as error:
+            notes.append(f"Nothing was detected from the files for {name}: {one_line(str(error), 200)}")
+    read = {path: text.decode(errors="replace") for path, text in sorted(files.contents.items())}
+    manifests = (text for path, text in read.items() if re.search(r"\.(toml|txt|cfg|ini)$|setup\.py$", path))
+    return Detected(tuple(suites), tuple(notes), digest(ascii(read)), "\n".join(manifests))
 
 
-def guess_devcontainer(part: Part) -> list[Guess]:
-    files = part.files
+def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
+    recipes = [*_recipes(found, stated)]
+    if not found.has_tests:
+        recipes = recipes if is_main else [Recipe(one.file, one.tools) for one in recipes[:1]]
+    else:
+        recipes = [recipe for recipe in recipes if recipe.checks]
+    if recipes and all(recipe.services for recipe in recipes):
+        # A service that cannot be installed ends a run, so there is always a way without one.
+        recipes.append(replace(recipes[0], services={}))
+    distinct = tuple(one for at, one in enumerate(recipes) if one not in recipes[:at])
+    problem = "" if distinct else f"Its files cannot be read: {found.problem}"
+    return Suite(found.name, found.folder, found.language, distinct or (Recipe(""),), problem)
+
+
+def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
+    """CI's jobs, then the guesses, and then the task runners."""
+
+    def of(jobs: list[Job]) -> Iterator[Recipe]:
+        for job in jobs[:_MOST_JOBS]:
+            yield from from_job(job, found.guesses_for(job), found.folder, found.language)
+
+    yield from of(_joined([job for job in found.jobs if job.from_ci]))
+    guessed = [from_guess(guess, found.folder) for guess in found.guesses]
+    if stated.services and guessed and guessed[0].checks and found.language != "c":
+        yield replace(guessed[0], services=stated.services, env={**guessed[0].env, **stated.env})
+    yield from guessed
+    yield from of([job for job in found.jobs if not job.from_ci])
+
+
+def _joined(jobs: list[Job]) -> list[Job]:
+    """Where CI shares a part's tests out among jobs, these together come first."""
+    shares = [job for job in jobs if any(_TESTS_A_SHARE.search(test.text) for test in job.tests)]
+    if len(shares) < 2 or shares[0] is not jobs[0]:
+        return jobs
+    whole = shares[0]
+    for job in shares[1:4]:
+        known = {(test.text, test.folder) for test in whole.tests}
+        tests = [
+            replace(test, env={**job.env, **test.env})
+            for test in job.tests
+            if (test.text, test.folder) not in known
+        ]
+        if tests and (not whole.services or not job.services or job.services == whole.services):
+            whole = replace(
+                whole,
+                name=f"{whole.name}, {job.name}",
+                tests=(*whole.tests, *tests),
+                before=(*whole.before, *(step for step in job.before if step not in whole.before)),
+                with_services=whole.with_services or job.with_services,
+                tools=(*whole.tools, *job.tools),
+                env={**job.env, **whole.env},
+                services=whole.services or job.services,
+            )
+    return [whole, *jobs]
+
+
+def _with_versions(suites: list[Suite], files: BaselineFiles, _: Found | None) -> list[Suite]:
+    """For a language that has a version file and no manifest."""
+    spoken = {suite.language for suite in suites}
+    names = [name for name in LANGUAGES if {"nodejs": "node", "openjdk": "jvm"}.get(name, name) not in spoken]
+    in_devcontainer = {
+        name: [one for one in in_containers(files, name) if one[1].endswith(".json")] for name in names
+    }
+    pins = [pin for name in names for pin in [pinned(files, name), *in_devcontainer[name]] if pin]
+    return [*suites, *(Suite("versions", "", "", (Recipe(file, (wanted,)),)) for wanted, file in pins)]
+
+
+def _with_devcontainer(suites: list[Suite], files: BaselineFiles, main: Found | None) -> list[Suite]:
+    """Its commands are often out of date, so they only add to a setup, and not to that of a lock file."""
     if not (file := devcontainer_file(files)):
-        return []
-    return [Guess(file, setup=devcontainer_setup(files), env=devcontainer_variables(files), minor=True)]
+        return suites
+    suites = [*suites, Suite("the devcontainer", "", "", (Recipe(file, env=devcontainer_variables(files)),))]
+    if not (commands := devcontainer_setup(files)) or (main and main.guesses[0].locked):
+        return suites
+    tools = tuple(_FROM_FEATURES.findall(commands))
+    optional = f"({sealed(commands)} || {_DEVCONTAINER_FAILED})"
+    if main is None:
+        alone = Suite("the devcontainer's commands", "", "", (Recipe(file, tools, (optional,)),))
+        return [alone, *suites]
 
+    def extended(suite: Suite) -> Suite:
+        usual = (
+            next(one for one in suite.recipes if not one.job) if main.guesses[0].checks else suite.recipes[0]
+        )
+        added = replace(usual, tools=(*usual.tools, *tools), setup=(*usual.setup, optional))
+        start = from_guess(replace(main.guesses[0], setup=main.guesses[0].start), main.folder).setup
+        alone = replace(added, file=file, setup=(*start, sealed(commands)))
+        at = suite.recipes.index(usual)
+        return replace(suite, recipes=(*suite.recipes[:at], added, *suite.recipes[at:], alone))
 
-_Guessers = dict[str, Callable[[Part], list[Guess]]]
-_LANGUAGES: _Guessers = {
-    "Python": guess_python,
-    "Rust": guess_rust,
-    "Go": guess_go,
-    "the JVM": guess_jvm,
-    "Node": guess_node,
-    "C": guess_c,
-}
-_HINTS: _Guessers = {"versions": guess_versions, "a devcontainer": guess_devcontainer}
+    return [extended(suite) if suite.name == main.name else suite for suite in suites]

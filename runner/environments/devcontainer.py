@@ -19,20 +19,31 @@ def devcontainer_file(files: BaselineFiles) -> str:
     return files.first(*_FILES) or ""
 
 
-def devcontainer_version(files: BaselineFiles, names: tuple[str, ...]) -> tuple[str, str]:
-    """What a feature or the image's tag says of a language's version, and the file."""
-    config, language = _read(files), f"(?:{'|'.join(names)})"
-    for feature, options in (dig(config, "features") or {}).items():
-        if re.search(rf"(^|/){language}(:|$)", feature):
-            return str(dig(options, "version") or ""), devcontainer_file(files)
-    # Microsoft's tags may begin with the image's own version, as in python:1-3.12-bookworm.
-    tag = re.search(rf"(?:^|[/-]){language}:(?:\d-)?(\d+\.\d+|\d\d)", str(dig(config, "image")))
-    return tag[1] if tag else "", devcontainer_file(files)
+def devcontainer_versions(files: BaselineFiles, names: tuple[str, ...]) -> list[str]:
+    """What its features, and then its image's tag, say of a language's version."""
+    config = _read(files)
+    stated = [
+        str(options if isinstance(options, str) else dig(options, "version") or "")
+        for feature, options in _table(config, "features").items()
+        if feature.rpartition("/")[2].partition(":")[0] in names
+    ]
+    return [*stated, in_image(str(dig(config, "image")), names)]
+
+
+def in_image(image: str, names: tuple[str, ...]) -> str:
+    """A tag may begin with the image's own version, as in python:3.1.5-3.14-bookworm."""
+    language = "|".join(map(re.escape, names))
+    tag = re.search(rf"(?:^|[/-])(?:{language}):(?:(?:dev|[\d.]+)-(?=\d))?([\d.]+)", image)
+    return tag[1] if tag else ""
+
+
+def _table(config: Any, key: str) -> dict[str, Any]:
+    return table if isinstance(table := dig(config, key), dict) else {}
 
 
 def devcontainer_variables(files: BaselineFiles) -> dict[str, str]:
     config = _read(files)
-    stated = {**(dig(config, "containerEnv") or {}), **(dig(config, "remoteEnv") or {})}
+    stated = _table(config, "containerEnv") | _table(config, "remoteEnv")
     return {
         name: value
         for name, value in stated.items()

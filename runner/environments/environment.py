@@ -1,5 +1,6 @@
 """A project's environment, with where each part came from."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -35,6 +36,17 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Covered:
+    """A part of the repository, as a detected check deals with it."""
+
+    name: str
+    folder: str
+    language: str
+    left_out: str = ""
+    """Why its tests are not run."""
+
+
+@dataclass(frozen=True)
 class Environment:
     image: str | None = None
     tools: tuple[str, ...] = ()
@@ -50,6 +62,10 @@ class Environment:
     path: tuple[str, ...] = ()
     """Where a detected setup puts programs."""
     has_uv_lock: bool = False
+    parts: tuple[Covered, ...] = ()
+    """Those with tests, where the check is detected."""
+    is_plain: bool = False
+    """Whether a detected check calls only the languages' own programs, so that all it tests is known."""
     notes: tuple[str, ...] = ()
 
     def is_detected(self, part: str) -> bool:
@@ -65,6 +81,14 @@ class Environment:
             return " ".join(value) or "none"
         return value if isinstance(value, str) else format_duration(value)
 
+    @property
+    def facts(self) -> str:
+        """All that a run in it depends on, as one text."""
+        told = ("sources", "notes", "left_out")
+        return json.dumps(
+            {key: value for key, value in self.as_json().items() if key not in told}, sort_keys=True
+        )
+
     def as_json(self) -> dict[str, Any]:
         sources: dict[str, list[str]] = {}
         for key, origin in self.origins.items():
@@ -72,6 +96,8 @@ class Environment:
         return {
             **{part: getattr(self, part) for part in PARTS},
             "services": {name: service.as_written() for name, service in self.services.items()},
+            "path": self.path,
+            "left_out": {part.name: part.left_out for part in self.parts if part.left_out},
             "sources": {part: ", ".join(dict.fromkeys(places)) for part, places in sources.items()},
             "notes": self.notes,
         }

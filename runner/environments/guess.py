@@ -10,6 +10,11 @@ from runner.environments.baseline import BaselineFiles
 _SAMPLES = re.compile(
     r"(^|/)(\.[^/]*|docs?|examples?|samples?|templates?|fixtures|testdata|_?vendor|third[-_]party|node_modules)/"
 )
+_NO_PART = re.compile(
+    r"(?i)(^|/)(tests?|testing|e2e|spec|__\w+__|fuzz|bench(es|marks?)?|demos?|deps|extern(al)?|3rdparty|playground"
+    r"|[\w-]*[-_](examples?|templates?|fixtures?)|site-packages|venv|[^/]*\{[^/]*)/"
+)
+_MOST_DEPTH = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Part:
     """CI's, by the name of conda-forge's package, as in {"nodejs": "20"}."""
     lines: tuple[str, ...] = ()
     """The commands with which CI sets the folder up and tests it."""
+    tests: tuple[str, ...] = ()
+    """Those of the lines that run tests."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,12 @@ class Guess:
 
     Any other folder with a manifest of this language is a part of its own.
     """
+    start: str | None = None
+    """What another's way to install the dependencies needs first, such as a virtual environment."""
+    follows_ci: bool = False
+    """Whether its checks are made from CI's commands, and are better than those."""
+    notes: tuple[str, ...] = ()
+    """For the user."""
     locked: bool = False
     """Whether `setup` installs from a lock file."""
     minor: bool = False
@@ -61,3 +74,8 @@ def in_folder(folder: str, command: str) -> str:
 def is_sample(path: str) -> bool:
     """Whether a file lies among examples, test data or other people's code."""
     return bool(_SAMPLES.search(path))
+
+
+def may_be_a_part(folder: str) -> bool:
+    """Whether a manifest there is that of the repository's own code."""
+    return folder.count("/") < _MOST_DEPTH and not (is_sample(f"{folder}/") or _NO_PART.search(f"{folder}/"))

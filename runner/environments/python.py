@@ -1,189 +1,205 @@
-"""Detects how a Python project is installed and tested."""
+"""Detects how a Python project is installed."""
 
-import configparser
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
+from runner.base.stored import digest, slug
 from runner.checkout.core.layout import SANDBOX_HOME
-from runner.environments.baseline import BaselineFiles, dig
-from runner.environments.guess import Guess, Part, is_sample
-from runner.environments.versions import pinned
+from runner.environments.baseline import BaselineFiles, above, dig
+from runner.environments.conda_files import CondaFile, read_conda_file
+from runner.environments.guess import Guess, Part, in_folder, may_be_a_part
+from runner.environments.python_needs import extras, groups, pip_arguments, requirement_files
+from runner.environments.python_tests import NAMES, discoveries, django_variables, named_tests, python_checks
+from runner.environments.python_version import interpreter
+from runner.environments.versions import package_name, tool
 
-_IMAGES_PYTHON = "3.11"
-_BY_PREFERENCE = ("3.13", "3.12", "3.14", "3.11", "3.10", "3.9", "3.8")
-_FOR_TESTS = ("test", "tests", "testing")
-# In the home, so that it is not listed as a change where the project has no rule that ignores it.
-_VENV = f"{SANDBOX_HOME}/.venv"
-_INSTALLERS = {
-    "poetry.lock": ("poetry", "poetry install --no-interaction"),
-    "pdm.lock": ("pdm", "pdm sync"),
-    "Pipfile.lock": ("pipenv", "pipenv sync --dev"),
-}
+MANIFESTS = ("pyproject.toml", "setup.py", "requirements*.txt", "Pipfile", "manage.py", "environment.y*ml")
+_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
+# These make environments of their own as they start, and a check has no index for that.
+_MAKES_ENVIRONMENTS = re.compile(
+    r"(?m)(^|run |-m |uvx )(tox|nox|hatch (run|test)|(pixi|conda|micromamba) run)\b"
+)
 
 
 def guess_python(part: Part) -> list[Guess]:
-    files = part.files
-    project = files.toml("pyproject.toml").data
-    is_package = bool(project.keys() & {"project", "build-system"}) or "setup.py" in files
-    requirements = _requirement_files(files)
+    project = _Project(part, part.files.toml("pyproject.toml").data)
     # Without an ignore rule for them, each import would add to the list of changes.
-    ignored = re.search(r"__pycache__|\.py[c\[*?]", files.text(".gitignore"))
-    env = {} if ignored else {"PYTHONDONTWRITEBYTECODE": "1"}
-    if not (is_package or requirements or files.first("uv.lock", *_INSTALLERS)):
-        return [guess] if (guess := _without_a_manifest(files, env)) else []
-    if "uv.lock" in files:
-        options = [f"--group {name}" for name in _FOR_TESTS if dig(project, "dependency-groups", name)]
-        options += [f"--extra {name}" for name in _extras(files, project, bool(options))]
-        options += ["--all-packages"] if dig(project, "tool", "uv", "workspace") else []
-        # `uv run` takes a copied project for a changed one, and would build it again, perhaps with no egress.
-        env["UV_NO_SYNC"] = "1"
-        return [
-            Guess(
-                "uv.lock",
-                (*_interpreter(files, project, _BY_PREFERENCE), "uv"),
-                " ".join(["uv sync --frozen", *options]),
-                _checks(files),
-                env,
-                (f"{part.path}/.venv/bin",),
-                locked=True,
-            )
-        ]
-    env["VIRTUAL_ENV"] = _VENV
-    venv, path = f"python3 -m venv {_VENV}", (f"{_VENV}/bin",)
-    if lock := files.first(*_INSTALLERS):
-        tool, install = _INSTALLERS[lock]
-        tools = (*_interpreter(files, project, _BY_PREFERENCE), tool)
-        return [Guess(lock, tools, f"{venv} && {install}", _checks(files), env, path, locked=True)]
-    checks = _checks(files)
-    wanted = [*_pip_arguments(files, project, is_package, requirements)]
-    wanted += ["pytest"] if any("pytest" in check for check in checks) else []
+    env = {} if part.files.ignores(r"__pycache__|\.py[c\[*?]") else {"PYTHONDONTWRITEBYTECODE": "1"}
+    guesses = project.guesses()
+    if any("pytest" in check for guess in guesses for check in guess.checks):
+        env |= django_variables(part.files)
+    # maturin and setuptools-rust call cargo.
+    builds_rust = re.search("maturin|setuptools.rust", str(dig(project.table, "build-system", "requires")))
     return [
-        Guess(
-            files.first("pyproject.toml", "setup.py") or requirements[0],
-            _interpreter(files, project, (_IMAGES_PYTHON, *_BY_PREFERENCE), unless=_IMAGES_PYTHON),
-            f"{venv} && pip install {shlex.join(wanted)}",
-            checks,
-            env,
-            path,
-            minor=not (is_package or "manage.py" in files),
+        replace(
+            guess,
+            tools=(*guess.tools, *([tool(part, "rust")] if builds_rust else ())),
+            env=env | guess.env,
+            members=project.members,
+            follows_ci=bool(guess.checks) and any(map(_MAKES_ENVIRONMENTS.search, part.tests)),
         )
+        for guess in guesses
     ]
 
 
-def _without_a_manifest(files: BaselineFiles, env: dict[str, str]) -> Guess | None:
-    """Tests that need only the standard library get no setup, and so need no index."""
-    names = ("test_*.py", "*_test.py")
-    if not (tests := [path for path in files.anywhere(*names) if not is_sample(path)]):
-        return None
-    if not files.mention("pytest|^(async )?def test|^class Test[a-z0-9_]*:", *names, "conftest.py"):
-        checks = _discoveries(files, tests, "python3")
-        return Guess(tests[0], checks=checks, env=env, minor=True, last_resort=True)
-    setup, env = f"python3 -m venv {_VENV} && pip install pytest", env | {"VIRTUAL_ENV": _VENV}
-    return Guess(tests[0], (), setup, _checks(files), env, (f"{_VENV}/bin",), minor=True, last_resort=True)
+@dataclass(frozen=True)
+class _Project:
+    part: Part
+    table: dict[str, Any]
 
+    def guesses(self) -> list[Guess]:
+        found = self._by_its_installer() or self._by_pip()
+        if conda := read_conda_file(self.files, self.table):
+            is_used = conda.file == "pyproject.toml" or "pixi.lock" in self.files
+            is_used |= any(re.search(r"\b(conda|mamba|micromamba|pixi) ", line) for line in self.part.lines)
+            found.insert(0 if is_used else len(found), self._by_conda(conda))
+        return found or self._without_a_manifest()
 
-def _interpreter(
-    files: BaselineFiles, project: dict[str, Any], choices: tuple[str, ...], unless: str = ""
-) -> tuple[str, ...]:
-    from packaging.specifiers import SpecifierSet
+    @property
+    def files(self) -> BaselineFiles:
+        return self.part.files
 
-    if found := pinned(files, "python"):
-        return (found[0],)
-    required = SpecifierSet(dig(project, "project", "requires-python") or "")
-    fits = (version for version in choices if any(f"{version}.{patch}" in required for patch in range(30)))
-    version = next(fits, None)
-    return () if version == unless else (f"python={version}" if version else "python",)
+    @property
+    def is_package(self) -> bool:
+        return bool(self.table.keys() & {"project", "build-system"}) or "setup.py" in self.files
 
+    @cached_property
+    def members(self) -> tuple[str, ...]:
+        """The folders below with a manifest, other than the projects that stand on their own."""
+        return tuple(folder for folder in self._with_manifests if folder not in self._projects_below)
 
-def _checks(files: BaselineFiles) -> tuple[str, ...]:
-    configured = files.first("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py") or any(
-        re.search(r"(?m)^\[(tool[.:])?pytest", files.text(name))
-        for name in ("pyproject.toml", "setup.cfg", "tox.ini")
-    )
-    if configured:
-        return ("python -m pytest",)
-    if "manage.py" in files:
-        return ("python manage.py test",)
-    loose = files.matching("test.py", "tests.py")
-    named = [path for path in files.anywhere("test_*.py", "*_test.py") if not is_sample(path)]
-    in_folders = [path for path in files.anywhere("*.py") if path.partition("/")[0] in _FOR_TESTS]
-    if not (loose or named or in_folders):
-        return ()
-    lock = files.first("uv.lock", *_INSTALLERS)
-    if lock and "pytest" not in files.text("pyproject.toml") + files.text("Pipfile"):
-        others = [path for path in in_folders if posixpath.basename(path).startswith("test")]
-        return _discoveries(files, [*loose, *named, *others]) or ("python -m unittest discover",)
-    # pytest does not find the loose files by itself, and looks for no others once it is given them.
-    usual = ["python -m pytest"] if named or not loose else []
-    return (*usual, *([shlex.join(["python", "-m", "pytest", *loose])] if loose else []))
+    @cached_property
+    def _with_manifests(self) -> list[str]:
+        folders = map(posixpath.dirname, self.files.anywhere(*MANIFESTS))
+        return [folder for folder in dict.fromkeys(folders) if folder and may_be_a_part(folder)]
 
+    @cached_property
+    def _workspace(self) -> list[str]:
+        def named(folder: str, key: str) -> bool:
+            patterns = dig(self.table, "tool", "uv", "workspace", key) or ()
+            return any(fnmatchcase(folder, posixpath.normpath(pattern)) for pattern in patterns)
 
-def _discoveries(files: BaselineFiles, tests: list[str], python: str = "python") -> tuple[str, ...]:
-    """unittest enters no folder without an __init__.py, so each such folder needs a search of its own."""
-    packages, searches = set(map(posixpath.dirname, files.anywhere("__init__.py"))), set()
-    for folder, name in map(posixpath.split, tests):
-        while folder and folder in packages:
-            folder = posixpath.dirname(folder)
-        start = ("-s", f"./{folder}") if folder else ()
-        searches.add((*start, *(() if name.startswith("test") else ("-p", "*_test.py"))))
-    return tuple(shlex.join([python, "-m", "unittest", "discover", *one]) for one in sorted(searches))
+        folders = map(posixpath.dirname, self.files.anywhere("pyproject.toml"))
+        return [one for one in folders if one and named(one, "members") and not named(one, "exclude")]
 
+    @cached_property
+    def _projects_below(self) -> list[str]:
+        """A list of requirements alone makes no project inside another, as it may be only for an image."""
+        has_manifest = (
+            self.is_package or requirement_files(self.files) or self.files.first("Pipfile", *_LOCKS)
+        )
+        names = ("pyproject.toml", "setup.py", "Pipfile") if has_manifest else MANIFESTS
+        tested = {folder for path in self.files.anywhere(*NAMES, "tests.py") for folder in above(path)}
+        own = set(map(posixpath.dirname, self.files.anywhere(*names))) & tested - set(self._workspace)
+        return [folder for folder in self._with_manifests if folder in own]
 
-def _requirement_files(files: BaselineFiles) -> list[str]:
-    """The project's own, and those for its tests, or else those for development."""
-    main = files.matching("requirements.txt", "requirements/base.txt")
-    for word in ("test", "dev"):
-        patterns = (f"requirements[-_./]{word}*.txt", f"{word}*[-_/]requirements.txt")
-        if found := files.matching(*patterns):
-            return [*main, min(found, key=len)]
-    return main
+    def _checks(self, has_pytest: bool = True) -> tuple[str, ...]:
+        """A member's tests run from its folder, where its own configuration counts."""
+        apart = {
+            folder: python_checks(view, has_pytest=has_pytest)
+            for folder in self._workspace
+            if named_tests(view := self.files.seen_from(self.files.from_top(folder)))
+        }
+        own = python_checks(self.files, [*self._projects_below, *apart], has_pytest=has_pytest)
+        return (*own, *(in_folder(folder, check) for folder, checks in apart.items() for check in checks))
 
+    def _in_venv(self, file: str, tools: tuple[str, ...], install: str, checks: tuple[str, ...]) -> Guess:
+        """In the home, so that it is not listed as a change where the project has no rule that ignores it."""
+        folder = self.files.folder
+        venv = f"{SANDBOX_HOME}/.venv" + (f"-{slug(folder, 30)}-{digest(folder)[:4]}" if folder else "")
+        start = f"python3 -m venv {venv}"
+        return Guess(
+            file, tools, f"{start} && {install}", checks, {"VIRTUAL_ENV": venv}, (f"{venv}/bin",), start=start
+        )
 
-def _extras(files: BaselineFiles, project: dict[str, Any], has_others: bool) -> list[str]:
-    """The extras for tests, or else the one for development."""
-    declared = set(dig(project, "project", "optional-dependencies") or ())
-    declared |= set(_ini(files, "setup.cfg").get("options.extras_require", ()))
-    setup = files.text("setup.py").partition("extras_require")[2]
-    declared |= set(re.findall(r"""(\w+)["']\s*:""", setup))
-    for_tests = [name for name in _FOR_TESTS if name in declared]
-    return for_tests or (["dev"] if "dev" in declared and not has_others else [])
-
-
-def _pip_arguments(
-    files: BaselineFiles, project: dict[str, Any], is_package: bool, requirements: list[str]
-) -> Iterator[str]:
-    groups = project.get("dependency-groups", {})
-    stated = [line for name in _FOR_TESTS for line in _group(groups, name)] or _tox_needs(files)
-    extras = _extras(files, project, bool(stated) or any("test" in name for name in requirements))
-    if is_package:
-        yield from ("-e", f".[{','.join(extras)}]" if extras else ".")
-    for file in requirements:
-        yield from ("-r", file)
-    yield from stated or ([] if extras else _group(groups, "dev"))
-
-
-def _group(groups: dict[str, Any], name: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Spelt out here, since the image's pip is older than `--group`."""
-    for entry in groups.get(name, ()) if name not in above and len(above) < 3 else ():
-        if isinstance(entry, str):
-            yield entry
+    def _by_its_installer(self) -> list[Guess]:
+        files, lock = self.files, self.files.first(*_LOCKS)
+        is_poetry = lock == "poetry.lock" or (not lock and dig(self.table, "tool", "poetry", "dependencies"))
+        if not (lock or is_poetry or ("Pipfile" in files and not self.is_package)):
+            return []
+        python = interpreter(
+            self.part, self.table, file := lock or ("pyproject.toml" if is_poetry else "Pipfile")
+        )
+        checks = self._checks(files.mention("pytest", file, "pyproject.toml", "Pipfile"))
+        if lock == "uv.lock":
+            return [self._by_uv(python, checks)]
+        if is_poetry:
+            name, installs = "poetry", self._poetry_installs()
+        elif lock == "pdm.lock":
+            name, installs = "pdm", ["pdm sync"]
         else:
-            yield from _group(groups, entry["include-group"], (*above, name))
+            name, installs = (
+                "pipenv",
+                ["pipenv sync --dev"] * bool(lock) + ["pipenv install --dev --skip-lock"],
+            )
+        guesses = (self._in_venv(file, (*python, name), install, checks) for install in installs)
+        return [replace(guess, locked=bool(lock)) for guess in guesses]
 
+    def _by_uv(self, python: tuple[str, ...], checks: tuple[str, ...]) -> Guess:
+        wanted = groups(self.part, self.table, self.table.get("dependency-groups", {}))
+        words = [word for name in wanted for word in ("--group", name)]
+        words += [word for name in extras(self.part, self.table, bool(wanted)) for word in ("--extra", name)]
+        words += ["--all-packages"] if dig(self.table, "tool", "uv", "workspace") else []
+        setup, path = shlex.join(["uv", "sync", "--frozen", *words]), (f"{self.part.path}/.venv/bin",)
+        # `uv run` takes a copied project for a changed one, and would build it again, perhaps with no egress.
+        return Guess("uv.lock", (*python, "uv"), setup, checks, {"UV_NO_SYNC": "1"}, path, locked=True)
 
-def _tox_needs(files: BaselineFiles) -> list[str]:
-    """The plain requirements of tox's default environment: no option, substitution or condition."""
-    lines = _ini(files, "tox.ini").get("testenv", {}).get("deps", "").splitlines()
-    return [line.strip() for line in lines if re.fullmatch(r"\s*\w[^:{#]*", line)]
+    def _poetry_installs(self) -> list[str]:
+        poetry = dig(self.table, "tool", "poetry") or {}
+        optional = {name: group for name, group in poetry.get("group", {}).items() if dig(group, "optional")}
+        words = [f"--with={name}" for name in groups(self.part, self.table, optional)]
+        words += [f"--extras={name}" for name in extras(self.part, self.table, True)]
+        module = re.sub(r"[-.]", "_", str(poetry.get("name") or dig(self.table, "project", "name"))).lower()
+        # Poetry fails on an application that is no package, after it has installed all else.
+        if not ("packages" in poetry or self.files.first(module, f"{module}.py", f"src/{module}")):
+            words.append("--no-root")
+        install = shlex.join(["poetry", "install", "--no-interaction", *words])
+        if "poetry.lock" not in self.files:
+            return [f"{install} && rm -f poetry.lock"]
+        # Poetry refuses a lock file that is out of date or of an old form. Locking again keeps its versions.
+        return [install, f"poetry lock --no-interaction && {install} && git checkout -q poetry.lock"]
 
+    def _by_pip(self) -> list[Guess]:
+        requirements = requirement_files(self.files)
+        if not (self.is_package or requirements):
+            return []
+        checks = self._checks()
+        wanted = pip_arguments(self.part, self.table, self.is_package, requirements)
+        wanted += ["pytest"] if any("pytest" in check for check in checks) else []
+        file = (self.is_package and self.files.first("pyproject.toml", "setup.py")) or requirements[0]
+        guess = self._in_venv(
+            file, interpreter(self.part, self.table), f"pip install {shlex.join(wanted)}", checks
+        )
+        return [replace(guess, minor=not (self.is_package or "manage.py" in self.files))]
 
-def _ini(files: BaselineFiles, name: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(files.text(name))
-    except configparser.Error:
-        return {}
-    return {section: dict(parser[section]) for section in parser.sections()}
+    def _by_conda(self, conda: CondaFile) -> Guess:
+        """The tools are read-only, so pip installs into the home, where their Python looks too."""
+        checks, names = self._checks(), set(map(package_name, conda.tools))
+        wanted = [*conda.for_pip, *(["-e", "."] if self.is_package else [])]
+        more = ["pip"] * bool(wanted) + ["pytest"] * any("pytest" in check for check in checks)
+        return Guess(
+            conda.file,
+            (*conda.tools, *(name for name in more if name not in names)),
+            f"python -m pip install --user {shlex.join(wanted)}" if wanted else None,
+            checks,
+            path=(f"{SANDBOX_HOME}/.local/bin",),
+        )
+
+    def _without_a_manifest(self) -> list[Guess]:
+        """Tests that need only the standard library get no setup, and so need no index."""
+        files = self.files
+        if not (tests := named_tests(files, self._projects_below)):
+            return []
+        below = [f"{folder}/requirements.txt" for folder in self.members]
+        wanted = [word for file in below if file in files for word in ("-r", file)]
+        if wanted or files.mention("pytest|^(async )?def test|^class Test[a-z0-9_]*:", *NAMES, "conftest.py"):
+            install = shlex.join(["pip", "install", *wanted, "pytest"])
+            guess = self._in_venv(tests[0], interpreter(self.part, self.table), install, self._checks())
+        else:
+            guess = Guess(tests[0], checks=discoveries(files, tests, "python3"))
+        return [replace(guess, minor=True, last_resort=True)]

@@ -1,52 +1,168 @@
 """Puts an environment together: the settings win over the repository's file, and that over detection."""
 
+import posixpath
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from runner.base.errors import UsageError
+from runner.base.text import one_line
 from runner.base.tomlfile import Key, dotted, read_toml
 from runner.checkout.core.layout import Checkout
+from runner.checkout.publish.branches import followed
 from runner.claude.inventory import Executable, scan_harness
 from runner.config.environment import EnvironmentKeys
 from runner.config.fields import explain_error
 from runner.config.settings import Settings
 from runner.environments.baseline import BaselineFiles
-from runner.environments.detect import detect
-from runner.environments.environment import FILE, PARTS, Environment, Origin
+from runner.environments.c import with_compilers
+from runner.environments.compose import Chosen, compose
+from runner.environments.detect import Detected, Suite, detect
+from runner.environments.environment import FILE, PARTS, Covered, Environment, Origin
+from runner.environments.picks import Memory, Pick
+from runner.environments.recipes import Recipe
 
 _Layer = tuple[EnvironmentKeys, Callable[[Key], Origin]]
+# Where setup is declared, these keep what it installs within the reach of a detected check.
+_IN_PROJECT = {"poetry": "POETRY_VIRTUALENVS_IN_PROJECT", "pipenv": "PIPENV_VENV_IN_PROJECT"}
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that a commit and the settings say, before a candidate is picked for each suite."""
+
+    checkout: Checkout
+    detected: Detected
+    declared: tuple[_Layer, ...]
+    has_uv_lock: bool
+
+    @cached_property
+    def stated(self) -> Environment:
+        return _merged(self.declared)
+
+    @cached_property
+    def suites(self) -> tuple[Suite, ...]:
+        if self.stated.setup is None or self.stated.check is None:
+            return self.detected.suites
+        # Nothing is left to try, so only the plain guesses add their tools.
+        return tuple(
+            replace(suite, recipes=(replace(_plainest(suite), setup=(), checks=(), services={}),))
+            for suite in self.detected.suites
+        )
+
+    @property
+    def first(self) -> tuple[Pick, ...]:
+        return (Pick(),) * len(self.suites)
+
+    @property
+    def has_a_choice(self) -> bool:
+        return sum(len(suite.recipes) for suite in self.suites if suite.runs) > 1
+
+    def memory(self, branch: str | None = None) -> Memory:
+        """By default that of the branch which the checkout's work is meant for."""
+        if branch is None:
+            branch = (last.target or "") if (last := followed(self.checkout)) else self.checkout.ref
+        stated = {part: getattr(self.stated, part) for part in PARTS}
+        return Memory.of(self.checkout, branch, [self.suites, stated])
+
+    def remembered(self, branch: str | None = None) -> tuple[Pick, ...] | None:
+        return (
+            self.memory(branch).latest(self.detected.files) if any(one.runs for one in self.suites) else None
+        )
+
+    def best(self, branch: str | None = None) -> Environment:
+        return self.environment(self.remembered(branch) or self.first)
+
+    def environment(self, picks: Sequence[Pick]) -> Environment:
+        """A suite whose tests did not run is left out, unless that would leave none."""
+        chosen, parts, notes = list[Chosen](), list[Covered](), [*self.detected.notes]
+        pairs = [*zip(self.suites, picks, strict=True)]
+        has_sound = any(one.runs and one.recipes[0].checks and not pick.failure for one, pick in pairs)
+        for suite, pick in pairs:
+            recipe, why = pick.recipe(suite), suite.problem or (pick.failure if has_sound else "")
+            if recipe.checks or suite.problem:
+                parts.append(Covered(suite.name, suite.folder, suite.language, why))
+            if why and suite.recipes[0].file:
+                notes.append(f"{suite.name[0].upper()}{suite.name[1:]} is left out. {why}")
+            if not why:
+                chosen.append((suite, recipe))
+            elif pick.is_prepared and not suite.problem:
+                chosen.append((suite, replace(recipe, checks=(), services={})))
+        # What is left out has no say in the versions.
+        found = self.composed(
+            sorted(chosen, key=lambda one: not one[1].checks and bool(one[0].recipes[0].checks))
+        )
+        is_plain = all(one.is_direct and suite.language != "c" for suite, one in chosen if one.checks)
+        found = replace(found, notes=(*notes, *found.notes))
+        return replace(found, parts=tuple(parts), is_plain=is_plain) if found.is_detected("check") else found
+
+    def composed(self, chosen: Sequence[Chosen]) -> Environment:
+        stated, notes = self.stated, list[str]()
+        if stated.setup is not None and stated.check is None:
+            chosen = [(suite, self._in_project(suite, recipe)) for suite, recipe in chosen]
+        try:
+            found = compose(chosen, stated.env, stated.services)
+        except ValueError as error:
+            found, notes = compose([], (), {}), [f"Nothing was detected: {one_line(str(error), 200)}"]
+        layer: _Layer = (found.keys, lambda key: Origin("detected", found.files[str(key[0])], 0, dotted(key)))
+        environment = _merged([layer, *self.declared])
+        environment = replace(
+            environment,
+            tools=with_compilers(environment.tools),
+            path=found.path,
+            has_uv_lock=self.has_uv_lock,
+            notes=tuple(notes),
+        )
+        _refuse_shared_ports(environment)
+        if not _is_synced_for_good(environment):
+            environment = _without(environment, "UV_NO_SYNC")
+        # The detected virtual environment exists only where the detected setup makes it.
+        return environment if environment.is_detected("setup") else _without(environment, "VIRTUAL_ENV")
+
+    def _in_project(self, suite: Suite, recipe: Recipe) -> Recipe:
+        if suite.language != "python":
+            return recipe
+        env = {name: value for name, value in recipe.env.items() if name != "VIRTUAL_ENV"}
+        env |= {variable: "1" for tool, variable in _IN_PROJECT.items() if tool in recipe.tools}
+        usual = posixpath.join(self.checkout.sandbox_path, suite.folder, ".venv/bin")
+        return replace(recipe, env=env, path=(usual, *recipe.path))
 
 
 def resolve_environment(settings: Settings, checkout: Checkout, *, trust: bool = True) -> Environment:
+    """With the picks that are remembered, or else with the first candidates."""
+    return read_sources(settings, checkout, trust=trust).best()
+
+
+def read_sources(settings: Settings, checkout: Checkout, *, trust: bool = True) -> Sources:
     """Reads the baseline and runs nothing. Without `trust`, only the settings count."""
     project = settings.projects.get(checkout.project or "")
-    files = BaselineFiles(checkout)
+    files, detected = _read(checkout, detects=not (project and project.image))
     layers: list[_Layer] = []
-    notes: list[str] = []
-    path: tuple[str, ...] = ()
-    if not (project and (project.image or project.setup)):
-        found = detect(files, checkout.sandbox_path)
-        layers.append((found.keys, lambda key: Origin("detected", found.files[str(key[0])], 0, dotted(key))))
-        notes, path = found.notes, found.path
     if not trust:
-        left_out = FILE in files or any(keys.tools or keys.setup for keys, _ in layers)
-        layers, notes = [], [_LEFT_OUT] if left_out else []
+        suggests = any(one.tools or one.setup for suite in detected.suites for one in suite.recipes)
+        is_lost = FILE in files or (suggests and not (project and project.setup))
+        detected = Detected(notes=(_LEFT_OUT,) if is_lost else ())
     elif FILE in files:
         layers.append(_from_file(files))
     if project:
         layers.append((project, _place_in_settings(settings, project.name)))
-    environment = replace(_merged(layers), has_uv_lock="uv.lock" in files, notes=tuple(notes))
-    _refuse_shared_ports(environment)
-    if not _is_synced_for_good(environment):
-        environment = _without(environment, "UV_NO_SYNC")
-    if environment.is_detected("setup"):
-        return replace(environment, path=path)
-    # The detected virtual environment exists only where the detected setup makes it.
-    return _without(environment, "VIRTUAL_ENV")
+    return Sources(checkout, detected, tuple(layers), bool(files.anywhere("uv.lock")))
+
+
+@lru_cache(maxsize=4)
+def _read(checkout: Checkout, *, detects: bool) -> tuple[BaselineFiles, Detected]:
+    """A task asks several times, and a commit never changes."""
+    files = BaselineFiles(checkout)
+    return files, detect(files, checkout.sandbox_path) if detects else Detected()
+
+
+def _plainest(suite: Suite) -> Recipe:
+    plain = (one for one in suite.recipes if not (one.job or one.services))
+    return next(plain, Recipe(suite.recipes[0].file))
 
 
 _LEFT_OUT = (
@@ -81,7 +197,7 @@ def _place_in_settings(settings: Settings, project: str) -> Callable[[Key], Orig
     return place
 
 
-def _merged(layers: list[_Layer]) -> Environment:
+def _merged(layers: Sequence[_Layer]) -> Environment:
     values: dict[str, Any] = {}
     origins: dict[str, Origin] = {}
     for keys, place in layers:
@@ -99,7 +215,7 @@ def _is_synced_for_good(environment: Environment) -> bool:
     """Whether setup runs `uv sync`, and the check asks uv for nothing more."""
     syncs = re.search(r"(?m)^[^#\n]*\buv sync\b", environment.setup or "")
     asks = re.search(r"\buv run\b.*--(all-|only-)?(group|extra|package)", environment.check or "")
-    return bool(syncs and not asks)
+    return bool(syncs and (not asks or environment.is_detected("check")))
 
 
 def _without(environment: Environment, variable: str) -> Environment:
@@ -130,7 +246,8 @@ def executables(settings: Settings, checkout: Checkout) -> list[Executable]:
 
 def _of_environment(settings: Settings, checkout: Checkout) -> Iterator[Executable]:
     try:
-        environment = resolve_environment(settings, checkout)
+        sources = read_sources(settings, checkout)
+        environment = sources.best()
     except UsageError as error:
         yield Executable("unreadable", FILE, 1, str(error))
         return
@@ -140,3 +257,11 @@ def _of_environment(settings: Settings, checkout: Checkout) -> Iterator[Executab
             yield Executable(
                 "environment", origin.file, origin.line or 1, f"{label}: {environment.text_of(key)}"
             )
+    shown = f"{environment.setup}\n{environment.check}"
+    for recipe in (recipe for suite in sources.suites for recipe in suite.recipes):
+        for key, lines in (("setup", recipe.setup), ("check", recipe.checks)):
+            for line in lines if getattr(sources.stated, key) is None else ():
+                if line not in shown:
+                    shown += f"\n{line}"
+                    file = recipe.job.file if recipe.job else recipe.file
+                    yield Executable("environment", file, 1, f"{key} (another candidate): {line}")

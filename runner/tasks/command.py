@@ -29,9 +29,11 @@ class Exec:
             checkout=checkout,
         )
         if checkout:
+            from runner.checks.candidates import settle
             from runner.runs.sub_run import locked, run_in_checkout
 
             async with locked(task, checkout):
+                await settle(task, spec, stop)
                 result = await run_in_checkout(task, spec, stop)
         else:
             result = await run(task, spec, stop)

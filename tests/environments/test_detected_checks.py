@@ -158,7 +158,7 @@ PYTHON = {"pyproject.toml": PACKAGE, "tests/test_a.py": ""}
                 "package.json": "{}",
                 "pnpm-lock.yaml": "",
                 "pnpm-workspace.yaml": "packages:\n  - '{apps,libs}/*' # all\n  - '!libs/b'\nother:\n  - c\n",
-                **{f"{folder}/package.json": package(test="jest") for folder in ("libs/a", "libs/b", "c")},
+                **{f"{folder}/package.json": package(test="jest") for folder in ("libs/a", "examples/c")},
             },
             "(cd ./libs/a && pnpm test)",
         ),
@@ -170,7 +170,7 @@ PYTHON = {"pyproject.toml": PACKAGE, "tests/test_a.py": ""}
         (PYTHON | {"Makefile": "test: ## Test\n\t@pytest -q\n\nlint:\n\truff\n"}, "python -m pytest"),
         (PYTHON | {"Makefile": "check:\n\truff\n"}, "python -m pytest"),
         (PYTHON | {"CMakeLists.txt": "project(a)"}, "python -m pytest"),
-        (PYTHON | {"package.json": "{"}, None),
+        (PYTHON | {"package.json": "{"}, "python -m pytest"),
     ],
 )
 def test_the_check_is(detected, files, check):

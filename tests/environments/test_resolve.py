@@ -45,11 +45,16 @@ def test_key_by_key_the_settings_win_over_the_file_and_that_over_detection(env):
     assert sources["check"].startswith("settings (") and sources["check"].endswith("covey.toml:3)")
 
 
-@pytest.mark.parametrize("key", ["image", "setup"])
-def test_nothing_is_detected_where_the_settings_name_an_image_or_a_setup(env, key):
-    found = env({"Cargo.toml": ""}, f'{key} = "mine"').json
+def test_nothing_is_detected_where_the_settings_name_an_image(env):
+    found = env({"Cargo.toml": ""}, 'image = "mine"').json
 
-    assert (found["tools"], found["check"], list(found["sources"])) == ([], None, [key])
+    assert (found["tools"], found["check"], list(found["sources"])) == ([], None, ["image"])
+
+
+def test_a_setup_in_the_settings_leaves_the_detected_tools_and_check(env):
+    found = env({"Cargo.toml": ""}, 'setup = "mine"').json
+
+    assert (found["tools"], found["setup"], found["check"][:10]) == (["rust"], "mine", "cargo test")
 
 
 def test_only_the_baseline_counts(tmp_path, offline_covey):

@@ -1,0 +1,104 @@
+"""Which candidate each suite uses, and how that is remembered."""
+
+import re
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from runner.base.stored import digest
+from runner.checkout.core.layout import Checkout
+from runner.environments.detect import Suite
+from runner.environments.recipes import Recipe
+from runner.environments.snapshots import Snapshot
+from runner.environments.tools import TOOLS_DIR
+from runner.store.events.event import from_data
+
+_MOST_KEPT = 8
+# The cause of a failure may be an outage, or a fault of one commit.
+_FAILURE_SECONDS = 24 * 3600
+_FAILURE_SECONDS_ON_OTHER_TREES = 3600
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One of a suite's candidates, with what was mended in it."""
+
+    index: int = 0
+    tools: tuple[str, ...] = ()
+    """These win over the candidate's own."""
+    without: tuple[str, ...] = ()
+    """The tools that could not be installed."""
+    packages: tuple[str, ...] = ()
+    """For pip."""
+    links: bool = False
+    """Whether the compiler has to find headers and libraries among the tools."""
+    failure: str = ""
+    """Why its tests did not run."""
+    is_prepared: bool = True
+
+    def recipe(self, suite: Suite) -> Recipe:
+        recipe = suite.recipes[self.index]
+        uses_uv = any(re.search(r"\buv sync\b", step) for step in recipe.setup)
+        pip = (
+            ["uv", "pip", "install", "--python", f"{recipe.path[0]}/python"]
+            if uses_uv and recipe.path
+            else []
+        )
+        added = (
+            [shlex.join([*(pip or ["python", "-m", "pip", "install"]), *self.packages])]
+            if self.packages
+            else []
+        )
+        linking = {"CPATH": f"{TOOLS_DIR}/tools/include", "LIBRARY_PATH": f"{TOOLS_DIR}/tools/lib"}
+        return replace(
+            recipe,
+            tools=tuple(one for one in (*self.tools, *recipe.tools) if one not in self.without),
+            setup=(*recipe.setup, *added),
+            env={**(linking if self.links else {}), **recipe.env},
+        )
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The picks for one set of candidates on one branch. Another branch's code has no say in them."""
+
+    snapshot: Snapshot
+
+    @classmethod
+    def of(cls, checkout: Checkout, branch: str, candidates: object) -> "Memory":
+        return cls(Snapshot.of(checkout.state, "picks", checkout.url, branch, digest(ascii(candidates))))
+
+    def latest(self, files: str) -> tuple[Pick, ...] | None:
+        """For these files if there are any, and else the newest."""
+        entries = self._entries()
+        entry = next((one for one in entries if one["files"] == files), next(iter(entries), None))
+        return _picks(entry) if entry else None
+
+    def holding(self, files: str, policy: str, tree: str) -> tuple[Pick, ...] | None:
+        """Those that need no new try."""
+        for entry in self._entries():
+            if (entry["files"], entry["policy"]) == (files, policy):
+                limit = _FAILURE_SECONDS if entry["tree"] == tree else _FAILURE_SECONDS_ON_OTHER_TREES
+                is_old = any(pick.failure for pick in _picks(entry)) and time.time() - entry["at"] > limit
+                return None if is_old else _picks(entry)
+        return None
+
+    def keep(self, picks: Sequence[Pick], files: str, policy: str, tree: str) -> None:
+        """The caller holds the snapshot's lock."""
+        entry = {
+            "files": files,
+            "policy": policy,
+            "tree": tree,
+            "at": time.time(),
+            "picks": [*map(asdict, picks)],
+        }
+        self.snapshot.finish({"entries": [entry, *self._entries()][:_MOST_KEPT]})
+
+    def _entries(self) -> list[dict[str, Any]]:
+        return list((self.snapshot.use() or {}).get("entries", ()))
+
+
+def _picks(entry: dict[str, Any]) -> tuple[Pick, ...]:
+    return tuple(from_data(Pick, pick, str) for pick in entry["picks"])

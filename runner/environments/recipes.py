@@ -1,0 +1,157 @@
+"""The ways to prepare and test one part, from its guesses and from the jobs that test it."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from runner.config.environment import Service
+from runner.environments.guess import Guess, in_folder
+from runner.environments.stated.job import Command, Job
+from runner.environments.stated.kinds import language_of
+from runner.environments.versions import number, package_name
+
+_REACHES_MEMBERS = re.compile(
+    r"\s(-r|--recursive|--workspaces|-ws)\b|\b(workspaces|turbo|lerna|nx|vitest|jest)\b"
+)
+# What a job may name only so as to install with it.
+_INSTALLERS = ("uv", "poetry", "pdm", "pipenv", "pnpm", "yarn", "bun", "maven", "gradle")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One candidate for a part. Its commands start at the top of the checkout."""
+
+    file: str
+    """The file that its tools and its setup rest on."""
+    tools: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    """Each runs only if the one before succeeds."""
+    checks: tuple[str, ...] = ()
+    """Each runs whether or not the others pass."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    path: tuple[str, ...] = ()
+    services: Mapping[str, Service] = field(default_factory=dict)
+    job: Job | None = field(default=None, compare=False)
+    is_direct: bool = field(default=True, compare=False)
+    """Whether its checks plainly call the language's own programs. A script might test anything."""
+    gives_way_to: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.job.label if self.job else self.file
+
+
+def from_guess(guess: Guess, folder: str) -> Recipe:
+    return Recipe(
+        ", ".join(posixpath.normpath(posixpath.join(folder, file)) for file in guess.file.split(", ")),
+        guess.tools,
+        (_there(folder, guess.setup),) if guess.setup else (),
+        tuple(_there(folder, check) for check in guess.checks),
+        guess.env,
+        guess.path,
+        gives_way_to=guess.gives_way_to,
+    )
+
+
+def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> Iterator[Recipe]:
+    """`guesses` were made with the job's versions. The last recipes leave ever more of the job out."""
+    guess, usual = guesses[0], from_guess(guesses[0], folder)
+    # pip has no lock file to go by, and CI often installs more than the manifests name.
+    own = (*([_there(folder, guess.start)] if guess.start else ()), *map(line_of, job.before))
+    mixed = (*usual.setup, *(line_of(step) for step in job.before if not _is_replaced(step, guess, language)))
+    setups = [mixed, usual.setup]
+    if any(step.installs for step in job.before) and not guess.follows_ci:
+        setups.insert(0 if guess.start and not guess.locked else 1, own)
+    stated = _with_job(usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder)))
+    stated = replace(stated, is_direct=any(language in languages_in(test.text) for test in job.tests))
+    recipes = [replace(stated, setup=setup) for setup in setups]
+    guessed = [_with_job(one, job, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
+    if not (job.from_ci and guess.checks):
+        yield from recipes
+    elif guess.follows_ci:
+        yield from (guessed[0], recipes[0])
+    else:
+        yield from (*recipes, *guessed)
+
+
+def languages_in(text: str) -> list[str]:
+    """Of the programs that start its commands."""
+    programs = re.findall(r"(?:^|[\n;&|(])\s*(?:\w+=\S* +)*([\w./-]+)", text)
+    return [*filter(None, (language_of(re.sub(r"[\d.]+$", "", posixpath.basename(one))) for one in programs))]
+
+
+def line_of(command: Command) -> str:
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in command.env.items()]
+    return _there(command.folder, sealed(command.text), exports)
+
+
+def sealed(command: str) -> str:
+    """So that it fails as it would alone, between && and ||, where bash suspends `set -e`."""
+    if re.search(r"[\n;#]|(?<![&>])&(?![&>])|\bexit\b", command) and not command.startswith(
+        "bash -eo pipefail -c '"
+    ):
+        return shlex.join(["bash", "-eo", "pipefail", "-c", command])
+    outside = re.sub(r"\([^()]*\)|'[^']*'", "", command)
+    return _subshell(command) if re.search(r"\|\||(^|&& *)cd ", outside) else command
+
+
+def all_of(checks: Sequence[str]) -> str | None:
+    """All of them run, so that a suite which fails on the baseline hides no other."""
+    if len(checks) < 2:
+        return next(iter(checks), None)
+    return "; ".join(["failed=0", *(f"{check} || failed=1" for check in checks), "test $failed = 0"])
+
+
+def after(steps: Sequence[str], checks: Sequence[str]) -> tuple[str, ...]:
+    """The checks, as one that the steps come before."""
+    if not (steps and checks):
+        return tuple(checks)
+    return (_subshell(" && ".join([*steps, _subshell(all_of(checks) or "") if checks[1:] else checks[0]])),)
+
+
+def _subshell(command: str) -> str:
+    """Two parentheses in a row would begin a sum."""
+    return f"( {command} )" if command.startswith("(") else f"({command})"
+
+
+def _there(folder: str, command: str, exports: Sequence[str] = ()) -> str:
+    command = sealed(command) if "\n" in command and not command.startswith("bash -eo") else command
+    line = " && ".join([*exports, command])
+    return in_folder(folder, line) if folder or not exports else f"({line})"
+
+
+def _with_job(recipe: Recipe, job: Job, checks: Sequence[str]) -> Recipe:
+    versions = {name: number(name, text) for name, text in job.versions.items()}
+    named = [f"{name}={one}" if one and name not in _INSTALLERS else name for name, one in versions.items()]
+    # The guess has weighed the job's version already, and may do with the image's Python.
+    has_python = "VIRTUAL_ENV" in recipe.env or not versions.get("python")
+    known = {*map(package_name, recipe.tools), *(["python"] if has_python else ())}
+    more = [wanted for wanted in (*named, *job.tools) if package_name(wanted) not in known]
+    return replace(
+        recipe,
+        tools=(*recipe.tools, *more),
+        checks=after([*map(line_of, job.with_services)], checks),
+        env={**recipe.env, **job.env},
+        services=job.services,
+        job=job,
+    )
+
+
+def _is_replaced(step: Command, guess: Guess, language: str) -> bool:
+    return bool(step.installs and guess.setup) and {*languages_in(step.text)} <= {language}
+
+
+def _of_other_members(job: Job, guess: Guess, folder: str) -> Iterator[str]:
+    """The guess's checks for those of the part's folders that the job does not test."""
+    tested = {test.folder for test in job.tests}
+    text = " ".join(test.text for test in job.tests if test.folder == folder)
+    for check in guess.checks:
+        member = "".join(re.findall(r"^\(cd '?\./(.*?)'? && ", check))
+        is_reached = member and (member in text or _REACHES_MEMBERS.search(text))
+        # What else tests a Python project at its top is another way to run the same tests.
+        if not (
+            is_reached or posixpath.join(folder, member).strip("/") in tested or (guess.start and not member)
+        ):
+            yield _there(folder, check)

@@ -1,0 +1,60 @@
+"""Candidates are tried in real sandboxes. The projects need only the image, and no index."""
+
+import json
+
+import pytest
+
+from tests.environments.test_parts import workflow
+from tests.support.environment_fixtures import kinds_of_runs
+from tests.support.git import write_files
+
+pytestmark = [pytest.mark.slow, pytest.mark.more]
+
+UNIT = "import unittest\nclass Test(unittest.TestCase):\n    def test(self): pass\n"
+
+
+def check(covey, repo="app"):
+    result = json.loads(covey("check", repo, "--json").stdout)
+    return result, kinds_of_runs(covey, result["task"])
+
+
+def changed(covey, files):
+    path = covey.json("checkout", "app")["path"]
+    write_files(path, files)
+    return check(covey, path)
+
+
+def test_the_first_candidate_whose_tests_run_is_kept_and_not_tried_again(covey, project):
+    project(
+        files={"tests/test_a.py": UNIT, "a.py": ""} | workflow("run: python3 -m unittest discover -s gone")
+    )
+
+    result, runs = check(covey)
+    assert (result["verdict"], result["tests"]["ran"], runs) == ("passed", 1, ["check", "check"])
+    (part,) = covey.json("env", "app")["parts"]
+    assert part["candidates"][part["chosen"]]["check"] == "python3 -m unittest discover -s ./tests"
+
+    # The change runs once, and cannot bring its own candidate.
+    result, runs = changed(covey, {"a.py": "#"} | workflow("run: python3 -m unittest --help"))
+    assert (result["verdict"], result["tests"]["ran"], runs) == ("passed", 1, ["check"])
+
+
+def test_the_tests_that_the_job_of_ci_leaves_out_are_named(covey, project):
+    files = {"tests/unit/test_a.py": UNIT, "tests/slow/test_b.py": UNIT}
+    project(files=files | workflow("run: python3 -m unittest discover -s tests/unit"))
+
+    result, runs = check(covey)
+
+    assert (result["verdict"], result["unchecked"], runs) == ("passed", ["tests/slow/test_b.py"], ["check"])
+
+
+def test_a_part_that_cannot_be_prepared_is_named_and_a_change_to_it_does_not_pass(covey, project):
+    broken = {"api/requirements.txt": "./gone", "api/test_b.py": UNIT, "api/b.py": ""}
+    project(files={"tests/test_a.py": UNIT, "a.py": "", **broken})
+
+    result, _ = changed(covey, {"a.py": "#"})
+    assert (result["verdict"], result["unchecked"]) == ("passed", ["api/test_b.py"])
+
+    result, _ = changed(covey, {"api/b.py": "#"})
+    assert (result["verdict"], result["unchecked"]) == ("not_run", ["api/b.py", "api/test_b.py"])
+    assert "Python in api, which is left out" in result["error"]

@@ -1,0 +1,49 @@
+"""What is changed in a candidate after a failure, and how a choice is remembered."""
+
+import time
+
+import pytest
+
+from runner.environments.detect import Suite
+from runner.environments.mends import mended
+from runner.environments.picks import Memory, Pick
+from runner.environments.recipes import Recipe
+from runner.environments.snapshots import Snapshot
+
+SUITE = Suite(
+    "Python", "", "python", (Recipe("setup.py", ("python=3.13",), ("pip install .",), ("pytest",)),)
+)
+
+
+@pytest.mark.parametrize(
+    ("output", "pick"),
+    [
+        ("ModuleNotFoundError: No module named 'httpx'", Pick(packages=("httpx",))),
+        ("ModuleNotFoundError: No module named 'asgi_lifespan'", Pick(packages=("asgi-lifespan>=1.0",))),
+        ("pytest: error: unrecognized arguments: --cov=shop", Pick(packages=("pytest-cov",))),
+        ("bash: line 1: ffmpeg: command not found", Pick(tools=("ffmpeg",))),
+        ("ERROR: Failed building wheel for asyncpg", Pick(tools=("python=3.11",))),
+        ("ModuleNotFoundError: No module named 'shop'", None),
+        ("AssertionError: 1 != 2", None),
+    ],
+)
+def test_only_what_a_failure_plainly_names_is_mended_and_only_once(output, pick):
+    needs = 'name = "shop"\ndocs = ["asgi-lifespan>=1.0"]'
+
+    assert mended(SUITE, Pick(), output, needs) == pick
+    assert pick is None or mended(SUITE, pick, output, needs) != pick
+
+
+def test_a_choice_holds_for_its_files_and_policy_and_a_failure_only_for_a_while(tmp_path, monkeypatch):
+    memory, works, fails = Memory(Snapshot(tmp_path / "picks")), (Pick(1, ("jq",)),), (Pick(failure="No."),)
+    memory.keep(works, "files", "policy", "tree")
+    memory.keep(fails, "other files", "policy", "tree")
+    later = time.time() + 2 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+
+    assert memory.holding("files", "policy", "new tree") == works
+    assert (
+        memory.holding("files", "new policy", "tree") is memory.holding("new files", "policy", "tree") is None
+    )
+    assert memory.holding("other files", "policy", "tree") == fails
+    assert memory.holding("other files", "policy", "new tree") is None

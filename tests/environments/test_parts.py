@@ -1,0 +1,222 @@
+"""Which parts and candidates a repository's files give. Nothing runs."""
+
+import json
+
+import pytest
+
+from tests.support.environment_fixtures import FILE
+from tests.support.git import make_repo
+
+pytestmark = pytest.mark.slow
+
+PACKAGE = '[project]\nname = "a"\nversion = "1"\n'
+TESTED = {"tests/test_a.py": ""}
+PIP = {"requirements.txt": "", **TESTED}
+NODE = json.dumps({"scripts": {"test": "jest"}})
+WORKFLOW = ".github/workflows/ci.yml"
+
+
+def workflow(*steps, job=""):
+    lines = "".join(f"      - {step}\n" for step in steps)
+    return {WORKFLOW: f"on: push\njobs:\n  test:\n    runs-on: ubuntu-latest\n{job}    steps:\n{lines}"}
+
+
+def poetry(python, lock="", more=""):
+    table = f'[tool.poetry]\nname = "shop"\n{more}[tool.poetry.dependencies]\npython = "{python}"\n'
+    return {"pyproject.toml": table, "poetry.lock": lock}
+
+
+@pytest.fixture
+def env(tmp_path, offline_covey):
+    return lambda files: offline_covey("env", make_repo(tmp_path / "app", files), "--json").json
+
+
+def test_each_folder_is_a_part_with_its_own_virtual_environment(env):
+    files = {f"{folder}/{name}": "" for folder in ("services/api", "worker") for name in PIP}
+    files |= {"web/package.json": NODE, "examples/a/package.json": NODE, "tests/data/package.json": NODE}
+
+    found = env(files | {"tools/package.json": "{}"})
+
+    assert {part["name"] for part in found["parts"]} == {
+        "Python in services/api",
+        "Python in worker",
+        "Node in web",
+    }
+    first = found["env"]["VIRTUAL_ENV"]
+    assert "services-api" in first and "export VIRTUAL_ENV=/home/agent/.venv-worker" in found["check"]
+
+
+def test_a_project_leaves_the_tests_of_one_inside_it_to_that_one(env):
+    check = env({"pyproject.toml": PACKAGE, **TESTED, "sdk/pyproject.toml": PACKAGE, "sdk/test_b.py": ""})[
+        "check"
+    ]
+
+    assert "python -m pytest --ignore=sdk" in check and "(cd ./sdk && python -m pytest)" in check
+
+
+def test_the_members_of_a_uv_workspace_share_one_setup(env):
+    top = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[dependency-groups]\ndev = ["pytest"]'
+
+    found = env(
+        {"uv.lock": "", "pyproject.toml": top, "libs/a/pyproject.toml": PACKAGE, "libs/a/test_a.py": ""}
+    )
+
+    assert (found["setup"], found["check"]) == (
+        "uv sync --frozen --all-packages",
+        "(cd ./libs/a && python -m pytest)",
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        (poetry("~3.11"), "python=3.11"),
+        (poetry(">=3.8 <3.11 || ^2.7"), "python=3.10"),
+        (poetry("^3.9", "a-1.0-cp310-cp310-manylinux1.whl a-1.0-cp39-cp39-manylinux1.whl"), "python=3.10"),
+        ({"setup.py": 'setup(python_requires=">=3.12")'}, "python=3.13"),
+        ({"setup.py": "", "setup.cfg": "[options]\npython_requires = >=3.6.*, <3.10\n"}, "python=3.9"),
+        ({"Pipfile": '[requires]\npython_version = "3.9"', "Pipfile.lock": ""}, "python=3.9"),
+        (PIP | {"Dockerfile": "FROM python:3.9-slim AS base"}, "python=3.9"),
+        (
+            PIP | workflow("{uses: actions/setup-python@v5, with: {python-version: '3.10'}}", "run: pytest"),
+            "python=3.10",
+        ),
+        ({".python-version": "3.12", **{f"api/{name}": "" for name in PIP}}, "python=3.12"),
+        ({".config/mise.toml": '[tools]\ngo = "1.23.2"'}, "go=1.23"),
+        ({".nvmrc": "lts/iron"}, "nodejs=20"),
+        ({".devcontainer.json": '{"image": "x.test/python:3.1.5-3.14"}'}, "python=3.14"),
+        ({".devcontainer.json": '{"image": "x.test/javascript-node:4.0.13-24"}'}, "nodejs=24"),
+        ({".devcontainer.json": '{"image": "x.test/go:2.1-1.26", "features": {"x/go:1": {}}}'}, "go=1.26"),
+        (
+            {".devcontainer.json": '{"image": "x.test/rust:1.0.9-bookworm", "features": {"x/node:1": "18"}}'},
+            "nodejs=18",
+        ),
+        (
+            {"environment.yml": "dependencies:\n- python=3.10\n- bioconda::numpy >=1.2\n- zlib=1.2=h5_0"},
+            "python=3.10 numpy>=1.2 zlib=1.2",
+        ),
+        (
+            {
+                "pixi.toml": '[dependencies]\npython = "3.12.*"\nme = {path = "."}\n'
+                '[feature.test.dependencies]\npytest = "*"'
+            },
+            "python=3.12.* pytest",
+        ),
+        ({FILE: 'tools = ["cmake", "gtest"]'}, "cmake gtest c-compiler cxx-compiler"),
+    ],
+)
+def test_the_tools_are(env, files, wanted):
+    assert [tool for tool in env(files)["tools"] if tool not in ("poetry", "pipenv")] == wanted.split()
+
+
+@pytest.mark.parametrize(
+    ("files", "ending"),
+    [
+        (poetry("^3.9"), "poetry install --no-interaction --no-root"),
+        (poetry("^3.9") | {"shop/__init__.py": ""}, "poetry install --no-interaction"),
+        (
+            {
+                "pyproject.toml": f"{PACKAGE}optional-dependencies.db = []\n"
+                '[tool.hatch.envs.default]\nfeatures = ["db"]\ndependencies = ["httpx"]'
+            },
+            "pip install -e '.[db]' httpx",
+        ),
+        (
+            {
+                "setup.py": "",
+                "r.txt": "",
+                "tox.ini": "[testenv]\ndeps =\n  -r{toxinidir}/r.txt\n  mock\n  py27: six",
+            },
+            "-e . -r r.txt mock",
+        ),
+        (
+            {
+                "setup.py": "",
+                "noxfile.py": 'def tests(s):\n    s.install("-e", ".", "respx")\n'
+                'def lint(s):\n    s.install("ruff")',
+            },
+            "-e . respx",
+        ),
+        (
+            {"uv.lock": "", "pyproject.toml": f"{PACKAGE}optional-dependencies = {{a = [], b = []}}"}
+            | TESTED
+            | workflow("run: uv sync --extra b", "run: uv run pytest"),
+            "uv sync --frozen --extra b",
+        ),
+    ],
+)
+def test_the_setup_ends_with(env, files, ending):
+    assert env(files)["setup"].endswith(ending)
+
+
+def test_django_gets_its_settings_for_tests(env):
+    files = {"requirements.txt": "pytest-django", "manage.py": "", "shop/settings/test.py": "DATABASES = {}"}
+
+    found = env(files | TESTED)
+
+    assert (found["check"], found["env"]["DJANGO_SETTINGS_MODULE"]) == (
+        "python -m pytest",
+        "shop.settings.test",
+    )
+
+
+def test_rust_tests_the_whole_workspace_with_the_features_of_ci(env):
+    check = env(
+        {"Cargo.toml": "[workspace]"} | workflow("run: cargo test", "run: cargo test --features 'a b'")
+    )["check"]
+
+    assert (
+        "cargo test --workspace --no-fail-fast" in check
+        and "--workspace --features a,b --no-fail-fast" in check
+    )
+
+
+def test_a_job_for_one_member_leaves_the_others_tested(env):
+    files = {f"{name}/{file}": "" for name in "ab" for file in ("go.mod", "a_test.go")}
+
+    check = env(files | workflow("{run: go test -race ./..., working-directory: a}"))["check"]
+
+    assert check.count("cd ./a ") == check.count("cd ./b ") == 1 and "-race" in check
+
+
+def test_ci_comes_first_and_the_plain_guess_stays_a_candidate(env):
+    services = "    env: {MODE: ci}\n    services: {db: {image: 'postgres:16', ports: ['5432:5432']}}\n"
+
+    found = env(PIP | workflow("run: pytest -x tests", job=services))
+
+    (part,) = found["parts"]
+    assert (found["check"], found["env"]["MODE"], [*found["services"]]) == ("pytest -x tests", "ci", ["db"])
+    assert (part["chosen"], part["candidates"][-1]["check"], part["candidates"][-1]["services"]) == (
+        None,
+        "python -m pytest",
+        [],
+    )
+
+
+def test_a_devcontainer_only_adds_to_the_setup(env):
+    found = env(PIP | {".devcontainer.json": '{"postCreateCommand": "pipenv install"}'})
+
+    assert "pip install -r requirements.txt pytest && (pipenv install || echo" in found["setup"]
+    assert found["tools"] == ["pipenv"]
+
+
+def test_a_task_runner_alone_gives_a_check(env):
+    found = env({"justfile": "test:\n    ./run\n"})
+
+    assert (found["tools"], found["check"]) == (["just"], "just test")
+
+
+def test_a_declared_setup_leaves_the_detected_programs_on_the_path(env):
+    found = env(
+        {"uv.lock": "pytest", "pyproject.toml": PACKAGE, FILE: 'setup = "uv sync --all-extras"', **TESTED}
+    )
+
+    assert (found["path"], found["check"]) == (["/home/agent/repos/app-main/.venv/bin"], "python -m pytest")
+
+
+def test_a_project_that_declares_both_commands_gets_nothing_from_ci(env):
+    services = "    env: {MODE: ci}\n    services: {db: {image: redis, ports: ['6379:6379']}}\n"
+
+    found = env(PIP | workflow("run: pytest", job=services) | {FILE: 'setup = "a"\ncheck = "b"'})
+
+    assert (found["services"], found["parts"], "MODE" in found["env"]) == ({}, [], False)
