@@ -174,6 +174,7 @@ class Checker:
             output=shown.output or error or "",
             seconds=first.seconds,
             error=error,
+            hint="" if verdict == "passed" else found.hint,
             baseline_passed=None if verdict in ("passed", "not_run") else found.target.is_green,
             changed_tests=tuple(mixes.edited_tests[:MOST_FILES]),
             tests=counts | {name: lists[name][:MOST_NAMES] for name in LISTS} if is_recognised else None,

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal
 
 from runner.base.disk import keeps_change_times
@@ -11,6 +12,7 @@ from runner.base.threads import entered, in_thread
 from runner.base.units import format_duration
 from runner.checkout.core.layout import Checkout
 from runner.environments import copies
+from runner.environments.causes import diagnose
 from runner.reports.probes import probe_files, probed
 from runner.reports.reading import clear_reports, read_report
 from runner.reports.report import Report
@@ -40,6 +42,8 @@ class Trial:
     seconds: float = 0.0
     read_commit: bool = False
     """Whether it asked git for the commit, so that another commit of the same tree might fare otherwise."""
+    hint: str = ""
+    """A cause that its output shows and that the environment can mend, with the next step."""
 
     @property
     def failing(self) -> set[str]:
@@ -115,16 +119,21 @@ def unprepared(error: NotPrepared) -> Trial:
 def _explained(trial: Trial, result: RunResult, limit: float) -> Trial:
     if result.limit_hit == "memory":
         return replace(trial, ending="out_of_memory", error=result.error)
+    # A test that passes may print an error too, so the words of those that failed count first.
+    cause = diagnose("\n".join(islice(trial.report.failures.values(), 100)) or result.printed)
     if result.status == "timeout":
-        error = (
-            f"It did not end within {format_duration(limit)}. "
-            "If it needs longer, raise `check_timeout`, which the policy's `limits.timeout` bounds."
+        advice = "If it needs longer, raise `check_timeout`, which the policy's `limits.timeout` bounds."
+        if (last := diagnose(result.result)) and last.kind == "watch":
+            advice = last.advice
+        return replace(
+            trial, ending="timeout", error=f"It did not end within {format_duration(limit)}. {advice}"
         )
-        return replace(trial, ending="timeout", error=error)
     if not result.started:
         return replace(trial, ending="unprepared", error=result.error)
     if result.limit_hit or result.exit_code is None:
         raise CutOff(result.error)
+    if cause and cause.advice and cause.kind != "watch":
+        return replace(trial, hint=f'The output says "{cause.line}". {cause.advice}')
     return trial
 
 

@@ -85,6 +85,14 @@ class Findings:
     def has_change(self) -> bool:
         return self.change is not self.target
 
+    @property
+    def hint(self) -> str:
+        first = self.change.first
+        # Of what keeps the check's own run from starting, only a service has a run.
+        if first.ending == "unprepared" and first.run and self.target.first.ending == "exited":
+            return "The service starts on the target branch, so the change keeps it from starting."
+        return first.hint
+
     @cached_property
     def failing(self) -> set[str]:
         """As the change has them, or as the target has them."""

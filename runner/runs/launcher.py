@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.base.units import format_duration
+from runner.environments.causes import diagnose
 from runner.environments.services import Listener
 from runner.wall.spec import FILES_DIR
 
@@ -39,4 +40,5 @@ def launcher_error(listeners: Sequence[Listener], exit_code: int | None, output:
     else:
         cause = f"It exited with {found[2]} before it listened on port {failed.port}."
         advice = "Check its `command`, and that `tools` or `setup` installs the program."
+    advice = " ".join(filter(None, (advice, (known := diagnose(said)) and known.advice)))
     return f"{failed.where}: {cause} {advice}" + (f"\nThe end of its output:\n{said}" if said else "")

@@ -14,6 +14,7 @@ from runner.runs.spec import Command, RunSpec
 from runner.wall.spec import Sink, Streams
 
 _TAIL_BYTES = 4096
+_KEPT_BYTES = 64 << 10
 _POLL_SECONDS = 0.2
 _SLICE_BYTES = 512
 """The event loop gets a turn after the lines in this much output, however tiny they are."""
@@ -33,7 +34,12 @@ class Output:
     @property
     def tail(self) -> str:
         """The end of what Claude Code wrote to stderr, or of all that a command wrote."""
-        return self._tail.decode(errors="replace").strip()
+        return self._tail[-_TAIL_BYTES:].decode(errors="replace").strip()
+
+    @property
+    def printed(self) -> str:
+        """A longer end, since a failure's cause may stand well before it."""
+        return self._tail.decode(errors="replace")
 
     @property
     def notices(self) -> list[str]:
@@ -86,7 +92,7 @@ class Output:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
         async def sink(chunk: bytes) -> None:
-            self._tail = (self._tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            self._tail = (self._tail + chunk[-_KEPT_BYTES:])[-_KEPT_BYTES:]
             if not self._task.recording.full:
                 self._record({"type": "covey", "subtype": stream, "text": decoder.decode(chunk)})
             if forward:

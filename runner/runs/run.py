@@ -133,4 +133,5 @@ def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:
     status: Status = "done" if (exit.code, exit.cause) == (0, "exited") else "failed"
     if exit.cause in {"stopped", "timeout"}:
         status = "stopped" if exit.cause == "stopped" else "timeout"
-    return RunResult(status, output.tail, None if exit.cause == "exited" else exit_error(exit), code)
+    error = None if exit.cause == "exited" else exit_error(exit)
+    return RunResult(status, output.tail, error, code, printed=output.printed)

@@ -133,3 +133,5 @@ class RunResult:
     cause: Cause | None = None
     limit_hit: Literal["memory", "disk", ""] = ""
     """What it ran short of. The exit status then says nothing about the code that ran, even where it is 0."""
+    printed: str = field(default="", repr=False)
+    """Of a command, more of the output than `result` has."""

@@ -8,9 +8,9 @@ from typing import Self
 
 from runner.base.errors import CoveyError
 from runner.base.stop import Stop
-from runner.base.text import one_line
 from runner.base.threads import entered
 from runner.checkout.core.layout import Checkout
+from runner.environments.causes import diagnose
 from runner.environments.environment import Environment
 from runner.environments.services import service_files, service_listeners, service_variables
 from runner.environments.snapshots import Snapshot
@@ -105,8 +105,9 @@ class Prepared:
         if result.status == "stopped":
             return NotPrepared("Stopped while the environment was being prepared.", "stopped")
         lines = [line.rstrip() for line in result.result.splitlines() if line.strip()][-_SHOWN_LINES:]
-        last = f": {one_line(lines[-1], 300)}" if lines else ""
-        cause = result.error or f"it exited with {result.exit_code}{last}"
+        found = diagnose(result.printed)
+        cause = result.error or f"it exited with {result.exit_code}{f': {found.line}' if found else ''}"
+        advice = " ".join(filter(None, (found and not result.limit_hit and found.advice, advice)))
         if refused := self.task.record.fold().runs[step.id].refused_hosts:
             hosts = ", ".join(host for host, _ in refused.most_common(10))
             advice = (

@@ -12,12 +12,14 @@ from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import lock_checkout
 from runner.checkout.core.nested import repositories_in_place
+from runner.claude.launch import Conversation
+from runner.environments.environment import Environment
 from runner.environments.resolve import resolve_environment
 from runner.environments.services import describe
 from runner.runs.context import TaskContext
 from runner.runs.prepare import prepare
 from runner.runs.run import run
-from runner.runs.spec import RunResult, RunSpec
+from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.steps import NotPrepared, Prepared
 from runner.store.events.task import ChangesListed
 from runner.store.task_state import ChangeLists
@@ -40,21 +42,45 @@ def locked(task: TaskContext, checkout: Checkout) -> AbstractAsyncContextManager
     return entered(lock_checkout(checkout, task.backend.reap))
 
 
-async def run_in_checkout(task: TaskContext, spec: RunSpec, stop: Stop) -> RunResult:
+async def run_in_checkout(
+    task: TaskContext, spec: RunSpec, stop: Stop, given: Environment | None = None
+) -> RunResult:
     """The caller holds the checkout's lock. However the run ends, its lists are recorded."""
     checkout, trust = spec.checkout, spec.policy.sub.harness == "full"
     assert checkout
-    environment = await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
+    environment = given or await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
     ready = Prepared(task, spec, checkout, environment, stop)
     try:
         async with entered(repositories_in_place(checkout)):
             ready = await prepare(ready)
-            result = await run(task, _in_environment(ready), stop)
+            result = await _run_with_what_starts(ready)
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error), started=False)
     finally:
         changes = await in_thread(record_changes, task.record, checkout)
     return replace(result, changes=changes, notices=(*dict.fromkeys(ready.notices), *result.notices))
+
+
+async def _run_with_what_starts(ready: Prepared) -> RunResult:
+    """A service that a change has broken must not keep out the run that could mend it."""
+    result = await run(ready.task, _in_environment(ready), ready.stop)
+    environment, error = ready.environment, result.error or ""
+    places = {name: environment.origins[f"services.{name}"].where for name in environment.services}
+    failed = next((name for name, where in places.items() if error.startswith(f"{where}: ")), None)
+    if result.started or failed is None or not isinstance(ready.spec.program, Conversation):
+        return result
+    if not environment.is_detected(f"services.{failed}"):
+        changes = lists_of(await in_thread(compute_changes, ready.checkout))
+        if {*changes.changed_files, *changes.deleted} <= {*changes.from_setup}:
+            return result
+    others = {name: one for name, one in environment.services.items() if name != failed}
+    notice = f"The run goes on without the service {failed}. {one_line(error, 1000)}"
+    ready.task.notify(notice)
+    spec = replace(ready.spec.also_told(notice), id=new_run_id())
+    result = await _run_with_what_starts(
+        replace(ready, spec=spec, environment=replace(environment, services=others))
+    )
+    return replace(result, notices=(notice, *result.notices))
 
 
 def _in_environment(ready: Prepared) -> RunSpec:

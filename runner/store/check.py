@@ -65,6 +65,8 @@ class Check:
     """Whether a stop, a full disk or a fault of the install ended it."""
     is_projects_own: bool = False
     """Whether the command comes from the repository, and not from the settings."""
+    hint: str = ""
+    """A likely cause of a failure, with the next step. It may quote the output."""
 
     def __post_init__(self) -> None:
         # Version 0.1.0 stored `passed` alone.
@@ -98,7 +100,9 @@ class Check:
         if self.verdict == "failed" and self.exit_code:
             opening = f"The check failed with status {self.exit_code}."
         parts = [opening, one_line((self.error or "").partition("\n")[0], 400), *self._of_tests()]
-        if self.verdict == "failed" and self.baseline_passed is not None and not self.count("broken"):
+        if self.verdict == "failed" and self.commit == self.baseline:
+            parts.append("There is no change, so this is the baseline's own result.")
+        elif self.verdict == "failed" and self.baseline_passed is not None and not self.count("broken"):
             parts.append(self._of_the_baseline())
         if self.commit == self.baseline and self.passed:
             parts.append("There is no change, so nothing was compared.")
@@ -107,17 +111,17 @@ class Check:
                 f"The change adds or edits tests: {_some(self.changed_tests, len(self.changed_tests))}."
             )
         parts.append(self._naming("Not covered by any test run", "unchecked"))
-        return " ".join(filter(None, parts))
+        return " ".join(filter(None, [*parts, one_line(self.hint, 600)]))
 
     @property
     def public_summary(self) -> str:
         """For a forge or a receipt. An error's own words may tell of the host or its settings."""
         error = (self.error or "").partition("\n")[0]
         cause = next((cause for words, cause in _PUBLIC_CAUSES.items() if words in error), None)
-        return replace(self, error=cause).summary
+        return replace(self, error=cause, hint="").summary
 
     def _of_the_baseline(self) -> str:
-        if self.count("still_failing") and self.commit != self.baseline and not self.error:
+        if self.count("still_failing") and not self.error:
             return "Something other than these tests fails too."
         return "The baseline passes it." if self.baseline_passed else "The baseline fails it too."
 

@@ -24,7 +24,7 @@ def test_a_check_gives_the_tree_the_status_and_the_end_of_the_output(covey, proj
     done = covey("check", "app")
     result = runner.check("app")
 
-    assert done.returncode == 1 and "│ 100000" in done.stdout and "The baseline fails it too." in done.stdout
+    assert done.returncode == 1 and "│ 100000" in done.stdout and "the baseline's own result" in done.stdout
     assert (result.passed, result.exit_code, result.baseline_passed) == (False, 3, False)
     assert result.tree == git(remote, "rev-parse", "main^{tree}")
     assert result.output.endswith("100000") and len(result.output) < 5000 and result.seconds > 0

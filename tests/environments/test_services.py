@@ -93,3 +93,18 @@ def test_logs_keep_a_line_whole_that_came_in_pieces(covey):
     )
 
     assert covey("logs", covey.json("ls")[0]["task"]).stdout.endswith("│ test result\n│ \n│ last\n")
+
+
+@pytest.mark.more
+def test_a_sub_run_whose_change_broke_a_service_is_told_so_and_can_mend_it(covey, model, project):
+    declared = 'check = "true"\nservices.api = { command = "sh api.sh", port = 8123 }'
+    project(declared, {"api.sh": "exec python3 -m http.server 8123\n"})
+    mends = bash("git checkout api.sh; echo b >b.txt")
+    model.on("BREAK", bash("echo 'echo bad port; exit 4' >api.sh"), say("Done"), mends, say("Mended"))
+
+    done = covey.json("code", "app", "BREAK")
+
+    assert (done["status"], done["result"], done["check"]["verdict"]) == ("done", "Mended", "passed")
+    told = model.requests[-1].text
+    assert "The run goes on without the service api." in told and "bad port" in told
+    assert "the change keeps it from starting" in told
