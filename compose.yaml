@@ -8,12 +8,14 @@ services:
     # The first start builds the sandboxes' image. With a command, as in `docker compose run`, that runs instead.
     entrypoint: [sh, -ec, '[ $$# != 0 ] || { covey image build; set -- serve; }; exec covey "$$@"', covey]
     init: true
+    security_opt:
+      - no-new-privileges:true
     restart: unless-stopped
     # Longer than service.drain, which is the time that running tasks get.
     stop_grace_period: 330s
     ports:
       - 127.0.0.1:8642:8642
-    # Each is passed on from your shell, or from .env.
+    # Each is passed on from your shell, or from .env, which only you should be able to read.
     environment:
       - ANTHROPIC_API_KEY
       - ANTHROPIC_AUTH_TOKEN

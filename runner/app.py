@@ -17,6 +17,7 @@ from runner.checkout.workspace import find_checkout
 from runner.config.fields import suggestion
 from runner.config.load import load_settings
 from runner.config.locate import find_state
+from runner.config.people import owners
 from runner.config.settings import Agent, Settings
 from runner.net.outbound import Outbound
 from runner.policy.resolve import task_policy
@@ -224,7 +225,12 @@ class App:
         self, approval: str, who: Person, *, approved: bool, comment: str = ""
     ) -> tuple[TaskRecord, Approval]:
         record, found = approvals.find(self.tasks, approval)
-        return record, approvals.decide(record, found.id, approved=approved, who=who, comment=comment)
+        # Broken settings keep nobody from denying a call.
+        names = owners(self.settings.people) if approved and found.others else None
+        decided = approvals.decide(
+            record, found.id, approved=approved, who=who, comment=comment, owners=names
+        )
+        return record, decided
 
     def build_image(self, base: str | None, progress: Progress) -> str:
         """An engine builds it, also for a cluster."""

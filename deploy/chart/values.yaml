@@ -22,6 +22,9 @@ lockdown: network-policy
 acceptUnenforced: []
 # Names under which people and forges reach the service, beside those within the cluster.
 allowedHosts: []
+# Who may connect to the pages and the API, as in a NetworkPolicy's `from`. By default no pod may. For example:
+#   - namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: ingress-nginx } }
+ingressFrom: []
 # Seconds that running tasks get when the controller is stopped.
 drainSeconds: 300
 

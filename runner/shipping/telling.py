@@ -29,12 +29,20 @@ def needs_draft(change: Change) -> bool:
 
 
 def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
-    """A run can see its variables and the check's command, and its report may repeat them."""
+    """A run sees its variables, the check's command and the host's errors, and may repeat them."""
     own = task.settings.projects.get(project or "")
     commands = f"{own.setup or ''} {own.check or ''}" if own else ""
     policy = sub_policy(task.settings, task.policy, own.name if own else None)
     secrets = {*task.secrets_under(task.policy), *task.secrets_under(policy, own.env if own else None)}
-    return scrubbed(text, sorted({*secrets, *secrets_in_command(commands)}, key=len, reverse=True))
+    places = (
+        task.settings.state.root,
+        task.settings.config,
+        task.settings.ceiling,
+        task.policy.name,
+        policy.name,
+    )
+    paths = (str(place) for place in places if str(place).startswith("/"))
+    return scrubbed(text, sorted({*secrets, *paths, *secrets_in_command(commands)}, key=len, reverse=True))
 
 
 def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool, is_private: bool) -> str:

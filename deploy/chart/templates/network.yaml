@@ -25,3 +25,25 @@ spec:
             matchLabels: {{- include "covey.labels" . | nindent 14 }}
       ports:
         - { protocol: TCP, port: 8643, endPort: 8658 }
+---
+# The controller serves plain HTTP, so only those in `ingressFrom` reach it. `kubectl port-forward` always does.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ .Release.Name }}-controller
+  labels: {{- include "covey.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "covey.labels" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    # The gates, and the ports above them on which each pod tests that its own network is closed.
+    - from:
+        - podSelector: {}
+      ports:
+        - { protocol: TCP, port: 8643, endPort: 8674 }
+    {{- with .Values.ingressFrom }}
+    - from: {{- toYaml . | nindent 8 }}
+      ports:
+        - { protocol: TCP, port: 8642 }
+    {{- end }}
