@@ -31,8 +31,12 @@ class _Download(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def origin(address: str = "127.0.0.1", tls: ssl.SSLContext | None = None) -> Iterator[int]:
-    with socketserver.TCPServer((address, 0), _Download) as server:
+def origin(
+    address: str = "127.0.0.1",
+    tls: ssl.SSLContext | None = None,
+    handler: type[socketserver.StreamRequestHandler] = _Download,
+) -> Iterator[int]:
+    with socketserver.TCPServer((address, 0), handler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

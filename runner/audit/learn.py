@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.policy.egress import egress_line, line_to_add
+from runner.policy.egress import DEFAULT_PORTS, egress_line, line_to_add
 from runner.policy.tables import Section
 from runner.store.events.decisions import Egress
 from runner.store.tasks import TaskRecord
@@ -38,11 +38,12 @@ def learn(record: TaskRecord) -> list[Refused]:
 
 def _refused(policy: str, section: Section, host: str, cause: str, refusals: Sequence[Egress]) -> Refused:
     ports = tuple(sorted({refusal.port for refusal in refusals}))
-    line = None
+    # Other ports are more often those of ssh or a database, which a read-only entry would not serve.
+    line, read_only = None, set(ports) <= set(DEFAULT_PORTS)
     if host != OTHERS and cause == "unlisted":
-        line = line_to_add(host, ports)
+        line = line_to_add(host, ports, read_only=read_only)
     elif host != OTHERS and cause == "private":
-        line = egress_line(host, ports, private=True)
+        line = egress_line(host, ports, private=True, read_only=read_only)
     count = sum(refusal.count for refusal in refusals)
     first = refusals[0]
     return Refused(policy, section, host, ports, count, line, first.rule if line else None, first.reason)

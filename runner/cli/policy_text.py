@@ -113,6 +113,8 @@ def _run_rows(shown: Mapping[str, Any], kind: str) -> Iterator[_Cells]:
     yield from [("egress", _rule_text(rule), rule["origin"]) for rule in run["egress"]] or [
         _row(shown, "egress", f"{kind}.egress", "none")
     ]
+    for name in sorted(run["env"].keys() - run["environment"].keys()):
+        yield _row(shown, "indexes", f"{kind}.env.{name}", f"{name}={run['env'][name]}")
     yield from _action_rows(run["actions"])
     for mount in run["mounts"]:
         yield "mounts", f"{'rw' if mount['writable'] else 'ro'} {mount['target']}: {mount['what']}", "runner"
@@ -150,6 +152,8 @@ def _rule_text(rule: Mapping[str, Any]) -> str:
         return f"{rule['action']} when {when}" if when else str(rule["action"])
     route = f", to {rule['to']}" if rule["to"] else ", private addresses too" if rule["private"] else ""
     route += f", forwarded from 127.0.0.1:{rule['forward']}" if rule["forward"] else ""
+    route += ", read-only" if rule["read_only"] else ""
+    route += f", redirected to {rule['redirect']}" if rule["redirect"] else ""
     if rule["credential"]:
         route += f", with the credential {rule['credential']} for {', '.join(['reading', *rule['methods']])}"
     why = f" ({rule['why']})" if rule["why"] else ""

@@ -3,9 +3,11 @@
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
+_RECORD = 16 * 1024
 
 
 class MemoryTls:
@@ -35,6 +37,14 @@ class MemoryTls:
             else:
                 await self.flush()
                 return result
+
+    def read_all(self) -> bytes:
+        """A step that decrypts every whole record which has come. The session gives one for each call."""
+        records = [self.session.read(_RECORD)]
+        with suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
+            while records[-1] and self._incoming.pending:
+                records.append(self.session.read(_RECORD))
+        return b"".join(records)
 
     async def write(self, data: bytes | bytearray) -> None:
         self.session.write(data)

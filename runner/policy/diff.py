@@ -244,6 +244,8 @@ def route(rule: EgressRule | None, host: str, port: int) -> str | None:
     """Where a request can end up: `public`, `private` (which includes public), a fixed place, or nowhere."""
     if rule is None:
         return None
+    if rule.redirect:
+        return rule.redirect
     place = destination(rule, host, port)
     if address := as_address(place[0]):
         return join_authority(*place) if decide_address(rule, address).allowed else None
@@ -253,9 +255,13 @@ def route(rule: EgressRule | None, host: str, port: int) -> str | None:
 def access_gained(base: EgressRule | None, other: EgressRule) -> str:
     """How `other` allows more at a host. A rule with a credential also holds the methods back."""
     if other.credential is None:
-        return " with any request" if base and base.credential else ""
+        if base and base.credential and other.read_only:
+            return " at any path"
+        return " with any request" if base and base.ends_tls and not other.read_only else ""
     if base is None or base.credential != other.credential:
         return f" with the credential {other.credential}"
+    if base.read_only and not other.read_only:
+        return " with requests that have a body"
     more = sorted(set(other.methods) - set(base.methods))
     return f" with {' and '.join(more)}" if more else ""
 
@@ -274,6 +280,7 @@ def _egress(kind: str, base: Sequence[EgressRule], other: Sequence[EgressRule]) 
                 gained[more, rule.origin].append(port)
             if rule and has not in (None, had) and (had, has) != ("private", "public"):
                 how = f" by way of {rule.to}" if rule.to else " at a private address" * (has == "private")
+                how = f" as a redirect to {rule.redirect}" if rule.redirect else how
                 gained[how or " at a public address" * bool(had), rule.origin].append(port)
         name = host
         while name.startswith("*") or (name != host and name in hosts):

@@ -70,9 +70,20 @@ def decide_egress(rules: Sequence[EgressRule], host: str, port: int) -> EgressDe
 
 
 def winning_rule(rules: Sequence[EgressRule], host: str, port: int) -> EgressRule | None:
-    """Of the rules for this host and port: the exact name, else the longest wildcard; the first of equals."""
-    matching = (rule for rule in rules if port in rule.ports and covers(rule.host, host))
-    return max(matching, key=lambda rule: (rule.host == host, len(rule.host)), default=None)
+    """Of the rules for this host and port: the exact name, else the longest wildcard; the first of equals.
+
+    No second rule, for another port or by a wildcard, lets a run write to a host that is read-only.
+    """
+    covering = [rule for rule in rules if covers(rule.host, host)]
+    matching = (rule for rule in covering if port in rule.ports)
+    winner = max(matching, key=lambda rule: (rule.host == host, len(rule.host)), default=None)
+    if winner and not winner.read_only:
+        for rule in covering:
+            # One name can be pinned to several servers, port by port.
+            same_server = port in rule.ports or not (rule.to and winner.to) or rule.to == winner.to
+            if rule.read_only and rule.host in (host, winner.host) and same_server:
+                return winner.model_copy(update={"read_only": True, "methods": ()})
+    return winner
 
 
 def covers(pattern: str, host: str) -> bool:
@@ -94,7 +105,7 @@ def decide_address(rule: EgressRule, ip: Address | str) -> AddressDecision:
         return AddressDecision(reach == "public", reach, f"{fact}.")
     if rule.private or rule.to:
         return AddressDecision(True, reach, f"{fact}, which the rule permits.")
-    line = egress_line(rule.host, rule.ports, private=True)
+    line = egress_line(rule.host, rule.ports, private=True, read_only=rule.read_only)
     return AddressDecision(False, reach, f"{fact}. If that is meant, write the rule as: {line}")
 
 
@@ -117,21 +128,27 @@ def embedded_ipv4(address: Address) -> IPv4Address | None:
     return address.ipv4_mapped or address.sixtofour
 
 
-def egress_line(host: str, ports: Collection[int], *, private: bool = False) -> str:
+def egress_line(host: str, ports: Collection[int], *, private: bool = False, read_only: bool = False) -> str:
     """The entry of an `egress` list that allows this normalised host."""
     fields = [f'host = "{host}"']
     if not set(ports) <= set(DEFAULT_PORTS):
         fields.append(f"ports = {sorted(ports)}")
     if private:
         fields.append("private = true")
+    if read_only:
+        fields.append("read_only = true")
     return f'"{host}"' if len(fields) == 1 else "{ " + ", ".join(fields) + " }"
 
 
-def line_to_add(host: str, ports: Collection[int]) -> str | None:
+def line_to_add(host: str, ports: Collection[int], *, read_only: bool = False) -> str | None:
     """The entry that would let a refused host pass, or None where no entry can."""
     address = as_address(host)
     reach = classify(address)[0] if address else "public"
-    return None if reach == "never" else egress_line(host, ports, private=reach == "private")
+    return (
+        None
+        if reach == "never"
+        else egress_line(host, ports, private=reach == "private", read_only=read_only)
+    )
 
 
 def _refusal(host: str, port: int, near: EgressRule | None) -> str:

@@ -58,6 +58,12 @@ def pinned_address(text: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
+def redirect_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~+%@/-]*)?", text, re.ASCII):
+        raise ValueError('Write a URL without a login or a query, such as "https://mirror.example.com/npm/".')
+    return text.rstrip("/") + "/"
+
+
 def methods(value: Any) -> Any:
     """In one order and case, without those that only read."""
     value = listed(value)

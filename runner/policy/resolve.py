@@ -205,9 +205,10 @@ def _common_egress(own: tuple[EgressRule, ...], other: tuple[EgressRule, ...]) -
         for port in dict.fromkeys(port for rule in own if covers(rule.host, host) for port in rule.ports):
             rule = winning_rule(own, host, port)
             bound = winning_rule(other, host, port)
-            if rule and bound and rule.credential == bound.credential:
+            if rule and bound and (rule.credential, rule.redirect) == (bound.credential, bound.redirect):
                 methods = tuple(method for method in rule.methods if method in bound.methods)
-                rule = rule.model_copy(update={"methods": methods})
+                read_only = rule.read_only or bound.read_only
+                rule = rule.model_copy(update={"methods": methods, "read_only": read_only})
                 by_rule.setdefault(rule, []).append(port)
         kept += [
             rule.model_copy(update={"host": host, "ports": tuple(ports)}) for rule, ports in by_rule.items()

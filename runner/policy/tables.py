@@ -60,6 +60,10 @@ class EgressRule(Model):
     methods: Annotated[tuple[Method, ...], BeforeValidator(entries.methods)] = Field(
         (), description="What may be done with the credential, besides reading"
     )
+    read_only: bool = Field(False, description="Whether only downloads pass, as for a package index")
+    redirect: Annotated[str, AfterValidator(entries.redirect_url)] | None = Field(
+        None, description="The URL to which the proxy sends each client, in place of connecting to this host"
+    )
     why: str = Field("", description="A note for reviewers")
     origin: str = Field("", description="Set by the loader: FILE:LINE")
 
@@ -81,6 +85,23 @@ class EgressRule(Model):
                 ("methods",), "Only with a `credential` does the proxy see a method. Remove this."
             )
         return self
+
+    @model_validator(mode="after")
+    def _only_reads(self) -> Self:
+        if self.read_only and (self.methods or self.forward):
+            key = "methods" if self.methods else "forward"
+            raise Misplaced((key,), "A `read_only` host serves only downloads. Remove one of the two.")
+        if self.redirect and (self.to or self.credential or self.private or not self.read_only):
+            raise Misplaced(
+                ("redirect",),
+                "It needs `read_only = true`, and goes with no `to`, `private` or `credential`.",
+            )
+        return self
+
+    @property
+    def ends_tls(self) -> bool:
+        """Whether the proxy reads each request."""
+        return self.read_only or self.credential is not None
 
 
 Egress = Annotated[tuple[EgressRule, ...], BeforeValidator(listed)]
@@ -328,12 +349,14 @@ def _network(rules: tuple[EgressRule, ...]) -> dict[str, Any]:
             rule.private,
             rule.to,
             *([rule.credential, *rule.methods] if rule.credential else []),
+            *([{"redirect": rule.redirect}] if rule.redirect else []),
         )
         for rule in reversed(rules)
         for port in rule.ports
     }
-    forwards = sorted(forwards_of(rules))
-    return {"egress": routes, "forwards": forwards} if forwards else {"egress": routes}
+    read_only = {f"{rule.host} {port} {rule.to}" for rule in rules if rule.read_only for port in rule.ports}
+    optional = {"forwards": sorted(forwards_of(rules)), "read_only": sorted(read_only)}
+    return {"egress": routes} | {key: value for key, value in optional.items() if value}
 
 
 def _rule(guard: Guard) -> str:

@@ -32,7 +32,7 @@ class RunGates:
 
     def make_authority(self) -> bytes:
         """The certificates that the sandbox must trust where the proxy ends TLS. It blocks."""
-        if any(rule.credential for rule in self._spec.rules.egress):
+        if any(rule.ends_tls for rule in self._spec.rules.egress):
             self._lender = lender_for(self._task.settings, self._spec.rules.egress)
         self._downloads = self._make_downloads()
         return b"".join(one.authority for one in (self._lender, self._downloads) if one)

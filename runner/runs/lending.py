@@ -36,9 +36,6 @@ def lent_credentials(settings: Settings, rules: Sequence[EgressRule]) -> dict[st
 
 def lender_for(settings: Settings, rules: Sequence[EgressRule]) -> "Lender":
     """It makes keys and reads files, so it blocks."""
-    from runner.wall.egress.authority import stand_in_for
     from runner.wall.egress.lending import Lender
 
-    credentials = lent_credentials(settings, rules)
-    hosts = sorted({host for credential in credentials.values() for host in credential.hosts})
-    return Lender(credentials, *stand_in_for(hosts), Outbound.of(settings).tls())
+    return Lender(lent_credentials(settings, rules), Outbound.of(settings))

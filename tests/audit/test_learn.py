@@ -16,11 +16,14 @@ def test_the_lines_learnt_from_a_run_let_its_requests_pass(covey):
 
     printed = covey("policy", "learn", task).stdout
     assert "under [sub]" in printed
-    assert '"a.test",  # refused 15 times' in printed
+    assert '{ host = "a.test", read_only = true },  # refused 15 times' in printed
     assert Path(policy).read_text() == "version = 1\n"
 
     entries = f"sub.egress = [\n{printed}]"
-    assert tomllib.loads(entries)["sub"]["egress"] == ["a.test", {"host": "b.test", "ports": [8443]}]
+    assert tomllib.loads(entries)["sub"]["egress"] == [
+        {"host": "a.test", "read_only": True},
+        {"host": "b.test", "ports": [8443]},
+    ]
     assert covey.json("policy", "explain", covey.policy(entries), "b.test:8443")["decision"] == "allow"
     assert [row["count"] for row in covey.json("policy", "learn", task)["refused"]] == [15, 1]
 
@@ -42,10 +45,10 @@ def test_refusals_are_told_apart_by_section_and_by_what_would_cure_them(state):
             fields = {"host": host, "port": port, "cause": cause, "rule": rule, "allowed": cause is None}
             stored_events.write(record.log, "egress", run=run, reason="Why.", **fields)
     assert [(row.section, row.host, row.count, row.line, row.before) for row in learn(record)] == [
-        ("outer", "a.test", 1, '"a.test"', None),
+        ("outer", "a.test", 1, '{ host = "a.test", read_only = true }', None),
         ("sub", "a.test", 2, '{ host = "a.test", ports = [22, 443] }', None),
         ("sub", OTHERS, 1, None, None),
         ("sub", "169.254.1.1", 1, None, None),
-        ("sub", "corp.test", 1, '{ host = "corp.test", private = true }', "p.toml:4"),
+        ("sub", "corp.test", 1, '{ host = "corp.test", private = true, read_only = true }', "p.toml:4"),
         ("sub", "front.test", 1, None, None),
     ]

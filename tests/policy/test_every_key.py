@@ -28,6 +28,11 @@ def egress(section):
         f"{section}.egress.to": (rule('to = "10.0.0.1:1"'), rule('to = "10.0.0.2:1"')),
         f"{section}.egress.credential": (rule("ports = [1]"), rule('ports = [1], credential = "c"')),
         f"{section}.egress.methods": (rule('credential = "c"'), rule('credential = "c", methods = ["PUT"]')),
+        f"{section}.egress.read_only": (rule("read_only = true"), rule("read_only = false")),
+        f"{section}.egress.redirect": (
+            rule('read_only = true, redirect = "https://b.test"'),
+            rule("read_only = true"),
+        ),
         f"{section}.egress.forward": (rule("ports = [5432]"), rule("ports = [5432], forward = 5432")),
     }
 

@@ -2,8 +2,9 @@
 
 import os
 import ssl
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -60,11 +61,19 @@ class Authority:
         return context
 
 
-def stand_in_for(hosts: Iterable[str]) -> tuple[bytes, ssl.SSLContext]:
-    """A run's own authority, and a context that serves these hosts. The authority's key is then forgotten."""
+def stand_in() -> tuple[bytes, Callable[[str], ssl.SSLContext]]:
+    """A run's own authority as PEM, and the context in which the proxy answers as a host.
+
+    A wildcard's hosts are not known ahead, so the authority's key lasts as long as the run.
+    """
     authority = Authority()
-    (context := authority.serving(hosts)).set_alpn_protocols(["http/1.1"])
-    return authority.pem, context
+
+    @lru_cache(256)
+    def serving(host: str) -> ssl.SSLContext:
+        (context := authority.serving([host])).set_alpn_protocols(["http/1.1"])
+        return context
+
+    return authority.pem, serving
 
 
 def _name(text: str) -> x509.Name:

@@ -5,7 +5,6 @@ import hashlib
 import re
 import ssl
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from http.client import responses
 
 import h11
@@ -14,7 +13,7 @@ from runner.base.text import one_line
 from runner.policy.egress import winning_rule
 from runner.policy.hosts import join_authority
 from runner.policy.tables import EgressRule
-from runner.wall.egress.authority import Authority
+from runner.wall.egress.authority import stand_in
 from runner.wall.egress.download_store import DownloadStore, Draft, NotStored, Stored
 from runner.wall.egress.forward import Target, end_to_end
 from runner.wall.egress.wire import READ_SIZE, HttpWire, ProxyError
@@ -43,23 +42,21 @@ class Downloads:
         self.store = store
         self.towards_origin = towards_origin
         self._own, self._setup = own, setup
-        # A wildcard's hosts are not known ahead, so the authority's key lasts as long as the run.
-        self._authority = Authority()
-        self.authority = self._authority.pem
-        self.towards_sandbox = lru_cache(256)(self._serving)
+        self.authority, self.towards_sandbox = stand_in()
         if towards_origin:
             store.prepare()
 
     def rule_for(self, host: str, port: int) -> EgressRule | None:
         """The [setup] rule for this host, where it opens more than the run's own rules do."""
         rule, own = winning_rule(self._setup, host, port), winning_rule(self._own, host, port)
-        if rule and own and rule.to == own.to and rule.private <= own.private:
+        if (
+            rule
+            and own
+            and (rule.to, rule.redirect) == (own.to, own.redirect)
+            and rule.private <= own.private
+        ):
             return rule if rule.credential not in (None, own.credential) else None
         return rule
-
-    def _serving(self, host: str) -> ssl.SSLContext:
-        (context := self._authority.serving([host])).set_alpn_protocols(["http/1.1"])
-        return context
 
 
 def _is_download(request: h11.Request, target: Target) -> bool:

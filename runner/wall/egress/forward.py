@@ -4,6 +4,7 @@ import re
 import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import h11
 
@@ -75,49 +76,58 @@ def head_too_large() -> ProxyError:
 async def forward(
     client: HttpWire, request: h11.Request, target: Target, wire: Wire, company: CompanyProxy | None
 ) -> None:
-    async def pass_reply(origin: HttpWire, response: h11.Response, client: HttpWire) -> None:
-        if company:
-            company.screen(response)
-        headers = end_to_end(response)
-        await client.send(
-            h11.Response(status_code=response.status_code, reason=response.reason, headers=headers)
-        )
-        length = next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
-        has_body = request.method != b"HEAD" and response.status_code not in (204, 304)
-        if length and has_body and client.takes_splices:
-            await origin.pass_sized_body(client, length)
-        else:
-            await origin.pass_body(client)
+    reply = partial(pass_reply, request, company)
+    await exchange(client, onward(request, target, company), target.host, wire, reply)
 
-    await exchange(client, _onward(request, target, company), target.host, wire, pass_reply)
+
+async def pass_reply(
+    request: h11.Request,
+    company: CompanyProxy | None,
+    origin: HttpWire,
+    response: h11.Response,
+    client: HttpWire,
+) -> None:
+    if company:
+        company.screen(response)
+    headers = end_to_end(response)
+    await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
+    length = next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
+    has_body = request.method != b"HEAD" and response.status_code not in (204, 304)
+    if length and has_body and client.takes_splices:
+        await origin.pass_sized_body(client, length)
+    else:
+        await origin.pass_body(client)
 
 
 async def exchange(
     client: HttpWire,
-    onward: h11.Request,
+    request: h11.Request,
     host: str,
     wire: Wire,
-    pass_reply: Callable[[HttpWire, h11.Response, HttpWire], Awaitable[None]],
+    reply: Callable[[HttpWire, h11.Response, HttpWire], Awaitable[None]],
 ) -> None:
+    """On a connection that serves this request alone."""
     origin = HttpWire(wire, h11.CLIENT)
+    headers = [*request.headers.raw_items(), (b"Connection", b"close")]
+    request = h11.Request(method=request.method, target=request.target, headers=headers)
     # The two run side by side, as an origin may answer early, or with 100 Continue.
-    async with alongside(_upload(client, onward, origin)):
+    async with alongside(_upload(client, request, origin)):
         try:
             while not isinstance(response := await origin.receive(), h11.Response):
                 if client.state.they_are_waiting_for_100_continue:
                     await client.send(
                         h11.InformationalResponse(status_code=100, reason="Continue", headers=[])
                     )
-            await pass_reply(origin, response, client)
+            await reply(origin, response, client)
         except (OSError, h11.ProtocolError):
             if client.state.their_state is h11.ERROR:
                 raise ProxyError(400, "The request's body is malformed or cut short.") from None
             raise ProxyError(502, f"{host} gave no valid HTTP answer.") from None
 
 
-def _onward(request: h11.Request, target: Target, company: CompanyProxy | None) -> h11.Request:
+def onward(request: h11.Request, target: Target, company: CompanyProxy | None) -> h11.Request:
     authority = join_authority(target.host, target.port).removesuffix(":443" if target.is_tls else ":80")
-    headers = [(b"Host", authority.encode()), *end_to_end(request), (b"Connection", b"close")]
+    headers = [(b"Host", authority.encode()), *end_to_end(request)]
     if company is None:
         return h11.Request(method=request.method, target=target.path, headers=headers)
     url = f"http://{authority}{target.path}"

@@ -1,20 +1,25 @@
 """A request to which the proxy adds a credential: whether it may pass, and what goes out and comes back."""
 
+import asyncio
 import re
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from urllib.parse import unquote
 
 import h11
 
 from runner.base.credentials import spellings
+from runner.base.errors import UsageError
 from runner.base.text import one_line
+from runner.base.threads import in_thread
 from runner.config.credentials import HostCredential
-from runner.policy.hosts import join_authority, split_authority
+from runner.net.outbound import Outbound
+from runner.policy.hosts import join_authority
 from runner.policy.tables import EgressRule
-from runner.wall.egress.forward import end_to_end
+from runner.wall.egress.authority import stand_in
+from runner.wall.egress.forward import Target, end_to_end
+from runner.wall.egress.read_only import names_host
 from runner.wall.egress.wire import HttpWire, ProxyError
 
 # Any other could change what the request means, as X-HTTP-Method-Override does, or fetch a secret
@@ -29,25 +34,32 @@ _WITHHELD = frozenset({b"set-cookie", b"authorization", b"authentication-info", 
 _DOT_SEGMENT = re.compile(r"[/\\]\.[.\s]*(?:$|[/\\;?#\0])")
 
 
-@dataclass(frozen=True)
 class Lender:
-    """What one run's proxy needs in order to add credentials."""
+    """What one run's proxy needs in order to end TLS and to add credentials. Making it blocks."""
 
-    credentials: Mapping[str, HostCredential]
-    authority: bytes
-    """The certificate that the sandbox trusts, as PEM."""
-    towards_sandbox: ssl.SSLContext
-    towards_origin: ssl.SSLContext
+    def __init__(self, credentials: Mapping[str, HostCredential], outbound: Outbound) -> None:
+        self.credentials = credentials
+        self.authority, self.towards_sandbox = stand_in()
+        self._outbound = outbound
+        self._trusted: ssl.SSLContext | None = None
+        self._loading = asyncio.Lock()
+
+    async def towards_origin(self) -> ssl.SSLContext:
+        """Loaded at the first use, since many runs download nothing."""
+        async with self._loading:
+            try:
+                self._trusted = self._trusted or await in_thread(self._outbound.tls)
+            except UsageError:
+                raise ProxyError(502, "The host cannot read its `ca_file`. Run `covey doctor`.") from None
+            return self._trusted
 
 
-def refusal(
-    request: h11.Request, host: str, port: int, rule: EgressRule, credential: HostCredential
-) -> str | None:
+def refusal(request: h11.Request, asked: Target, rule: EgressRule, credential: HostCredential) -> str | None:
     """Why this request gets no credential and goes nowhere, or None."""
-    method, target, headers = request.method.decode(), request.target.decode(), dict(request.headers)
+    method, target, headers = request.method.decode(), asked.path, dict(request.headers)
     path, named = target.partition("?")[0], f"credential {credential.name}"
-    if not (target.startswith("/") and _names(headers.get(b"host", b""), host, port)):
-        return f"The request names another host than its tunnel, which leads to {host}."
+    if not names_host(request, asked):
+        return f"The request names another host than its tunnel, which leads to {asked.host}."
     # Servers differ in how often they decode, and in what they take for a step upwards.
     once, shown = unquote(target), one_line(path, 120)
     readings = (target, once, unquote(once))
@@ -71,13 +83,6 @@ def refusal(
     return None
 
 
-def _names(header: bytes, host: str, port: int) -> bool:
-    try:
-        return split_authority(header.decode("ascii"), port) == (host, port)
-    except ValueError:
-        return False
-
-
 class Loan:
     """One request's use of a token."""
 
@@ -92,12 +97,11 @@ class Loan:
         }
         self._secrets = sorted((form.encode() for form in forms if form), key=len, reverse=True)
 
-    def onward(self, request: h11.Request, host: str, port: int) -> h11.Request:
+    def onward(self, request: h11.Request, target: Target) -> h11.Request:
         headers = [
-            (b"Host", join_authority(host, port).removesuffix(":443").encode()),
+            (b"Host", join_authority(target.host, target.port).removesuffix(":443").encode()),
             *(header for header in end_to_end(request) if _PASSED.fullmatch(header[0])),
             (b"Accept-Encoding", b"identity"),
-            (b"Connection", b"close"),
             self._header,
         ]
         return h11.Request(method=request.method, target=request.target, headers=headers)

@@ -17,7 +17,9 @@ from runner.wall.egress.own_ports import OwnPorts
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """A name's addresses, best first. Raises OSError where it has none."""
 
-RefusalKind = Literal["unlisted", "private", "forbidden", "server_name", "credential", "not_stored"]
+RefusalKind = Literal[
+    "unlisted", "private", "forbidden", "server_name", "credential", "not_stored", "read_only"
+]
 """Why a request was refused. A line in the policy can cure the first two."""
 
 _RESOLVE_TIMEOUT = 15
@@ -69,6 +71,8 @@ class Router:
         host, rule = decision.host, decision.rule
         if rule is None:
             return Route(host, port, None, decision.reason, "unlisted")
+        if rule.redirect:
+            return Route(host, port, rule, f"{join_authority(host, port)} is redirected to {rule.redirect}.")
 
         name, dial_port = destination(rule, host, port)
         by_name = self._chains(rule, host, port, ())
