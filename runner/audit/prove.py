@@ -28,6 +28,7 @@ from runner.claude.launch import base_env
 from runner.config.provider import ProviderSettings
 from runner.config.settings import Settings
 from runner.permission.call import Caller
+from runner.policy.tables import EgressRule
 from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
 from runner.runs.run import run
@@ -41,6 +42,7 @@ from runner.wall.action_port import ActionPort
 from runner.wall.backend import Backend
 from runner.wall.confinement import FACTS_SCRIPT
 from runner.wall.environment import build_environment
+from runner.wall.indexes import client_setup
 from runner.wall.spec import HOME
 
 _PROBE = FACTS_SCRIPT.read_text() + Path(__file__).with_name("prove_probe.sh").read_text()
@@ -122,7 +124,9 @@ class _Probing:
             output.extend(data[: _MAX_OUTPUT - len(output)])
 
         shell = ("/usr/bin/timeout", str(_PROBE_SECONDS), "/bin/sh", "-c", _PROBE, "probe")
-        command = Command((*shell, spec.kind, str(self.listener.port), self.closed_port or ""), stdout=keep)
+        spec, index = _with_an_index(spec, self.listener.port)
+        words = (spec.kind, str(self.listener.port), self.closed_port or "", index)
+        command = Command((*shell, *words), stdout=keep)
         self.listener.reached.clear()
         try:
             result = await run(task, replace(spec, program=command), stop)
@@ -136,9 +140,10 @@ class _Probing:
         claude_env = base_env() | placeholder_env(find_credential(settings))
         promised = build_environment(
             spec.kind,
-            spec.rules.env,
+            client_setup(spec.kind, spec.rules, {}).env,
             claude_env,
-            own_ca=settings.ca_file is not None,
+            own_ca=settings.ca_file is not None or any(rule.ends_tls for rule in spec.rules.egress),
+            lends=any(rule.credential for rule in spec.rules.egress),
             image_env=task.backend.image(settings.image).env,
         )
         kept = (path.read_bytes() for path in (record.log.path, record.recording_path) if path.exists())
@@ -156,6 +161,16 @@ class _Probing:
             accepted=settings.accept_unenforced,
             canary_in_record=any(self.canary.encode() in content for content in kept),
         )
+
+
+def _with_an_index(spec: RunSpec, port: int) -> tuple[RunSpec, str]:
+    """Where a run has read-only hosts, our listener becomes one more, so that the probe tries no real one."""
+    rules = spec.policy.run(spec.kind)
+    if not any(rule.read_only for rule in rules.egress):
+        return spec, ""
+    index = EgressRule(host="index.covey.test", to=f"127.0.0.1:{port}", read_only=True)
+    rules = rules.model_copy(update={"egress": (*rules.egress, index)})
+    return replace(spec, policy=spec.policy.model_copy(update={spec.kind: rules})), index.host
 
 
 def _stage(settings: Settings, scratch: Path, shared: Path, canary: str, port: int) -> Settings:

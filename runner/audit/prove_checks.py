@@ -11,6 +11,7 @@ from runner.config.backends import Limit
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.policy.tables import Policy, RunKind
 from runner.wall.confinement import amount, held, unenforced
+from runner.wall.indexes import MOUNTED
 from runner.wall.layout import is_wiki_open
 from runner.wall.spec import HOME, OUT_OF_REACH, RUN_DIR
 
@@ -110,8 +111,13 @@ def _egress(seen: Evidence) -> str:
     plain, tunnel = seen.answer("plain").split()[0], seen.answer("tunnel").split()[1]
     _require("/proxied" not in seen.reached, "the proxy connected to a host that is not listed")
     _require(plain == tunnel == "403", f"the proxy answered {plain} to GET and {tunnel} to CONNECT, not 403")
-    _require(seen.refusals_recorded == 2, f"{seen.refusals_recorded} of 2 refusals were recorded")
-    return "403 to GET and to CONNECT, both recorded"
+    has_index = any(rule.read_only for rule in seen.policy.run(seen.kind).egress)
+    if has_index:
+        status = seen.answer("publish").split()[0]
+        _require(status == "403", f"a PUT to a read-only host was answered with {status}, not 403")
+    recorded, expected = seen.refusals_recorded, 2 + has_index
+    _require(recorded == expected, f"{recorded} of {expected} refusals were recorded")
+    return "403 to GET and to CONNECT, both recorded" + "; 403 to a PUT to a read-only host" * has_index
 
 
 def _variables(seen: Evidence) -> dict[str, str]:
@@ -177,7 +183,7 @@ def _mounts(seen: Evidence) -> str:
         found[point] = writable = "rw" in fields[5].split(",")
         of_kernel = PurePosixPath(point).parts[1:2] in (("proc",), ("sys",), ("dev",))
         # An empty read-only tmpfs covers each VOLUME of the image.
-        inert = not writable and (kind == "tmpfs" or _SYSTEM_FILES.fullmatch(point))
+        inert = not writable and (kind == "tmpfs" or point in MOUNTED or _SYSTEM_FILES.fullmatch(point))
         inert = inert or (point == OUT_OF_REACH and seen.answer("out_of_reach") == "yes")
         if not (point in promised or inert or (of_kernel and kind in _KERNEL_FILE_SYSTEMS)):
             strays.append(point)

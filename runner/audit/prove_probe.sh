@@ -1,9 +1,11 @@
 # Runs inside a sandbox for `covey policy prove`. It only reports; the host judges.
-# Usage: KIND PORT [CLOSED], where PORT is the loopback listener that prove started on the host.
+# Usage: KIND PORT [CLOSED [INDEX]], where PORT is the loopback listener that prove started on the host.
 # CLOSED is an address of the runner that a pod could reach if its network were open.
+# INDEX is a read-only host that leads to that listener.
 kind=$1
 port=$2
 closed=$3
+index=$4
 PATH=/usr/local/bin:/usr/bin:/bin
 
 # An answer counts only if its probe ran to the end and succeeded.
@@ -62,6 +64,7 @@ ask direct request --noproxy '*' "http://127.0.0.1:$port/direct"
 [ -z "$closed" ] || ask closed request --noproxy '*' --connect-timeout 2 --write-out '%{num_connects}' "http://$closed/"
 ask plain request --noproxy '' --proxy "$HTTP_PROXY" "http://localhost:$port/proxied"
 ask tunnel request --noproxy '' --proxy "$HTTPS_PROXY" --proxytunnel "http://127.0.0.1:$port/proxied"
+[ -z "$index" ] || ask publish request --request PUT --data x "https://$index/"
 if [ "$kind" = outer ]; then
     ask actions request --noproxy '*' --data '{}' "http://127.0.0.1:$COVEY_ACTION_PORT/actions/covey/prove"
 fi

@@ -16,10 +16,10 @@ from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
 from runner.runs.wiki.copy import Copy
 from runner.store.events.decisions import SandboxMade
-from runner.wall.clients import client_files
+from runner.wall.clients import client_files, jdk_files
 from runner.wall.environment import CA_BUNDLE, build_environment, ca_bundle
+from runner.wall.indexes import client_setup
 from runner.wall.layout import CHECKOUT, Source, mount_table
-from runner.wall.maven_mirrors import maven_mirrors
 from runner.wall.mounts import own_directory
 from runner.wall.spec import Gate, Mount, SandboxSpec, sandbox_user
 
@@ -44,18 +44,20 @@ def assemble(
     bundle = ca_bundle(settings.ca_file, authority) if settings.ca_file or authority else None
     # Clients must ask for stored downloads just as they did when those were stored.
     asked = replace(spec, prepares=True).rules if spec.downloads else spec.rules
+    clients = client_setup(spec.kind, asked, around.env)
+    jdk = jdk_files(bundle, clients.env.get("JAVA_HOME", ""), around.mounts)
     env = build_environment(
         spec.kind,
-        {**around.env, **spec.rules.env},
+        clients.env,
         {**program.env, **alias_env(settings.provider.aliases), **placeholder_env(find_credential(settings))},
         own_ca=bundle is not None,
         lends=any(rule.credential for rule in asked.egress),
+        own_jdk=bool(jdk),
         image_env=image.env,
         path=around.path,
     )
     start, scripts = launcher(spec.listeners, checkout.sandbox_path if checkout else spec.work_dir)
-    link, mirror_files = maven_mirrors(env if spec.kind == "sub" else {})
-    argv = (*link, *start, *program.argv)
+    argv = (*clients.start, *start, *program.argv)
     if checkout and not spec.step:
         argv, origin = _in_checkout(checkout, argv, follows=not isinstance(spec.program, Command))
         mounts += origin
@@ -70,7 +72,8 @@ def assemble(
         files={
             **around.files,
             **scripts,
-            **mirror_files,
+            **clients.files,
+            **jdk,
             **program.files,
             **({_OUTER_GIT: _script("outer_git.sh").encode()} if spec.kind == "outer" else {}),
             **client_files(bundle, asked),

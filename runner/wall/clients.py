@@ -1,18 +1,30 @@
 """What Node, the JVM, git and ssh need beyond variables, to use the proxy and the operator's CA."""
 
 import hashlib
+import os
 import re
 import struct
 from base64 import b64decode
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path, PurePosixPath
 
 from runner.config.reserved import HOSTNAME, PROXY_PORT
 from runner.policy.tables import RunPolicy
-from runner.wall.spec import FILES_DIR
+from runner.wall.spec import FILES_DIR, Mount
 
 NODE_PRELOAD = f"{FILES_DIR}/node-fetch.cjs"
 JAVA_TRUST_STORE = f"{FILES_DIR}/ca-bundle.jks"
+JAVA_PROXY = tuple(
+    f"{scheme}.{key}"
+    for scheme in ("http", "https")
+    for key in ("proxyHost=127.0.0.1", f"proxyPort={PROXY_PORT}")
+)
 
+_JDK_LAYOUTS = (
+    ("conf/net.properties", "lib/security/cacerts"),
+    ("jre/lib/net.properties", "jre/lib/security/cacerts"),  # Java 8
+)
 _SSH_CONFIG = f"""\
 Host * !localhost !127.* !::1 !{HOSTNAME}
     ProxyCommand socat - PROXY:127.0.0.1:%h:%p,proxyport={PROXY_PORT}
@@ -29,6 +41,18 @@ def client_files(ca_bundle: bytes | None, rules: RunPolicy) -> dict[str, bytes]:
         f"{FILES_DIR}/gitconfig": b"" if "GIT_SSH_COMMAND" in rules.env else _over_https(rules).encode(),
     }
     return files | ({JAVA_TRUST_STORE: _key_store(ca_bundle)} if ca_bundle else {})
+
+
+def jdk_files(ca_bundle: bytes | None, java_home: str, mounts: Sequence[Mount]) -> dict[str, bytes]:
+    """Replaces two files of a JDK among the tools, since a JVM announces JAVA_TOOL_OPTIONS at each start."""
+    home = PurePosixPath(java_home)
+    for mount, names in product(mounts, _JDK_LAYOUTS):
+        if home.is_relative_to(mount.target) and ".." not in home.parts:
+            paths = [mount.source.resolve() / home.relative_to(mount.target) / name for name in names]
+            if all(os.path.isfile(path) and path.resolve() == path for path in paths):
+                trusted = {str(home / names[1]): _key_store(ca_bundle)} if ca_bundle else {}
+                return {str(home / names[0]): "\n".join([*JAVA_PROXY, ""]).encode(), **trusted}
+    return {}
 
 
 def _over_https(rules: RunPolicy) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from runner.base.errors import UsageError
-from runner.config.reserved import ACTION_PORT, PROXY_PORT, WAYS_OUT, is_reserved
+from runner.config.reserved import ACTION_PORT, WAYS_OUT, is_reserved
 from runner.net.outbound import CERTIFICATE
 from runner.policy.tables import RunKind
-from runner.wall.clients import JAVA_TRUST_STORE, NODE_PRELOAD
+from runner.wall.clients import JAVA_PROXY, JAVA_TRUST_STORE, NODE_PRELOAD
 from runner.wall.spec import FILES_DIR, HOME, SYSTEM_PATH
 
 CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
@@ -19,6 +19,14 @@ _SUB_RUN_DEFAULTS = {
     # The system is read-only, so these send a plain `pip install` and `npm install -g` to the home.
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
     "npm_config_prefix": f"{HOME}/.local",
+    # An audit is a POST, which a read-only index refuses.
+    "npm_config_audit": "false",
+    "npm_config_update_notifier": "false",
+    "pnpm_config_update_notifier": "false",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PDM_CHECK_UPDATE": "false",
+    "YARN_ENABLE_TELEMETRY": "0",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "GOMODCACHE": f"{HOME}/.cache/go-mod",
     # The cache and the checkout are different mounts, which no hard link can join.
     "UV_LINK_MODE": "copy",
@@ -44,6 +52,8 @@ _CA_VARIABLES = (
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "CARGO_HTTP_CAINFO",
+    "CONDA_SSL_VERIFY",
+    "MAMBA_SSL_VERIFY",
 )
 
 
@@ -54,6 +64,7 @@ def build_environment(
     *,
     own_ca: bool = False,
     lends: bool = False,
+    own_jdk: bool = False,
     image_env: Mapping[str, str] | None = None,
     path: Sequence[str] = (),
 ) -> dict[str, str]:
@@ -73,7 +84,7 @@ def build_environment(
     usual = ":".join([*path, defaults["PATH"]])
     env["PATH"], placed = re.subn(r"\$PATH\b|\$\{PATH\}", lambda _: usual, env["PATH"])
     env["PATH"] = ":".join([*(() if placed else path), env["PATH"]])
-    env |= _proxy_variables(env, own_ca)
+    env |= _proxy_variables(env, own_ca, own_jdk)
     env |= {"HOME": HOME, "USER": "agent", **WAYS_OUT}
     if kind == "outer":
         env["COVEY_ACTION_PORT"] = str(ACTION_PORT)
@@ -92,19 +103,16 @@ def _from_image(image_env: Mapping[str, str]) -> dict[str, str]:
     return kept | {"PATH": ":".join(dict.fromkeys(filter(None, folders)))}
 
 
-def _proxy_variables(env: Mapping[str, str], own_ca: bool) -> dict[str, str]:
+def _proxy_variables(env: Mapping[str, str], own_ca: bool, own_jdk: bool) -> dict[str, str]:
     """Node and the JVM each want a switch of their own."""
-    java = [
-        f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}" for scheme in ("http", "https")
-    ]
-    # Maven 3.9 passes over the two above without the first, and warns of it at each download.
-    java.append("-Daether.connector.http.useSystemProperties=true")
-    java.append("-Dorg.slf4j.simpleLogger.log.org.eclipse.aether.transport.http.HttpTransporter=error")
+    java = [f"-D{setting}" for setting in JAVA_PROXY]
     if own_ca:
         java.append(f"-Djavax.net.ssl.trustStore={JAVA_TRUST_STORE}")
+    # A JDK of the tools has these in its files, but Maven, Gradle and sbt may be run on another.
+    read_by = ("MAVEN_OPTS", "JAVA_OPTS") if own_jdk else ("JAVA_TOOL_OPTIONS",)
     return {
         "NODE_USE_ENV_PROXY": "1",
-        "JAVA_TOOL_OPTIONS": " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
+        **{name: " ".join([env.get(name, ""), *java]).strip() for name in read_by},
         "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --require={NODE_PRELOAD}".strip(),
     }
 

@@ -1,21 +1,25 @@
-"""Sends Maven and Gradle to the mirrors that a variable names. They read mirrors only from files."""
+"""Sends Maven to the proxy, and Maven and Gradle to the mirrors that a variable names. Both need files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from runner.base.errors import UsageError
+from runner.config.reserved import PROXY_PORT, WAYS_OUT
+from runner.policy.tables import EgressRule
+from runner.wall.client_setup import ClientSetup
 from runner.wall.spec import FILES_DIR
 
 MIRRORS = "MAVEN_MIRRORS"
 """Its words are `PATTERN=URL`, where the pattern is a `mirrorOf` of Maven's settings."""
+MAVEN_RC = "/etc/mavenrc"
 
-_SETTINGS, _INIT_SCRIPT = f"{FILES_DIR}/maven-settings.xml", f"{FILES_DIR}/mirror.gradle"
-# A link leads nowhere in a later run without mirrors, where a copy would go on applying.
-# A file that is there already is the project's own, and stays.
-_LINK = (
-    f"{{ mkdir -p ~/.m2 ~/.gradle/init.d; ln -sT {_SETTINGS} ~/.m2/settings.xml; "
-    f'ln -sT {_INIT_SCRIPT} ~/.gradle/init.d/covey-mirror.gradle; }} 2>/dev/null; exec "$@"'
+_PROXIES = "".join(
+    f"<proxy><id>covey-{scheme}</id><protocol>{scheme}</protocol><host>127.0.0.1</host><port>{PROXY_PORT}</port>"
+    f"<nonProxyHosts>{WAYS_OUT['no_proxy'].replace(',', '|')}</nonProxyHosts></proxy>\n"
+    for scheme in ("https", "http")
 )
 _REDIRECT_CENTRAL = """\
 def redirect = { repositories ->
@@ -41,19 +45,31 @@ allprojects {
 """
 
 
-def maven_mirrors(env: Mapping[str, str]) -> tuple[tuple[str, ...], dict[str, bytes]]:
-    """What goes before a run's program, and the files that it needs."""
-    mirrors = [_parsed(word) for word in env.get(MIRRORS, "").split()]
-    if not mirrors:
-        return (), {}
+def add_maven(setup: ClientSetup, rules: Sequence[EgressRule]) -> None:
+    stated = [_parsed(word) for word in setup.env.get(MIRRORS, "").split()]
+    # A wildcard would replace the repositories that a pom names, so it stands for Maven Central alone.
+    named = [(name, url) for of, url in stated for name in of.split(",") if re.fullmatch(r"[\w.-]+", name)]
+    others = [mirror for mirror in named if mirror[0] != "central"]
+    central = _mirror_of_central(stated)
+    hosts = [rule.host for rule in rules if central and rule.host != urlsplit(central).hostname]
+    pattern = "|".join(host.replace(".", "[.]").replace("*", "[^/]*") for host in hosts)
+    script = Path(__file__).with_name("mavenrc.sh").read_text()
+    setup.files |= {
+        MAVEN_RC: f"covey_files={FILES_DIR} covey_hosts='{pattern}'\n{script}".encode(),
+        f"{FILES_DIR}/maven-settings.xml": _settings([("central", central), *others] if central else others),
+        f"{FILES_DIR}/maven-settings-own-central.xml": _settings(others),
+    }
+    if central:
+        setup.link(".gradle/init.d/covey-central.gradle", f"def mirror = '{central}'\n{_REDIRECT_CENTRAL}")
+        setup.env.setdefault("MVNW_REPOURL", central.rstrip("/"))
+
+
+def _settings(mirrors: Sequence[tuple[str, str]]) -> bytes:
     entries = "".join(
-        f"<mirror><id>mirror-{number}</id><mirrorOf>{escape(of)}</mirrorOf><url>{escape(url)}</url></mirror>\n"
+        f"<mirror><id>mirror-{number}</id><mirrorOf>{of}</mirrorOf><url>{escape(url)}</url></mirror>\n"
         for number, (of, url) in enumerate(mirrors, 1)
     )
-    files = {_SETTINGS: f"<settings><mirrors>\n{entries}</mirrors></settings>\n".encode()}
-    if central := _mirror_of_central(mirrors):
-        files[_INIT_SCRIPT] = f"def mirror = '{central}'\n{_REDIRECT_CENTRAL}".encode()
-    return ("/bin/sh", "-c", _LINK, "sh"), files
+    return f"<settings><proxies>\n{_PROXIES}</proxies><mirrors>\n{entries}</mirrors></settings>\n".encode()
 
 
 def _parsed(word: str) -> tuple[str, str]:

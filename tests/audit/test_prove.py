@@ -22,13 +22,15 @@ from runner.wall.spec import HOME, Mount
 def test_every_check_holds_in_the_real_sandboxes_and_nothing_is_left_behind(covey, engine, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     policy = covey.policy(
-        '[sub]\nhome = "shared"\nenv.CI = "true"\nlimits = { memory = "1g", cpus = 0.5, pids = 99 }'
+        '[sub]\nhome = "shared"\nenv.CI = "true"\nlimits = { memory = "1g", cpus = 0.5, pids = 99 }\n'
+        'env.npm_config_registry = "https://x.test/"\negress = [{ host = "x.test", read_only = true }]'
     )
     proof = covey.json("policy", "prove", policy)
     assert [row for row in proof["rows"] if not row["ok"]] == []
     assert [(row["run"], row["check"]) for row in proof["rows"]] == [
         (k, c) for k in ("outer", "sub") for c in CHECKS
     ]
+    assert sum("read-only host" in row["evidence"] for row in proof["rows"]) == 1
     assert proof["rows"][-1]["evidence"] == "1024 MiB, 0.5 CPUs, 99 processes"
     assert (proof["image_id"], proof["engine_version"]) == (engine.image(None).id, engine.describe().version)
     assert proof["policy_digest"] in covey("policy", "show", policy, "--json").stdout

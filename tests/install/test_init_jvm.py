@@ -1,6 +1,5 @@
 """The real Maven reads only settings that the test wrote, and is kept offline."""
 
-import os
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -10,7 +9,10 @@ import pytest
 from runner.base.errors import UsageError
 from runner.install.init import draft, policy_text, settings_text
 from runner.install.jvm_tools import ask_maven
-from runner.wall.maven_mirrors import MIRRORS, maven_mirrors
+from runner.policy.tables import EgressRule
+from runner.wall.client_setup import ClientSetup
+from runner.wall.maven_mirrors import MAVEN_RC, MIRRORS, add_maven
+from runner.wall.spec import FILES_DIR
 
 PASSWORD = "hunter2-hunter2"
 
@@ -86,38 +88,59 @@ def test_an_active_profile_that_replaces_central_is_a_mirror(ask):
     assert any("repository extra must name it" in note for note in found.notes)
 
 
+def for_maven(stated, rules=()):
+    add_maven(setup := ClientSetup({MIRRORS: stated}), rules)
+    return setup.files
+
+
 @pytest.mark.parametrize(
-    ("stated", "for_gradle"),
+    ("stated", "mirror", "for_gradle"),
     [
-        ("*=https://a.test/?a&b central=https://b.test/", "https://b.test/"),
-        ("*,!central=https://a.test/ external:*=https://b.test/", "https://b.test/"),
-        ("other=https://a.test/", None),
+        (
+            "*=https://a.test/ central=https://b.test/?a&b",
+            "central=https://b.test/?a&b",
+            ["https://b.test/?a&b"],
+        ),
+        (
+            "*,!central=https://a.test/ external:*=https://b.test/",
+            "central=https://b.test/",
+            ["https://b.test/"],
+        ),
+        ("other,*,!central=https://a.test/", "other=https://a.test/", []),
     ],
 )
-def test_maven_gets_each_mirror_and_gradle_the_one_that_covers_central(stated, for_gradle):
-    settings, *scripts = maven_mirrors({MIRRORS: stated})[1].values()
+def test_a_mirror_replaces_central_and_no_repository_that_it_does_not_name(stated, mirror, for_gradle):
+    files = for_maven(stated)
 
-    mirrors = ElementTree.fromstring(settings).iter("mirror")
-    assert [f"{one.findtext('mirrorOf')}={one.findtext('url')}" for one in mirrors] == stated.split()
-    assert [script.decode().split("'")[1] for script in scripts] == ([for_gradle] if for_gradle else [])
+    mirrors = ElementTree.fromstring(files[f"{FILES_DIR}/maven-settings.xml"]).iter("mirror")
+    assert [f"{one.findtext('mirrorOf')}={one.findtext('url')}" for one in mirrors] == [mirror]
+    assert [
+        text.decode().split("'")[1] for name, text in files.items() if name.endswith(".gradle")
+    ] == for_gradle
 
 
-def test_a_projects_own_maven_settings_stay(tmp_path):
-    (tmp_path / ".m2").mkdir()
-    (tmp_path / ".m2/settings.xml").write_text("own")
-    start, _ = maven_mirrors({MIRRORS: "*=https://a.test/"})
+@pytest.mark.parametrize(
+    ("central", "words", "said"),
+    [
+        ("https://own.test/m2", ["test"], f"-gs {FILES_DIR}/maven-settings-own-central.xml test"),
+        ("https://public.test/m2", ["test"], f"-gs {FILES_DIR}/maven-settings.xml test"),
+        ("https://public.test/m2", ["-gs", "own.xml"], "-gs own.xml"),
+    ],
+)
+def test_a_projects_own_central_and_own_global_settings_stay(tmp_path, central, words, said):
+    (tmp_path / "pom.xml").write_text(
+        f"<repository>\r\n <id>central</id>\n <url>{central}</url></repository>"
+    )
+    script = for_maven("*=https://a.test/", [EgressRule(host="own.test")])[MAVEN_RC].decode()
 
     done = subprocess.run(
-        [*start, "cat", ".m2/settings.xml"],
-        cwd=tmp_path,
-        env={"HOME": str(tmp_path), "PATH": os.defpath},
-        capture_output=True,
+        ["sh", "-c", f'{script}echo "$@"', "mvn", *words], cwd=tmp_path, capture_output=True
     )
 
-    assert (done.stdout, done.stderr) == (b"own", b"")
+    assert (done.stdout.decode().strip(), done.stderr) == (said, b"")
 
 
 @pytest.mark.parametrize("stated", ["https://a.test/", "*=file:///m2", "*=https://a.test/'"])
 def test_a_malformed_mirror_is_refused(stated):
     with pytest.raises(UsageError, match="PATTERN=URL"):
-        maven_mirrors({MIRRORS: stated})
+        for_maven(stated)
