@@ -9,7 +9,7 @@ from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.config.locate import config_path
 from runner.install import init as drafting
 from runner.install.git_hosts import ask_git
-from runner.install.package_tools import ask_tools
+from runner.install.indexes import find_indexes
 
 app = commands()
 
@@ -34,7 +34,7 @@ def init(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write first settings, and a policy that opens conda-forge and this host's package indexes."""
+    """Write first settings, and a policy that opens each language's package index for reading."""
 
     settings = config_path()
     policy = settings.with_name(drafting.POLICY_FILE)
@@ -45,7 +45,7 @@ def init(
     git_hosts = ask_git(git or ())
     note("Asking pip, uv, npm, cargo, Go, Gradle, Maven and conda which hosts they use ...")
     found = drafting.draft(
-        [*ask_tools(offline=offline), ("git", git_hosts)], None if offline else drafting.resolve
+        [*find_indexes(offline=offline).items(), ("git", git_hosts)], None if offline else drafting.resolve
     )
     written = {
         policy: drafting.write(policy, drafting.policy_text(found), replace=force),
@@ -72,10 +72,11 @@ def init(
             }
         )
     lines = [f"{'Wrote' if done else 'Kept'} {path}" for path, done in written.items()]
-    lines += [f"  allows {rule.host}:{rule.ports[0]} ({rule.why})" for rule in rules]
     lines += [
-        f"  allows {rule.host}:{rule.ports[0]} ({rule.why}), only while preparing" for rule in for_setup
+        f"  {'redirects' if rule.redirect else 'reads'} {rule.host}:{rule.ports[0]} ({rule.why})"
+        for rule in rules
     ]
+    lines += [f"  reads {rule.host}:{rule.ports[0]} ({rule.why}), only while preparing" for rule in for_setup]
     return say(
         "\n".join(
             [*lines, *found.notes, "Next: review both files, then run `covey audit` and `covey doctor`."]

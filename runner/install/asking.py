@@ -32,6 +32,12 @@ class Setup:
     notes: list[str] = field(default_factory=list)
     logins: dict[str, Login] = field(default_factory=dict)
     """By URL. A login in a URL itself, or in ~/.netrc, need not be listed."""
+    mirror: str | None = None
+    """An index in the public one's place, to which no variable can point the tool."""
+    redirects: dict[str, str] = field(default_factory=dict)
+    """By host, the URL that serves in its place."""
+    files_host: str | None = None
+    """Where the public index keeps its files. Lock files name it, and a mirror may have the same layout."""
 
 
 def output_of(*argv: str, env: Mapping[str, str] | None = None) -> str:

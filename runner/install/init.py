@@ -5,9 +5,12 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from pydantic import ValidationError
 
 from runner.base.credentials import looks_secret, without_userinfo
 from runner.config.credentials import HostCredential
@@ -26,6 +29,7 @@ POLICY_FILE = "policy.toml"
 # Inside a sandbox, localhost is the sandbox. A mirror on the host's loopback needs another name.
 _HOST_NAME = "host.internal"
 _LOOPBACK = re.compile(r"(?<![\w.-])(?:localhost|127(?:\.\d+){3}|\[::1\])(?![\w.-])")
+_FILES_BY_HASH = re.compile(r"(.+/)packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/")
 # Some hosted registries put the token in the path or the query.
 _TOKEN_IN_URL = re.compile(r"\?|/(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]*[A-Za-z0-9]{12}[\w-]*(?:[/\s,|]|$)")
 
@@ -50,7 +54,7 @@ def resolve(host: str) -> list[str]:
 
 def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Draft:
     """Without a resolver, nothing is looked up or connected to."""
-    result = Draft()
+    result, redirects = Draft(), list[tuple[str, str, str]]()
     for tool, setup in setups:
         before = set(result.egress)
         notes = [*setup.notes, *_add_variables(result, setup.env)]
@@ -66,11 +70,32 @@ def draft(setups: Iterable[tuple[str, Setup]], resolver: Resolver | None) -> Dra
             notes += _add_host(result, url, "git host" if tool == "git" else f"{tool} index", resolver)
         for index in map(without_userinfo, setup.indexes):
             if index.startswith(("https://", "http://")):
-                notes += _add_downloads(result, tool, index, setup.ca_file, resolver)
+                urls, failures = _downloads(tool, index, setup.ca_file, resolver)
+                notes += failures
+                for url in urls:
+                    notes += _add_host(result, url, f"{tool} downloads", resolver)
+                if setup.files_host and (root := next(filter(None, map(_FILES_BY_HASH.match, urls)), None)):
+                    redirects.append((tool, setup.files_host, root[1]))
         if tool == CONDA:
             result.setup_egress = [result.egress.pop(key) for key in list(result.egress) if key not in before]
         result.notes += [f"{tool}: {note}" for note in dict.fromkeys(notes)]
+        redirects += [(tool, host, url) for host, url in setup.redirects.items()]
+    for tool, host, url in redirects:
+        _add_redirect(result, tool, host, _LOOPBACK.sub(_HOST_NAME, without_userinfo(url)))
     return result
+
+
+def _add_redirect(result: Draft, tool: str, host: str, url: str) -> None:
+    """A host that is open already serves for itself."""
+    if all(listed != host for listed, _ in result.egress) and not _holds_a_token(url):
+        with suppress(ValidationError):
+            why = f"another name of the {tool} index"
+            result.egress[host, 443] = EgressRule(host=host, read_only=True, redirect=url, why=why)
+
+
+def _holds_a_token(value: str) -> bool:
+    in_url = "://" in value and _TOKEN_IN_URL.search(re.sub(r"://[^/\s]*", "", value))
+    return bool(in_url or looks_secret("", value))
 
 
 def _add_variables(result: Draft, env: dict[str, str]) -> list[str]:
@@ -79,9 +104,7 @@ def _add_variables(result: Draft, env: dict[str, str]) -> list[str]:
         value = without_userinfo(stated)
         if value != stated and re.search(r"http://[^/\s]*@", stated):
             notes.append("Its URL holds a login, which was left out. The host can add one over https only.")
-        if looks_secret("", value) or (
-            "://" in value and _TOKEN_IN_URL.search(re.sub(r"://[^/\s]*", "", value))
-        ):
+        if _holds_a_token(value):
             notes.append(
                 f"{name} seems to hold a token, so it was left out. If it holds none, add it by hand."
             )
@@ -94,15 +117,15 @@ def _add_variables(result: Draft, env: dict[str, str]) -> list[str]:
     return notes
 
 
-def _add_downloads(
-    result: Draft, tool: str, index: str, ca_file: str | None, resolver: Resolver | None
-) -> list[str]:
+def _downloads(
+    tool: str, index: str, ca_file: str | None, resolver: Resolver | None
+) -> tuple[list[str], list[str]]:
+    """The URLs on the way to one download, and notes."""
     later = "`covey policy learn` names them after a first run."
     if resolver is None:
-        return [f"Its download hosts were not looked up. {later}"]
+        return [], [f"Its download hosts were not looked up. {later}"]
     urls, failure = visit_download(Outbound.of_environment(Path(ca_file) if ca_file else None), tool, index)
-    notes = [f"Its download hosts may be missing ({failure}). {later}"] if failure else []
-    return notes + [note for url in urls for note in _add_host(result, url, f"{tool} downloads", resolver)]
+    return urls, [f"Its download hosts may be missing ({failure}). {later}"] if failure else []
 
 
 def _add_host(result: Draft, url: str, why: str, resolver: Resolver | None) -> list[str]:
@@ -118,7 +141,9 @@ def _add_host(result: Draft, url: str, why: str, resolver: Resolver | None) -> l
     if (host, port) in result.egress:
         return notes
     lent = result.credentials.get(host) if parts.scheme == "https" else None
-    rule = EgressRule(host=host, ports=(port,), to=to, credential=lent.name if lent else None, why=why)
+    rule = EgressRule(
+        host=host, ports=(port,), to=to, credential=lent.name if lent else None, read_only=True, why=why
+    )
     addresses = [] if to else [host] if as_address(host) else resolver(host) if resolver else []
     reaches = {decide_address(rule, address).reach for address in addresses}
     if reaches == {"never"}:
@@ -134,8 +159,8 @@ def _quoted(text: str) -> str:
 
 def policy_text(found: Draft) -> str:
     lines = [
-        "# Written by `covey init` from this host's package managers. Review it:",
-        "# a run can send whatever it reads to each host that is listed here.",
+        "# Written by `covey init` for this host's package indexes. Review it:",
+        "# a run can download from each host here, and send what it reads to any that lacks `read_only`.",
         "version = 1",
         'extends = "default"',
         "",
@@ -145,6 +170,7 @@ def policy_text(found: Draft) -> str:
         "[sub]",
         *_egress_lines(found.egress.values()),
         "",
+        "# A repository's own configuration wins over the indexes that are named here.",
         "[sub.env]",
         *(f"{_key(name)} = {_quoted(value)}" for name, value in found.env.items()),
     ]
@@ -157,7 +183,9 @@ def _egress_lines(rules: Iterable[EgressRule]) -> Iterator[str]:
     for rule in rules:
         route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
         lent = f', credential = "{rule.credential}"' if rule.credential else ""
-        yield f'  {{ host = "{rule.host}", ports = {list(rule.ports)}{route}{lent}, why = "{rule.why}" }},'
+        route += f", redirect = {_quoted(rule.redirect)}" if rule.redirect else ""
+        fields = f"ports = {list(rule.ports)}, read_only = true{route}{lent}"
+        yield f'  {{ host = "{rule.host}", {fields}, why = "{rule.why}" }},'
     yield "]"
 
 

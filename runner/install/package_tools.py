@@ -18,12 +18,10 @@ from runner.base.state import xdg_dir
 from runner.base.tomlfile import read_text, read_toml
 from runner.install.asking import Login, Setup, output_of
 from runner.install.jvm_tools import ask_gradle, ask_maven
-from runner.install.programs import own_conda_mirror, public_conda_server
+from runner.install.programs import own_conda_mirror, pip_command, public_conda_server
 from runner.net.outbound import Outbound
 
 CONDA = "conda-forge"
-
-_NOT_INSTALLED = "Not installed on this host. If a project needs its hosts, `covey policy learn` names them."
 
 
 def ask_tools(*, offline: bool = False) -> Iterator[tuple[str, Setup]]:
@@ -46,7 +44,10 @@ def _ask_clients() -> Iterator[tuple[str, Setup]]:
     for tool, (commands, ask) in _TOOLS.items():
         program = next(filter(None, map(shutil.which, commands)), None)
         try:
-            yield tool, ask(program) if program else Setup(notes=[_NOT_INSTALLED])
+            if program:
+                yield tool, ask(program)
+            elif tool == "pip" and (beside_covey := pip_command()):
+                yield tool, _pip(*beside_covey)
         except (
             OSError,
             subprocess.SubprocessError,
@@ -63,8 +64,8 @@ def _ask_clients() -> Iterator[tuple[str, Setup]]:
             yield tool, Setup(notes=[f"{cause} Add its hosts by hand."])
 
 
-def _pip(program: str) -> Setup:
-    listed = dict(re.findall(r"(?m)^(\S+?)=(.*)$", output_of(program, "config", "list")))
+def _pip(*program: str) -> Setup:
+    listed = dict(re.findall(r"(?m)^(\S+?)=(.*)$", output_of(*program, "config", "list")))
 
     def option(*names: str) -> str:
         keys = (f"{section}.{name}" for section in (":env:", "install", "global") for name in names)
@@ -78,7 +79,7 @@ def _pip(program: str) -> Setup:
         "PIP_TRUSTED_HOST": " ".join(option("trusted-host").split()),
     }
     if not index:
-        usage = output_of(program, "install", "--help", env={"COLUMNS": "1000", "NO_COLOR": "1"})
+        usage = output_of(*program, "install", "--help", env={"COLUMNS": "1000", "NO_COLOR": "1"})
         index, *_ = re.findall(r"--index-url .*?\(default:? (\S+?)\)", usage)
     setup.indexes = [index, *extra]
     # Not passed on: with another index than its lock file names, uv writes that file anew.
@@ -147,6 +148,10 @@ def _go(program: str) -> Setup:
     for proxy in re.split(r"[,|]", setup.env["GOPROXY"]):
         if proxy not in ("", "direct", "off"):
             setup.indexes.append(proxy if "://" in proxy else f"https://{proxy}")
+    if private := setup.env["GOPRIVATE"]:
+        setup.notes.append(
+            f"Go takes {private} from git. For runs to read there, add `--git https://HOST/GROUP/`."
+        )
     # NAME, NAME+KEY or NAME+KEY URL.
     if (checksums := setup.env["GOSUMDB"].split()) not in ([], ["off"]):
         setup.others = checksums[1:] or [f"https://{checksums[0].partition('+')[0]}"]
@@ -165,7 +170,10 @@ def _cargo(program: str) -> Setup:
     setup = Setup(
         env=env, ca_file=os.environ.get("CARGO_HTTP_CAINFO") or config.get("http", {}).get("cainfo")
     )
-    if mirror := _replacement(config.get("source", {}), named):
+    mirror = _replacement(config.get("source", {}), named)
+    if mirror and mirror.startswith("sparse+"):
+        setup.mirror = mirror.removeprefix("sparse+")
+    elif mirror:
         setup.notes.append(
             "No variable can replace a source: have the project's `setup` write your [source] tables "
             "to ~/.cargo/config.toml."

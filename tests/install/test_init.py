@@ -10,16 +10,36 @@ from pathlib import Path
 
 import pytest
 
+from runner.base.errors import UsageError
 from runner.config.load import load_settings
 from runner.install.asking import Setup
 from runner.install.init import draft, policy_text, settings_text
 from runner.install.package_tools import ask_tools
+from runner.install.public_indexes import PublicIndexes
 from runner.policy.load import load_policy
 from tests.support.origin import http_origin, raw_origin
 
 pytestmark = pytest.mark.slow
 
 PASSWORD = "hunter2-hunter2"
+
+
+PUBLIC = PublicIndexes(
+    pip="https://python.test/simple",
+    pip_older="https://old-python.test/",
+    pip_files_host="files.python.test",
+    npm="https://registry.npm.test",
+    yarn_host="registry.yarn.test",
+    cargo="https://crates.test/",
+    go="https://proxy.go.test",
+    maven="https://maven.test/maven2",
+    maven_older="https://old-maven.test/maven2",
+    gradle_plugins="https://plugins.gradle.test/m2/",
+)
+
+
+def unreachable(*_, **__):
+    raise UsageError("No way out.")
 
 
 @pytest.fixture
@@ -39,6 +59,9 @@ def tools(tmp_path, monkeypatch):
 
     # A name would mean that a tool fell back on its public index. That must end the test before any request.
     monkeypatch.setattr("runner.install.init.resolve", pytest.fail)
+
+    monkeypatch.setattr("runner.install.package_tools.pip_command", list)
+    monkeypatch.setattr("runner.install.indexes.public_indexes", unreachable)
 
     def add(name, script=None):
         command = script or f'exec {shutil.which(name, path=path)} "$@"'
@@ -138,6 +161,57 @@ def test_under_the_written_policy_a_sandboxs_pip_reaches_the_mirror(
     assert covey("init", "--offline").returncode == 0
     done = covey("exec", "--", "python3", "-m", "pip", "index", "versions", "pip", env={"PATH": os.defpath})
     assert "Available versions: 1" in done.stdout, done.stderr
+
+
+@pytest.fixture
+def written(tools, monkeypatch, offline_covey):
+    """Runs `init` with PUBLIC as the public indexes, and gives each host's redirect."""
+    monkeypatch.setattr("runner.install.indexes.public_indexes", lambda *_, **__: PUBLIC)
+
+    def run():
+        policy = offline_covey("init", "--offline", "--json").json["policy"]
+        assert all(rule.read_only for rule in load_policy(policy).egress("setup"))
+        return {rule.host: rule.redirect for rule in load_policy(policy).sub.egress}
+
+    return run
+
+
+def test_a_host_without_any_client_gets_each_public_index_read_only(written):
+    opened = ("python", "registry.npm", "crates", "proxy.go", "sum.go", "maven", "old-maven")
+
+    assert written() == {
+        **{f"{name}.test": None for name in (*opened, "plugins.gradle", "plugins-artifacts.gradle")},
+        "old-python.test": "https://python.test/",
+        "registry.yarn.test": "https://registry.npm.test/",
+    }
+
+
+def test_behind_mirrors_every_public_name_leads_to_its_mirror(written, tools, tmp_path, monkeypatch):
+    configure_pip(tools, tmp_path, "https://corp.test/py", monkeypatch)
+    configure_cargo(tools, tmp_path, "https://corp.test/crates", None)
+    monkeypatch.setenv("npm_config_registry", "https://corp.test/npm/")
+
+    assert {host: url for host, url in written().items() if url} == {
+        **dict.fromkeys(("python.test", "old-python.test"), "https://corp.test/py/"),
+        **dict.fromkeys(("registry.npm.test", "registry.yarn.test"), "https://corp.test/npm/"),
+        "crates.test": "https://corp.test/crates/",
+    }
+
+
+def test_the_files_that_a_python_lock_names_come_from_a_mirror_with_the_same_layout(mirror, tmp_path):
+    file = f"../../packages/packages/ab/cd/{'e' * 60}/pip-1-py3-none-any.whl"
+    (tmp_path / "mirror/simple/pip/index.html").write_text(f'<a href="{file}">x</a>')
+    pip = Setup([f"http://127.0.0.1:{mirror.port}/simple"], files_host="files.python.test")
+
+    found = draft([("pip", pip)], lambda _: [])
+
+    assert found.egress["files.python.test", 443].redirect == f"http://host.internal:{mirror.port}/packages/"
+
+
+def test_where_the_public_indexes_cannot_be_learnt_a_note_names_the_next_step(tools, offline_covey):
+    said = offline_covey("init", "--offline").out
+
+    assert "None is opened for pip, npm, cargo, go, maven" in said and "covey init --force" in said
 
 
 def test_offline_asks_no_index(tools, mirror, tmp_path, offline_covey):
