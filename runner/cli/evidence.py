@@ -16,6 +16,7 @@ from runner.base.text import one_line
 from runner.cli.arguments import open_task
 from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.config.locate import find_state
+from runner.store.events.install import KeyRotated, install_log
 from runner.store.people import at_the_terminal
 from runner.store.receipts.chain import Chain
 from runner.store.receipts.keys import pem_of
@@ -54,7 +55,8 @@ def key(
     """Print the public key that this install's receipts are verified with."""
     chain, mark = Chain(find_state()), {}
     if rotate:
-        number, mark["mark"] = chain.rotate(at_the_terminal().user)
+        number, mark["mark"] = chain.rotate((who := at_the_terminal()).user)
+        install_log(find_state()).append(KeyRotated(digest=mark["mark"], who=who), synced=True)
         note(f"Receipt {number} marks the new key. Keep the old public key, for the receipts before it.")
     pem = pem_of(chain.key().public_key())
     print_json({"key": pem, **mark}) if as_json else say(pem.rstrip())
@@ -91,8 +93,10 @@ def verify(
     if checked is not None and not checked.strip():
         raise UsageError("--checked is empty, so nothing would be compared. Name a commit, such as HEAD.")
     if everything and not (file or repo or checked or full):
-        _finish_open_steps(App())
         verdict = verify_state(find_state(), keys or ())
+        # Only afterwards, since a new receipt would cover a forged line.
+        if not verdict.problems and _finish_open_steps(App()):
+            verdict = verify_state(find_state(), keys or ())
     elif file and keys and not everything:
         verdict = verify_file(file, keys, repo or (Path() if checked else None), checked, full)
     else:
@@ -116,9 +120,12 @@ def verify(
     raise typer.Exit(1 if verdict.problems else 0)
 
 
-def _finish_open_steps(covey: App) -> None:
-    """A push that was cut off may have landed, and then belongs in a receipt."""
+def _finish_open_steps(covey: App) -> bool:
+    """A push that was cut off may have landed, and then belongs in a receipt. Gives whether there was one."""
+    found = False
     for task in covey.tasks.ids():
         with suppress(CoveyError, OSError):  # The verification says what is wrong with it.
             if (record := covey.tasks.open(task)).fold().has_open_steps:
+                found = True
                 covey.finish(record)
+    return found

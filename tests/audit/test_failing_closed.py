@@ -8,6 +8,7 @@ from base64 import b64decode
 import pytest
 
 from runner.store import approvals
+from runner.store.change import Pushed
 from runner.store.events.task import Notice, TaskStarted
 from runner.store.people import Person
 from runner.store.receipts.chain import Chain
@@ -16,6 +17,8 @@ from runner.store.tasks import TaskRecord
 from tests.audit.test_receipts import sealed
 from tests.support import stored_events, timelines
 from tests.support.git import make_repo
+
+PUSH = Pushed("/gone", None, "/gone.git", "fix", "1" * 40, "2" * 40)
 
 
 @pytest.fixture
@@ -58,6 +61,7 @@ def change_the_decision(record):
         (lambda record: stored_events.write(record.log, "task_started"), "did not sign"),
         (lambda record: append(record.log.path, last_line(record)), "did not sign"),
         (lambda record: append(record.log.path, b'{"v":1'), "did not sign"),
+        (lambda record: stored_events.write(record.log, "push_begun", **vars(PUSH)), "did not sign"),
         (change_the_decision, "did not sign"),
         (lambda record: append(record.recording_path, b"{}\n"), "was added to"),
         (lambda record: record.save_diff(f"{record.id}-a1", "+harmless\n"), "a1.diff is not as it was"),
@@ -160,6 +164,7 @@ def test_a_new_key_is_marked_in_the_chain_and_both_verify(state, offline_covey, 
     assert offline_covey("verify", receipt, "--key", new, "--key", old).status == 0
     mark = f"new keys: receipt 2 ({'not signed' if is_lost else 'signed'} by the old key)"
     assert mark in offline_covey("verify", "--all").out
+    assert "key_rotated" in offline_covey("audit", "--events").out
 
 
 def test_a_replaced_key_signs_nothing_more(state, offline_covey, problems):

@@ -29,3 +29,10 @@ class RecordRemoved(Event):
     """The task's id."""
     digest: str
     """Of the signed mark that stands for it."""
+
+
+@event("key_rotated")
+class KeyRotated(Event):
+    digest: str
+    """Of the mark in the chain."""
+    who: Person
