@@ -13,6 +13,8 @@ from runner.checkout.core.trees import some
 from runner.checkout.sources.revision import Revision
 
 _ORIGIN = "refs/remotes/origin/"
+_TAG_REACH = 3
+"""How many times the depth a checkout may have, to hold the nearest tag."""
 _FETCH = (
     "--quiet",
     "--keep",
@@ -66,9 +68,10 @@ def bring_commits(git: Git, checkout: Checkout, *refspecs: str) -> None:
 
 
 def _reaching_a_tag(mirror: Git, commit: str, depth: int) -> int:
-    """A build may take its version from `git describe`, so the history goes back to the nearest tag."""
+    """A build may take its version from `git describe`, so the history goes back to a tag that is near."""
     described = re.search(r"-(\d+)-g\w+$", mirror.text("describe", "--tags", "--long", commit, ok=(0, 128)))
-    return max(depth, int(described[1]) + 1) if described else depth
+    needed = int(described[1]) + 1 if described else 0
+    return needed if depth < needed <= _TAG_REACH * depth else depth
 
 
 def _branches(mirror: Git, own: str | None, default: str | None) -> list[str]:

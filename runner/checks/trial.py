@@ -17,7 +17,7 @@ from runner.reports.probes import probe_files, probed
 from runner.reports.reading import clear_reports, read_report
 from runner.reports.report import Report
 from runner.runs.run import run
-from runner.runs.setup import fill, set_up_clone
+from runner.runs.setup import set_up_clone
 from runner.runs.spec import RunResult
 from runner.runs.steps import NotPrepared, Prepared, as_in_ci, line_by_line
 from runner.wall.mounts import own_directory
@@ -67,18 +67,14 @@ class Trials:
     sets_up: bool
 
     async def of(self, commit: str, label: str = "", *, keep_going: bool, afresh: bool = False) -> Trial:
-        """Unless `afresh`, the base is a copy of what its setup left. Raises CutOff."""
+        """Unless `afresh`, a snapshot that serves the commit stands for its setup. Raises CutOff."""
         ready = self.ready
-        async with entered(copies.empty_copy(ready.checkout, commit)) as clone:
+        async with entered(copies.empty_copy(ready.checkout, commit, ready.task.held.later)) as clone:
+            await in_thread(copies.clone_into, clone, ready.checkout, ready.task.settings)
+            watched = _watch_head(clone)
             try:
-                if self.sets_up and commit == self.base and not afresh:
-                    await fill(ready, clone)
+                if self.sets_up and await set_up_clone(ready, clone, self.base, afresh=afresh):
                     watched = False
-                else:
-                    await in_thread(copies.clone_into, clone, ready.checkout, ready.task.settings)
-                    watched = _watch_head(clone)
-                    if self.sets_up:
-                        await set_up_clone(ready, clone, self.base)
             except NotPrepared as error:
                 return unprepared(error)
             trial = await self._check(clone, label, keep_going)

@@ -40,17 +40,18 @@ def gc(
         except ValueError as error:
             raise UsageError(f"--older-than: {error}") from None
         retention = retention.model_copy(update={"checkouts": seconds})
-    if caches:
-        retention = retention.model_copy(update={"checkouts": 0})
     covey.backend.reap_orphans()
     for damage in find_damage(covey.state):
         note(f"covey: {damage}")
-    found = Collector(covey.state, retention, covey.backend.reap, abandon).find()
+    found = Collector(covey.state, retention, covey.backend.reap, abandon, caches).find()
     found = [garbage for garbage in found if garbage.kind in ("cache", "snapshot") or not caches]
     if not as_json:
         if not found:
             say(
-                "Nothing is old enough to go. A task that can be resumed keeps its checkouts (see --abandon)."
+                "There is no cache or snapshot, other than those that running tasks hold."
+                if caches
+                else "Nothing is old enough to go. "
+                "A task that can be resumed keeps its checkouts (see --abandon)."
             )
             return
         table(("WHAT", "WHERE"), [(garbage.kind, str(garbage.path)) for garbage in found])

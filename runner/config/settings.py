@@ -184,6 +184,7 @@ class Settings(BaseSettings):
     prices: Path | None = Field(None, description="A file of model prices, over the shipped ones")
     history_depth: Whole = Field(200, description="Commits of history in a checkout")
     min_free_disk: Size = Field(1 << 30, description="Runs are stopped when less is free")
+    max_snapshot_disk: Size = Field(20 << 30, description="The most that tools, snapshots and caches take")
     max_recording: Size = Field(256 << 20, description="The most that a task's recording holds")
     approval_expiry: Timeout = Field(3 * _DAY, description="How long an approval can be given and used")
     proxy: ProxyUrl | None = Field(None, description="A company proxy; HTTPS_PROXY by default")

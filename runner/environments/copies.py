@@ -7,25 +7,25 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from runner.base.disk import fullest
 from runner.base.errors import RefusedError
+from runner.base.locks import flocked_directory
 from runner.base.processes import run_process
 from runner.base.removal import remove_tree
+from runner.base.state import StateDir
 from runner.base.text import one_line
 from runner.checkout.build import write_private
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.changes.write import write_files
-from runner.checkout.core.access import copy_git_dir, open_top, share_top
+from runner.checkout.core.access import copy_git_dir, share_top
 from runner.checkout.core.git import Git
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import (
-    MANIFEST,
     Manifest,
-    copy_manifest,
     is_directory,
     list_tree,
     read_manifest,
@@ -36,9 +36,9 @@ from runner.checkout.core.trees import differences, tree_of
 from runner.checkout.history import bring_commits, seal_submodules
 from runner.checkout.sources.submodules import gitlinks
 from runner.config.settings import Settings
-from runner.wall.mounts import own_directory
 
 _COPY_SECONDS = 3600
+_ENDS_WITH_US = ("setpriv", "--pdeathsig", "KILL")
 
 
 class NotFetched(RefusedError):
@@ -46,18 +46,34 @@ class NotFetched(RefusedError):
 
 
 @contextmanager
-def empty_copy(checkout: Checkout, commit: str) -> Iterator[Checkout]:
-    """A checkout of that commit with the same path inside, and no files. Nothing else can find it."""
+def empty_copy(
+    checkout: Checkout, commit: str, later: Callable[[Callable[[], None]], None]
+) -> Iterator[Checkout]:
+    """A checkout of that commit with the same path inside, and no files. Nothing else can find it.
+
+    Its removal is handed to `later`. Until then its directory is locked, so an unlocked one is abandoned.
+    """
     copy = replace(checkout, owner=f"{checkout.owner}.copy-{secrets.token_hex(4)}", baseline=commit)
+    root, held = copy.state.work / copy.owner, ExitStack()
     try:
         (copy.path / ".git").mkdir(parents=True)
+        held.enter_context(flocked_directory(root))
+        held.callback(remove_tree, root)
         copy.path.parent.chmod(0o755)
         share_top(copy.path, copy.user)
         copy.store.mkdir(parents=True)
         write_private(copy, copy.private_dir, borrows=checkout.private_dir)
         yield copy
     finally:
-        remove_tree(copy.state.work / copy.owner)
+        later(held.close)
+
+
+def remove_abandoned(state: StateDir) -> None:
+    """The copies of runners that were killed."""
+    for root in state.work.glob("*.copy-*"):
+        with suppress(OSError), flocked_directory(root, wait=False):
+            if (root / "checkouts").exists():  # Otherwise its maker may be about to lock it.
+                remove_tree(root)
 
 
 def clone_into(copy: Checkout, original: Checkout, settings: Settings) -> None:
@@ -110,41 +126,18 @@ def require_room(settings: Settings, size: int) -> None:
         )
 
 
-def size_of_tree(root: Path, *parts: str) -> int:
-    walks = (os.fwalk(root / part) for part in parts)
-    files = ((name, folder) for walk in walks for _, _, names, folder in walk for name in names)
-    return sum(os.lstat(name, dir_fd=folder).st_blocks * 512 for name, folder in files)
-
-
-def move_out(copy: Checkout, into: Path) -> None:
-    """Make a snapshot of a copy that setup has run in."""
-    open_top(copy)
-    own_directory(copy.home_dir)
-    for name, path in (("tree", copy.path), ("git", copy.git_dir), ("home", copy.home_dir)):
-        path.rename(into / name)
-    (copy.store / MANIFEST).rename(into / MANIFEST)
-
-
-def fill_from(snapshot: Path, checkout: Checkout) -> None:
-    """Put a copy of the snapshot in place of the files, the home and the sub-run's .git."""
-    with checkout.scratch() as scratch:
-        copy_tree([snapshot / name for name in ("tree", "git", "home")], scratch)
-        (scratch / "old").mkdir()
-        checkout.filling_marker.touch()
-        # Entry by entry, since a person may have the checkout's directory open.
-        for source, target in ((checkout.path, scratch / "old"), (scratch / "tree", checkout.path)):
-            for name in set(os.listdir(source)) - {".git"}:
-                (source / name).rename(target / name)
-        for name, path in (("git", checkout.git_dir), ("home", checkout.home_dir)):
-            remove_tree(path)
-            (scratch / name).rename(path)
-    copy_manifest(snapshot, snapshot / "tree", checkout.store, checkout.path)
-
-
 def copy_tree(sources: list[Path], into: Path) -> None:
     """cp keeps owners, times and links, and shares the blocks where the file system can."""
     done = run_process(
-        ["cp", "--archive", "--reflink=auto", f"--target-directory={into}", "--", *map(str, sources)],
+        [
+            *_ENDS_WITH_US,
+            "cp",
+            "--archive",
+            "--reflink=auto",
+            f"--target-directory={into}",
+            "--",
+            *map(str, sources),
+        ],
         stdin=b"",
         env={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"},
         cwd=into,

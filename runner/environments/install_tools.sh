@@ -1,9 +1,10 @@
 #!/bin/sh
 # Installs a project's tools, in a sandbox that holds nothing of the project.
-# Usage: install_tools.sh DIR PACKAGE...
+# Usage: install_tools.sh DIR KNOWN PACKAGE...
+# It installs nothing where the packages resolve to one of the keys in KNOWN.
 set -eu
-dir=$1
-shift
+dir=$1 known=$2
+shift 2
 if ! command -v micromamba >/dev/null; then
     echo "The image has no micromamba. Build it again with \`covey image build\`, or with its --from." >&2
     exit 127
@@ -12,8 +13,20 @@ fi
 export HOME=/tmp
 # Beside the tools, so that files are linked from the packages and not copied.
 export MAMBA_ROOT_PREFIX="$dir/mamba"
-micromamba create --yes --no-rc --override-channels --channel conda-forge --prefix "$dir/tools" \
-    ${CONDA_CHANNEL_ALIAS:+--channel-alias "$CONDA_CHANNEL_ALIAS"} ${SSL_CERT_FILE:+--ssl-verify "$SSL_CERT_FILE"} "$@"
+create() {
+    micromamba create --yes --no-rc --override-channels --channel conda-forge --prefix "$dir/tools" --repodata-ttl 86400 \
+        ${CONDA_CHANNEL_ALIAS:+--channel-alias "$CONDA_CHANNEL_ALIAS"} ${SSL_CERT_FILE:+--ssl-verify "$SSL_CERT_FILE"} "$@"
+}
+
+# The host trusts the first line alone. A plan that fails is explained by the attempt below.
+if plan=$(create --dry-run --json "$@" 2>/dev/null) && plan=$(printf '%s' "$plan" | grep -oE '"(url|sha256)": *"[^"]+"'); then
+    key=$(printf '%s\n' "$plan" | LC_ALL=C sort -u | sha256sum | cut -c1-32)
+    echo "The packages resolve to $key"
+    case " $known " in *" $key "*) rm -rf "$dir/mamba" && exit ;; esac
+else
+    echo "The packages do not resolve."
+fi
+create "$@"
 
 # Go, Ruby and Perl call the compiler by the name that it had when conda-forge built them.
 mkdir -p "$dir/tools/bin"

@@ -65,6 +65,7 @@ for pin in $pins; do
 done
 
 "$@"
+[[ -d $prefix ]] || exit 0 # The host has these very packages already.
 
 export PATH=$prefix/bin:$PATH
 for pin in $pins; do

@@ -9,6 +9,7 @@ from runner.checkout.core.layout import FORCE_ADDED, MERGED, Checkout
 from runner.checkout.workspace import Workspace
 from runner.claude.launch import Launch, alias_env, base_env, launch
 from runner.config.reserved import ACTION_PORT
+from runner.environments.layers import layers_of
 from runner.policy.resolve import call_policy
 from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
@@ -44,6 +45,8 @@ def assemble(
     bundle = ca_bundle(settings.ca_file, authority) if settings.ca_file or authority else None
     # Clients must ask for stored downloads just as they did when those were stored.
     asked = replace(spec, prepares=True).rules if spec.downloads else spec.rules
+    if spec.step == "tools":  # Other projects share what it leaves, so it has only the variables it needs.
+        asked = asked.model_copy(update={"env": dict(around.env)})
     clients = client_setup(spec.kind, asked, around.env)
     jdk = jdk_files(bundle, clients.env.get("JAVA_HOME", ""), around.mounts)
     env = build_environment(
@@ -93,8 +96,9 @@ def _in_checkout(
     followed = read_record(checkout.branch_record, branch=str, target=str) or {"branch": "", "target": ""}
     branch = followed["branch"] if follows else ""
     places = (checkout.sandbox_path, FORCE_ADDED, MERGED, _ORIGIN, branch, followed["target"])
+    baseline = checkout.baseline if layers_of(checkout, "tree") else ""
     origin = [Mount(checkout.path / ".git", _ORIGIN)] if branch else []
-    return ("/bin/sh", "-c", _script("in_checkout.sh"), "in_checkout", *places, *argv), origin
+    return ("/bin/sh", "-c", _script("in_checkout.sh"), "in_checkout", *places, baseline, *argv), origin
 
 
 def _script(name: str) -> str:
@@ -113,7 +117,8 @@ def _prepare_home(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -
         home,
         {
             *children,
-            *([".cache"] if spec.kind == "sub" else []),
+            # Made anew after a run has removed it, it would show the layers again.
+            *([".cache"] if spec.kind == "sub" and not mounts[0].layers else []),
             *program.mount_points,
             *(["scratch"] if spec.kind == "outer" else []),
         },
@@ -160,8 +165,17 @@ def _mounts(
             replace(row, writable=row.writable and row.source != "wiki")
             for row in mount_table(spec.kind, spec.policy)
         ]
+    layers = (
+        {"home": layers_of(checkout, "home"), "checkout": layers_of(checkout, "tree")} if checkout else {}
+    )
     return [
-        Mount(sources[row.source], row.target.replace(CHECKOUT, inside), row.writable)
+        Mount(
+            sources[row.source],
+            row.target.replace(CHECKOUT, inside),
+            row.writable,
+            layers.get(row.source, ()),
+            is_listed=row.source == "checkout" and not spec.copy,
+        )
         for row in rows
         if row.source in sources
     ]

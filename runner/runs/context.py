@@ -10,6 +10,7 @@ from runner.checkout.core.trees import tree_of
 from runner.checkout.workspace import Workspace
 from runner.config.settings import Agent, Project, Settings
 from runner.policy.tables import Policy
+from runner.runs.holdings import Holdings
 from runner.store.budget import Budget
 from runner.store.events.decisions import PolicyRead
 from runner.store.events.scope import ProjectRead
@@ -33,6 +34,7 @@ class TaskContext:
     queue: Callable[[TaskRequest], TaskRecord]
     """Checks a request, and makes a task of it for `covey serve`."""
     on_notice: Callable[[str], None] | None = None
+    held: Holdings = field(default_factory=Holdings)
     _noted: set[tuple[str, ...]] = field(default_factory=set)
 
     @property

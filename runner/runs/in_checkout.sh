@@ -1,7 +1,7 @@
 # Runs a program in a checkout, between two visits to the checkout's .git, which only a sandbox may open.
-# Usage: in_checkout.sh CHECKOUT FORCE_ADDED MERGED ORIGIN BRANCH TARGET PROGRAM...
-top=$1 force_added=$2 merged=$3 origin=$4 branch=$5 target=$6
-shift 6
+# Usage: in_checkout.sh CHECKOUT FORCE_ADDED MERGED ORIGIN BRANCH TARGET BASELINE PROGRAM...
+top=$1 force_added=$2 merged=$3 origin=$4 branch=$5 target=$6 baseline=$7
+shift 7
 
 # A run can write to some folders of its PATH, and can name a command for a remote.
 g() {
@@ -28,10 +28,18 @@ leave_hints() {
         g merge-base "refs/remotes/origin/$target" HEAD $(g rev-parse -q --verify MERGE_HEAD) >"$top/.git/$merged"
 }
 
+# With BASELINE, some ignored folders are layers, which the host does not see. Touching a file brings it up
+# from there, for where the run has added it to git or no longer ignores it.
+bring_up() {
+    { g ls-files -zo --exclude-standard; g diff-index -z --cached --name-only --diff-filter=A "$baseline"; } |
+        (cd "$top" && PATH=/usr/bin:/bin xargs -0r touch -ach --)
+}
+
 patience=600
 [ -z "$branch" ] || follow_branch </dev/null >/dev/null 2>&1
 "$@"
 status=$?
+[ -z "$baseline" ] || (bring_up) </dev/null >/dev/null 2>&1
 patience=10
 (leave_hints) </dev/null >/dev/null 2>&1
 exit $status

@@ -1,52 +1,27 @@
-"""Runs a project's setup once for a commit, in a clean clone, and hands out copies of what it left."""
+"""Brings what a project's setup leaves into a checkout, or into the clone of a check."""
 
-import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from runner.base.stored import digest, read_record, write_record
-from runner.base.threads import entered, in_thread
-from runner.checkout.changes.lists import compute_changes
-from runner.checkout.core.git import Git
-from runner.checkout.core.layout import BASELINE_REF, Checkout
+from runner.base.threads import in_thread
+from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import is_untouched
-from runner.checkout.core.trees import differences
-from runner.environments import copies, warm_cache
-from runner.environments.pinned_tools import SETUP_NOTES, read_notes
-from runner.environments.snapshots import Snapshot
-from runner.runs.run import run
-from runner.runs.steps import NotPrepared, Prepared, line_by_line
+from runner.environments import layers, leftovers, warm_cache
+from runner.environments.leftovers import PARTS, Part
+from runner.reports.files import ReportFiles
+from runner.reports.report import Report
+from runner.runs.setup_command import changed_files, run_setup, with_setup, without_setup
+from runner.runs.snapshots import Found, downloads_for, find_snapshot, hold, make_snapshot
+from runner.runs.steps import NotPrepared, Prepared
 
-# Afterwards it names the programs that are newer than itself, other than the sandbox's own relays.
-_SCRIPT = r"""
-"$@"
-status=$?
-for process in /proc/[0-9]*; do
-    line=$(tr '\0' ' ' 2>/dev/null <"$process/cmdline")
-    case $line in '' | */run/covey/* | *proxyport=*) continue ;; esac
-    [ "${process#/proc/}" -le $$ ] || left="$left ${line%% *}"
-done 2>/dev/null
-[ -z "$left" ] || printf '\ncovey: still running:%s\n' "$left" >&2
-exit $status
-"""
-_NEED_SETUP = ("VIRTUAL_ENV", "UV_NO_SYNC")
-
-
-def with_setup(ready: Prepared) -> Prepared:
-    """For the setup itself, and for what runs on what it left."""
-    path = (*ready.environment.path, *ready.around.path)
-    return replace(ready, around=replace(ready.around, path=path))
-
-
-def without_setup(ready: Prepared) -> Prepared:
-    env = {name: value for name, value in ready.around.env.items() if name not in _NEED_SETUP}
-    return replace(ready, around=replace(ready.around, env=env))
+__all__ = ["make_snapshot", "set_up_checkout", "set_up_clone", "with_setup", "without_setup"]
 
 
 async def set_up_checkout(installed: Prepared) -> Prepared:
     """Bring what setup leaves into the checkout, unless it is there. Raises NotPrepared."""
     checkout, environment = installed.checkout, installed.environment
+    lacks_layers = await in_thread(_lacks_its_layers, installed)
     # An earlier release left the marker. It ran the setup here.
     if not environment.setup or checkout.setup_marker.exists():
         return installed
@@ -54,14 +29,22 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
     wanted = digest(environment.setup, *environment.tools)
     attempt = digest(wanted, installed.spec.policy.digest)
     before = read_record(checkout.setup_record, files=dict) or {"files": {}}
-    if before.get("done") == wanted:
+    if before.get("done") == wanted and not lacks_layers:
         return ready
     if before.get("failed") == attempt and is_detected:
         return replace(without_setup(installed), left_out=before.get("why", ""))
     try:
         if checkout.filling_marker.exists() or await in_thread(_is_new, checkout):
-            record = await fill(ready, checkout)
+            found = await make_snapshot(ready, checkout.baseline)
+            await in_thread(_fill, ready, found, checkout, stop=ready.stop)
+            record = found[1]
+        elif before.get("done") == wanted:
+            snapshot, _ = await make_snapshot(ready, checkout.baseline)
+            layers.lay_below(checkout, snapshot, PARTS[1:])
+            return ready
         else:
+            if lacks_layers:
+                layers.take_away(checkout)
             record = await _run_in_place(ready, before["files"])
     except NotPrepared as error:
         if not is_detected or checkout.filling_marker.exists():
@@ -75,132 +58,81 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
     return ready.telling(*record["notes"])
 
 
-def snapshot_of(ready: Prepared, commit: str) -> Snapshot:
-    """It blocks."""
-    checkout = ready.checkout
-    place = [checkout.url, checkout.mirrors, checkout.sandbox_path, checkout.user]
-    seen = ("refs/heads", "refs/tags", "refs/remotes", BASELINE_REF)
-    refs = Git.at(checkout.path / ".git").text("for-each-ref", *seen)
-    inputs = [ready.environment.setup, ready.around.env, commit, refs]
-    return Snapshot.of(checkout.state, "setup", ready.identity, ready.reach, place, inputs)
+async def set_up_clone(ready: Prepared, clone: Checkout, base: str, *, afresh: bool) -> bool:
+    """Unless `afresh`, from a snapshot that serves its commit. Returns whether that one knows the commit.
 
-
-async def fill(ready: Prepared, target: Checkout) -> dict[str, Any]:
-    """Give `target` its baseline as setup leaves it, and return the snapshot's record."""
-    snapshot = await in_thread(snapshot_of, ready, target.baseline)
-    async with ready.holding(snapshot):
-        record = snapshot.use() or await _make(ready, snapshot, target.baseline)
-        copies.require_room(ready.task.settings, record.get("bytes", 0))
-        await in_thread(copies.fill_from, snapshot.path, target, stop=ready.stop)
-    return record
-
-
-async def set_up_clone(ready: Prepared, clone: Checkout, base: str) -> None:
-    """Run setup on changed code. Of the setup of `base` it gets the downloads, and no [setup] egress."""
-    snapshot = await in_thread(snapshot_of, ready, base)
-    async with ready.holding(snapshot):
-        record = snapshot.use() or {}
-        copies.require_room(ready.task.settings, record.get("bytes", 0))
-        await in_thread(warm_cache.lend_from_snapshot, snapshot, clone.home_dir, stop=ready.stop)
-    await _run(ready, clone, downloads=snapshot.downloads)
-
-
-async def make_snapshot(ready: Prepared, commit: str) -> None:
-    """Unless it is there. Raises NotPrepared."""
-    snapshot = await in_thread(snapshot_of, ready, commit)
-    async with ready.holding(snapshot):
-        if snapshot.use() is None:
-            await _make(ready, snapshot, commit)
-
-
-async def _make(ready: Prepared, snapshot: Snapshot, commit: str) -> dict[str, Any]:
-    checkout, environment, stop = ready.checkout, ready.environment, ready.stop
-    if environment.is_detected("setup") and not ready.has_egress:
-        raise NotPrepared(
-            f"{environment.origins['setup'].where}: Policy {ready.spec.policy.name} allows "
-            "no egress, so no dependency can be installed. `covey init` writes a policy that does."
+    Otherwise setup runs. Of the setup of `base` it gets the caches and downloads, and no [setup] egress.
+    """
+    if not afresh:
+        is_base = clone.baseline == base
+        found = await (
+            make_snapshot(ready, base) if is_base else in_thread(find_snapshot, ready, clone.baseline)
         )
-    cache = Snapshot.of(checkout.state, "cache", checkout.url, ready.reach)
-    async with entered(copies.empty_copy(checkout, commit)) as copy:
-        await in_thread(copies.clone_into, copy, checkout, ready.task.settings)
-        await in_thread(warm_cache.lend, cache, copy.home_dir, stop=stop)
-        # After a failure the downloads stay, for the check of a change that mends the setup.
-        await in_thread(snapshot.begin)
-        try:
-            notes = await _run(ready, copy, downloads=snapshot.downloads, prepares=True)
-        except NotPrepared as error:
-            if error.cut_off:
-                await in_thread(snapshot.discard)
-            raise
-        return await in_thread(_keep, ready, copy, snapshot, cache, notes, stop=stop)
+        if found:
+            await in_thread(_fill, ready, found, clone, stop=ready.stop)
+            return found[1]["refs"] is not None
+    await in_thread(_lend, ready, clone, base, stop=ready.stop)
+    await run_setup(ready, clone, downloads=await downloads_for(ready, base), is_change=True)
+    return False
 
 
-def _keep(
-    ready: Prepared, copy: Checkout, snapshot: Snapshot, cache: Snapshot, notes: list[str]
-) -> dict[str, Any]:
-    if ready.environment.is_detected("setup"):
-        # setuptools writes these beside the sources, and an installed project does not need them.
-        # Go lists every module of a workspace in the second file, where a build needs few or none.
-        copies.undo(copy, lambda path: ".egg-info/" in path or path.endswith("go.work.sum"))
-        notes = [*notes, *read_notes(copy.home_dir, SETUP_NOTES)]
-    files = _changed_files(copy)
-    if warm_cache.may_write(copy):
-        warm_cache.refill(cache, copy.home_dir)
-    warm_cache.set_aside(copy.home_dir, snapshot)
-    copies.move_out(copy, snapshot.path)
-    record = {
-        "files": files,
-        "notes": notes,
-        "bytes": copies.size_of_tree(snapshot.path, "tree", "git", "home"),
-    }
-    snapshot.finish(record)
-    return record
+def _lacks_its_layers(ready: Prepared) -> bool:
+    """Whether they were removed since its last run. Where none can be mounted now, it needs a new setup."""
+    checkout = ready.checkout
+    if not (snapshot := layers.snapshot_below(checkout)):
+        return False
+    if _can_overlay(ready):
+        return hold(ready, snapshot) is None
+    write_record(
+        checkout.setup_record, {"files": (read_record(checkout.setup_record) or {}).get("files", {})}
+    )
+    layers.take_away(checkout)
+    return False
+
+
+def _can_overlay(ready: Prepared) -> bool:
+    return ready.task.backend.can_overlay(
+        ready.around.image or ready.task.settings.image, ready.spec.policy.runtime
+    )
+
+
+def _fill(ready: Prepared, found: Found, target: Checkout) -> None:
+    snapshot, record = found
+    is_layered = leftovers.is_worth_an_overlay(record, ("bulk", "compiled", "caches")) and _can_overlay(ready)
+    if is_layered and target != ready.checkout:
+        # The host must be able to remove the test reports that setup left.
+        bulk = ReportFiles.of(snapshot.path, snapshot.path / "bulk/tree", Report()).tree
+        is_layered = not any(map(bulk.find, ready.environment.reports))
+    copied: tuple[Part, ...] = ("own",) if is_layered else ("own", "bulk", "compiled", "caches")
+    ready.require_room(leftovers.bytes_in(record, copied))
+    leftovers.fill_from(snapshot, record, target, copied)
+    layers.take_away(target)
+    if is_layered:
+        layers.lay_below(target, snapshot, PARTS[1:])
+
+
+def _lend(ready: Prepared, clone: Checkout, base: str) -> None:
+    if found := find_snapshot(ready, base):
+        snapshot, record = found
+        parts = warm_cache.parts_to_lend(clone, record["commit"], same_tools=True)
+        if leftovers.is_worth_an_overlay(record, parts) and _can_overlay(ready):
+            layers.lay_below(clone, snapshot, parts)
+        else:
+            ready.require_room(leftovers.bytes_in(record, parts))
+            leftovers.lend(snapshot, parts, clone)
 
 
 async def _run_in_place(ready: Prepared, from_setup: dict[str, str]) -> dict[str, Any]:
     """The checkout holds work that a snapshot would replace. `files` are those that only setup changed."""
     if ready.environment.is_detected("setup") and not ready.spec.rules.egress:
         return {"files": from_setup, "notes": []}
-    before = await in_thread(_changed_files, ready.checkout)
-    notes = await _run(ready, None)
-    after = await in_thread(_changed_files, ready.checkout)
+    before = await in_thread(changed_files, ready.checkout)
+    notes = await run_setup(ready, None)
+    after = await in_thread(changed_files, ready.checkout)
     files = {path: entry for path, entry in after.items() if before.get(path) in (None, from_setup.get(path))}
     return {"files": files, "notes": notes}
-
-
-async def _run(
-    ready: Prepared, copy: Checkout | None, *, downloads: Path | None = None, prepares: bool = False
-) -> list[str]:
-    """Run the setup, and return notes for the user."""
-    environment = ready.environment
-    command, where = environment.setup or "", environment.origins["setup"].where
-    is_detected = environment.is_detected("setup")
-    argv = ("/bin/sh", "-c", _SCRIPT, "setup", *line_by_line(command))
-    step = ready.step(argv, command, detected=is_detected)
-    step = replace(step, copy=copy, downloads=downloads, prepares=prepares)
-    result = await run(ready.task, step, ready.stop)
-    if result.status != "done":
-        advice = "Correct the command, or add what it needs to `tools`."
-        if copy and not prepares:
-            advice = "It ran on the changed code, so the cause may be in the change."
-        elif is_detected:
-            advice = "To use another command, set `setup` in the project's settings."
-        raise ready.failure(f"{where}: The setup command did not succeed", step, result, advice)
-    left = re.search(r"(?m)^covey: still running: (.*)\Z", result.result)
-    if not left or is_detected:
-        return []
-    programs = ", ".join(dict.fromkeys(name.rpartition("/")[2] for name in left[1].split()[:20]))
-    return [
-        f"{where}: Setup left a process running ({programs[:200]}), which is gone when a run starts. "
-        "To have it there, declare it as a service under `services`."
-    ]
 
 
 def _is_new(checkout: Checkout) -> bool:
     """Whether neither a run nor a person has been at work in it. A run always leaves a home."""
     return not checkout.home_dir.exists() and is_untouched(checkout.store, checkout.path)
-
-
-def _changed_files(checkout: Checkout) -> dict[str, str]:
-    changed = differences(checkout.git, checkout.baseline, compute_changes(checkout).tree)
-    return {path: " ".join(change.new) for path, change in changed.items()}

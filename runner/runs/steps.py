@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from runner.base.errors import CoveyError
+from runner.base.errors import CoveyError, RefusedError
 from runner.base.stop import Stop
-from runner.base.threads import entered
+from runner.base.threads import entered, in_thread
 from runner.checkout.core.layout import Checkout
 from runner.environments.causes import diagnose
+from runner.environments.copies import require_room
+from runner.environments.disk_budget import trim
 from runner.environments.environment import Environment
 from runner.environments.services import service_files, service_listeners, service_variables
 from runner.environments.snapshots import Snapshot
@@ -120,12 +122,32 @@ class Prepared:
         return NotPrepared(message, result.status, result.limit_hit)
 
     @asynccontextmanager
-    async def holding(self, snapshot: Snapshot) -> AsyncIterator[None]:
-        """Hold a snapshot's lock, so that tasks which start together make it only once."""
-        if snapshot.is_locked() and snapshot.use() is None:
+    async def making(self, snapshot: Snapshot) -> AsyncIterator[None]:
+        """Tasks that start together make a snapshot only once, and the tries of one task fail only once."""
+        failures = self.task.held.failures
+        await in_thread(self.task.held.hold, snapshot)
+        if snapshot.is_locked() and snapshot.record() is None:
             self.task.notify("Waiting for another run, which is preparing the same environment.")
         async with entered(snapshot.locked(), self.stop):
-            yield
+            if snapshot in failures and self.task.record.fold().request.tries > 1:
+                raise failures[snapshot]
+            try:
+                yield
+            except NotPrepared as error:
+                failures[snapshot] = error
+                raise
+
+    def keep_to_disk_budget(self) -> None:
+        settings = self.task.settings
+        self.task.held.later(lambda: trim(settings.state, settings.max_snapshot_disk))
+
+    def require_room(self, size: int) -> None:
+        """For a copy. It blocks."""
+        try:
+            require_room(self.task.settings, size)
+        except RefusedError:
+            self.task.held.settle()  # An earlier copy may be on its way out.
+            require_room(self.task.settings, size)
 
 
 def as_in_ci(around: Surroundings) -> Surroundings:

@@ -107,7 +107,7 @@ class Driver:
         self, record: TaskRecord, agent: Agent, policy: Policy, work: Work, before: TaskState | None
     ) -> TaskState:
         outcome = Outcome("stopped", error="Stopped before it ended.")
-        stop, ended = Stop(self.stop), False
+        stop, ended, task = Stop(self.stop), False, None
 
         def end_unless_replied(seen: set[str]) -> None:
             nonlocal ended
@@ -147,6 +147,8 @@ class Driver:
             # Ctrl-C is a person's stop. What the service cuts off as it ends leaves the queue as it is.
             if outcome.status == "stopped" and not (self.served or record.fold().stop_requested):
                 await in_thread(stop_queued, record, at_the_terminal())
+            if task:
+                await in_thread(task.held.close)
         return record.fold()
 
     def _finish_steps(self, record: TaskRecord) -> None:

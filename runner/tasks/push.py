@@ -39,6 +39,7 @@ class Push:
                 lambda: under_todays_project(settings, checkout_of_task(settings.state, record.id))
             )
             caller = Caller(await in_thread(driver.context_of, record), None, by_hand=True)
+            stack.callback(caller.task.held.close)
             stack.callback(record.seal, "push")
             stack.callback(record.give_up_reserve)
             record.log.append(PushRequested(branch=branch, who=self.who))

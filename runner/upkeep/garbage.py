@@ -16,6 +16,7 @@ from runner.base.state import StateDir
 from runner.checkout.core.lock import Reap
 from runner.checkout.workspace import Workspace, remove_mirror, unused_mirrors
 from runner.config.settings import Retention
+from runner.environments.layers import below_checkouts
 from runner.environments.snapshots import all_snapshots
 from runner.store.receipts.sealing import mark_removal
 from runner.store.task_state import LIVE, TaskState
@@ -41,6 +42,8 @@ class Collector:
     reap: Reap
     abandon: bool = False
     """Whether a task that could be resumed ages like any other."""
+    all_caches: bool = False
+    """Whether each snapshot goes that no task holds, even one that a checkout will need again."""
 
     def find(self) -> list[Garbage]:
         in_doubt: set[str] = set()
@@ -61,14 +64,11 @@ class Collector:
             if (task.request.root or task.id) not in families_in_use:
                 record = TaskRecord(self.state, task.id)
                 found.append(Garbage("record", record.dir, partial(self._remove_record, record)))
-        # Nothing says which run has a cache, a snapshot or a demo open, so these wait until none runs.
+        found += self._snapshots(going)
+        # Nothing says which run has a demo open, so these wait until none runs.
         if not any(task.status in LIVE for task in tasks):
-            found += [
-                Garbage("snapshot", snapshot.path, partial(self._if_idle, snapshot.remove))
-                for snapshot in all_snapshots(self.state)
-                if self._has_aged(snapshot.path)
-            ]
-            found += self._aged("demo", self.state.demos.glob("*"))
+            demos = filter(self._has_aged, sorted(self.state.demos.glob("*")))
+            found += [Garbage("demo", path, partial(self._remove_demo, path)) for path in demos]
         # Runs of earlier releases shared these, and none reads them any more.
         caches = sorted(self.state.shared.glob("agents/*/caches"))
         found += [Garbage("cache", path, partial(remove_tree, path)) for path in caches]
@@ -152,17 +152,19 @@ class Collector:
         if self.keeps(record.state()):
             raise RefusedError(f"Task {record.id} is in use again.")
 
-    def _aged(self, kind: Literal["cache", "demo"], paths: Iterator[Path]) -> list[Garbage]:
-        return [
-            Garbage(kind, path, partial(self._if_idle, partial(remove_tree, path)))
-            for path in sorted(paths)
-            if self._has_aged(path)
-        ]
+    def _snapshots(self, going: set[Path]) -> Iterator[Garbage]:
+        layers = {} if self.all_caches else below_checkouts(self.state)
+        for snapshot in all_snapshots(self.state):
+            has_aged = _is_old(snapshot.last_used, self.retention.checkouts) and going >= layers.get(
+                snapshot, set()
+            )
+            if (has_aged or self.all_caches) and not snapshot.is_busy():
+                yield Garbage("snapshot", snapshot.path, snapshot.remove)
 
-    def _if_idle(self, remove: Callable[[], None]) -> None:
+    def _remove_demo(self, path: Path) -> None:
         if any(self.state.sandboxes.glob("*")):
             raise RefusedError("A run has started, and may be using it.")
-        remove()
+        remove_tree(path)
 
     def _has_aged(self, path: Path) -> bool:
         return _is_old(path.stat().st_mtime, self.retention.checkouts)

@@ -41,6 +41,9 @@ class Backend(Protocol):
     def with_packages(self, image: Image, packages: Sequence[str], progress: Progress) -> Image:
         """That image with these Debian packages added. It is built once, and then kept."""
 
+    def can_overlay(self, image: str | None, runtime: str) -> bool:
+        """Whether a mount of such a sandbox may have layers."""
+
     def reap(self, name: str) -> None:
         """Remove the sandbox of this name, and return only once none of its processes lives."""
 

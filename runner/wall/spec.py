@@ -47,6 +47,10 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+    layers: tuple[Path, ...] = ()
+    """Folders whose entries show where the source has none. Every write goes to the source."""
+    is_listed: bool = False
+    """Whether the host lists its changes. It would miss the renaming of a layer's folder, so that fails."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("distance", [1, 5])
-def test_git_describe_finds_the_tag_however_far_back_it_is(site, distance):
+def test_git_describe_finds_the_tag_a_little_beyond_the_depth(site, distance):
     repo = site.repo()
     git(repo, "tag", "v1.2.0")
     for number in range(distance):
@@ -22,6 +22,16 @@ def test_git_describe_finds_the_tag_however_far_back_it_is(site, distance):
 
     assert git(checkout.path, "describe", "--tags") == f"v1.2.0-{distance}-g{head[:7]}"
     assert git(checkout.path, "rev-parse", "covey-baseline") == head
+
+
+def test_one_old_tag_does_not_override_the_depth(site):
+    repo = site.repo()
+    git(repo, "tag", "v0.1")
+    for number in range(6):
+        commit_files(repo, {"b.txt": str(number)})
+    site.configure(history_depth=2)
+
+    assert git(site.checkout(repo).path, "rev-list", "--count", "HEAD") == "2"
 
 
 def test_a_branch_can_be_compared_with_the_default_branch(site):

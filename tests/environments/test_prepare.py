@@ -230,7 +230,7 @@ def test_gc_ages_snapshots_and_a_checkout_gets_its_tools_again(covey, project, s
 def test_a_snapshot_that_was_damaged_is_made_again(covey, project, state):
     project('setup = "echo made > ~/made"')
     sh(covey, "app", "true")
-    shutil.rmtree(next(state.snapshots.glob("setup-*/home")))
+    shutil.rmtree(next(state.snapshots.glob("setup-*/own/home")))
     next(state.snapshots.glob("setup-*/snapshot.json")).write_text("{")
 
     assert sh(covey, "app", "cat ~/made") == "made\n"

@@ -11,6 +11,7 @@ from runner.backends.directories import Directories, SandboxDirectory
 from runner.backends.docker import container
 from runner.backends.docker.daemon import Daemon, engine_address
 from runner.backends.docker.host import Volumes, as_the_engine_sees, own_volumes, this_host
+from runner.backends.docker.overlays import Overlays
 from runner.backends.docker.support import EngineInfo, engine_problem, runtime_problem
 from runner.backends.docker.watch import ContainerWatch
 from runner.backends.furnishing import furnish
@@ -56,7 +57,7 @@ class DockerBackend:
         self._accepted = accepted
         self._outbound = outbound or Outbound()
         self.daemon = Daemon()
-        self._directories = Directories(state, self.daemon.remove)
+        self._directories = Directories(state, self._remove_orphan)
 
     def describe(self) -> EngineInfo:
         return self.daemon.describe()
@@ -75,6 +76,13 @@ class DockerBackend:
     @cached_property
     def _volumes(self) -> Volumes | None:
         return own_volumes(self.daemon)
+
+    @cached_property
+    def _overlays(self) -> Overlays:
+        return Overlays(self.state, self.daemon, self._volumes)
+
+    def can_overlay(self, image: str | None, runtime: str) -> bool:
+        return runtime == "runc" and self._overlays.work(self.image(image).id)
 
     def close(self) -> None:
         self.daemon.close()
@@ -151,8 +159,10 @@ class DockerBackend:
         prepare_mount_points(mounts, spec.work_dir)
         sandbox.lifeline = directory.listen("lifeline")
         sandbox.gates = [(gate.serve, directory.listen(str(gate.port))) for gate in spec.gates]
-        mounts = [as_the_engine_sees(mount, self._volumes) for mount in mounts]
-        config = container.container_config(spec, mounts, image, self.describe())
+        binds = [as_the_engine_sees(mount, self._volumes) for mount in mounts if not mount.layers]
+        config = container.container_config(spec, binds, image, self.describe())
+        layered = [mount for mount in mounts if mount.layers]
+        config["HostConfig"]["Mounts"] += self._overlays.volumes(directory.path.name, layered, image["Id"])
         config["Labels"] = {container.STATE_LABEL: str(self.state.root), container.NAME_LABEL: spec.name}
         config["OpenStdin"] = config["StdinOnce"] = stdin
         sandbox.may_exist = True
@@ -168,4 +178,10 @@ class DockerBackend:
     def _release(self, sandbox: _Sandbox) -> None:
         if sandbox.directory:
             self._remove(sandbox)
+            if not sandbox.may_exist:
+                self._overlays.clear(sandbox.directory.path.name)
             sandbox.directory.close(container_gone=not sandbox.may_exist)
+
+    def _remove_orphan(self, name: str) -> None:
+        self.daemon.remove(name)
+        self._overlays.clear(name)

@@ -21,7 +21,9 @@ def container_config(
     inherited = image.get("Config") or {}
     tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={spec.limits.memory}"}
     # Each VOLUME of the image would become writable storage outside every limit.
-    volumes = {path.rstrip("/") for path in inherited.get("Volumes") or ()} - {m.target for m in mounts}
+    volumes = {path.rstrip("/") for path in inherited.get("Volumes") or ()} - {
+        m.target for m in (*mounts, *spec.mounts)
+    }
     config: dict[str, Any] = {
         "Image": image["Id"],
         "Entrypoint": ["/bin/sh", ENTRY],

@@ -160,6 +160,11 @@ class Daemon:
 
         return _repeatable(attempt)
 
+    def has_file(self, container: str, path: str) -> bool:
+        """False too where the engine cannot mount the container's volumes."""
+        address = f"/containers/{container}/archive?path={quote(path)}"
+        return self._call("look into a container", "HEAD", address, also=range(400, 600)).status == 200
+
     def start(self, container: str) -> None:
         # Not repeated: the first attempt may have run the command.
         self._call("start the sandbox", "POST", f"/containers/{container}/start")

@@ -99,6 +99,9 @@ class KubernetesBackend:
             "push it where the nodes can pull it, and give the project that `image` and `packages = []`."
         )
 
+    def can_overlay(self, image: str | None, runtime: str) -> bool:
+        return False
+
     def reap(self, name: str) -> None:
         self._directories.reap(name)
 

@@ -173,6 +173,8 @@ class Walk:
                     enter.append(path)
             elif _is_storable(status):
                 self._found.candidates[path] = status
+            elif stat.S_ISCHR(status.st_mode) and not status.st_rdev:
+                continue  # An overlay's mark for what was removed from a layer.
             elif not path.endswith("/"):
                 self._found.notes[path] = "a FIFO, socket or device, which git cannot store"
             elif path.count("/") > limits.DEPTH:

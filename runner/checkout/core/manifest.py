@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import BinaryIO
@@ -128,16 +129,18 @@ def write_manifest(
     _save(store, manifest)
 
 
-def copy_manifest(store: Path, root: Path, new_store: Path, new_root: Path) -> None:
-    """Write the manifest of a tree's copy. A file that had changed in the original counts as changed."""
+def set_times(store: Path, root: Path, modified_ns: int) -> None:
+    """Give the folders and the unchanged files this time, and mark them as never read."""
     manifest = read_manifest(store)
     for directory, lines in manifest.directories.items():
-        old, new = _stamps(root, directory), _stamps(new_root, directory)
-        for name, line in lines.items():
-            if not is_directory(line):
-                same = name in new and line.startswith(old.get(name, "changed"))
-                lines[name] = (new[name] if same else f"0 0 {size_of(line)} ") + " ".join(entry_of(line))
-    _save(new_store, manifest)
+        with suppress(OSError), open_directory(root, directory) as folder:
+            for name, line in lines.items():
+                with suppress(FileNotFoundError):
+                    if line.startswith(before := stamp(os.lstat(name, dir_fd=folder))):
+                        os.utime(name, ns=(0, modified_ns), dir_fd=folder, follow_symlinks=False)
+                        lines[name] = stamp(os.lstat(name, dir_fd=folder)) + line.removeprefix(before)
+            os.utime(folder, ns=(0, modified_ns))
+    _save(store, manifest)
 
 
 def is_untouched(store: Path, root: Path) -> bool:
