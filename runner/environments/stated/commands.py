@@ -75,9 +75,9 @@ class Reader:
         else:
             is_plain = programs[-1] not in NODE_MANAGERS or last[-1] in ("--version", "-v")
             rest = last[1:] if is_plain else operands(last[1:], NODE_OPTIONS)
-            if programs[-1] in NODE_MANAGERS and rest and kind_of_call((programs[-1], *rest)) == "work":
+            if not is_plain and rest and depth < _MAX_DEPTH and kind_of_call((programs[-1], *rest)) == "work":
                 return Traits(programs=frozenset(programs)) | self._of_call(
-                    rest, folder, depth
+                    rest, folder, depth + 1
                 )  # `yarn jest`
             found = Traits(frozenset({kind_of_call((programs[-1], *rest))}))
             found |= Traits(frozenset({"test"} if _hands_on_tests(last) else ()))

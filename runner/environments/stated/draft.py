@@ -96,7 +96,9 @@ class Draft:
     def _script(self, script: str, shell: _Shell) -> None:
         self.reader.spend(1 + len(script) // 200)
         for statement in statements(script)[:200]:
-            self.reader.spend()
+            # Searching a command can take the square of its length. A here-document is read line by line.
+            pieces = statement.text.split("\n") if "<<" in statement.marks else [statement.text]
+            self.reader.spend(1 + (max(map(len, pieces)) // 200) ** 2)
             if not (statement.is_simple and self._changes_state(statement, shell)):
                 self._statement(statement, shell)
 

@@ -46,7 +46,7 @@ class Workflows:
         context["inputs"] = _inputs(declared, context) | given
         context["env"] = _texts(workflow.get("env"), context)
         for name, job in list(mapping(workflow.get("jobs")).items())[:100]:
-            self._reader.spend(10)
+            self._reader.spend(10 + len(str(dig(job, "strategy"))) // 10)
             job = {"defaults": workflow.get("defaults"), **mapping(job)}
             if not any(may_hold(job.get("if"), context | self._context(one)) for one in (event, "push")):
                 continue
@@ -69,7 +69,7 @@ class Workflows:
 
     def _drafts(self, file: str, name: str, job: Any, outer: _Context) -> Iterator[Draft]:
         for entry in _entries(job, outer)[:_MAX_VARIANTS]:
-            self._reader.spend(10)
+            self._reader.spend(10 + len(outer["env"]) + len(mapping(job.get("env"))))
             draft = Draft(self._reader, file, name, self._checkout)
             # No cache is ever hit, so the steps that would fill it are taken.
             steps = Open(rest=Open({"outputs": Open({"cache-hit": ""}), "outcome": "success"}))

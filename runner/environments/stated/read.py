@@ -19,7 +19,7 @@ from runner.environments.stated.tasks import RUNNERS, UNREADABLE, Tasks
 from runner.environments.stated.variables import usable
 
 _MAX_FILES = 60
-_MAX_BAD_FILES = 5
+_MAX_BAD_FILES = 3
 _TEST_TASKS = (
     "test",
     "tests",
