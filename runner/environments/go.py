@@ -5,9 +5,16 @@ import re
 
 from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import Guess, Part, in_folder, is_sample
-from runner.environments.versions import tool
+from runner.environments.versions import stated_version
 
 _IGNORED_BY_GO = re.compile(r"(^|/)(testdata/|vendor/|node_modules/|[._])")
+_FIRST_TO_SWITCH = (1, 21)
+"""From this release on, Go fetches the toolchain that a module or GOTOOLCHAIN names."""
+_NEWEST_PACKAGED = (1, 26)
+"""A later release comes from the module proxy, since conda-forge may not have it yet."""
+_BUILD_FLAGS = re.compile(r"""(?<!\S)-(?:race|trimpath|cover|tags[= ]["']?[\w,.]+["']?)(?!\S)""")
+
+_Version = tuple[int, ...]
 
 
 def guess_go(part: Part) -> list[Guess]:
@@ -18,28 +25,74 @@ def guess_go(part: Part) -> list[Guess]:
         folders = [folder for folder, names in modules.items() if names - {"tools.go"}]
         folders = folders or ([""] if "go.mod" in files else [])
     else:
-        tested = (folder for folder, names in modules.items() if any(n.endswith("_test.go") for n in names))
-        folders = [folder for folder in tested if not is_sample(f"{folder}/")]
+        folders = [folder for folder, names in modules.items() if _has_tests(names)]
+    used = _used(files.text("go.work")) if "go.work" in files else set(folders)
+    if top != "go.work":
+        folders = [one for one in folders if not is_sample(f"{one}/") or (top and _has_tests(modules[one]))]
     if not folders:
         return []
     manifests = [posixpath.join(folder, "go.mod") for folder in folders]
-    stated = "\n".join(map(files.text, ["go.work", *manifests]))
-    versions = re.findall(r"(?m)^go (\d+(?:\.\d+)+)", stated)
-    least = max(versions, key=lambda version: [*map(int, version.split("."))], default=None)
-    used = _used(files.text("go.work")) if "go.work" in files else set(folders)
+    package, env = _toolchain(part, "\n".join(map(files.text, ["go.work", *manifests])))
     go = {folder: "go" if folder in used else "GOWORK=off go" for folder in folders}
+    build = _build(part)
+
+    def setup(folder: str) -> str:
+        vendor = posixpath.join("" if "go.work" in files and folder in used else folder, "vendor/modules.txt")
+        download = "" if vendor in files else f"{go[folder]} mod download && "
+        # A baseline that does not compile is for the run to mend.
+        return in_folder(folder, f"{download}({go[folder]} {build} || true)")
+
     return [
         Guess(
             top or manifests[0],
-            (tool(part, "go", f"go>={least}" if least else ""),),
-            " && ".join(in_folder(folder, f"{go[folder]} mod download") for folder in folders),
+            (package,),
+            " && ".join(map(setup, folders)),
             # Go remembers a pass, and does not know all that a test reads.
             tuple(in_folder(folder, f"{go[folder]} test -count=1 ./...") for folder in folders),
+            env,
             locked="go.sum" in files,
             minor=not top,
             members=("*",),
         )
     ]
+
+
+def _toolchain(part: Part, manifests: str) -> tuple[str, dict[str, str]]:
+    """The package and the variables. Go itself moves on to a newer release that a module asks for."""
+    least = max(map(_version, re.findall(r"(?m)^(?:go\s+|toolchain\s+go)(\S+)", manifests)), default=())
+    text = stated_version(part, "go")
+    stated = _version(text)
+    if not stated and (re.search("stable|latest", text) or least < _FIRST_TO_SWITCH):
+        return "go", {}  # Before 1.21 the `go` line was only advice, and dependencies may need more.
+    is_exact = len(stated) == 3 and stated >= least and not re.search("[>^~]", text)
+    wanted = max(stated, least)
+    release = ".".join(map(str, (*wanted, 0)[:3]))
+    switch = {"GOTOOLCHAIN": f"go{release}+auto"}
+    if wanted[:2] > _NEWEST_PACKAGED or (is_exact and wanted >= _FIRST_TO_SWITCH):
+        return "go", switch
+    return f"go={wanted[0]}.{wanted[1]}", {}
+
+
+def _version(text: str) -> _Version:
+    found = re.search(r"\b(?:go|v)?(1\.\d{1,3}(?:\.\d{1,3})?)", text)
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
+def _build(part: Part) -> str:
+    """What fills Go's cache, with the flags of CI that make it compile anew. It runs no test."""
+    tests = " ".join(line for line in part.lines if re.search(r"\bgo test\b|gotestsum", line))
+    flags = _BUILD_FLAGS.findall(tests) + ["-cover"] * ("-coverprofile" in tests)
+    flags = [re.sub("[\"']", "", flag) for flag in dict.fromkeys(flags)]
+    # The cache does not notice a change to C files outside a package's folder.
+    packages = {posixpath.dirname(path) for path in part.files.anywhere("*.go")}
+    elsewhere = any(posixpath.dirname(path) not in packages for path in part.files.anywhere("*.h", "*.c"))
+    if elsewhere and part.files.mention('^import "C"', "*.go"):
+        return " ".join(["build", *(flag for flag in flags if flag != "-cover"), "std"])
+    return " ".join(["test", *flags, "-exec=true", "./..."])
+
+
+def _has_tests(names: set[str]) -> bool:
+    return any(name.endswith("_test.go") for name in names)
 
 
 def _modules(files: BaselineFiles) -> dict[str, set[str]]:

@@ -1,36 +1,100 @@
 """Detects how a Maven or Gradle project is built and tested."""
 
-from runner.environments.guess import Guess, Part
-from runner.environments.versions import tool
+import re
 
+from runner.environments import jdk
+from runner.environments.baseline import BaselineFiles
+from runner.environments.guess import Guess, Part
+from runner.environments.pinned_tools import SCRIPTS
+from runner.environments.versions import stated_version
+
+_GRADLE_FILES = ("build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle")
 _FAILSAFE_CLASSES = [
     f"{name}.{kind}" for name in ("*IT", "*ITCase", "IT[A-Z][a-z]*") for kind in ("java", "kt")
 ]
 _GRADLE_SUITES = "JvmTestSuite|(integration|functional)Test"
+_RELEASE = r"\d+\.\d+(?:\.\d+)?(?:-(?:rc|alpha|beta|milestone)-\d+)?"
+_WITHOUT_TESTS = f"bash {SCRIPTS}/without-tests.sh"
+_SBT = (
+    'build.sbt: sbt is not detected. Declare `tools = ["openjdk=21", "sbt"]`, `check = "sbt test"` and '
+    '`reports = ["**/target/test-reports/*.xml"]` in .covey/environment.toml.'
+)
 
 
 def guess_jvm(part: Part) -> list[Guess]:
     files = part.files
-    file = files.first(
-        "pom.xml", "build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle"
-    )
-    if not file:
-        return []
-    java = tool(part, "openjdk", "openjdk=21")
-    # The wider goals also sign, package and lint, so they are used only where they add tests.
-    if file == "pom.xml":
-        # A parent that is not in the repository may be what binds failsafe.
-        is_wider = files.mention("failsafe|integration-test", "pom.xml") or files.anywhere(*_FAILSAFE_CLASSES)
-        check = f"mvn -B {'verify' if is_wider else 'test'}"
-        return [Guess(file, (java, "maven"), "mvn -B dependency:go-offline", (check,), members=("*",))]
-    tools, gradle = ((java,), "sh gradlew") if "gradlew" in files else ((java, "gradle"), "gradle")
+    maven = _maven(part) if "pom.xml" in files else []
+    gradle = _gradle(part, file) if (file := files.first(*_GRADLE_FILES)) else []
+    if not (maven or gradle) and "build.sbt" in files:
+        return [Guess("build.sbt", notes=(_SBT,), minor=True, members=("*",))]
+    ci = " ".join(part.lines)
+    return [*gradle, *maven] if "gradle" in ci and "mvn" not in ci else [*maven, *gradle]
+
+
+def _maven(part: Part) -> list[Guess]:
+    files = part.files
+    version = _wrapped(files, ".mvn/wrapper/maven-wrapper.properties", "maven") or _stated(part, "maven")
+    # The wider goal also signs, packages and lints, so it is used only where it adds tests.
+    # A parent that is not in the repository may be what binds failsafe.
+    is_wider = files.mention("failsafe|integration-test", "pom.xml") or files.anywhere(*_FAILSAFE_CLASSES)
+    goal = "verify" if is_wider else "test"
+    ci = " ".join(line for line in part.lines if "mvn" in line)
+    goals = ["verify" if re.search(r"\s(verify|install)\b", ci) else goal]
+    if goals == ["test"] and re.search(r"\spackage\b", ci):
+        goals = ["package"]
+    goals += dict.fromkeys(re.findall(r"(?<!\S)-P ?[\w,.-]+(?!\S)", ci))
+    if not files.ignores("target"):
+        goals.append("clean")
+    return [
+        Guess(
+            "pom.xml",
+            (jdk.package(java), f"maven@{version}" if version else "maven"),
+            f"{_WITHOUT_TESTS} mvn -B {' '.join(goals)}",
+            (f"mvn -B {goal}",),
+            members=("*",),
+        )
+        for java in jdk.maven_bounds(files, version).choices(stated_version(part, "openjdk"))
+    ]
+
+
+def _gradle(part: Part, file: str) -> list[Guess]:
+    files = part.files
+    version = _wrapped(files, "gradle/wrapper/gradle-wrapper.properties", "gradle") or _stated(part, "gradle")
+    # Some repositories ignore the wrapper's jar, without which it cannot start.
+    has_wrapper = "gradlew" in files and "gradle/wrapper/gradle-wrapper.jar" in files
+    gradle = f"{'sh gradlew' if has_wrapper else 'gradle'} --no-daemon"
+    bounds, toolchain = jdk.gradle_bounds(files, version)
+    daemon = re.search(r"(?m)^toolchainVersion\W+(\d+)", files.text("gradle/gradle-daemon-jvm.properties"))
+    stated = daemon[1] if daemon else stated_version(part, "openjdk") or str(toolchain or "")
     goal = "check" if files.mention(_GRADLE_SUITES, "*.gradle", "*.gradle.kts") else "test"
+    ci_builds = any(re.search(r"gradlew?\b.*\s(build|check)\b", line) for line in part.lines)
+    choices = bounds.choices(stated)
+    tries = [(java, goal) for java in choices] + [(choices[0], "test")] * (goal != "test")
     return [
         Guess(
             file,
-            tools,
-            f"{gradle} --no-daemon testClasses",
-            (f"{gradle} --no-daemon {goal}",),
+            (
+                jdk.package(java),
+                f"gradle@{version}" if version else "gradle",
+                *([f"jdk@{toolchain}"] if toolchain not in (None, java) else []),
+            ),
+            f"{_WITHOUT_TESTS} {gradle} {'check' if ci_builds and not number else task}",
+            (f"{gradle} {task}",),
             members=("*",),
         )
+        for number, (java, task) in enumerate(tries)
     ]
+
+
+def _wrapped(files: BaselineFiles, properties: str, name: str) -> str:
+    """Only the version is taken from the wrapper's address."""
+    text = files.read(properties).decode("latin-1")
+    found = re.search(
+        rf"(?m)^\W*distributionUrl\b.*{name}-({_RELEASE})-(?:bin|all)\.", re.sub("#.*", "", text)
+    )
+    return found[1] if found else ""
+
+
+def _stated(part: Part, name: str) -> str:
+    found = re.search(_RELEASE, stated_version(part, name))
+    return found[0] if found else ""

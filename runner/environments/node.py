@@ -1,21 +1,32 @@
-"""Detects how a Node project and the members of its workspace are installed and tested."""
+"""Detects how a Node project and the members of its workspace are installed, built and tested."""
 
 import json
-import posixpath
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from runner.environments.baseline import BaselineFiles, dig
+from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import Guess, Part, in_folder
-from runner.environments.versions import tool
+from runner.environments.node_scripts import run_in_all_members, run_script, scripts_of, testing_scripts
+from runner.environments.node_versions import Manager, manager_of, node_choices
+from runner.environments.node_workspace import dependencies, members, to_build
 
-_TESTS_NOTHING = re.compile(r"""(echo\b("[^"]*"|'[^']*'|[^"'|])*|exit \d+|true|:)?""")
-_RUNS_MEMBERS = re.compile(
-    r"--workspaces|\s-ws\b|^pnpm\b.*\s(-r|--recursive)\b|\bworkspaces (run|foreach)|\b(turbo|lerna) |run-many"
-)
-_PICKS_MEMBERS = re.compile(r"--(filter|scope|ignore|since|affected|include|exclude|projects|from)\b|\s-F\b")
+_TEST_FILES = [f"*.{kind}.{suffix}" for kind in ("test", "spec") for suffix in ("*js", "*ts", "jsx", "tsx")]
+_OUTPUT_FOLDERS = ("dist", "build", "lib")
+# The install scripts of these packages download a browser or another program from a host of their own.
+_NO_DOWNLOAD = {
+    "puppeteer": {"PUPPETEER_SKIP_DOWNLOAD": "1", "PUPPETEER_SKIP_CHROMIUM_DOWNLOAD": "1"},
+    "playwright": {"PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD": "1"},
+    "cypress": {"CYPRESS_INSTALL_BINARY": "0"},
+    "electron": {"ELECTRON_SKIP_BINARY_DOWNLOAD": "1"},
+    "chromedriver": {"CHROMEDRIVER_SKIP_DOWNLOAD": "true"},
+    "geckodriver": {"GECKODRIVER_SKIP_DOWNLOAD": "true"},
+    "@sentry/cli": {"SENTRYCLI_SKIP_DOWNLOAD": "1"},
+    "mongodb-memory-server": {"MONGOMS_DISABLE_POSTINSTALL": "1"},
+    "redis-memory-server": {"REDISMS_DISABLE_POSTINSTALL": "1"},
+    "onnxruntime-node": {"ONNXRUNTIME_NODE_INSTALL": "skip", "ONNXRUNTIME_NODE_INSTALL_CUDA": "skip"},
+}
 
 
 def guess_node(part: Part) -> list[Guess]:
@@ -23,107 +34,107 @@ def guess_node(part: Part) -> list[Guess]:
     if "package.json" not in files:
         return []
     package = json.loads(files.text("package.json"))
-    lock = files.first("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
-    manager = str(dig(package, "packageManager") or "")
-    if lock == "pnpm-lock.yaml":
-        major = re.match(r"pnpm@(\d+)", manager)
-        tools, install = [f"pnpm={major[1]}" if major else "pnpm"], "pnpm install --frozen-lockfile"
-    elif lock == "yarn.lock" and (".yarnrc.yml" in files or re.match(r"yarn@[2-9]", manager)):
-        tools, install = ["yarn"], "yarn install --immutable"
-    elif lock == "yarn.lock":
-        tools, install = ["yarn=1"], "yarn install --frozen-lockfile"
-    else:
-        tools, install = [], "npm ci" if lock else "npm install --no-package-lock"
-    engine = re.fullmatch(r"\s*(>=|[~^=v]?)\s*(\d+)[.\dx*]*\s*", str(dig(package, "engines", "node")))
-    wanted = f"nodejs{'>=' if engine[1] == '>=' else '='}{engine[2]}" if engine else ""
-    checks = tuple(_checks(files, package, install.split()[0]))
+    manager, packages = manager_of(part, package), members(files, package)
+    node, *older = node_choices(part, package, manager)
+    checks = tuple(_checks(files, manager, package, packages))
+    needed = _builds(files, manager, package, packages) if checks else []
+    whole = [run_script(manager, package, "build")] if "build" in scripts_of(package) else []
+    install = _install(manager)
+    plain = Guess(
+        manager.lock or "package.json",
+        (node, *manager.tools),
+        install,
+        checks,
+        _variables(files, manager, node, [package, *packages.values()]),
+        members=tuple(re.sub(r"[*?[]", r"[\g<0>]", folder) for folder in packages),
+        locked=bool(manager.lock),
+        minor=not checks,
+    )
+    if not checks:
+        return [plain]
+    # CI's own build steps follow the first guess's setup.
+    builds = [[], needed] if any(re.search(r"\bbuild\b", line) for line in part.lines) else [needed, []]
+    setups = [" && ".join([install, *steps]) for steps in (*builds, whole)]
+    guesses = [replace(plain, setup=setup) for setup in dict.fromkeys(setups)]
     return [
-        Guess(
-            lock or "package.json",
-            (tool(part, "nodejs", wanted), *tools),
-            install,
-            checks,
-            locked=bool(lock),
-            minor=not checks,
-            members=tuple(_members(files, package)),
-        )
+        *guesses,
+        *(replace(guesses[0], tools=(one, *manager.tools)) for one in older),
+        replace(plain, setup=" && ".join([*_lenient_install(manager, package), *needed]), locked=False),
     ]
 
 
-def _checks(files: BaselineFiles, package: Any, manager: str) -> Iterator[str]:
-    def run(script: str) -> str:
-        return f"{manager} test" if script == "test" else f"{manager} run {script}"
+def _install(manager: Manager) -> str:
+    if manager.name == "npm":
+        return "npm ci" if manager.lock else "npm install --no-package-lock"
+    if manager.is_berry:
+        return f"yarn install --{'' if manager.lock else 'no-'}immutable"
+    unlocked = "--no-save" if manager.name == "bun" else "--no-lockfile"
+    return f"{manager.name} install {'--frozen-lockfile' if manager.lock else unlocked}"
 
-    own = _test_scripts(package)
-    yield from map(run, own)
-    # What the top runs in every member need not run there again.
-    covered = {
-        word
-        for script in own.values()
-        for command in _commands(script)
-        if _RUNS_MEMBERS.search(command) and not _PICKS_MEMBERS.search(command)
-        for word in command.split()
+
+def _lenient_install(manager: Manager, package: Any) -> list[str]:
+    """For a lock file that is out of date, peers that conflict, or a dependency whose script fails."""
+    install = {
+        "npm": f"npm install --legacy-peer-deps --no-{'save' if manager.lock else 'package-lock'}",
+        "pnpm": "pnpm install --frozen-lockfile" if manager.lock else "pnpm install --no-lockfile",
+        "yarn": "yarn install --pure-lockfile --ignore-engines",
+        "bun": "bun install --no-save",
+    }[manager.name]
+    # The project's own scripts still count, or a change could break them unseen.
+    own = [
+        run_script(manager, package, one) for one in ("postinstall", "prepare") if one in scripts_of(package)
+    ]
+    if manager.is_berry:
+        return [f"{_install(manager)} --mode=skip-build", "(yarn rebuild || true)", *own]
+    return [f"({install} || {install} --ignore-scripts)", *own]
+
+
+def _variables(files: BaselineFiles, manager: Manager, node: str, packages: list[Any]) -> dict[str, str]:
+    names = {name for package in packages for name in dependencies(package)}
+    if manager.lock:
+        entries = f"""(^|node_modules/|^ +['"/]*|^")({"|".join(_NO_DOWNLOAD)})["@/:]"""
+        names.update(files.matches(entries, manager.lock))
+    listed = " ".join(names)
+    env = {
+        name: value
+        for package, variables in _NO_DOWNLOAD.items()
+        if re.search(rf"(?<![\w-]){package}(?![\w-])", listed)
+        for name, value in variables.items()
     }
-    for folder in _members(files, package):
-        scripts = _test_scripts(json.loads(files.text(f"{folder}/package.json")))
-        yield from (in_folder(folder, run(name)) for name in scripts if name not in covered)
+    if "@" in node:
+        # The tools may hold only a near release, which `engines` would refuse.
+        is_classic = manager.name == "yarn" and not manager.is_berry
+        env |= {"YARN_IGNORE_ENGINES": "true"} if is_classic else {"npm_config_engine_strict": "false"}
+    return env
 
 
-def _test_scripts(package: Any) -> dict[str, str]:
-    """`test:ci` or else `test`, and `test:unit` unless that one runs it."""
-    stated = {name: str(dig(package, "scripts", name) or "") for name in ("test:ci", "test", "test:unit")}
-    real = {
-        name: text for name, text in stated.items() if not all(map(_TESTS_NOTHING.fullmatch, _commands(text)))
-    }
-    if "test:ci" in real:
-        real.pop("test", None)
-    main = real.get("test:ci") or real.get("test")
-    if main and (
-        main == real.get("test:unit") or {"test:unit", "test:*"} & set(re.split(r"""[\s"';]""", main))
-    ):
-        real.pop("test:unit", None)
-    return real
+def _checks(files: BaselineFiles, manager: Manager, top: Any, packages: Mapping[str, Any]) -> Iterator[str]:
+    own = testing_scripts(top)
+    covered = run_in_all_members(own)
+    checks = [run_script(manager, top, name) for name in own] + [
+        in_folder(folder, run_script(manager, package, name))
+        for folder, package in packages.items()
+        for name in testing_scripts(package)
+        if name not in covered
+    ]
+    if checks or not files.anywhere(*_TEST_FILES):
+        yield from checks
+    elif runner := next((one for one in ("vitest run", "jest") if one.split()[0] in dependencies(top)), None):
+        yield f"{'yarn' if manager.is_berry else 'npx'} {runner}"
+    elif manager.name == "bun":
+        yield "bun test"
 
 
-def _commands(script: str) -> list[str]:
-    return [command.strip() for command in re.split(r"&&?|\|\||[;\n]", script)]
-
-
-def _members(files: BaselineFiles, package: Any) -> list[str]:
-    listed = dig(package, "workspaces", "packages") or dig(package, "workspaces")
-    patterns = [*(listed if isinstance(listed, list) else ()), *_pnpm_patterns(files)]
-    if not patterns:
-        return []
-
-    def named(folder: str, *, excluded: bool) -> bool:
-        globs = (posixpath.normpath(one.lstrip("!")) for one in patterns if one.startswith("!") == excluded)
-        return any(_matches(folder.split("/"), glob.split("/")) for glob in globs)
-
-    folders = (
-        posixpath.dirname(path) for path in files.anywhere("package.json") if "node_modules/" not in path
-    )
-    return [one for one in folders if one and named(one, excluded=False) and not named(one, excluded=True)]
-
-
-def _pnpm_patterns(files: BaselineFiles) -> list[str]:
-    text = re.sub(r"(?m)(^|\s)#.*", "", files.text("pnpm-workspace.yaml"))
-    block = re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", text)
-    words = re.findall(r"""'[^']*'|"[^"]*"|[^\s,\[\]]+""", block[1] if block else "")
-    return [word.strip("'\"") for word in words if word != "-"]
-
-
-def _matches(path: list[str], glob: list[str]) -> bool:
-    """`**` is any number of folders, and `{a,b}` either name."""
-    reached = {0}
-    for part in glob:
-        if part == "**":
-            reached = set(range(min(reached, default=len(path) + 1), len(path) + 1))
-        else:
-            braces = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", part)
-            forms = [f"{braces[1]}{one}{braces[3]}" for one in braces[2].split(",")] if braces else [part]
-            reached = {
-                at + 1
-                for at in reached
-                if at < len(path) and any(fnmatchcase(path[at], one) for one in forms)
-            }
-    return len(path) in reached
+def _builds(files: BaselineFiles, manager: Manager, top: Any, packages: Mapping[str, Any]) -> list[str]:
+    """The commands that build what the tests load."""
+    folders = to_build(files, top, packages)
+    able = [folder for folder in folders if "build" in scripts_of(packages[folder])]
+    absent = "|".join(folder for folder in _OUTPUT_FOLDERS if folder not in files)
+    if "build" in scripts_of(top):
+        tests = " ".join([scripts_of(top).get("pretest", ""), *testing_scripts(top).values()])
+        loads_output = (
+            absent and not packages and files.mention(rf"""['"]\.\./({absent})[/'"]""", "test*/*.*s")
+        )
+        if able != folders or (loads_output and "build" not in tests):
+            return [run_script(manager, top, "build")]
+    return [in_folder(folder, run_script(manager, packages[folder], "build")) for folder in able]
