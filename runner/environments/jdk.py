@@ -66,9 +66,9 @@ def gradle_bounds(files: BaselineFiles, gradle: str) -> tuple[Bounds, int | None
     chains = re.findall(rf"""(?:JavaLanguageVersion\.of|jvmToolchain)\s*\(\s*["']?{_NUMBER}""", text)
     compatible = r"(?:(?:source|target)Compatibility|options\.release)(?:\.set)?[\s=(\"']*"
     levels = [*map(int, re.findall(rf"{compatible}(?:JavaVersion\.VERSION_)?{_NUMBER}", text))]
-    release = tuple(map(int, re.findall(r"\d+", gradle)[:2])) or (99,)
+    release = tuple(map(int, re.findall(r"\d+", gradle)[:2]))
     most = max((jdk for jdk, first in _GRADLE_FOR_JDK.items() if release >= first), default=8)
-    most = 99 if release > (9, 3) else most
+    most = most if () < release <= (9, 3) else 99
     least = [17 if release >= (9,) else 8]
     if re.search(r"""org\.springframework\.boot["')\s]+version[\s("']+[3-9]|com\.android\.""", text):
         least.append(17)

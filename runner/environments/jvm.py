@@ -75,7 +75,8 @@ def _gradle(part: Part, file: str) -> list[Guess]:
             file,
             (
                 jdk.package(java),
-                f"gradle@{version}" if version else "gradle",
+                # Gradle 9 removed much that older builds use.
+                f"gradle@{version}" if version else "gradle=8" if java <= 23 else "gradle",
                 *([f"jdk@{toolchain}"] if toolchain not in (None, java) else []),
             ),
             f"{_WITHOUT_TESTS} {gradle} {'check' if ci_builds and not number else task}",

@@ -33,6 +33,8 @@ _TOOLS = _LANGUAGES | {
     "ruby": _Tool(("ruby",), (".ruby-version",), 2),
     "php": _Tool(("php",), (), 2),
     "bun": _Tool(("bun",), (".bun-version",)),
+    "maven": _Tool(("maven",), (".sdkmanrc",)),
+    "gradle": _Tool(("gradle",), (".sdkmanrc",)),
 }
 _SHARED_FILES = (
     *(".tool-versions", "mise.toml", ".mise.toml", ".config/mise.toml"),

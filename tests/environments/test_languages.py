@@ -122,7 +122,12 @@ def test_the_check_runs_the_tests_once_and_ends(part, files, checks):
 def test_members_that_others_load_are_built_in_order(part):
     def member(name, main, *needs):
         return package(
-            "jest", f"p/{name}", {"build": "tsc"}, name=name, main=main, dependencies=dict.fromkeys(needs, "*")
+            "jest",
+            f"p/{name}",
+            {"build": "tsc"},
+            name=name,
+            main=main,
+            dependencies=dict.fromkeys(needs, "*"),
         )
 
     files = package(None, workspaces=["p/*"]) | {"p/plain/src/a.js": ""}
@@ -194,7 +199,8 @@ TOOLCHAIN = "java.toolchain.languageVersion = JavaLanguageVersion.of({})"
         (pom("<v>17</v><source>${v}</source><!-- <source>25</source> -->"), "8", "openjdk=17 maven"),
         (pom("") | {".sdkmanrc": "java=23.0.1-tem\nmaven=3.9.6"}, "", "openjdk@23 maven@3.9.6"),
         (
-            pom("") | {".mvn/wrapper/maven-wrapper.properties": "distributionUrl=a/apache-maven-3.8.2-bin.zip"},
+            pom("")
+            | {".mvn/wrapper/maven-wrapper.properties": "distributionUrl=a/apache-maven-3.8.2-bin.zip"},
             "",
             "openjdk=21 maven@3.8.2",
         ),
