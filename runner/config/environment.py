@@ -48,7 +48,7 @@ def _at_most(limit: int, what: str, size: Callable[[Any], int] = len) -> AfterVa
 Tool = Annotated[
     Text,
     _shaped(
-        rf"\w[\w.+-]{{0,80}}(?:{_VERSION}|@\d[\w.-]{{0,40}})",
+        rf"\w[\w.+-]{{0,80}}(?:{_VERSION}|@\d[\w.,-]{{0,40}})",
         'Write one package of conda-forge, with a version if you want one, as in "python=3.13", '
         'or a pinned release, as in "pnpm@9.15.0".',
     ),

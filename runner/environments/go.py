@@ -27,8 +27,7 @@ def guess_go(part: Part) -> list[Guess]:
     else:
         folders = [folder for folder, names in modules.items() if _has_tests(names)]
     used = _used(files.text("go.work")) if "go.work" in files else set(folders)
-    if top != "go.work":
-        folders = [one for one in folders if not is_sample(f"{one}/") or (top and _has_tests(modules[one]))]
+    folders = [one for one in folders if not is_sample(f"{one}/") or (top and _has_tests(modules[one]))]
     if not folders:
         return []
     manifests = [posixpath.join(folder, "go.mod") for folder in folders]

@@ -8,6 +8,7 @@ from runner.environments.baseline import BaselineFiles
 _LONG_TERM = (8, 11, 17, 21, 25)
 _USUAL = 21
 _MOST_BUILD_FILES = 60
+_MOST_TOOLCHAINS = 4
 # The newest long-term JDK that still compiles for an old level.
 _LAST_FOR_LEVEL = {5: 8, 6: 11, 7: 17}
 # From Gradle's table of compatibility: the first release that runs on each JDK.
@@ -36,6 +37,11 @@ def package(version: int) -> str:
     return f"openjdk={version}" if version in _LONG_TERM else f"openjdk@{version}"
 
 
+def further(toolchains: list[int], running: int) -> list[str]:
+    others = ",".join(str(one) for one in toolchains if one != running)
+    return [f"jdk@{others}"] if others else []
+
+
 def major(text: str) -> int | None:
     """Of a name such as `1.8`, `temurin-17.0.9+9` or `openjdk64-11.0.2`."""
     found = re.search(rf"(?<![\w.]){_NUMBER}", re.sub(r"(?<=\d)u\d+", "", text))
@@ -60,8 +66,8 @@ def maven_bounds(files: BaselineFiles, maven: str) -> Bounds:
     return Bounds(max(least), max(most, *least), max(levels, default=None))
 
 
-def gradle_bounds(files: BaselineFiles, gradle: str) -> tuple[Bounds, int | None]:
-    """Also the version of the toolchain, which may be another JDK than the one that runs Gradle."""
+def gradle_bounds(files: BaselineFiles, gradle: str) -> tuple[Bounds, list[int]]:
+    """Also the toolchains, which may be other JDKs than the one that runs Gradle. The first compiles."""
     text = re.sub(r"(?m)^\s*//.*", "", _texts(files, "*.gradle", "*.gradle.kts"))
     chains = re.findall(rf"""(?:JavaLanguageVersion\.of|jvmToolchain)\s*\(\s*["']?{_NUMBER}""", text)
     compatible = r"(?:(?:source|target)Compatibility|options\.release)(?:\.set)?[\s=(\"']*"
@@ -72,11 +78,12 @@ def gradle_bounds(files: BaselineFiles, gradle: str) -> tuple[Bounds, int | None
     least = [17 if release >= (9,) else 8]
     if re.search(r"""org\.springframework\.boot["')\s]+version[\s("']+[3-9]|com\.android\.""", text):
         least.append(17)
-    toolchain = int(chains[0]) if chains else None
-    if not toolchain:
+    toolchains = list(dict.fromkeys(map(int, chains)))[:_MOST_TOOLCHAINS]
+    if not toolchains:
         least += levels
         most = min(most, _LAST_FOR_LEVEL.get(min(levels, default=8), 99))
-    return Bounds(max(least), max(most, *least), toolchain or max(levels, default=None)), toolchain
+    level = toolchains[0] if toolchains else max(levels, default=None)
+    return Bounds(max(least), max(most, *least), level), toolchains
 
 
 def _texts(files: BaselineFiles, *patterns: str) -> str:

@@ -63,9 +63,9 @@ def _gradle(part: Part, file: str) -> list[Guess]:
     # Some repositories ignore the wrapper's jar, without which it cannot start.
     has_wrapper = "gradlew" in files and "gradle/wrapper/gradle-wrapper.jar" in files
     gradle = f"{'sh gradlew' if has_wrapper else 'gradle'} --no-daemon"
-    bounds, toolchain = jdk.gradle_bounds(files, version)
+    bounds, toolchains = jdk.gradle_bounds(files, version)
     daemon = re.search(r"(?m)^toolchainVersion\W+(\d+)", files.text("gradle/gradle-daemon-jvm.properties"))
-    stated = daemon[1] if daemon else stated_version(part, "openjdk") or str(toolchain or "")
+    stated = daemon[1] if daemon else stated_version(part, "openjdk") or " ".join(map(str, toolchains))
     goal = "check" if files.mention(_GRADLE_SUITES, "*.gradle", "*.gradle.kts") else "test"
     ci_builds = any(re.search(r"gradlew?\b.*\s(build|check)\b", line) for line in part.lines)
     choices = bounds.choices(stated)
@@ -77,7 +77,7 @@ def _gradle(part: Part, file: str) -> list[Guess]:
                 jdk.package(java),
                 # Gradle 9 removed much that older builds use.
                 f"gradle@{version}" if version else "gradle=8" if java <= 23 else "gradle",
-                *([f"jdk@{toolchain}"] if toolchain not in (None, java) else []),
+                *jdk.further(toolchains, java),
             ),
             f"{_WITHOUT_TESTS} {gradle} {'check' if ci_builds and not number else task}",
             (f"{gradle} {task}",),

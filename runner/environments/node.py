@@ -8,7 +8,13 @@ from typing import Any
 
 from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import Guess, Part, in_folder
-from runner.environments.node_scripts import run_in_all_members, run_script, scripts_of, testing_scripts
+from runner.environments.node_scripts import (
+    run_in_all_members,
+    run_script,
+    scripts_of,
+    testing_scripts,
+    whole_runner,
+)
 from runner.environments.node_versions import Manager, manager_of, node_choices
 from runner.environments.node_workspace import dependencies, members, to_build
 
@@ -111,11 +117,15 @@ def _variables(files: BaselineFiles, manager: Manager, node: str, packages: list
 def _checks(files: BaselineFiles, manager: Manager, top: Any, packages: Mapping[str, Any]) -> Iterator[str]:
     own = testing_scripts(top)
     covered = run_in_all_members(own)
+    # A runner at the top that has no tests outside the members is there for theirs.
+    inside = tuple(f"{folder}/" for folder in packages)
+    is_shared = all(path.startswith(inside) for path in files.anywhere(*_TEST_FILES))
+    shared = {*map(whole_runner, own.values())} - {None} if is_shared else set()
     checks = [run_script(manager, top, name) for name in own] + [
         in_folder(folder, run_script(manager, package, name))
         for folder, package in packages.items()
-        for name in testing_scripts(package)
-        if name not in covered
+        for name, text in testing_scripts(package).items()
+        if name not in covered and whole_runner(text) not in shared
     ]
     if checks or not files.anywhere(*_TEST_FILES):
         yield from checks

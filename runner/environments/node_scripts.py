@@ -71,5 +71,13 @@ def run_in_all_members(scripts: dict[str, str]) -> set[str]:
     }
 
 
+def whole_runner(script: str) -> str | None:
+    """Jest or Vitest, where the script starts it and names no files or configuration."""
+    found = re.fullmatch(
+        r"(jest|vitest)(?: run)?(?: +--(?!config|project|dir|root|test)[\w=.%-]+| +\d+)* *", script
+    )
+    return found[1] if found else None
+
+
 def _commands(script: str) -> list[str]:
     return [command.strip() for command in re.split(r"&&?|\|\||[;\n]", script)]

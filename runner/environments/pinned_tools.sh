@@ -52,9 +52,13 @@ for pin in $pins; do
     name=${pin%@*} version=${pin#*@}
     case $name in
         npm | pnpm | yarn | bun) ;;
-        # A further JDK, for Gradle's toolchains. One prefix holds only one.
-        jdk) micromamba create --yes "${channel[@]}" --prefix "$dir/jdks/$version" "openjdk=$version" ||
-            note "conda-forge did not give a further JDK $version." ;;
+        # Further JDKs, for Gradle's toolchains. One prefix holds only one.
+        jdk)
+            for one in ${version//,/ }; do
+                micromamba create --yes "${channel[@]}" --prefix "$dir/jdks/$one" "openjdk=$one" ||
+                    note "conda-forge did not give JDK $one for Gradle's toolchains."
+            done
+            ;;
         *)
             found[$name]=$(nearest "$name" "${version%%-*}")
             set -- "$@" "$name=${found[$name]}"

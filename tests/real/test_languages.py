@@ -103,7 +103,7 @@ def test_go_is_the_release_that_the_project_asks_for_and_has_cgo(checked, lines,
         ".tool-versions": pin,
         "a.go": 'package shop\n// static int three() { return 3; }\nimport "C"\nvar Price = int(C.three())\n',
         "a_test.go": 'package shop\nimport ("runtime"; "strings"; "testing")\nfunc TestA(t *testing.T) {'
-        f' if Price != 3 || !strings.HasPrefix(runtime.Version(), "{version}") {{ t.Fatal(runtime.Version()) }} }}',
+        f' if Price != 3 || !strings.HasPrefix(runtime.Version(), "{version}") {{ t.Fail() }} }}',
     }
     assert checked(files)["tests"]["ran"] == 1
 
