@@ -96,7 +96,11 @@ async def settle(task: TaskContext, spec: RunSpec, stop: Stop) -> None:
     assert checkout
     # The run meets the same error, and tells of it.
     with suppress(CutOff, GivenUp, CoveyError, OSError):
-        if not (await in_thread(lambda: read_sources(task.settings, checkout, trust=trust))).has_a_choice:
+        own = await in_thread(lambda: read_sources(task.settings, checkout, trust=trust))
+        if not own.has_a_choice:
+            return
+        # What worked before a lock file changed will do for the run. The check tries again.
+        if (picks := await in_thread(own.remembered)) and not any(pick.failure for pick in picks):
             return
         base, branch = await in_thread(_target_of, checkout)
         sources = await in_thread(read_sources, task.settings, replace(checkout, baseline=base))

@@ -1,6 +1,7 @@
 """`env` and `check`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,7 @@ def env(
         sources = read_sources(covey.settings, checkout)
         picks = sources.remembered()
     environment, parts = sources.environment(picks or sources.first), _parts(sources, picks)
+    environment = replace(environment, notes=(*environment.notes, *sources.detected.jobs_left_out))
     if as_json:
         return print_json({**environment.as_json(), "parts": parts})
     for key, origin in environment.origins.items():

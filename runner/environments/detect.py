@@ -48,12 +48,14 @@ class Detected:
     """A digest of the files that were read."""
     requirements: str = ""
     """The text of Python's manifests, which tells what the project itself asks for."""
+    jobs_left_out: tuple[str, ...] = ()
+    """Why each of CI's jobs that cannot run in a sandbox is no candidate."""
 
 
 def detect(files: BaselineFiles, checkout: str) -> Detected:
     stated = read_stated(files, checkout)
     parts = find_parts(files, checkout, stated.jobs)
-    notes = [*stated.notes, *stated.left_out]
+    notes = [*stated.notes]
     notes += [
         f"Nothing was detected from the files for {one.name}: {one.problem}" for one in parts if one.problem
     ]
@@ -69,7 +71,7 @@ def detect(files: BaselineFiles, checkout: str) -> Detected:
             notes.append(f"Nothing was detected from the files for {name}: {one_line(str(error), 200)}")
     read = {path: text.decode(errors="replace") for path, text in sorted(files.contents.items())}
     manifests = (text for path, text in read.items() if re.search(r"\.(toml|txt|cfg|ini)$|setup\.py$", path))
-    return Detected(tuple(suites), tuple(notes), digest(ascii(read)), "\n".join(manifests))
+    return Detected(tuple(suites), tuple(notes), digest(ascii(read)), "\n".join(manifests), stated.left_out)
 
 
 def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:

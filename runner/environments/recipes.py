@@ -15,6 +15,15 @@ from runner.environments.versions import number, package_name
 _REACHES_MEMBERS = re.compile(
     r"\s(-r|--recursive|--workspaces|-ws)\b|\b(workspaces|turbo|lerna|nx|vitest|jest)\b"
 )
+# An agent's edits have to reach the tests with no new install, in the one environment that setup makes.
+_IN_PLACE = (
+    (
+        r"""(\bpip3? install(?: +(?!-e |--editable )[^\s;&|]+)*?) +(["']?\.(?:\[[^]]*])?["']?)(?=\s|$)""",
+        r"\1 -e \2",
+    ),
+    (r"(\buv run(?: +-\S+)*?) +(?:--python[ =]|-p )\S+", r"\1"),
+    (r"(\buv run\b[^\n;&|]*?) --isolated\b", r"\1"),
+)
 # What a job may name only so as to install with it.
 _INSTALLERS = ("uv", "poetry", "pdm", "pipenv", "pnpm", "yarn", "bun", "maven", "gradle")
 
@@ -58,16 +67,19 @@ def from_guess(guess: Guess, folder: str) -> Recipe:
 def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> Iterator[Recipe]:
     """`guesses` were made with the job's versions. The last recipes leave ever more of the job out."""
     guess, usual = guesses[0], from_guess(guesses[0], folder)
-    # pip has no lock file to go by, and CI often installs more than the manifests name.
+    if language == "c":  # Its check builds, so that it tests the sources as they are then.
+        job = replace(job, before=(), with_services=(*job.before, *job.with_services))
     own = (*([_there(folder, guess.start)] if guess.start else ()), *map(line_of, job.before))
     mixed = (*usual.setup, *(line_of(step) for step in job.before if not _is_replaced(step, guess, language)))
     setups = [mixed, usual.setup]
     if any(step.installs for step in job.before) and not guess.follows_ci:
+        # pip has no lock file to go by, and CI often installs more than the manifests name.
         setups.insert(0 if guess.start and not guess.locked else 1, own)
     stated = _with_job(usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder)))
     stated = replace(stated, is_direct=any(language in languages_in(test.text) for test in job.tests))
     recipes = [replace(stated, setup=setup) for setup in setups]
-    guessed = [_with_job(one, job, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
+    bare = replace(job, with_services=()) if language == "c" else job
+    guessed = [_with_job(one, bare, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
     if not (job.from_ci and guess.checks):
         yield from recipes
     elif guess.follows_ci:
@@ -83,8 +95,11 @@ def languages_in(text: str) -> list[str]:
 
 
 def line_of(command: Command) -> str:
+    text = command.text
+    for pattern, result in _IN_PLACE:
+        text = re.sub(pattern, result, text)
     exports = [f"export {name}={shlex.quote(value)}" for name, value in command.env.items()]
-    return _there(command.folder, sealed(command.text), exports)
+    return _there(command.folder, sealed(text), exports)
 
 
 def sealed(command: str) -> str:
