@@ -12,7 +12,8 @@ from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import some, tree_of
 from runner.checkout.publish.candidate import Candidate, draft_candidate
-from runner.checks.candidates import choose, set_up_target
+from runner.checks.attempt import set_up_target
+from runner.checks.candidates import choose
 from runner.checks.compare import Comparison
 from runner.checks.coverage import Coverage
 from runner.checks.edits import MOST_FILES

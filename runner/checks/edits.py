@@ -108,12 +108,14 @@ class Edits:
         """The target's scripts and build files that the check names, or that one of those names."""
         git, found = self.checkout.git, set[str]()
         entries = differences(git, git.text("mktree"), self.base)
-        waiting = [*_NAME_SCRIPTS, *named_in(self.command)]
+        folders = ["", *re.findall(r"\bcd '?(?:\./)?([\w./-]+)", self.command)]
+        names = (*_NAME_SCRIPTS, *named_in(self.command))
+        waiting = [posixpath.join(folder, name) for folder in dict.fromkeys(folders) for name in names]
         while waiting and len(found) < MOST_FILES:
             if (path := waiting.pop()) in found or path not in entries:
                 continue
             entry = entries[path].new
-            if path in _NAME_SCRIPTS or is_build_file(path) or _is_script(path, entry):
+            if posixpath.basename(path) in _NAME_SCRIPTS or is_build_file(path) or _is_script(path, entry):
                 found.add(path)
                 if entry.mode in (FILE, EXECUTABLE) and self.is_small(entry.id):
                     named = named_in(git.text("cat-file", "blob", entry.id))

@@ -156,7 +156,7 @@ def _with_devcontainer(suites: list[Suite], files: BaselineFiles, main: Found | 
 
     def extended(suite: Suite) -> Suite:
         usual = (
-            next(one for one in suite.recipes if not one.job) if main.guesses[0].checks else suite.recipes[0]
+            next(one for one in suite.recipes if one.is_plain) if main.guesses[0].checks else suite.recipes[0]
         )
         added = replace(usual, tools=(*usual.tools, *tools), setup=(*usual.setup, optional))
         start = from_guess(replace(main.guesses[0], setup=main.guesses[0].start), main.folder).setup

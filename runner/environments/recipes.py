@@ -48,6 +48,11 @@ class Recipe:
     gives_way_to: str | None = None
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it rests on the language's own files alone."""
+        return not (self.job or self.services)
+
+    @property
     def label(self) -> str:
         return self.job.label if self.job else self.file
 

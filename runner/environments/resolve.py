@@ -161,7 +161,7 @@ def _read(checkout: Checkout, *, detects: bool) -> tuple[BaselineFiles, Detected
 
 
 def _plainest(suite: Suite) -> Recipe:
-    plain = (one for one in suite.recipes if not (one.job or one.services))
+    plain = (one for one in suite.recipes if one.is_plain)
     return next(plain, Recipe(suite.recipes[0].file))
 
 

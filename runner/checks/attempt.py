@@ -1,0 +1,146 @@
+"""One try of an environment on the target branch, and how far it got."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+from runner.base.text import one_line
+from runner.checks.coverage import RUNNERS, runners_of
+from runner.checks.trial import Trial, Trials, unprepared
+from runner.environments.causes import diagnose
+from runner.environments.detect import Suite
+from runner.environments.environment import Environment
+from runner.environments.picks import Pick
+from runner.runs.prepare import install
+from runner.runs.setup import make_snapshot, with_setup, without_setup
+from runner.runs.steps import NotPrepared, Prepared
+
+_OF_THE_SANDBOX = ("program", "header", "library", "service", "variable", "dns", "host")
+
+
+class Level(IntEnum):
+    UNPREPARED = 0
+    NO_TESTS = 1
+    UNKNOWN = 2
+    """The command ran, and nothing shows that it holds tests of this suite."""
+    STARTED = 3
+    """The language's own command ran, and the host saw no test of it."""
+    SOME = 4
+    SOUND = 5
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target branch, as far as it could be prepared."""
+
+    ready: Prepared
+    trials: Trials | None = None
+    """None where the tools could not be installed."""
+    failure: Trial | None = None
+    """How its preparation failed."""
+    trial: Trial | None = None
+    """A run of its check that this task has just made, which went on after a failed test."""
+
+    @property
+    def result(self) -> Trial:
+        return self.failure or self.trial or Trial("exited", exit_code=0)
+
+    @property
+    def printed(self) -> str:
+        return "\n".join([*list(self.result.report.failures.values())[:50], self.result.output])
+
+    @property
+    def cause(self) -> str:
+        """Of its failure, in one line."""
+        if error := self.result.error:
+            return one_line(error.partition("\n")[0], 400)
+        return found.line if (found := diagnose(self.printed)) else f"It exited with {self.result.exit_code}."
+
+    def within(self, environment: Environment) -> "Target":
+        """For another environment that is prepared in the same way."""
+        trials = self.trials and replace(
+            self.trials, ready=replace(self.trials.ready, environment=environment)
+        )
+        return replace(self, ready=replace(self.ready, environment=environment), trials=trials)
+
+
+async def prepare_target(bare: Prepared, base: str) -> Target:
+    try:
+        installed = await install(bare)
+    except NotPrepared as error:
+        return Target(bare, failure=unprepared(error))
+    return await set_up_target(installed, base)
+
+
+async def set_up_target(installed: Prepared, base: str) -> Target:
+    environment = installed.environment
+    if not environment.setup:
+        return Target(installed, Trials(installed, base, sets_up=False))
+    ready = with_setup(installed)
+    try:
+        await make_snapshot(ready, base)
+    except NotPrepared as error:
+        if environment.is_detected("setup") and not ready.has_egress:
+            return Target(installed, Trials(without_setup(installed.without(error)), base, sets_up=False))
+        return Target(installed, Trials(ready, base, sets_up=True), unprepared(error))
+    return Target(installed, Trials(ready, base, sets_up=True))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A try, as it bears on one suite."""
+
+    suite: Suite
+    pick: Pick
+    target: Target
+
+    @cached_property
+    def level(self) -> Level:
+        trial, language = self.target.result, self.suite.language
+        if trial.ending != "exited":
+            return Level.UNPREPARED if self.target.failure else Level.NO_TESTS
+        if self.target.trial is None:
+            return Level.SOUND  # There is only a setup.
+        report, runners = trial.report, runners_of(trial.report)
+        # A declared check, or a Makefile's, may run the tests of any language.
+        is_open = language not in RUNNERS or not self.target.ready.environment.is_detected("check")
+        is_own = bool(runners) and (is_open or language == "c" or not runners.isdisjoint(RUNNERS[language]))
+        if is_own and trial.ran - report.stand_ins.keys():
+            is_sound = trial.exit_code == 0 and not report.faults and len(trial.failing) <= len(trial.ran) / 5
+            return Level.SOUND if is_sound else Level.SOME
+        if is_own and not (trial.failing or report.faults):
+            return Level.UNKNOWN if trial.is_green else Level.NO_TESTS
+        if trial.exit_code in (126, 127) or self.lacks_something:
+            return Level.NO_TESTS
+        is_direct = is_open or language == "c" or self.suite.recipes[self.pick.index].is_direct
+        return Level.STARTED if is_direct else Level.UNKNOWN
+
+    @cached_property
+    def lacks_something(self) -> bool:
+        """Whether it fails for what the sandbox does not have, and not for the code."""
+        cause = None if self.target.result.is_green else diagnose(self.target.printed)
+        return bool(cause and cause.kind in _OF_THE_SANDBOX)
+
+    @property
+    def suffices(self) -> bool:
+        return self.level == Level.SOUND or (self.level == Level.STARTED and self.target.result.is_green)
+
+    def confirms(self, other: "Attempt") -> bool:
+        """Whether another candidate fails in the very same tests, so that the fault is the code's."""
+        own, theirs = self.target.result, other.target.result
+        is_alike = own is not theirs and own.report.tests == theirs.report.tests and own.exit_code == 0
+        return self.level == Level.SOME and is_alike and not self.lacks_something
+
+    @property
+    def rank(self) -> tuple[int, float, bool, bool]:
+        """A sound run loses only to one in which far more tests pass. Of failures, the plainest is kept."""
+        trial, recipe = self.target.result, self.suite.recipes[self.pick.index]
+        passing = len(trial.report.named("passed")) * (1.25 if self.level == Level.SOUND else 1)
+        return min(self.level, Level.SOME), passing, trial.is_green, not self.level and recipe.is_plain
+
+    @property
+    def outcome(self) -> Pick:
+        if self.level > Level.NO_TESTS:
+            return self.pick
+        opening = "Its tests did not run." if self.level else "It could not be prepared."
+        return replace(self.pick, failure=f"{opening} {self.target.cause}", is_prepared=bool(self.level))
