@@ -18,6 +18,7 @@ from runner.forges import reading, writing
 from runner.forges.connect import connect
 from runner.forges.interface import Forge, IssueState, Kind
 from runner.forges.reading import Screen
+from runner.forges.vouching import Vouching
 from runner.net.outbound import Outbound
 from runner.permission.call import Caller, Params, Plan
 from runner.shipping.request import MAX_TEXT, Branch, CreateRequest, plan_request
@@ -78,9 +79,12 @@ class _Visit:
     state: StateDir
     project: Project
     forge: Forge
+    from_trigger: bool
 
     def screen(self) -> Screen:
-        return Screen(self.project.issues, self.forge.account())
+        account = self.forge.account()
+        vouching = Vouching(self.state, self.project, self.forge, account) if self.from_trigger else None
+        return Screen(self.project.issues, account, vouching)
 
 
 def _list_issues(visit: _Visit, params: ListIssues) -> dict[str, Any]:
@@ -118,7 +122,10 @@ def _action(system: str, verb: str, summary: str, model: type[P], work: Callable
 
         def visit() -> Any:
             with connect(Outbound.of(settings), project) as forge:
-                return work(_Visit(settings.state, project, forge), params)
+                return work(
+                    _Visit(settings.state, project, forge, bool(caller.task.record.fold().request.scope)),
+                    params,
+                )
 
         yield Plan(lambda: in_thread(visit), params.model_dump(mode="json", exclude_none=True), project.name)
 

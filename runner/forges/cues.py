@@ -1,5 +1,6 @@
 """Finds what on an issue or a request asks the agent to work. All of it is read through the API."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,8 +26,9 @@ class Cue:
     comment: Comment | None = None
     pipeline: Pipeline | None = None
 
-    def is_before(self, moment: float) -> bool:
-        return self.at is not None and datetime.fromisoformat(self.at).timestamp() < moment
+    @property
+    def time(self) -> float:
+        return datetime.fromisoformat(self.at).timestamp() if self.at else math.inf
 
 
 def cues_on(forge: Forge, screen: Screen, triggers: Triggers, kind: Kind, topic: Topic) -> Iterator[Cue]:

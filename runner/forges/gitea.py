@@ -1,11 +1,12 @@
 """Gitea's and Forgejo's API, as far as it differs from GitHub's."""
 
+import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, ClassVar
 
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import RefusedError, TargetError, UsageError
 from runner.checkout.core.address import Address
 from runner.forges.drafts import DraftMark
 from runner.forges.github import (
@@ -30,10 +31,13 @@ from runner.forges.interface import (
     NewRequest,
     Request,
     Topic,
+    any_since,
+    latest,
 )
 
 _REVIEWS = {"APPROVED": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
 _RECENT_CLOSED = 50
+_WHEN = re.compile(r'<relative-time [^>]*datetime="([^"]+)"')
 _DRAFT = DraftMark("WIP:", "[WIP]")
 
 
@@ -73,7 +77,11 @@ class Gitea(GitHub):
     def labellings(self, number: int) -> list[Labelling]:
         return [
             Labelling(
-                id=raw["id"], label=raw["label"]["name"], author=author_of(raw), created_at=raw["created_at"]
+                id=raw["id"],
+                label=raw["label"]["name"],
+                author=author_of(raw),
+                created_at=raw["created_at"],
+                position=raw["id"],
             )
             for raw in self._counted(f"/issues/{number}/timeline")
             if raw["type"] == "label" and raw["body"] == "1" and raw["label"]  # A removal has no body.
@@ -82,6 +90,24 @@ class Gitea(GitHub):
     def protections(self, branch: str) -> set[str]:
         names = (rule["rule_name"] for rule in self._get("/branch_protections"))
         return {name for name in names if fnmatchcase(branch.lower(), name.lower())}
+
+    def has_changed(self, kind: Kind, topic: Topic, moment: str) -> bool:
+        if (edits := self._edits(kind, topic.number)) is None:
+            edits = [topic.updated_at] * topic.is_touched_after(moment)
+        # Read from the moment on, so that no flood of older events can hide one.
+        events = self._counted(f"/issues/{topic.number}/timeline", since=moment)
+        times = [raw["created_at"] for raw in events if raw["type"] in ("change_title", "reopen")]
+        return any_since([*edits, *times], moment)
+
+    def _edits(self, kind: Kind, number: int) -> list[str] | None:
+        """When its description was edited. Only the web page's history tells, and that takes no token."""
+        page = self._url.replace("/api/v1/repos/", "/") + ("/issues" if kind == "issue" else "/pulls")
+        try:
+            entries = self._session.get(f"{page}/{number}/content-history/list").json()["results"] or ()
+            times = [_WHEN.findall(entry["name"]) for entry in entries]
+        except (TargetError, ValueError, LookupError):
+            return None
+        return [time for found in times for time in found] if all(times) else None
 
     def may_write(self, user: str) -> bool:
         try:
@@ -121,7 +147,10 @@ class Gitea(GitHub):
                     found.append(review | {"state": state})
                 if review["comments_count"]:
                     on_diff = self._get(f"/pulls/{number}/reviews/{review['id']}/comments")
-                    found += [raw | {"line": raw["position"] or raw["original_position"]} for raw in on_diff]
+                    for raw in on_diff:  # It was a draft that nobody saw, until its review was sent.
+                        shown = latest(raw["updated_at"], review["updated_at"])
+                        line = raw["position"] or raw["original_position"]
+                        found.append(raw | {"line": line, "updated_at": shown})
         return sorted(map(as_comment, found), key=lambda comment: comment.created_at)
 
     def _check_runs(self, commit: str | None) -> list[Job]:
@@ -143,11 +172,13 @@ class Gitea(GitHub):
     def _as_request(self, raw: dict[str, Any]) -> Request:
         return as_request(raw)
 
-    def _counted(self, path: str, key: str | None = None) -> list[Any]:
+    def _counted(self, path: str, key: str | None = None, **query: str) -> list[Any]:
         """For a list whose replies have no link to the next page."""
         found: list[Any] = []
         for number in range(1, MAX_COMMENTS // 50):
-            reply = self._session.get(self._url + path, params={**self._PAGE, "page": str(number)}).json()
+            reply = self._session.get(
+                self._url + path, params={**self._PAGE, **query, "page": str(number)}
+            ).json()
             if not (page := reply[key] if key else reply) or page[0] in found:
                 break
             found += page

@@ -33,6 +33,8 @@ from runner.forges.interface import (
     Request,
     StatusState,
     Topic,
+    any_since,
+    latest,
     worst_of,
 )
 from runner.forges.session import ApiSession, RateLimitError
@@ -43,7 +45,10 @@ _OUTCOMES: dict[str, Outcome] = {
     "skipped": "none",
     "pending": "pending",
 }
-_MINIMIZED = "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Minimizable { isMinimized } } }"
+_HISTORY = (
+    "query($ids: [ID!]!) { nodes(ids: $ids) "
+    "{ id ... on Minimizable { isMinimized } ... on Comment { lastEditedAt publishedAt } } }"
+)
 _TO_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { __typename } }"
 _TO_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { __typename } }"
 _TITLE_MARK = DraftMark("Draft:")  # For a repository that has no drafts.
@@ -135,6 +140,14 @@ class GitHub:
             if raw["event"] == "labeled"
         ]
 
+    def has_changed(self, kind: Kind, topic: Topic, moment: str) -> bool:
+        node = self._get(f"/issues/{topic.number}")["node_id"]
+        if (history := self._histories([node]).get(node)) is None:
+            return topic.is_touched_after(moment)
+        events = self._pages(f"/issues/{topic.number}/events")
+        times = [raw["created_at"] for raw in events if raw["event"] in ("renamed", "reopened")]
+        return any_since([history["lastEditedAt"], *times], moment)
+
     def may_write(self, user: str) -> bool:
         try:
             return self._get(f"/collaborators/{quote(user, safe='')}/permission")["permission"] in WRITERS
@@ -165,17 +178,17 @@ class GitHub:
             paths += [f"/pulls/{number}/reviews", f"/pulls/{number}/comments"]
         found = [raw for path in paths for raw in islice(self._pages(path), MAX_COMMENTS)]
         found = list(filter(_says_something, found))
-        hidden = self._minimized([raw["node_id"] for raw in found if "node_id" in raw])
-        comments = (as_comment(raw, hidden=raw.get("node_id") in hidden) for raw in found)
+        histories = self._histories([raw["node_id"] for raw in found if "node_id" in raw])
+        comments = (as_comment(raw | histories.get(raw.get("node_id"), {})) for raw in found)
         return sorted(comments, key=lambda comment: comment.created_at)
 
-    def _minimized(self, nodes: list[str]) -> set[str]:
-        """Only GraphQL tells which comments are hidden."""
-        hidden = set()
+    def _histories(self, nodes: list[str]) -> dict[str, Any]:
+        """Only GraphQL tells which comments are hidden, and when a description or a review was edited."""
+        found = {}
         for start in range(0, len(nodes), 100):
-            answers = self._graphql(_MINIMIZED, ids=nodes[start : start + 100])["data"]["nodes"]
-            hidden |= {node["id"] for node in answers if node and node.get("isMinimized")}
-        return hidden
+            answers = self._graphql(_HISTORY, ids=nodes[start : start + 100])["data"]["nodes"]
+            found |= {node.pop("id"): node for node in answers if node}
+        return found
 
     def pipeline(self, request: Request) -> Pipeline:
         """Check runs and commit statuses are separate systems, and a project may use both."""
@@ -348,7 +361,7 @@ def _says_something(raw: dict[str, Any]) -> bool:
     return raw.get("state") != "PENDING" and bool(raw.get("body") or raw.get("state") != "COMMENTED")
 
 
-def as_comment(raw: dict[str, Any], *, hidden: bool = False) -> Comment:
+def as_comment(raw: dict[str, Any]) -> Comment:
     return Comment(
         id=raw["id"],
         author=author_of(raw),
@@ -357,7 +370,8 @@ def as_comment(raw: dict[str, Any], *, hidden: bool = False) -> Comment:
         path=raw.get("path"),
         line=raw.get("line") or raw.get("original_line"),
         review=raw.get("state", "").lower() or None,
-        hidden=hidden or None,
+        hidden=raw.get("isMinimized") or None,
+        changed_at=latest(*map(raw.get, ("updated_at", "lastEditedAt", "publishedAt"))),
     )
 
 

@@ -1,10 +1,11 @@
 """GitLab's REST API, version 4."""
 
 import hmac
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,12 +31,15 @@ from runner.forges.interface import (
     Request,
     StatusState,
     Topic,
+    any_since,
 )
 from runner.forges.session import ApiSession
 
 _DEVELOPER = 30
 _DRAFT = DraftMark("Draft:", "[Draft]", "(Draft)")
 _PARTS = ("repository", "issues", "merge_requests", "builds")
+# An edit that also ticks a box gets only the note about the box.
+_EDITED = re.compile(r"changed (the description|title)|marked the (checklist item|task)", re.I)
 _ROUTES: dict[Kind, str] = {"issue": "/issues", "request": "/merge_requests"}
 
 
@@ -125,6 +129,15 @@ class GitLab:
             for raw in islice(self._api.pages(f"/issues/{number}/resource_label_events"), MAX_COMMENTS)
             if raw["action"] == "add" and raw["label"]
         ]
+
+    def has_changed(self, kind: Kind, topic: Topic, moment: str) -> bool:
+        route = f"{_ROUTES[kind]}/{topic.number}"
+        notes = self._api.pages(f"{route}/notes", order_by="created_at", sort="desc")
+        recent = takewhile(lambda raw: any_since([raw["created_at"]], moment), notes)
+        if any(raw["system"] and _EDITED.search(raw["body"]) for raw in recent):
+            return True
+        states = self._api.pages(f"{route}/resource_state_events")
+        return any_since((raw["created_at"] for raw in states if raw["state"] == "reopened"), moment)
 
     def may_write(self, user: str) -> bool:
         try:
@@ -230,4 +243,5 @@ def _comment(raw: dict[str, Any]) -> Comment:
         line=position.get("new_line") or position.get("old_line"),
         resolved=raw.get("resolved") if raw.get("resolvable") else None,
         internal=raw.get("internal") or raw.get("confidential") or None,
+        changed_at=raw.get("updated_at"),
     )

@@ -1,6 +1,6 @@
 """What the actions and the triggers need from a forge. "Request" is a merge request or a pull request."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Protocol
@@ -27,6 +27,15 @@ _WORST_FIRST: tuple[Outcome, ...] = ("failed", "pending", "unknown", "success")
 
 def worst_of(outcomes: Container[str]) -> Outcome:
     return next((outcome for outcome in _WORST_FIRST if outcome in outcomes), "none")
+
+
+def latest(*times: str | None) -> str | None:
+    return max(filter(None, times), key=datetime.fromisoformat, default=None)
+
+
+def any_since(times: Iterable[str | None], moment: str) -> bool:
+    """Most forges give whole seconds, so what happened in the same one counts as later."""
+    return any(datetime.fromisoformat(time) >= datetime.fromisoformat(moment) for time in times if time)
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,10 @@ class Topic(Frozen):
     created_at: IsoTime | None = None
     confidential: bool | None = None
 
+    def is_touched_after(self, moment: str) -> bool:
+        """By anything at all. This stands in where a forge does not tell when the text was edited."""
+        return datetime.fromisoformat(self.updated_at) > datetime.fromisoformat(moment)
+
 
 class Request(Topic):
     source_branch: str
@@ -119,6 +132,8 @@ class Comment(Frozen):
     internal: bool | None = None
     hidden: bool | None = None
     """By a moderator."""
+    changed_at: IsoTime | None = Field(None, exclude=True)
+    """When it was last edited, or first shown to others."""
 
 
 class Labelling(Frozen):
@@ -126,6 +141,8 @@ class Labelling(Frozen):
     label: str
     author: str
     created_at: IsoTime
+    position: int = 0
+    """Its place among the comments' ids, where the forge counts both together."""
 
 
 class Delivery(Frozen):
@@ -186,6 +203,9 @@ class Forge(Protocol):
 
     def labellings(self, number: int) -> list[Labelling]:
         """Each time that a label was put on the issue, oldest first."""
+
+    def has_changed(self, kind: Kind, topic: Topic, moment: str) -> bool:
+        """Whether its title or description may have been edited, or it was reopened, since this ISO time."""
 
     def may_write(self, user: str) -> bool: ...
 

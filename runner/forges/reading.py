@@ -8,6 +8,7 @@ from runner.base.errors import RefusedError, UsageError
 from runner.base.text import cut
 from runner.config.settings import IssueFilter
 from runner.forges.interface import Comment, Forge, IssueState, Kind, Pipeline, Request, Topic
+from runner.forges.vouching import Vouching
 
 MAX_LISTED = 50
 MAX_SCANNED = 1000
@@ -23,6 +24,8 @@ class Screen:
 
     rules: IssueFilter
     account: str | None
+    vouching: Vouching | None = None
+    """For a task that comes from a trigger."""
 
     def is_own(self, author: str) -> bool:
         return self.account is not None and author.lower() == self.account.lower()
@@ -44,6 +47,9 @@ class Screen:
         labelled = not wanted or any(label.lower() in wanted for label in topic.labels)
         return labelled and self.trusts(topic.author)
 
+    def is_vouched(self, kind: Kind, topic: Topic) -> bool:
+        return self.vouching is None or self.vouching.covers(kind, topic)
+
     def require(self, topic: Topic) -> None:
         if not self.admits(topic):
             raise RefusedError(
@@ -60,7 +66,7 @@ def list_issues(
     for position, issue in enumerate(islice(forge.issues(state, label), offset, None), offset):
         if len(listed) == MAX_LISTED or position == offset + MAX_SCANNED:
             return {"issues": listed, "withheld": withheld, "next_offset": position}
-        if screen.admits(issue):
+        if screen.admits(issue) and screen.is_vouched("issue", issue):
             listed.append(_heading(issue))
         else:
             withheld += 1
@@ -74,7 +80,7 @@ def read_issue(forge: Forge, screen: Screen, number: int, skip: int) -> dict[str
 def read_request(forge: Forge, screen: Screen, which: int | str, skip: int) -> dict[str, Any]:
     request = forge.request(which if isinstance(which, int) else _number_of(forge, which))
     shown = _with_discussion(forge, screen, "request", request, skip)
-    return shown | {"pipeline": _pipeline(forge.pipeline(request))}
+    return shown if "note" in shown else shown | {"pipeline": _pipeline(forge.pipeline(request))}
 
 
 def own_requests_from(forge: Forge, branch: str) -> list[Request]:
@@ -96,14 +102,31 @@ def _heading(topic: Topic) -> dict[str, Any]:
     return fields | {"title": cut(topic.title, 300), "labels": [cut(name, 60) for name in topic.labels[:20]]}
 
 
+def _text(screen: Screen, kind: Kind, topic: Topic) -> dict[str, Any]:
+    if screen.is_vouched(kind, topic):
+        return _heading(topic) | {"description": cut(topic.description, MAX_DESCRIPTION)}
+    if not (screen.vouching and screen.vouching.once_covered(kind, topic)):
+        raise RefusedError(
+            f"Number {topic.number} is withheld: its author has no write access, and nobody who has it has "
+            "asked you to work on it. Leave it, or ask a writer to label it."
+        )
+    note = (
+        "It has changed since a writer asked you to work on it, so its text is withheld. "
+        "Work from the text that you were given, or ask a writer to label it or mention you again."
+    )
+    return topic.model_dump(mode="json", include={"number", "state", "author", "url"}) | {"note": note}
+
+
 def _with_discussion(forge: Forge, screen: Screen, kind: Kind, topic: Topic, skip: int) -> dict[str, Any]:
     screen.require(topic)
+    text = _text(screen, kind, topic)
     comments = forge.comments(kind, topic.number)
     admitted = [comment for comment in comments if screen.shows(comment)]
+    if screen.vouching:
+        admitted = screen.vouching.comments(kind, topic, admitted)
     wanted = admitted[: max(0, len(admitted) - skip)]
     shown = _newest(wanted, screen)
-    return _heading(topic) | {
-        "description": cut(topic.description, MAX_DESCRIPTION),
+    return text | {
         "comments": shown,
         "withheld": len(comments) - len(admitted),
         "older_comments": len(wanted) - len(shown),

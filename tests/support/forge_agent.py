@@ -2,6 +2,7 @@
 
 from runner.config.settings import Settings
 from runner.permission.call import Caller
+from runner.policy.load import load_policy
 from runner.runs.context import TaskContext
 from runner.store.task_state import TaskRequest
 from runner.store.tasks import TaskStore
@@ -18,7 +19,7 @@ def caller_of(settings, **request):
         settings,
         backend=None,
         agent=settings.agent(),
-        policy=None,
+        policy=load_policy("default"),
         record=record,
         recording=None,
         budget=None,

@@ -22,8 +22,13 @@ class GitHubServer(ForgeServer):
         if call.path == "/api/graphql" and call.body["query"].startswith("mutation"):
             return self._change_draft(call.body["query"], call.body["variables"]["id"])
         if call.path == "/api/graphql":
-            hidden = {f"node{note.id}" for item in self.items for note in item.notes if note.withheld}
-            nodes = [{"id": node, "isMinimized": node in hidden} for node in call.body["variables"]["ids"]]
+            known = {}
+            for item in self.items:
+                edits = [note.time for note in item.notes if note.kind in ("edited", "ticked")]
+                known[f"I_{item.number}"] = {"lastEditedAt": max(edits, default=None)}
+                for note in item.notes:
+                    known[f"node{note.id}"] = {"isMinimized": note.withheld, "lastEditedAt": note.edited}
+            nodes = [{"id": node, **known[node]} for node in call.body["variables"]["ids"]]
             return Reply(200, {"data": {"nodes": nodes}})
         return Reply(200, b"The total is wrong") if call.path == "/store/log" else None
 
@@ -79,13 +84,13 @@ class GitHubServer(ForgeServer):
         rows = [
             {
                 "id": note.id,
-                "event": "labeled",
+                "event": note.kind.replace("label", "labeled"),
                 "label": {"name": note.body},
                 "actor": {"login": note.author},
                 "created_at": note.time,
             }
             for note in self._one(number).notes
-            if note.kind == "label"
+            if note.kind in ("label", "renamed", "reopened")
         ]
         return self.page(call, rows)
 
@@ -130,7 +135,10 @@ class GitHubServer(ForgeServer):
         }
 
     def issue_json(self, item):
-        row = self._common(item) | {"repository_url": self._repository()["url"]}
+        row = self._common(item) | {
+            "repository_url": self._repository()["url"],
+            "node_id": f"I_{item.number}",
+        }
         return row | ({"pull_request": {"url": self.origin}} if item.source else {})
 
     def _pull(self, item):

@@ -5,7 +5,7 @@ import os
 import re
 from urllib.parse import quote
 
-from tests.support.forge_server import ACCOUNT, ForgeServer, Note, Reply, Status
+from tests.support.forge_server import ACCOUNT, CHANGES, ForgeServer, Note, Reply, Status
 
 _DRAFT = re.compile(r"draft:|\[draft\]|\(draft\)", re.I)
 _EXTERNAL = 9000  # The id of a pipeline that GitLab has made for a status.
@@ -52,6 +52,7 @@ class GitLabServer(ForgeServer):
             ),
             ("GET", project + r"/jobs/\d+/trace", lambda call: Reply(200, b"The total is wrong")),
             ("GET", kind + r"/(\d+)/resource_label_events", self._label_events),
+            ("GET", kind + r"/(\d+)/resource_state_events", self._state_events),
             (
                 "GET",
                 "/users",
@@ -100,6 +101,10 @@ class GitLabServer(ForgeServer):
             if note.kind == "label"
         ]
         return self.page(call, rows)
+
+    def _state_events(self, call, *key):
+        notes = [note for note in self._one(*key).notes if note.kind == "reopened"]
+        return self.page(call, [{"state": note.kind, "created_at": note.time} for note in notes])
 
     def _project(self, call):
         access = {"project_access": {"access_level": 30 if self.can_push else 20}, "group_access": None}
@@ -167,7 +172,8 @@ class GitLabServer(ForgeServer):
     def _note(self, note):
         row = {"id": note.id, "body": note.body, "author": {"username": note.author}, "created_at": note.time}
         row |= {
-            "system": note.kind in ("system", "label"),
+            "system": note.kind in ("system", "label", *CHANGES),
+            "updated_at": note.edited or note.time,
             "resolvable": note.kind == "diff",
             "internal": note.withheld,
         }

@@ -15,6 +15,12 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 TOKEN = "forge-token-5f1c0de9a7b34e21"
 ACCOUNT = "covey-bot"
+CHANGES = {  # With GitLab's system note for each.
+    "edited": "changed the description",
+    "renamed": "<p>changed title from <code>a</code> to <code>b</code></p>",
+    "ticked": "marked the checklist item **a** as completed",
+    "reopened": "",
+}
 _serial = count(1000)
 _START = datetime.now(UTC)
 
@@ -23,9 +29,10 @@ _START = datetime.now(UTC)
 class Note:
     author: str
     body: str
-    kind: str = "comment"  # comment, diff, review, system, or label with its name as the body
+    kind: str = "comment"  # comment, diff, review, system, a change of the item, or label with its name
     id: int = field(default_factory=lambda: next(_serial))
     withheld: bool = False  # Internal on GitLab, and minimized on GitHub.
+    edited: str | None = None
     since: datetime = field(default_factory=lambda: _START)
 
     @property
@@ -60,6 +67,11 @@ class Item:
     def label(self, name, by):
         self.labels = (*self.labels, name)
         self.notes.append(Note(by, name, "label"))
+
+    def change(self, kind, **fields):
+        """Its author has `edited`, `renamed` or `reopened` it, or `ticked` a box in an edit."""
+        vars(self).update(fields)
+        self.notes.append(Note(self.author, CHANGES[kind], kind))
 
 
 @dataclass

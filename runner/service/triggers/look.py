@@ -7,14 +7,16 @@ from functools import cache, partial
 
 from runner.app import App, NewTask
 from runner.base.credentials import scrubbed
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import CoveyError, RefusedError, UsageError
 from runner.base.logs import logger
 from runner.base.text import one_line
 from runner.config.forges import FORGES, Triggers
 from runner.config.settings import Project
+from runner.forges import writing
 from runner.forges.cues import Cue, cues_on, cues_on_own
 from runner.forges.interface import ApiError, Forge, Kind, Request, Topic
 from runner.forges.reading import Screen
+from runner.forges.vouching import Vouching
 from runner.permission.judge import Judge
 from runner.policy.guards import GuardDecision
 from runner.service.triggers import prompts
@@ -75,8 +77,29 @@ class Look:
         elif cues := self._accepted(
             list(cues_on(self._forge, self._screen, self._triggers, self._kind, topic)), topic
         ):
-            self._start(topic, cues, rows)
+            last = max(cues, key=lambda cue: cue.time)
+            vouching = Vouching(self._app.state, self._project, self._forge, self._screen.account)
+            if vouching.vouch(self._kind, topic, last.at or topic.updated_at):
+                self._start(topic, cues, rows)
+            else:
+                self._ask_again(last)
+                self._pass_over(f"it may have changed since the {last.kind}, which is needed again", cues)
         return True
+
+    def _ask_again(self, cue: Cue) -> None:
+        """A comment of the host's own, where the guards let the agent comment without asking anyone."""
+        settings, name = self._app.settings, self._project.name
+        text = prompts.ask_again(self._kind, cue)
+        params = {"project": name, "on": self._kind, "number": self._number, "body": text}
+        try:
+            judge = Judge.outside(settings, settings.agent(self._triggers.agent))
+            if judge.decide(judge.call(f"{self._project.forge}:comment", params, name)).effect == "allow":
+                directory = writing.directory_of(settings.state, self._project)
+                writing.comment(self._forge, self._screen, directory, self._kind, self._number, text)
+        except CoveyError as error:
+            logger.warning(
+                "{}: nobody could be told: {}", self._name, scrubbed(str(error), settings.secrets())
+            )
 
     def _objection(self, user: str) -> str | None:
         if self._screen.is_own(user):
@@ -86,7 +109,7 @@ class Look:
     def _accepted(self, cues: list[Cue], topic: Topic) -> list[Cue]:
         accepted = []
         for cue in cues:
-            if cue.key in self._memory.keys or cue.is_before(self._memory.began):
+            if cue.key in self._memory.keys or cue.time < self._memory.began:
                 continue
             if not self._screen.admits(topic):
                 self._pass_over("the project's `issues` setting withholds it", [cue])

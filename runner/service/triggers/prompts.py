@@ -53,6 +53,15 @@ def withheld(project: str, kind: Kind, number: int, cues: Sequence[Cue], action:
     )
 
 
+def ask_again(kind: Kind, cue: Cue) -> str:
+    """For the forge. It names the time, since the same text is posted only once."""
+    what = "take the label off and put it on again" if cue.kind == "label" else "mention me again"
+    return (
+        f"I have started nothing for the {cue.kind} of {cue.at}, because this {kind} may have been edited or "
+        f"reopened since. If you have write access, please read it as it is now, and then {what}."
+    )
+
+
 def _comments(cues: Sequence[Cue]) -> list[str]:
     found = [_comment(cue.comment) for cue in cues if cue.comment]
     more = f"There are {len(found) - _MOST_COMMENTS} more comments."

@@ -36,6 +36,15 @@ class WatchBegan(Event):
     """The service has seen a project's triggers for the first time."""
 
 
+@event("text_vouched")
+class TextVouched(Event):
+    """A writer has asked for work on a stranger's issue or request, as it then stood."""
+
+    kind: str
+    number: int
+    digest: str
+
+
 @event("cues_handled")
 class CuesHandled(Event):
     keys: tuple[str, ...]
