@@ -31,6 +31,8 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
     log = EventLog(task.settings.state.agent(task.agent.name) / "created.jsonl")
     log.path.parent.mkdir(parents=True, exist_ok=True)
     key = params.key.strip() if params.key else None
+    if key and (scope := task.record.fold().request.scope):
+        key = f"{scope[0]}: {key}"  # A stranger's issue must not use up the keys of other work.
     with log.claim():
         if key and (known := _task_with_key(log, store, task.agent.name, key)):
             return {"task": known, "created": False}

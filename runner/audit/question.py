@@ -58,7 +58,8 @@ class Question:
             if project in settings.projects and project not in settings.projects_of(self.agent):
                 raise RefusedError(f"Project {project} is not one of agent {self.agent.name}'s.")
             if isinstance(asked, ActionCall):
-                return explain_call(self._guards(policy, asked), kind, self._as_pushed(asked))
+                answer = explain_call(self._guards(policy, asked), kind, self._as_pushed(asked))
+                return self._with_scope(answer, asked)
             holding = policy if kind == "outer" else sub_policy(settings, policy, project)
         except RefusedError as error:
             return Explanation(
@@ -95,6 +96,24 @@ class Question:
             gits = [Git.at(path) for path in self.settings.state.mirrors.glob(f"*-{digest(url, 'sha1')}.git")]
         names = ["HEAD"] * project.url.startswith("/") + ["refs/heads/main", "refs/heads/master"]
         return next(((git, tip) for git in gits for name in names if (tip := git.commit_id(name))), None)
+
+    def _with_scope(self, answer: Explanation, call: ActionCall) -> Explanation:
+        """Adds what depends on where a task came from and on what it has read."""
+        if answer.decision == "deny":
+            return answer
+        agent, projects, remarks = self.agent, self.settings.projects_of(self.agent), []
+        is_write = writes_to_project(call.action) and not call.bridged
+        if is_write and answer.decision == "allow" and projects.keys() - {self.project}:
+            remarks.append("It needs approval in a task that has read a less visible project.")
+        for name, project in projects.items():
+            if not (own := project.triggers) or own.agent != agent.name:
+                continue
+            if call.bridged:
+                is_outside = call.action.partition(":")[0] not in own.mcp
+            else:
+                is_outside = has_project(call.action) and self.project not in (None, name, *own.projects)
+            remarks += [f"A task from the triggers of {name} cannot make this call."] * is_outside
+        return replace(answer, reason=" ".join([answer.reason, *remarks]))
 
     def _guards(self, policy: Policy, call: ActionCall) -> Policy:
         server, own = call.action.partition(":")[0], self.agent.mcp

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from runner.audit import unattended
 from runner.audit.check import check
 from runner.base.credentials import looks_secret, redacted, without_userinfo
 from runner.base.errors import CoveyError
@@ -48,6 +49,8 @@ def audit(settings: Settings, backend: Backend) -> Json:
         "ceiling": settings.ceiling,
         "agents": agents,
         "projects": [_project(project) for project in settings.projects.values()],
+        "triggers": list(unattended.triggers(settings)),
+        "heartbeats": list(unattended.heartbeats(settings)),
         "policies": [_policy(policy, settings.mcp) for policy in policies if policy],
         "credentials": list(_credentials(settings)),
         "mcp": [_server(name, server) for name, server in settings.mcp.items()],
@@ -98,16 +101,20 @@ def _agent(settings: Settings, agent: Agent, problems: list[str]) -> Json:
     return {
         "name": agent.name,
         "policy": task.name if task else None,
-        "budget_usd": task.budget.usd if task else None,
+        "budget_usd": task.budget.limit(None) if task else None,
+        "max_usd": task.budget.most if task else None,
         "daily_usd": agent.daily_usd,
+        "served_daily_usd": settings.served_daily_usd(agent),
         "projects": projects,
-        "mcp": list(settings.mcp if agent.mcp is None else agent.mcp),
+        "mcp": settings.servers_of(agent),
         "heartbeats": [beat.model_dump() for beat in agent.heartbeats],
     }
 
 
 def _project(project: Project) -> Json:
-    shown = project.model_dump(mode="json", include={"name", "forge", "policy", "issues", *PARTS})
+    shown = project.model_dump(
+        mode="json", include={"name", "forge", "policy", "visibility", "issues", *PARTS}
+    )
     return {**shown, "url": without_userinfo(project.url)}
 
 

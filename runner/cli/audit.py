@@ -66,6 +66,8 @@ def _print_audit(report: Mapping[str, Any]) -> None:
     section("Host", _host_rows(report))
     section("Agents", [row for agent in report["agents"] for row in _agent_rows(agent)])
     section("Projects", [row for project in report["projects"] for row in _project_rows(project)] or none)
+    for kind in ("triggers", "heartbeats"):
+        section(kind.capitalize(), [row for one in report[kind] for row in _unattended_rows(one)] or none)
     section("Credentials, all kept on the host", map(_credential_row, report["credentials"]))
     section("MCP servers", [row for server in report["mcp"] for row in _server_rows(server)] or none)
     for policy in report["policies"]:
@@ -97,13 +99,12 @@ def _host_rows(report: Mapping[str, Any]) -> Iterator[_Cells]:
 def _agent_rows(agent: Mapping[str, Any]) -> Iterator[_Cells]:
     name, unusable = agent["name"], "none that can be used"
     limits = {"a task": agent["budget_usd"], "a day": agent["daily_usd"]}
+    if agent["max_usd"] != agent["budget_usd"]:
+        limits["if a person names it"] = agent["max_usd"]
+    if agent["daily_usd"] is None:
+        limits["a day under the service"] = agent["served_daily_usd"]
     yield name, f"policy: {agent['policy'] or unusable}", ""
-    yield (
-        name,
-        "spends: "
-        + ", ".join(f"{'any amount' if usd is None else f'${usd:g}'} {per}" for per, usd in limits.items()),
-        "",
-    )
+    yield name, _spends(limits), ""
     for project in agent["projects"]:
         harness = f", harness {project['harness']}" if project["policy"] else ""
         yield name, f"project {project['name']}: policy {project['policy'] or unusable}{harness}", ""
@@ -113,12 +114,32 @@ def _agent_rows(agent: Mapping[str, Any]) -> Iterator[_Cells]:
         yield name, f"heartbeat {beat['cron']}: {beat['task']}", ""
 
 
+def _spends(limits: Mapping[str, float | None]) -> str:
+    amounts = (f"{'any amount' if usd is None else f'${usd:g}'} {per}" for per, usd in limits.items())
+    return f"spends: {', '.join(amounts)}"
+
+
+def _unattended_rows(one: Mapping[str, Any]) -> Iterator[_Cells]:
+    name = one.get("project") or one["name"]
+    causes = [f"the {key} {one[key]}" for key in ("label", "mention", "cron") if one.get(key)]
+    yield name, f"for agent {one['agent']}, on {' or '.join(causes) or 'reviews of its requests'}", ""
+    yield name, f"projects: {', '.join(one['projects']) or 'none'}", ""
+    yield name, f"MCP servers: {', '.join(one['mcp']) or 'none'}", ""
+    yield (
+        name,
+        _spends({"each time, with all that it queues": one["budget_usd"], "a day": one["daily_usd"]}),
+        "",
+    )
+    for finding in one["findings"]:
+        yield name, f"finding ({finding['severity']}): {finding['message']} {finding['fix']}", ""
+
+
 def _project_rows(project: Mapping[str, Any]) -> Iterator[_Cells]:
     name = project["name"]
     yield name, project["url"], ""
     yield from (
         (name, f"{key}: {project[key]}", "")
-        for key in ("forge", "policy", "image", "setup", "check")
+        for key in ("forge", "visibility", "policy", "image", "setup", "check")
         if project[key]
     )
     for key in ("tools", "packages", "env", "services"):

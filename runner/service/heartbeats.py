@@ -90,14 +90,16 @@ class Beat:
         return task.starts <= outer.continuations
 
     def _request(self, earlier: list[TaskState]) -> TaskRequest:
-        text = self.heartbeat.task
+        beat, text, read = self.heartbeat, self.heartbeat.task, tuple[str, ...]()
         if earlier and earlier[0].status == "turns_exhausted":
             text += (
                 "\n\nThe last task of this heartbeat kept running out of turns and was given up. "
                 f"Do not start the same work in the same way.\n{earlier[0].outcome.result}"
             )
-        beat = self.heartbeat
-        return TaskRequest("run", text, self.agent.name, budget_usd=beat.budget_usd, heartbeat=beat.name)
+            read = tuple(sorted(earlier[0].read))
+        return TaskRequest(
+            "run", text, self.agent.name, budget_usd=beat.budget_usd, heartbeat=beat.name, read=read
+        )
 
 
 def firings_to_skip(failures: int) -> int:

@@ -8,6 +8,7 @@ from runner.demo.scripted_api import bash, call, hold, say
 from runner.providers.credential import PLACEHOLDER
 from tests.support.covey_fixtures import API_KEY, wait_for
 from tests.support.git import make_repo
+from tests.support.shop_fixtures import CHECK_OUT, commit_lists, delegate, outcomes
 
 
 @pytest.fixture
@@ -58,6 +59,22 @@ def test_our_cost_equals_claude_codes_over_models_cache_kinds_and_surcharges(cov
         reported_cost(covey, result["task"]), abs=1e-8
     )
     assert result["cost_usd"] == pytest.approx(sum(line["usd"] for line in booked), abs=1e-4)
+
+
+@pytest.mark.more
+def test_the_outer_run_commits_and_reports_after_a_sub_run_has_used_the_rest(covey, model, shop):
+    model.on("Never end", lambda request: say("word " * 3200) + bash(f"echo {request.turn} >> notes.txt"))
+    model.on(
+        "Have it done", CHECK_OUT, delegate("Never end"), commit_lists("fix"), say("Pushed what there is.")
+    )
+
+    result = covey.json("run", "Have it done", "--budget", 1)
+    _, sub_run, pushed = (outcome["data"] for outcome in outcomes(model, "Have it done"))
+    assert (sub_run["status"], pushed["branch"]) == ("budget_exhausted", "fix")
+    assert "for the outer run to commit and report" in sub_run["error"]
+    assert (result["status"], result["result"]) == ("done", "Pushed what there is.") and result[
+        "cost_usd"
+    ] <= 1
 
 
 def test_an_answer_that_the_budget_cut_short_is_not_done(covey, model, repo):
