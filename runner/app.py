@@ -271,8 +271,8 @@ class App:
         )
         if new.command:
             return replace(request, text=new.text or shlex.join(new.command.argv)), repo
-        if repo and new.kind == "check":
-            return replace(request, text=f"Check {repo.label}"), repo
+        if repo and new.kind in {"check", "prepare"}:
+            return replace(request, text=f"{new.kind.capitalize()} {repo.label}"), repo
         if repo and repo.name in self.settings.projects:
             return replace(request, repo=repo.name, ref=repo.ref), repo
         return replace(request, folder=repo.folder if repo else ""), repo
@@ -297,6 +297,10 @@ def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = No
             from runner.tasks.check import CheckRepo
 
             return CheckRepo(repo)
+        case "prepare" if repo:
+            from runner.tasks.prepare import PrepareRepo
+
+            return PrepareRepo(repo)
         case "exec" if command:
             from runner.tasks.command import Exec
 

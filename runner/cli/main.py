@@ -28,6 +28,7 @@ COMMANDS = {
     "shell": ("shell", "Open a terminal in a task's or a repository's sandbox."),
     "env": ("environments", "Show a project's tools, setup, services and check."),
     "check": ("environments", "Run a project's check in a sandbox."),
+    "prepare": ("prepare", "Install a project's tools and run its setup ahead of time."),
     "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
     "changes": ("checkouts", "List what differs from a checkout's baseline."),
     "apply": ("checkouts", "Bring a task's changes into your own working copy."),

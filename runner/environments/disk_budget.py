@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 
 from runner.base.errors import RefusedError
 from runner.base.state import StateDir
@@ -26,15 +25,14 @@ def trim(state: StateDir, budget: int) -> list[Snapshot]:
 
 
 def _size(snapshot: Snapshot) -> int:
+    """One that is being made counts once it is finished."""
+    is_unfinished = snapshot.is_busy() and snapshot.record() is None
+    return 0 if is_unfinished else _size_as_of(snapshot, snapshot.last_used)
+
+
+@lru_cache(4096)
+def _size_as_of(snapshot: Snapshot, last_used: float) -> int:
     """Records alone, such as a target branch's results, count as nothing."""
-    record = snapshot.record()
-    if record is not None and "size" in record:
+    if "size" in (record := snapshot.record() or {}):
         return int(record["size"])
-    if (record is None and snapshot.is_busy()) or not any(snapshot.path.glob("*/")):
-        return 0
-    return _measured(snapshot.path, snapshot.last_used)
-
-
-@lru_cache(1024)
-def _measured(path: Path, last_used: float) -> int:
-    return sum(sizes_below(path))
+    return sum(sizes_below(snapshot.path)) if any(snapshot.path.glob("*/")) else 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import differences
+from runner.environments.environment import FILE
 from runner.runs.run import run
 from runner.runs.steps import Prepared, line_by_line
 
@@ -57,7 +58,10 @@ async def run_setup(
         if is_change:
             advice = "It ran on the changed code, so the cause may be in the change."
         elif is_detected:
-            advice = "To use another command, set `setup` in the project's settings."
+            advice = (
+                f"To use another command, set `setup` in {FILE} or the settings, "
+                "or let `covey env REPO --learn` find one."
+            )
         raise ready.failure(f"{where}: The setup command did not succeed", step, result, advice)
     left = re.search(r"(?m)^covey: still running: (.*)\Z", result.result)
     if not left or is_detected:

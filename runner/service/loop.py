@@ -11,6 +11,7 @@ from runner.base.errors import CoveyError, reason
 from runner.base.logs import logger
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
+from runner.service.ahead import keep_to_disk_budget, prepare_ahead
 from runner.service.heartbeats import Beat, Skipped, beats
 from runner.service.holds import Hold, Holds
 from runner.service.outage import Outage
@@ -68,7 +69,8 @@ class Loop:
         for damage in await in_thread(find_damage, self.settings.state):
             self._say_once(str(damage))
         chores = (self._see_if_trouble_is_over(), self._finish_open_steps())
-        async with alongside(*chores, self.triggers.run(), self._wake_to_drain()):
+        ahead = (prepare_ahead(lambda: self.app), keep_to_disk_budget(lambda: self.app))
+        async with alongside(*chores, *ahead, self.triggers.run(), self._wake_to_drain()):
             while not self.draining.is_set():
                 began = time.monotonic()
                 self._news.clear()

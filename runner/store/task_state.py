@@ -15,7 +15,7 @@ from runner.store.transitions import LIVE as LIVE
 from runner.store.transitions import Cause, Move, Phase, Wake, allows, phase_of, wake_of
 from runner.store.transitions import Status as Status
 
-TaskKind = Literal["run", "code", "exec", "check", "team"]
+TaskKind = Literal["run", "code", "exec", "check", "prepare", "team"]
 RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
 MAX_TASK_CHARACTERS = 1_000_000
 
@@ -76,7 +76,7 @@ class TaskRequest:
 
     @property
     def has_model(self) -> bool:
-        return self.kind not in {"exec", "check"}
+        return self.kind not in {"exec", "check", "prepare"}
 
 
 @dataclass(frozen=True)

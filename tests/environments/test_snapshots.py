@@ -1,6 +1,7 @@
 """Snapshots across commits, as layers, and within their share of the disk."""
 
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,10 @@ from runner.checkout.publish.message import TRAILER
 from runner.environments.disk_budget import trim
 from runner.environments.snapshots import Snapshot, all_snapshots
 from tests.environments.test_prepare import FETCH, setups
+from tests.support.covey_fixtures import wait_for
 from tests.support.environment_fixtures import FILE, kinds_of_runs, sh
 from tests.support.git import commit_files, git, push_files, write_files
+from tests.support.service_fixtures import Service
 
 MANY = "for d in web/deps ~/.venv ~/.cache/go-mod; do mkdir -p $d/a; cp deps.lock $d; "
 MANY += "(cd $d/a; seq 400 | xargs touch); done"
@@ -156,6 +159,36 @@ def test_tools_that_resolve_alike_are_installed_once_and_sets_share_their_files(
 
     scripts = state.snapshots.glob("tools-*/files/tools/etc/conda/activate.d/greeter.sh")
     assert [script.stat().st_nlink for script in scripts] == [2, 2]
+
+
+def test_after_prepare_a_task_runs_no_setup(covey, project, state):
+    project('tools = "greeter"\nsetup = "greeter > ~/said"')
+
+    (row,) = covey.json("prepare")
+
+    assert (row["status"], kinds_of_runs(covey, row["task"])) == ("done", ["tools", "setup"])
+    assert not list(state.work.iterdir())
+    assert (sh(covey, "app", "cat ~/said"), setups(covey)) == ("greeter 2.0\n", 1)
+
+
+@pytest.mark.more
+def test_the_service_prepares_a_default_branch_that_has_moved_and_keeps_to_the_disk_budget(
+    covey, project, state
+):
+    remote = project('setup = "cp a.txt ~/seen"')
+    (old := Snapshot.of(state, "setup", "old")).finish({"size": 1 << 40})
+    service = Service(covey)
+    wait_for((state.service / "default-branches.json").exists)
+    wait_for(lambda: not old.path.exists())
+    service.kill()
+    assert covey.json("ls") == []
+
+    push_files(remote, {"a.txt": "moved\n"})
+    (task,) = wait_for(partial((service := Service(covey)).ended, 1))
+    service.kill()
+
+    assert (task["kind"], task["status"]) == ("prepare", "done")
+    assert (sh(covey, "app", "cat ~/seen"), setups(covey)) == ("moved\n", 1)
 
 
 def test_the_disk_budget_takes_what_is_oldest_and_not_in_use(state):
