@@ -48,7 +48,9 @@ def compose(
     for recipe in recipes:
         env |= {name: value for name, value in recipe.env.items() if name not in env}
         for wanted in recipe.tools:
-            tools.setdefault(package_name(wanted), (wanted, recipe.file))
+            # One part's pin serves another that names no version.
+            if tools.get(name := package_name(wanted), (name,))[0] == name:
+                tools[name] = (wanted, recipe.file)
         for name, service in recipe.services.items():
             if all(service.port != other.port for other in listening.values()):
                 listening.setdefault(name, service)

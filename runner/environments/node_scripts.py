@@ -14,6 +14,9 @@ _RUNS_MEMBERS = re.compile(
 )
 _PICKS_MEMBERS = re.compile(r"--(filter|scope|ignore|since|affected|include|exclude|projects|from)\b|\s-F\b")
 _WATCHES = re.compile(r"\s--watch(All)?(=true)?(?!\S)(?! false)|(?<=\bvitest) (watch|dev|--ui|-w)(?!\S)")
+_WHOLE_RUNNER = re.compile(
+    r"(?:yarn |pnpm |npx )?(jest|vitest)(?: run)?(?: +--(?!config|project|dir|root|test)[\w=.%-]+| +\d+)* *"
+)
 _FOR_A_PERSON = re.compile(r"watch|ui|debug|update|cov|e2e|dev|open|inspect|snap")
 _NEEDS_BROWSER = re.compile(r"\b(playwright test|cypress|karma start|wdio|nightwatch|testcafe)\b")
 
@@ -73,9 +76,7 @@ def run_in_all_members(scripts: dict[str, str]) -> set[str]:
 
 def whole_runner(script: str) -> str | None:
     """Jest or Vitest, where the script starts it and names no files or configuration."""
-    found = re.fullmatch(
-        r"(jest|vitest)(?: run)?(?: +--(?!config|project|dir|root|test)[\w=.%-]+| +\d+)* *", script
-    )
+    found = _WHOLE_RUNNER.fullmatch(script)
     return found[1] if found else None
 
 

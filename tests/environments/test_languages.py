@@ -222,3 +222,9 @@ def test_where_no_jdk_is_stated_a_newer_one_is_tried_next(part):
 def test_sbt_gets_a_note_and_no_check(part):
     (guess,) = guess_jvm(part({"build.sbt": ""}))
     assert not guess.checks and 'check = "sbt test"' in guess.notes[0]
+
+
+@pytest.mark.parametrize(("own", "checks"), [({}, 1), ({"a.test.js": ""}, 2)])
+def test_members_are_not_tested_again_where_the_tops_runner_has_only_their_tests(part, own, checks):
+    files = package("jest --maxWorkers 2", workspaces=["p/*"]) | package("yarn jest", "p/a")
+    assert len(guess_node(part(files | {"p/a/a.test.js": ""} | own))[0].checks) == checks
