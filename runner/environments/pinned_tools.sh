@@ -36,9 +36,7 @@ from_npm() {
 
 # Maven's releases are on Central, where conda-forge's Maven fetches one through the host's mirror.
 from_central() {
-    local mirrors=/run/covey/files/maven-settings.xml
-    [[ -e $mirrors ]] || mirrors=
-    if mvn -B -q ${mirrors:+--settings "$mirrors"} -Dmaven.repo.local=/tmp/m2 dependency:copy -DoutputDirectory=/tmp \
+    if mvn -B -q -Dmaven.repo.local=/tmp/m2 dependency:copy -DoutputDirectory=/tmp \
         -Dartifact="org.apache.maven:apache-maven:$1:tar.gz:bin"; then
         tar -xzf "/tmp/apache-maven-$1-bin.tar.gz" -C "$dir"
         ln -sf "$dir/apache-maven-$1/bin/mvn" "$prefix/bin/mvn"
