@@ -13,11 +13,13 @@ from runner.base.units import format_duration
 from runner.checkout.core.layout import Checkout
 from runner.environments import copies
 from runner.environments.causes import diagnose
+from runner.environments.exports import exported
 from runner.reports.probes import probe_files, probed
 from runner.reports.reading import clear_reports, read_report
 from runner.reports.report import Report
 from runner.runs.run import run
 from runner.runs.setup import set_up_clone
+from runner.runs.setup_command import with_exports
 from runner.runs.spec import RunResult
 from runner.runs.steps import NotPrepared, Prepared, as_in_ci, line_by_line
 from runner.wall.mounts import own_directory
@@ -82,6 +84,8 @@ class Trials:
 
     async def _check(self, clone: Checkout, label: str, keep_going: bool) -> Trial:
         ready, environment = self.ready, self.ready.environment
+        if self.sets_up:
+            ready = with_exports(ready, await in_thread(exported, clone.home_dir))
         command, around = environment.check or "", as_in_ci(ready.with_services)
         step = replace(
             ready.step(

@@ -65,11 +65,11 @@ def _link_if_same(name: str, here: int, there: int) -> bool:
 def activation(installed: Path) -> dict[str, str]:
     """The variables that the packages ask for. A sandbox wrote them, so they count as the repository's do."""
     before, after = (_variables(installed, name) for name in ("before.env", "after.env"))
-    return {
-        name: value
-        for name, value in after.items()
-        if before.get(name) != value and not (is_reserved(name) or _NOT_PASSED_ON.fullmatch(name))
-    }
+    return {name: value for name, value in after.items() if before.get(name) != value and is_passed_on(name)}
+
+
+def is_passed_on(variable: str) -> bool:
+    return not (is_reserved(variable) or _NOT_PASSED_ON.fullmatch(variable))
 
 
 def loader_files(installed: Path) -> dict[str, bytes]:

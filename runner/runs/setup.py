@@ -8,10 +8,11 @@ from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import is_untouched
 from runner.environments import layers, leftovers, warm_cache
+from runner.environments.exports import exported
 from runner.environments.leftovers import PARTS, Part
 from runner.reports.files import ReportFiles
 from runner.reports.report import Report
-from runner.runs.setup_command import changed_files, run_setup, with_setup, without_setup
+from runner.runs.setup_command import changed_files, run_setup, with_exports, with_setup, without_setup
 from runner.runs.snapshots import Found, downloads_for, find_snapshot, hold, make_snapshot
 from runner.runs.steps import NotPrepared, Prepared
 
@@ -30,7 +31,7 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
     attempt = digest(wanted, installed.spec.policy.digest)
     before = read_record(checkout.setup_record, files=dict) or {"files": {}}
     if before.get("done") == wanted and not lacks_layers:
-        return ready
+        return with_exports(ready, before.get("exports", {}))
     if before.get("failed") == attempt and is_detected:
         return replace(without_setup(installed), left_out=before.get("why", ""))
     try:
@@ -41,7 +42,7 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
         elif before.get("done") == wanted:
             snapshot, _ = await make_snapshot(ready, checkout.baseline)
             layers.lay_below(checkout, snapshot, PARTS[1:])
-            return ready
+            return with_exports(ready, before.get("exports", {}))
         else:
             if lacks_layers:
                 layers.take_away(checkout)
@@ -53,9 +54,10 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
         if not error.cut_off:
             write_record(checkout.setup_record, {**before, "failed": attempt, "why": str(error)})
         return left_out
-    write_record(checkout.setup_record, {"done": wanted, "files": record["files"]})
+    exports = await in_thread(exported, checkout.home_dir)
+    write_record(checkout.setup_record, {"done": wanted, "files": record["files"], "exports": exports})
     checkout.filling_marker.unlink(missing_ok=True)
-    return ready.telling(*record["notes"])
+    return with_exports(ready, exports).telling(*record["notes"])
 
 
 async def set_up_clone(ready: Prepared, clone: Checkout, base: str, *, afresh: bool) -> bool:

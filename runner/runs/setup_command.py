@@ -1,6 +1,7 @@
 """One run of a project's setup command."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from runner.checkout.changes.lists import compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import differences
 from runner.environments.environment import FILE
+from runner.environments.exports import keeping_exports
 from runner.runs.run import run
 from runner.runs.steps import Prepared, line_by_line
 
@@ -32,6 +34,13 @@ def with_setup(ready: Prepared) -> Prepared:
     return replace(ready, around=replace(ready.around, path=path))
 
 
+def with_exports(ready: Prepared, exports: Mapping[str, str]) -> Prepared:
+    """For what runs after a setup that has exported these."""
+    env = {**ready.around.env, **{name: value for name, value in exports.items() if name != "PATH"}}
+    path = tuple(filter(None, exports.get("PATH", "").split(":"))) or ready.around.path
+    return replace(ready, around=replace(ready.around, env=env, path=path))
+
+
 def without_setup(ready: Prepared) -> Prepared:
     env = {name: value for name, value in ready.around.env.items() if name not in _NEED_SETUP}
     return replace(ready, around=replace(ready.around, env=env))
@@ -49,7 +58,7 @@ async def run_setup(
     environment = ready.environment
     command, where = environment.setup or "", environment.origins["setup"].where
     is_detected = environment.is_detected("setup")
-    argv = ("/bin/sh", "-c", _SCRIPT, "setup", *line_by_line(command))
+    argv = ("/bin/sh", "-c", _SCRIPT, "setup", *line_by_line(keeping_exports(command)))
     step = ready.step(argv, command, detected=is_detected)
     step = replace(step, copy=copy, downloads=downloads, prepares=prepares)
     result = await run(ready.task, step, ready.stop)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.environments.test_parts import workflow
-from tests.support.environment_fixtures import kinds_of_runs
+from tests.support.environment_fixtures import kinds_of_runs, sh
 from tests.support.git import write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.more]
@@ -58,3 +58,12 @@ def test_a_part_that_cannot_be_prepared_is_named_and_a_change_to_it_does_not_pas
     result, _ = changed(covey, {"api/b.py": "#"})
     assert (result["verdict"], result["unchecked"]) == ("not_run", ["api/b.py", "api/test_b.py"])
     assert "Python in api, which is left out" in result["error"]
+
+
+def test_what_setup_exports_or_activates_reaches_the_run_and_the_check(covey, project):
+    script = '[ "$A $B $USER $(command -v python)" = "1 2 agent $VIRTUAL_ENV/bin/python" ]'
+    setup = "python3 -m venv --without-pip ~/v && . ~/v/bin/activate\nexport A=1 USER=x\n"
+    project(f"setup = {json.dumps(setup + 'echo export B=2 >>~/.bashrc')}\ncheck = {json.dumps(script)}")
+
+    assert sh(covey, "app", f"{script} && echo kept") == "kept\n"
+    assert changed(covey, {"a.txt": "b"})[0]["verdict"] == "passed"
