@@ -1,5 +1,6 @@
 """One try of an environment on the target branch, and how far it got."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -16,6 +17,11 @@ from runner.runs.setup import make_snapshot, with_setup, without_setup
 from runner.runs.steps import NotPrepared, Prepared
 
 _OF_THE_SANDBOX = ("program", "header", "library", "service", "variable", "dns", "host")
+
+_OUT_OF_REACH = re.compile(
+    r"playwright install|Cypress (executable|binary)|No binary for \w+ browser|Could not find Chrom"
+    r"|connect to the Docker daemon|valid Docker environment|working container runtime"
+)
 
 
 class Level(IntEnum):
@@ -119,7 +125,7 @@ class Attempt:
     def lacks_something(self) -> bool:
         """Whether it fails for what the sandbox does not have, and not for the code."""
         cause = None if self.target.result.is_green else diagnose(self.target.printed)
-        return bool(cause and cause.kind in _OF_THE_SANDBOX)
+        return bool(cause and (cause.kind in _OF_THE_SANDBOX or _OUT_OF_REACH.search(self.target.printed)))
 
     @property
     def suffices(self) -> bool:

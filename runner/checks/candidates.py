@@ -154,11 +154,7 @@ class _Search:
             theirs = replace(its.recipe(other), checks=(), services={})
             if index == at:
                 chosen.append((suite, recipe))
-            elif (
-                not other.problem
-                and its.is_prepared
-                and (index < at or not other.runs or sources.stated.setup)
-            ):
+            elif its.is_prepared and (index < at or not other.runs or sources.stated.setup):
                 is_whole = not other.runs or not recipe.setup or not other.recipes[0].checks
                 chosen.append((other, theirs if is_whole else replace(theirs, setup=(), env={}, path=())))
         environment = sources.composed(chosen)

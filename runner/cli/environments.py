@@ -92,7 +92,8 @@ def _print_candidates(part: dict[str, Any]) -> None:
     say(one_line(f"candidates for {part['name']}  ({state})"), bold=True)
     for index, candidate in enumerate(part["candidates"]):
         mark = ", with ".join(["  <- chosen", *filter(None, [" ".join(part["added"])])])
-        say(f"    {index + 1}. {one_line(candidate['from'])}{mark * (index == part['chosen'])}")
+        source = ", with the service ".join([candidate["from"], *candidate["services"]])
+        say(f"    {index + 1}. {one_line(source)}{mark * (index == part['chosen'])}")
         for key in ("setup", "check"):
             if candidate[key]:
                 say(f"       {key}: {one_line(candidate[key], 100)}")

@@ -72,7 +72,11 @@ def compose(
     )
     files = {
         "tools": [file for _, file in tools.values()],
-        "env": [_stating(one) for one in recipes if one.env],
+        **{
+            f"env.{name}": [one.job.file if one.job and name in one.job.env else one.file]
+            for one in reversed(recipes)
+            for name in one.env
+        },
         "setup": [one.file for one in recipes if one.setup],
         "check": [*map(_stating, checking)],
         "services": [one.job.file if one.job else "the compose file" for one in recipes if one.services],

@@ -1,7 +1,9 @@
 """What a repository's files suggest: its suites, each with the candidates to prepare and run it."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from runner.base.stored import digest
@@ -9,9 +11,13 @@ from runner.base.text import one_line
 from runner.environments.baseline import BaselineFiles
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
 from runner.environments.parts import MOST_PARTS, UNREADABLE, Found, find_parts
-from runner.environments.recipes import Recipe, from_guess, from_job, sealed
+from runner.environments.recipes import Recipe, from_guess, from_job, sealed, split_folder
+from runner.environments.stated.commands import Reader
 from runner.environments.stated.job import Job, Stated
+from runner.environments.stated.kinds import NEEDS
 from runner.environments.stated.read import read_stated
+from runner.environments.stated.shell import statements
+from runner.environments.stated.tasks import Tasks
 from runner.environments.versions import LANGUAGES, in_containers, pinned
 
 _MOST_JOBS = 3
@@ -19,6 +25,8 @@ _TESTS_A_SHARE = re.compile(
     r"(?i)unit(?!test)|integration|\btests?/\w| (-k|--filter|--project) |pytest.* -m "
 )
 _FROM_FEATURES = re.compile(r"(?:^|[\s(])(uv|poetry|pipenv|pdm|hatch|just) ")
+_CLIENTS = 'postgres|psycopg|asyncpg|pgx|lib/pq|"pg"|mysql|maria|mongo|redis|prisma|sqlx|diesel|celery|bullmq'
+_MANIFESTS = ("*.toml", "*.txt", "setup.*", "Pipfile", "package.json", "go.mod", "pom.xml", "*.gradle*")
 _DEVCONTAINER_FAILED = "echo 'A command of the devcontainer failed. Setup goes on without it.'"
 
 
@@ -32,12 +40,12 @@ class Suite:
     recipes: tuple[Recipe, ...]
     """Best first."""
     problem: str = ""
-    """Why it is left out, where that is known without a try."""
+    """Why its tests are left out, where that is known without a try."""
 
     @property
     def runs(self) -> bool:
         """Otherwise it only adds tools or variables."""
-        return not self.problem and any(recipe.setup or recipe.checks for recipe in self.recipes)
+        return any(recipe.setup or recipe.checks for recipe in self.recipes)
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,14 @@ def detect(files: BaselineFiles, checkout: str) -> Detected:
     notes += [note for one in parts for guess in one.guesses[:1] for note in guess.notes]
     main = next((one for one in parts if any(guess.setup for guess in one.guesses)), None)
     suites = [_suite(one, stated, one is main) for one in parts]
+    if sum(one.has_tests for one in parts) > 1 or any(len(one.recipes[-1].checks) > 1 for one in suites):
+        reader = Reader(Tasks(files))
+        suites = [_within_a_sandbox(suite, reader) for suite in suites]
     too_many = f"There are more than {MOST_PARTS} parts."
-    suites[MOST_PARTS:] = [replace(suite, problem=too_many) for suite in suites[MOST_PARTS:]]
+    suites[MOST_PARTS:] = [
+        replace(suite, recipes=(Recipe(suite.recipes[0].file),), problem=too_many)
+        for suite in suites[MOST_PARTS:]
+    ]
     for name, add in (("versions", _with_versions), ("a devcontainer", _with_devcontainer)):
         try:
             suites = add(suites, files, main)
@@ -88,6 +102,43 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
     return Suite(found.name, found.folder, found.language, distinct or (Recipe(""),), problem)
 
 
+def _within_a_sandbox(suite: Suite, reader: Reader) -> Suite:
+    """Without the guessed checks that need a browser or Docker, which would fail all others with them."""
+
+    def lacks(check: str) -> str:
+        folder, command = split_folder(check)
+        reader.begin_file()
+        with suppress(*UNREADABLE):
+            kinds = {kind for one in statements(command) for kind in reader.traits(one, folder).kinds}
+            return next((NEEDS[kind] for kind in ("browser", "docker") if kind in kinds), "")
+        return ""
+
+    guessed = {check for recipe in suite.recipes if recipe.is_plain for check in recipe.checks}
+    if not (lost := {check: need for check in sorted(guessed) if (need := lacks(check))}):
+        return suite
+    need = next(iter(lost.values()))
+    # A script at the top may do no more than call a member's.
+    members = [posixpath.basename(split_folder(check)[0]) for check in lost]
+    for check in guessed:
+        folder, command = split_folder(check)
+        called = (
+            script
+            for one in statements(command)
+            for task in reader.called(one.calls[0], folder)
+            for script in task.scripts
+        )
+        if any(script.split()[-2:-1] == [member] for script in called for member in members):
+            lost[check] = need
+    kept = (
+        replace(one, checks=tuple(check for check in one.checks if check not in lost))
+        for one in suite.recipes
+    )
+    if recipes := tuple(one for one in kept if one.checks):
+        return replace(suite, recipes=recipes)
+    plain = next(one for one in suite.recipes if one.is_plain)
+    return replace(suite, recipes=(replace(plain, checks=()),), problem=f"Its tests need {need}.")
+
+
 def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
     """CI's jobs, then the guesses, and then the task runners."""
 
@@ -97,7 +148,7 @@ def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
 
     yield from of(_joined([job for job in found.jobs if job.from_ci]))
     guessed = [from_guess(guess, found.folder) for guess in found.guesses]
-    if stated.services and guessed and guessed[0].checks and found.language != "c":
+    if stated.services and guessed and guessed[0].checks and found.part.files.mention(_CLIENTS, *_MANIFESTS):
         yield replace(guessed[0], services=stated.services, env={**guessed[0].env, **stated.env})
     yield from guessed
     yield from of([job for job in found.jobs if not job.from_ci])

@@ -117,6 +117,14 @@ def sealed(command: str) -> str:
     return _subshell(command) if re.search(r"\|\||(^|&& *)cd ", outside) else command
 
 
+def split_folder(command: str) -> tuple[str, str]:
+    """Takes apart what `in_folder` has put together."""
+    if not (found := re.fullmatch(r"(?s)\(cd '?\./(.*?)'? && (.*)\)", command)):
+        return "", command
+    inner, rest = split_folder(found[2])
+    return posixpath.join(found[1], inner).rstrip("/"), rest
+
+
 def all_of(checks: Sequence[str]) -> str | None:
     """All of them run, so that a suite which fails on the baseline hides no other."""
     if len(checks) < 2:
@@ -168,7 +176,7 @@ def _of_other_members(job: Job, guess: Guess, folder: str) -> Iterator[str]:
     tested = {test.folder for test in job.tests}
     text = " ".join(test.text for test in job.tests if test.folder == folder)
     for check in guess.checks:
-        member = "".join(re.findall(r"^\(cd '?\./(.*?)'? && ", check))
+        member, _ = split_folder(check)
         is_reached = member and (member in text or _REACHES_MEMBERS.search(text))
         # What else tests a Python project at its top is another way to run the same tests.
         if not (

@@ -90,7 +90,7 @@ class Sources:
                 notes.append(f"{suite.name[0].upper()}{suite.name[1:]} is left out. {why}")
             if not why:
                 chosen.append((suite, recipe))
-            elif pick.is_prepared and not suite.problem:
+            elif pick.is_prepared:
                 chosen.append((suite, replace(recipe, checks=(), services={})))
         # What is left out has no say in the versions.
         found = self.composed(
@@ -108,7 +108,12 @@ class Sources:
             found = compose(chosen, stated.env, stated.services)
         except ValueError as error:
             found, notes = compose([], (), {}), [f"Nothing was detected: {one_line(str(error), 200)}"]
-        layer: _Layer = (found.keys, lambda key: Origin("detected", found.files[str(key[0])], 0, dotted(key)))
+        layer: _Layer = (
+            found.keys,
+            lambda key: Origin(
+                "detected", found.files.get(dotted(key)) or found.files[str(key[0])], 0, dotted(key)
+            ),
+        )
         environment = _merged([layer, *self.declared])
         environment = replace(
             environment,

@@ -220,3 +220,12 @@ def test_a_project_that_declares_both_commands_gets_nothing_from_ci(env):
     found = env(PIP | workflow("run: pytest", job=services) | {FILE: 'setup = "a"\ncheck = "b"'})
 
     assert (found["services"], found["parts"], "MODE" in found["env"]) == ({}, [], False)
+
+
+def test_a_part_whose_tests_need_a_browser_is_left_out_without_a_try(env):
+    top = json.dumps({"workspaces": ["web"], "scripts": {"test": "npm run -w web test"}})
+    web = json.dumps({"scripts": {"test": "npx playwright test"}})
+
+    found = env(PIP | {"package.json": top, "web/package.json": web})
+
+    assert (found["check"], found["left_out"]) == ("python -m pytest", {"Node": "Its tests need a browser."})
