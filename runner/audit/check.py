@@ -75,12 +75,16 @@ def _settings(policy: Policy) -> Iterator[Finding]:
             yield Finding(
                 "free-model", at(f"models.prices.{model}.input"), f"Tokens of {model} count as free."
             )
-    commits = (ActionCall("git:commit", {}, paths=(path,)) for path in _CI_FILES)
-    if all(decide_guard(policy.guard, call).effect == "allow" for call in commits):
-        message = (
-            f"An agent can push a change to {_CI_FILES[0]} or {_CI_FILES[1]}, which runs outside the sandbox."
-        )
+    commits = {path: ActionCall("git:commit", {}, paths=(path,)) for path in _CI_FILES}
+    if free := [path for path, call in commits.items() if decide_guard(policy.guard, call).effect == "allow"]:
+        message = f"An agent can push a change to {' or '.join(free)}, which runs outside the sandbox."
         yield Finding("unguarded-ci", at("version"), message)
+    for key, what in (
+        ("branches", "to a branch that deploys, or is another task's"),
+        ("secrets", "a secret"),
+    ):
+        if not getattr(policy.approvals, key):
+            yield Finding("waived-approval", at(f"approvals.{key}"), f"An agent can push {what} unasked.")
 
 
 def _variables(policy: Policy, kind: RunKind) -> Iterator[Finding]:

@@ -97,6 +97,8 @@ def explain_call(policy: Policy, kind: Section, call: ActionCall) -> Explanation
         )
     if decision.effect == "allow" and (unknown := _not_known_here(policy, call)):
         reason += f" A real call still needs approval if {', or if '.join(unknown)}."
+    if decision.effect != "deny" and call.action.endswith(":commit") and "branch" in call.params:
+        reason += " The default branch, a tag's name and a branch of other people are always refused."
     for guard in policy.guard if decision.effect != "approve" and decision.rule is None else ():
         broad = guard.effect != "allow"
         missed = [key for key in guard.when if not holds(guard, key, call, broad=broad)]
@@ -118,7 +120,6 @@ def _not_known_here(policy: Policy, call: ActionCall) -> list[str]:
         and any("paths" in one.when for one in policy.guard),
         "its branch is special or another task's": is_commit and asks.branches,
         "it holds a secret": asks.secrets,
-        "the task has read a less visible project": True,
     }
     return [case for case, can_be in cases.items() if can_be]
 

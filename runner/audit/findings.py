@@ -47,6 +47,7 @@ KINDS = {
     "writing-credential": Kind(
         "medium", "A credential that a run can write with", "Remove `methods`, or give its token few rights."
     ),
+    "waived-approval": Kind("medium", "A push that nobody is asked about", "Remove this from [approvals]."),
     "no-budget": Kind("medium", "No budget", "Add `usd = 10` under [budget]."),
     "free-model": Kind("medium", "A model that no budget limits", "Give it the price that you pay."),
     "unmatched-guard": Kind(

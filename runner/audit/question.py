@@ -1,20 +1,13 @@
 """Which policy a reviewer asks about. It is resolved by the code that a run uses."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from runner.audit.explain import Explanation, explain_call, explain_connection
-from runner.base.credentials import without_userinfo
+from runner.audit.offline import as_judged
 from runner.base.errors import RefusedError
-from runner.base.stored import digest
-from runner.checkout.core.git import Git
 from runner.config.settings import Agent, Settings
-from runner.permission.leads.branches import role_in_ci
-from runner.permission.leads.held import Survey, state_of
-from runner.permission.secrets import Search, known_values
-from runner.policy.branches import usual_role
 from runner.policy.catalog import has_project, writes_to_project
-from runner.policy.guards import ActionCall, Concern
+from runner.policy.guards import ActionCall
 from runner.policy.load import load_policy
 from runner.policy.resolve import call_policy, chosen_policy, sub_policy, task_policy
 from runner.policy.tables import Policy, Section
@@ -58,7 +51,7 @@ class Question:
             if project in settings.projects and project not in settings.projects_of(self.agent):
                 raise RefusedError(f"Project {project} is not one of agent {self.agent.name}'s.")
             if isinstance(asked, ActionCall):
-                answer = explain_call(self._guards(policy, asked), kind, self._as_pushed(asked))
+                answer = explain_call(self._guards(policy, asked), kind, as_judged(settings, asked))
                 return self._with_scope(answer, asked)
             holding = policy if kind == "outer" else sub_policy(settings, policy, project)
         except RefusedError as error:
@@ -68,34 +61,6 @@ class Question:
         return explain_connection(
             holding, kind, asked, OwnPorts(settings.service.port, settings.state.listeners).refusal
         )
-
-    def _as_pushed(self, call: ActionCall) -> ActionCall:
-        """With what the host would find out about it, as far as that needs no connection."""
-        if call.bridged or not writes_to_project(call.action):
-            return call
-        search, branches = Search(known_values(self.settings.secrets(), ())), call.params.get("branch", ())
-        for name, values in call.params.items():
-            search.in_text(f"its {name}", "\n".join(values))
-        roles, links = list(map(usual_role, branches)), {}
-        if call.action.endswith(":commit") and (known := self._last_seen()):
-            survey = Survey([state_of(*known)])
-            links = survey.links(call.paths, survey.states[0], survey.states[0])
-            roles += (role_in_ci(reach, branch) for reach in survey.reaches for branch in branches)
-        concerns = [Concern("branches", role) for role in roles if role][:1]
-        concerns += [Concern("secrets", search.concern)] if search.concern else []
-        return replace(call, links=links, concerns=tuple(concerns))
-
-    def _last_seen(self) -> tuple[Git, str] | None:
-        """The project's default branch, in a local repository or in the mirror of an earlier checkout."""
-        if not (project := self.settings.projects.get(self.project or "")):
-            return None
-        if project.url.startswith("/"):
-            gits = [Git.of_user(Path(project.url))] * Path(project.url).is_dir()
-        else:
-            url = without_userinfo(project.url)
-            gits = [Git.at(path) for path in self.settings.state.mirrors.glob(f"*-{digest(url, 'sha1')}.git")]
-        names = ["HEAD"] * project.url.startswith("/") + ["refs/heads/main", "refs/heads/master"]
-        return next(((git, tip) for git in gits for name in names if (tip := git.commit_id(name))), None)
 
     def _with_scope(self, answer: Explanation, call: ActionCall) -> Explanation:
         """Adds what depends on where a task came from and on what it has read."""

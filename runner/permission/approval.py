@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, replace
 
+from runner.base.credentials import secrets_in_command
 from runner.base.errors import RefusedError, UsageError
 from runner.base.threads import in_thread
 from runner.checkout.changes.preview import diff_to_approve
@@ -111,7 +112,8 @@ def _search(caller: Caller, plan: Plan) -> Search:
         policies = []  # The judge denies the call, and says why.
     runs = (run for policy in (caller.task.policy, *policies) for run in (policy.outer, policy.sub))
     variables = [pair for owner in (*runs, *settings.projects.values()) for pair in owner.env.items()]
-    search = Search(known_values(settings.secrets(), variables))
+    commands = " ".join(f"{one.setup or ''} {one.check or ''}" for one in settings.projects.values())
+    search = Search(known_values([*settings.secrets(), *secrets_in_command(commands)], variables))
     for name, value in plan.params.items():
         if isinstance(value, str) and name not in _NOT_PUBLISHED:
             search.in_text(f"its {name}", value)
@@ -134,7 +136,11 @@ def _diff(caller: Caller, action: str, plan: Plan, search: Search) -> str:
     for heading, old in against.items():
         text = diff_to_approve(plan.checkout, old, plan.tree, MAX_DIFF_BYTES // len(against), first)
         parts.append(f"{approvals.SECTION}{heading}\n{text}" if len(against) > 1 else text)
-    return str(search.masked("".join(parts)))
+    diff = "".join(parts)
+    if search.gave_up:  # What is shown is little, and can be searched by itself.
+        search = Search(search.known, [*search.hits])
+        search.in_text("the diff", diff)
+    return str(search.masked(diff))
 
 
 def _ask(

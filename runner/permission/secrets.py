@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from runner.base.credentials import SHORTEST_REAL_SECRET, looks_secret, secrets_in_url, spellings
@@ -84,11 +85,12 @@ class Search:
                 found = list(self._find(data))
                 earlier = blob_sizes(git, (change[paths[id]].old.id for change in changes)) if found else {}
                 old = "\n".join(_as_text(text) for _, text in read_blobs(git, earlier))
-                hits += (
+                fresh = (
                     Hit(f"{paths[id]}:{line}", what, parts)
                     for line, what, parts in found
                     if not all(part in old for part in parts)
                 )
+                hits += islice(fresh, MAX_HITS + 1)
                 if len(hits) > MAX_HITS:
                     self.gave_up = f"the search for secrets ended after {MAX_HITS} of them"
                     break

@@ -105,7 +105,7 @@ class _Push:
         values = {
             "checkout_path": checkout.sandbox_path,
             "branch": self.branch,
-            "message": self._message,
+            "message": await in_thread(without_secrets, caller.task, self.source.project, self._message),
             "changed_files": sorted(set(lists.changed_files)),
             "deleted": sorted(set(lists.deleted)),
         }

@@ -46,10 +46,10 @@ def apply(
     users = [state for state in TaskStore(checkout.state).states() if path in state.checkouts]
     named = next((state for state in users if task in (None, state.id)), None)
     warnings: list[str] = []
-    guards = _guards(checkout, named, warnings)
+    guards, forge = _guards(checkout, named, warnings)
     with lock_checkout(checkout, reap):
         changes, offered = compute_changes(checkout), whole_change(checkout)[0].tree
-        hold = None if agree is True else partial(held_in, checkout, changes.tree, guards)
+        hold = None if agree is True else partial(held_in, checkout, changes.tree, guards, forge)
         done = apply_changes(checkout, changes, target, hold)
         new = done.new
         if done.held and callable(agree) and agree(done.held):
@@ -83,14 +83,17 @@ def _working_copy(known: Checkout) -> Path:
     return root
 
 
-def _guards(checkout: Checkout, task: TaskState | None, warnings: list[str]) -> tuple[Guard, ...]:
-    """The shipped ones hold under any policy, and broken settings do not keep anybody from their work."""
+def _guards(
+    checkout: Checkout, task: TaskState | None, warnings: list[str]
+) -> tuple[tuple[Guard, ...], str | None]:
+    """With the project's forge. The shipped ones hold under any policy, and even under broken settings."""
     shipped = load_policy("default").guard
     try:
         settings = load_settings()
         agent, flag = (settings.agents.get(task.request.agent), task.request.policy) if task else (None, None)
         project = checkout.project if checkout.project in settings.projects else None
-        return (*shipped, *Judge.outside(settings, agent, flag).policy_for(project).guard)
+        own = Judge.outside(settings, agent, flag).policy_for(project).guard
+        return (*shipped, *own), settings.project(project).forge if project else None
     except CoveyError as error:
         warnings.append(f"The changes were held against the shipped guards alone: {error}")
-        return shipped
+        return shipped, None

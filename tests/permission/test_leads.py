@@ -73,6 +73,18 @@ HELD = {
         WORKFLOW: steps("run: npm run ship"),
         "package.json": package(scripts={"ship": "true", "preship": "node ops/before.js"}),
     },
+    "ops/just.py": {
+        WORKFLOW: steps("run: just ship"),
+        "justfile": "a:\n  b\nship to='x': up\nup:\n  python ops/just.py",
+    },
+    "ops/task.py": {
+        WORKFLOW: steps("run: task ship"),
+        "Taskfile.yml": "tasks: {ship: {deps: [up]}, up: {cmds: [python ops/task.py]}}",
+    },
+    "test.sh": {WORKFLOW: steps("run: ./test.sh")},
+    "mcp/serve.py": {
+        ".mcp.json": package(a={"command": "uv", "args": ["run", "--directory", "mcp", "serve.py"]})
+    },
     "ops/j.groovy": {"Jenkinsfile": "node { load 'ops/j.sh'\n sh 'groovy ops/j.groovy' }"},
     "docs/second.txt": {"sub/CLAUDE.md": "See @../docs/first.md.", "docs/first.md": "- @second.txt"},
     "docs/rules.md": {"CLAUDE.md": "->docs/rules.md"},
@@ -120,6 +132,7 @@ ORDINARY = {
         "run: python scripts/build.py && npm ci && npm test && make test # was ./lib/a.sh",
         "{uses: actions/cache@v4, with: {path: src/shop.py, file: src/shop.py}}",
         "uses: ./",
+        "run: task lint; case $1 in (*/uv.lock) ;; esac",
     ).removeprefix("on: push\n"),
     "scripts/build.py": "import shop\nfrom src import shop\nopen('src/shop.py')",
     "Makefile": "test: src/a.c\n\t$(CC) src/a.c\nserve:\n\tpython src/shop.py\n",
@@ -128,6 +141,7 @@ ORDINARY = {
     ".claude/settings.json": package(permissions={"allow": ["Bash(python src/shop.py)"]}),
     ".vscode/launch.json": package(configurations=[{"command": "python src/shop.py"}]),
     ".github/CODEOWNERS": "src/shop.py @ann\nlib/a.sh @bob",
+    "Taskfile.yml": "tasks: {lint: ruff check, serve: python src/shop.py}",
     "shop.py": "",
 }
 
@@ -136,7 +150,9 @@ def test_source_tests_and_dependencies_go_through(tmp_path):
     edited = "src/shop.py shop.py src/a.c lib/a.sh web/a.js tests/test_shop.py tests/unit/helpers.py"
     bumped = package(**json.loads(ORDINARY["package.json"]), dependencies={"a": "2"})
 
-    decision = Repo(tmp_path, ORDINARY).decide({**dict.fromkeys(edited.split(), "x"), "package.json": bumped})
+    decision = Repo(tmp_path, ORDINARY).decide(
+        {**dict.fromkeys(edited.split(), "x"), "uv.lock": "", "package.json": bumped}
+    )
 
     assert decision.effect == "allow", decision.reason
 

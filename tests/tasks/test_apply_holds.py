@@ -73,3 +73,12 @@ def test_a_yes_writes_them_and_broken_settings_still_hold_them(work, settings_fi
     done = applied(checkout, lambda held: asked.extend(held) or True)
 
     assert asked == [".envrc"] and done.new == [".envrc", "a.txt"] and (repo / ".envrc").exists()
+
+
+def test_a_hook_outside_the_working_copy_is_followed_too(work, tmp_path):
+    repo, checkout = work
+    write_files(tmp_path, {"hooks/pre-commit": "#!/bin/sh\nexec python ops/all.py"})
+    git(repo, "config", "core.hooksPath", tmp_path / "hooks")
+    write_files(checkout.path, {"ops/all.py": "x"})
+
+    assert applied(checkout).held == {"ops/all.py": "your git runs ops/all.py"}

@@ -53,10 +53,14 @@ class Mirror:
         return self.git.succeeds("rev-list", "--quiet", "--objects", f"{commit}^{{commit}}", "--not", "--all")
 
 
+def mirror_path(state: StateDir, name: str, url: str, object_format: str) -> Path:
+    return state.mirrors / f"{slug(name, 40)}-{digest(url, object_format)}.git"
+
+
 @contextmanager
 def open_mirror(state: StateDir, source: Source, object_format: str) -> Iterator[Mirror]:
     """The source's mirror, made if need be, with every other writer waiting."""
-    path = state.mirrors / f"{slug(source.name, 40)}-{digest(source.url, object_format)}.git"
+    path = mirror_path(state, source.name, source.url, object_format)
     with flocked_unless_stopped(path.with_suffix(".lock")):
         if not path.exists():
             draft = path.with_suffix(".new")

@@ -17,7 +17,7 @@ from runner.policy.guards import Link
 from runner.policy.implied import implied_paths
 from runner.policy.load import load_policy
 
-MAX_FILES = 10_000
+MAX_FILES = 20_000
 MAX_BYTES = 32 << 20
 MAX_LEADS = 300_000
 HOOKS = ".githooks"
@@ -25,6 +25,7 @@ HOOKS = ".githooks"
 
 _MAX_FOLDERS = 24
 _MAX_LINKS = 8
+_PACKAGE_DEPTH = 2
 _MAX_STEPS_TOLD = 4
 # An editor runs these only when a person asks for it, and they name the project's own programs.
 _NOT_READ = re.compile(r"(^|/)(\.vscode/launch\.json$|\.idea/|node_modules/|\.yarn/|\.hg/|\.jj/|\.sl/)")
@@ -117,7 +118,7 @@ class Reach:
             if is_configuration(path):
                 owner = re.split(r"(?:^|/)\.[^/]*/", path)[0] if "/." in f"/{posixpath.dirname(path)}" else ""
                 self._arrive(Visit(path, path, path, folders=("", owner)), is_start=True)
-            elif posixpath.basename(path) == "package.json":
+            elif posixpath.basename(path) == "package.json" and path.count("/") <= _PACKAGE_DEPTH:
                 self._queue(Visit(path, path, HOOKS, "package", folders=(posixpath.dirname(path),)))
         for origin, leads in more.items():
             self._follow(Visit(origin, origin, HOOKS), list(leads))
@@ -154,8 +155,13 @@ class Reach:
                 if not (path and self._counts(visit, lead, path)):
                     continue
                 subject = "" if visit.steps else f"{visit.name} "
-                steps = (*visit.steps, f"{subject}{lead.verb} {path}")
-                runs_in = (posixpath.dirname(path),) if lead.names else tuple(folders)
+                steps = tuple(dict.fromkeys((*visit.steps, f"{subject}{lead.verb} {path}")))
+                is_included = lead.verb == "includes"
+                runs_in = (
+                    (posixpath.dirname(path),)
+                    if not is_included and lead.kind in ("make", "package")
+                    else tuple(folders)
+                )
                 kind = lead.kind if lead.kind != "module" else ""
                 self._arrive(Visit(path, path, visit.root, kind, lead.names, runs_in, steps))
 
@@ -167,7 +173,8 @@ class Reach:
             is_package = f"{folder}/__init__.py" in self._files.modes
             is_tooling = _TOOLING.search(path) and not _PRODUCT.match(path)
             return bool(is_tooling or (is_beside and not is_package)) and not _TEST.search(path)
-        is_check = lead.verb == "runs" and _TEST.search(path)
+        is_driver = path.endswith((".sh", ".bash", ".ps1")) and not _PRODUCT.match(path)
+        is_check = lead.verb == "runs" and _TEST.search(path) and not is_driver
         return not is_check or bool(_TOOLING.search(path) and not _PRODUCT.match(path))
 
     def _arrive(self, visit: Visit, *, is_start: bool = False, links: int = 0) -> None:

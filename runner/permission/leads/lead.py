@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["", "instructions", "folder", "module", "make", "package"]
+Kind = Literal["", "instructions", "folder", "module", "make", "just", "task", "package"]
 
 VARIABLE = "\x01"
 """Stands in a path for a part that is known only when the command runs."""
@@ -25,7 +25,7 @@ class Lead:
     kind: Kind = ""
     """How to read it, where its name does not tell. A `module` is a path that a program imports."""
     names: tuple[str, ...] = ()
-    """The targets of a Makefile, or the scripts of a package.json, that are run."""
+    """The targets, tasks or scripts of such a file that are run."""
 
 
 def enters(folder: str) -> Lead:

@@ -5,12 +5,14 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
 from runner.base.errors import UsageError
-from runner.base.yamlfile import Tagged, mapping, parse_yaml_documents, scalar, sequence
+from runner.base.yamlfile import Tagged, mapping, parse_yaml, parse_yaml_documents, scalar, sequence
 from runner.permission.leads.lead import VARIABLE, Kind, Lead, enters, without_variables
+from runner.permission.leads.recipes import justfile_leads, makefile_leads, taskfile_leads
 from runner.permission.leads.shell import command_leads
 
 HOOK_KEYS = ("husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks")
@@ -51,14 +53,18 @@ _PYTHON_IMPORT = re.compile(
     r"^[ \t]*(?:from +([\w.]+) +import +(\([^()]*\)|.*)|import +([\w., ]+))", re.MULTILINE
 )
 _JS_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js", "/index.ts")
-_RULE = re.compile(r"([^\s:=#][^:=#]*)::?(?![:=])([^;]*);?(.*)")
 
 
 def leads_of(name: str, text: str, kind: Kind = "", names: tuple[str, ...] = ()) -> Iterator[Lead]:
     file = posixpath.basename(name).lower()
     suffix, first_line = posixpath.splitext(file)[1], text.partition("\n")[0]
     if kind == "make":
-        return _makefile(text, names)
+        return makefile_leads(text, names)
+    if kind == "just":
+        return justfile_leads(text, names)
+    if kind == "task":
+        with suppress(UsageError):
+            return taskfile_leads(mapping(parse_yaml(text, name)), names)
     if kind == "package":
         return _package(json_table(text), names)
     if kind == "instructions" or suffix in (".md", ".mdc"):
@@ -196,36 +202,3 @@ def _package(table: dict[str, Any], names: tuple[str, ...]) -> Iterator[Lead]:
         spellings = {script, re.sub("^(pre|post)", "", script)}
         if any(fnmatchcase(one, name.replace(VARIABLE, "*")) for one in spellings for name in names):
             yield from command_leads(scalar(command))
-
-
-def _makefile(text: str, targets: tuple[str, ...]) -> Iterator[Lead]:
-    """The recipes of those targets, or of the first, and of all that they need."""
-    needs: dict[str, list[str]] = {}
-    recipes: dict[str, list[str]] = {}
-    variables = {"MAKE": "make"}
-    current: list[str] = []
-
-    def expanded(line: str) -> str:
-        return re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], found[0])[:500], line)
-
-    for line in text.replace("\r\n", "\n").replace("\\\n", " ").split("\n"):
-        if line.startswith("\t"):
-            for target in current:
-                recipes[target].append(line.lstrip("\t @+-"))
-        elif included := re.match(r"[-s]?include\s(.*)", line):
-            paths = re.findall(r"[^\s()]+", without_variables(expanded(included[1])))
-            yield from (Lead("includes", path, "make", targets) for path in paths)
-        elif assigned := re.match(r"(?:export +)?(\w+) *[:?+!]*= *(.*)", line):
-            variables[assigned[1]] = expanded(assigned[2])
-            yield from command_leads("\n".join(re.findall(r"\$\(shell ([^\n]*)", line)))
-        elif rule := _RULE.fullmatch(line):
-            current = [target for target in rule[1].split()[:20] if not target.startswith(".")]
-            for target in current:
-                needs.setdefault(target, []).extend(expanded(rule[2]).split())
-                recipes.setdefault(target, []).append(rule[3])
-    is_any = any(VARIABLE in target for target in targets)
-    pending = list(needs) if is_any else [name for name in targets if name in needs] or list(needs)[:1]
-    while pending:
-        if (target := pending.pop()) in needs:
-            pending += needs.pop(target)
-            yield from command_leads("\n".join(map(expanded, recipes[target])))

@@ -21,12 +21,12 @@ _INTERPRETER = re.compile(
 )
 _SCRIPT = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|pl|php|lua|R|groovy|exs|jl|go)")
 _SHELL_SCRIPT = re.compile(r".+\.(?:sh|bash|zsh|ps1|bat|cmd)")
+# Lists and the patterns of a `case` put such names where a command would stand.
+_NO_PROGRAM = re.compile(r".*(\*.*|\.(toml|lock|json|ya?ml|md|txt|xml|html|css|[ch]|cc|cpp|rs|go|java|kt))")
 _ONLY_LOOKS = re.compile(r"shellcheck|shfmt|echo|printf|chmod|git|grep|ls|rm|find|test|\[+|bats|prettier")
 _PRELOADS = ("-r", "--require", "--import", "--loader", "--env-file")
 _FOLDER_OPTIONS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
 _TASK_FILES = {
-    "just": ("justfile", ".justfile"),
-    "task": ("Taskfile.yml", "Taskfile.yaml"),
     "tox": ("tox.ini", "tox.toml"),
     "nox": ("noxfile.py",),
     "rake": ("Rakefile",),
@@ -59,7 +59,11 @@ def _leads(words: list[str], surely: bool) -> Iterator[Lead]:
         path = word.partition("=")[2] if _ASSIGNMENT.match(word) else word.lstrip("<")
         if _SHELL_SCRIPT.fullmatch(path) and (program == "for" or "*" not in path):
             yield Lead("runs", path)
-    if "/" in program and (surely or (program.startswith("./") and command[1:])):
+    if (
+        "/" in program
+        and not _NO_PROGRAM.fullmatch(program)
+        and (surely or (program.startswith("./") and command[1:]))
+    ):
         yield Lead("runs", program)
     if program in ("cd", "pushd") and command[1:]:
         yield enters(command[1])
@@ -90,9 +94,12 @@ def _interpreted(interpreter: str, arguments: list[str]) -> Iterator[Lead]:
             return
         if word in ("-c", "--check", "--test") or (word == "-n" and interpreter.endswith("sh")):
             return
+        if before in (*_FOLDER_OPTIONS, "--project"):
+            yield enters(word)
+            continue
         if word.startswith("-") or word == "run" or before in ("-W", "-X", "-o", "--with", "--python"):
             continue
-        if _SCRIPT.fullmatch(word) or (interpreter != VARIABLE and "/" in word):
+        if _SCRIPT.fullmatch(word) or interpreter.endswith("sh") or (interpreter != VARIABLE and "/" in word):
             yield Lead("runs", word)
             if interpreter == "node" and not _SCRIPT.fullmatch(word):
                 yield from (Lead("runs", word + ending) for ending in (".js", "/index.js"))
@@ -107,6 +114,10 @@ def _tasks(name: str, arguments: list[str]) -> Iterator[Lead]:
     if name in ("make", "gmake"):
         files = [options["-f"]] if "-f" in options else ["GNUmakefile", "Makefile"]
         yield from (Lead("runs", folder + file, "make", plain) for file in files)
+    elif name == "just":
+        yield from (Lead("runs", file, "just", plain) for file in ("justfile", ".justfile"))
+    elif name == "task":
+        yield from (Lead("runs", f"Taskfile.{end}", "task", plain or ("default",)) for end in ("yml", "yaml"))
     elif name in _PACKAGE_MANAGERS:
         installs = not plain or plain[0] in ("ci", "install", "i")
         yield Lead("runs the scripts of", f"{folder}package.json", "package", plain + _ON_INSTALL * installs)

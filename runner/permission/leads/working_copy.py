@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from runner.base.text import decode
 from runner.checkout.core.git import Git, join_nul, split_nul
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import parents_of
@@ -12,6 +13,7 @@ from runner.checkout.sources.working_copy import holds_file
 from runner.permission.leads.files import CommitFiles, WorkingFiles
 from runner.permission.leads.held import Survey, state_of
 from runner.permission.leads.lead import Lead
+from runner.permission.leads.readers import leads_of
 from runner.permission.leads.shell import command_leads
 from runner.policy.guards import ActionCall, held_paths
 from runner.policy.tables import Guard
@@ -24,7 +26,13 @@ _INSTALLED = re.compile(r"(^|/)(site-packages|node_modules)/", re.IGNORECASE)
 
 
 def held_in(
-    checkout: Checkout, tree: str, guards: Sequence[Guard], root: Path, ours: str, paths: list[str]
+    checkout: Checkout,
+    tree: str,
+    guards: Sequence[Guard],
+    forge: str | None,
+    root: Path,
+    ours: str,
+    paths: list[str],
 ) -> dict[str, str]:
     """Each with why. `tree` has the changes, and `ours` those paths as the working copy has them."""
     if not paths:
@@ -32,7 +40,7 @@ def held_in(
     hooks, settings = _git_setup(root)
     survey = Survey([(WorkingFiles(root, hooks), settings), state_of(checkout.git, checkout.baseline)])
     links = survey.links(paths, CommitFiles(checkout.git, ours), CommitFiles(checkout.git, tree))
-    call = ActionCall("git:commit", {}, checkout.project, paths=tuple(paths), links=links)
+    call = ActionCall("git:commit", {}, checkout.project, forge, tuple(paths), links=links)
     held = dict.fromkeys(_ignored(root, paths), "your git ignores it, so you would not see it in a diff")
     held |= {path: "it is installed code" for path in paths if _INSTALLED.search(path)}
     for guard in guards:
@@ -58,6 +66,11 @@ def _git_setup(root: Path) -> tuple[list[Path], dict[str, list[Lead]]]:
             leads += command_leads(value.removeprefix("!").replace(f"{root}/", "./"))
     leads += (Lead("takes hooks from", os.path.relpath(folder, root), "folder") for folder in folders)
     hooks = [hook for folder in folders for hook in folder.glob("*") if hook.suffix != ".sample"]
+    for hook in hooks:
+        # Those of a linked worktree, or of all repositories, lie outside and run here too.
+        if not hook.parent.resolve().is_relative_to(root) and hook.is_file():
+            leads.append(Lead("runs", os.path.relpath(hook.resolve(), root)))
+            leads += leads_of(hook.name, decode(hook.read_bytes(), "replace"))
     return hooks, {"your git": leads}
 
 
