@@ -20,13 +20,17 @@ def checked(glob: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(globs: tuple[str, ...], any_case: bool) -> re.Pattern[str]:
+def _compiled(globs: tuple[str, ...], any_case: bool, is_short: bool) -> re.Pattern[str]:
     # fnmatch's patterns do not backtrack, so a long value from a container cannot stall the host.
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE if any_case else 0)
+    # In a short one, hundreds of globs that begin with `*/` share one search for the slashes.
+    tails = [glob[2:] for glob in globs if is_short and glob.startswith("*/")]
+    patterns = [fnmatch.translate(glob) for glob in globs if not (tails and glob.startswith("*/"))]
+    patterns += [f"(?s:.*/)(?:{'|'.join(map(fnmatch.translate, tails))})"] if tails else []
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE if any_case else 0)
 
 
 def matches(globs: Iterable[str], text: str, *, any_case: bool = False) -> bool:
-    return bool(_compiled(tuple(globs), any_case).match(text))
+    return bool(_compiled(tuple(globs), any_case, len(text) <= MAX_LENGTH).match(text))
 
 
 def covers(wide: str, narrow: str) -> bool:
