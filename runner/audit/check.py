@@ -26,7 +26,9 @@ from runner.policy.hosts import as_address
 from runner.policy.load import load_policy
 from runner.policy.resolve import under_ceiling
 from runner.policy.tables import EgressRule, Guard, Policy, RunKind, Section
+from runner.wall.indexes import LOWERED
 
+_WRITTEN_BY_INIT = re.compile(r"(pip|uv|npm|cargo|go|maven|gradle|conda-forge) (index|downloads)")
 _CI_FILES = (".github/workflows/ci.yml", ".gitlab-ci.yml")
 
 
@@ -97,6 +99,8 @@ def _variables(policy: Policy, kind: RunKind) -> Iterator[Finding]:
             yield Finding(
                 "idle-rule", origin, f"{name} is the plain text {value}: no host variable is filled in."
             )
+        elif kind == "sub" and name in LOWERED:
+            continue
         elif name not in inside or value not in inside[name]:
             yield Finding("idle-rule", origin, f"The runner sets {name} itself.")
 
@@ -134,6 +138,8 @@ def _breadth(rule: EgressRule) -> Iterator[Finding]:
         ):
             yield Finding("wildcard-shared-hosting", rule.origin, f"Strangers can get a name in {rule.host}.")
             return
+    if rule.read_only:
+        return
     if globs.matches(known["uploads"], rule.host) or any(
         covers(rule.host, host) for host in known["uploads"]
     ):
@@ -147,6 +153,8 @@ def _address(rule: EgressRule) -> Iterator[Finding]:
     verdict = decide_address(rule, address) if address else None
     if verdict and not verdict.allowed:
         yield Finding("idle-rule", rule.origin, f"Nothing passes by this rule: {verdict.reason}")
+    elif rule.read_only and not rule.host.startswith("*."):
+        return  # This is how a company's mirror is listed.
     elif verdict and verdict.reach == "private":
         yield Finding("private-range", rule.origin, f"{rule.host} leads to {address}, a private address.")
     elif not verdict and (rule.private or rule.to):
@@ -154,6 +162,8 @@ def _address(rule: EgressRule) -> Iterator[Finding]:
 
 
 def _writing(rule: EgressRule) -> Iterator[Finding]:
+    if not rule.ends_tls and _WRITTEN_BY_INIT.fullmatch(rule.why):
+        yield Finding("writable-index", rule.origin, f"A run can publish its checkout to {rule.host}.")
     if rule.methods:
         methods = " and ".join(rule.methods)
         message = f"A run can send {methods} to {rule.host} with the credential {rule.credential}."
@@ -168,16 +178,16 @@ def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
     for port in rule.ports:
         winner, standing_in = winning_rule(around, rule.host, port), winning_rule(others, rule.host, port)
         is_first_twin = standing_in and winner is rule and standing_in.host == rule.host
-        differs = (
-            winner
-            and standing_in
-            and (winner.credential, winner.methods) != (standing_in.credential, standing_in.methods)
-        )
+        differs = winner and standing_in and _access(winner) != _access(standing_in)
         if is_first_twin or differs or route(winner, rule.host, port) != route(standing_in, rule.host, port):
             return
     if standing_in and not rule.forward:
         message = f'"{standing_in.host}" at {standing_in.origin} already decides {rule.host}.'
         yield Finding("shadowed-rule", rule.origin, message)
+
+
+def _access(rule: EgressRule) -> tuple[object, ...]:
+    return rule.credential, rule.methods, rule.read_only
 
 
 def _guards(guards: Sequence[Guard], servers: Collection[str]) -> Iterator[Finding]:

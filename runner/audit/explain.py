@@ -66,6 +66,10 @@ def explain_connection(
     if rule.credential:
         allowed = " and ".join(["reading", *rule.methods])
         remark += f" Only https passes, for {allowed}, with the credential {rule.credential} added."
+    if rule.redirect:
+        remark = f" The proxy sends the client on to {rule.redirect}, and connects to nothing."
+    elif rule.read_only:
+        remark += " It is read-only: only downloads pass."
     for forward in forwards_of(policy.egress(kind)):
         if (forward.host, forward.port) == (decision.host, decision.port):
             remark += f" Inside, 127.0.0.1:{forward.local_port} leads there."

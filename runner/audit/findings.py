@@ -34,7 +34,12 @@ KINDS = {
     "upload-host": Kind(
         "medium",
         "A host that accepts uploads",
-        "Use a read-only mirror, or accept that the checkout can leave.",
+        "Add `read_only = true`, or accept that the checkout can leave.",
+    ),
+    "writable-index": Kind(
+        "medium",
+        "A package index that is not read-only",
+        "Add `read_only = true` to the entry, or write the policy anew with `covey init --force`.",
     ),
     "private-range": Kind(
         "medium",

@@ -12,12 +12,17 @@ from runner.policy.guards import ActionCall, decide_guard, names_action
 from runner.policy.tables import MAX_TURNS, Guard, Policy, RunKind
 from runner.providers.credential import placeholder_env
 from runner.wall.environment import build_environment
+from runner.wall.indexes import client_setup
 from runner.wall.layout import mount_table
 
 
 def environment(policy: Policy, kind: RunKind, *, own_ca: bool = False) -> dict[str, str]:
+    rules = policy.run(kind)
     return build_environment(
-        kind, policy.run(kind).env, {**base_env(), **placeholder_env(None)}, own_ca=own_ca
+        kind,
+        client_setup(kind, rules, {}).env,
+        {**base_env(), **placeholder_env(None)},
+        own_ca=own_ca or any(rule.ends_tls for rule in rules.egress),
     )
 
 
@@ -97,11 +102,12 @@ def _row(policy: Policy, call: ActionCall, guards: list[Guard]) -> dict[str, Any
 def in_reach(policy: Policy) -> list[str]:
     """What a repository can do once it has taken over its sub-run."""
     sub, usd = policy.sub, policy.budget.limit(None)
-    hosts = ", ".join(dict.fromkeys(rule.host for rule in sub.egress))
+    hosts = ", ".join(dict.fromkeys(rule.host for rule in sub.egress if not rule.read_only))
+    read = ", ".join(dict.fromkeys(rule.host for rule in policy.egress("setup") if rule.read_only))
     private = ", ".join(
         dict.fromkeys(rule.to or rule.host for rule in policy.egress("setup") if rule.private or rule.to)
     )
-    of_setup = ", ".join(dict.fromkeys(rule.host for rule in policy.setup.egress))
+    of_setup = ", ".join(dict.fromkeys(rule.host for rule in policy.setup.egress if not rule.read_only))
     lent = ", ".join(dict.fromkeys(rule.credential for rule in policy.egress("setup") if rule.credential))
     amount = "any amount" if usd is None else f"up to ${usd:g}"
     code = {
@@ -115,6 +121,7 @@ def in_reach(policy: Policy) -> list[str]:
         "Word the sub-run's report, which the outer run reads and may act on.",
         f"Send all that it can read to the model, and spend {amount}.",
         hosts and f"Send all that it can read to: {hosts}.",
+        read and f"Download from these hosts, which see what it asks for: {read}.",
         of_setup and f"In its setup, before any agent, send its baseline to: {of_setup}.",
         lent and f"Use these credentials, without seeing them: {lent}.",
         private and f"Connect into your private network: {private}.",

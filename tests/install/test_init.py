@@ -170,6 +170,7 @@ def written(tools, monkeypatch, offline_covey):
 
     def run():
         policy = offline_covey("init", "--offline", "--json").json["policy"]
+        assert offline_covey("policy", "check", policy, "--fail-on", "low").status == 0
         assert all(rule.read_only for rule in load_policy(policy).egress("setup"))
         return {rule.host: rule.redirect for rule in load_policy(policy).sub.egress}
 
@@ -212,6 +213,18 @@ def test_where_the_public_indexes_cannot_be_learnt_a_note_names_the_next_step(to
     said = offline_covey("init", "--offline").out
 
     assert "None is opened for pip, npm, cargo, go, maven" in said and "covey init --force" in said
+
+
+def test_a_policy_of_an_earlier_init_is_told_what_it_lacks(tmp_path, offline_covey):
+    (policy := tmp_path / "earlier.toml").write_text(
+        'version = 1\nextends = "default"\nsub.env.npm_config_registry = "https://npm.test/"\n'
+        'sub.egress = [{ host = "npm.test", ports = [443], why = "npm index" }]'
+    )
+
+    said = offline_covey("policy", "check", str(policy))
+
+    assert said.status == 1 and "writable-index" in said.out and "read_only = true" in said.out
+    assert "idle-rule" not in said.out
 
 
 def test_offline_asks_no_index(tools, mirror, tmp_path, offline_covey):
