@@ -29,6 +29,11 @@ MOUNTED = (_YARN_1, _YARN, MAVEN_RC)
 """The files outside the runner's own folder."""
 
 _XDG, _NPMRC = f"{FILES_DIR}/xdg", f"{FILES_DIR}/npmrc"
+# uv lets any configuration win over the index of a requirements file, so such a project gets none from us.
+_UNLESS_REQUIREMENTS_NAME_ONE = (
+    "! grep -qsE -e '^[^#a-z]*(-i|--index-url)' ./*requirements* ./*/*requirements* requirements/* "
+    "|| XDG_CONFIG_DIRS=${XDG_CONFIG_DIRS#*:}"
+)
 _GO_ENV = f"{HOME}/.config/go/env"
 # `go env -w` writes to this file too. Its lines stay, and win over ours as they come later.
 _SEED_GO = (
@@ -55,15 +60,21 @@ def client_setup(kind: RunKind, rules: RunPolicy, project: Mapping[str, str]) ->
 
 def _python(found: ClientSetup, host: dict[str, str], rules: RunPolicy) -> None:
     options = [f"{key} = {' '.join(host[name].split())}\n" for name, key in _PIP.items() if name in host]
-    files = {"pip/pip.conf": "".join(["[global]\n", *options])} if options else {}
+    if options:
+        _configure(found, "pip/pip.conf", "".join(["[global]\n", *options]))
     # uv follows pip where it has no lock file. It needs no setting if the proxy redirects it there.
     follows = found.env.pop(_UV) if found.env.get(_UV, "") == host.get("PIP_INDEX_URL") else None
     redirected = {f"{rule.redirect}simple" for rule in rules.egress if rule.redirect}
     if (index := host.get(_UV, follows)) and index.rstrip("/") not in redirected:
-        files["uv/uv.toml"] = f"index-url = {json.dumps(index)}\n"
-    if files:
-        found.files |= {f"{_XDG}/{name}": text.encode() for name, text in files.items()}
-        found.env["XDG_CONFIG_DIRS"] = f"{_XDG}:{found.env.get('XDG_CONFIG_DIRS', '/etc/xdg')}"
+        _configure(found, "uv/uv.toml", f"index-url = {json.dumps(index)}\n")
+        found.steps.append(_UNLESS_REQUIREMENTS_NAME_ONE)
+
+
+def _configure(found: ClientSetup, name: str, text: str) -> None:
+    """As a system-wide file, in a folder of its own at the head of XDG_CONFIG_DIRS."""
+    folder = f"{_XDG}-{name.partition('/')[0]}"
+    found.files[f"{folder}/{name}"] = text.encode()
+    found.env["XDG_CONFIG_DIRS"] = f"{folder}:{found.env.get('XDG_CONFIG_DIRS', '/etc/xdg')}"
 
 
 def _go(found: ClientSetup, host: dict[str, str]) -> None:

@@ -11,7 +11,7 @@ import trustme
 
 from tests.support.git import make_repo, write_files
 from tests.support.origin import http_origin
-from tests.support.packages import publish_npm_package, publish_wheel
+from tests.support.packages import publish_crate, publish_npm_package, publish_wheel
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
@@ -30,6 +30,10 @@ YARN, BERRY = "node $C/yarn/bin/yarn.js install", "touch yarn.lock; node $C/berr
 PNPM, BUN = "node $C/pnpm/bin/pnpm.cjs install", "$C/bun/bin/bun install"
 PIP, UV_PIP = "pip install -t to -r requirements.txt", "$C/uv pip install --target to -r requirements.txt"
 NPMRC = {**PACKAGE, ".npmrc": f"registry={OWN}/"}
+GO = "GOROOT=$C GONOSUMDB=x.test $C/go list -m -versions x.test/greet"
+CARGO = "RUSTC=$C/rustc $C/cargo generate-lockfile"
+CRATE = {"Cargo.toml": '[package]\nname = "a"\n[lib]\npath = "a.rs"\n[dependencies]\ngreet = "1"'}
+SOURCE = '[source.crates-io]\nreplace-with = "x"\n[source.x]\nregistry = "sparse+{}/crates/"'
 # For each case: the command, the repository's files, and the server that must be the only one asked.
 CASES = {
     "npm": ("npm install", PACKAGE, "mirror"),
@@ -67,6 +71,15 @@ CASES = {
         {"pyproject.toml": f'{PYPROJECT}[[tool.uv.index]]\nurl = "{OWN}/simple"\ndefault = true'},
         "own",
     ),
+    "poetry-source": (
+        "PYTHONPATH=$C/poetry python -m poetry lock",
+        {"pyproject.toml": f'{PYPROJECT}[[tool.poetry.source]]\nname = "own"\nurl = "{OWN}/simple"'},
+        "own",
+    ),
+    "cargo-config": (CARGO, {**CRATE, ".cargo/config.toml": SOURCE.format(OWN)}, "own"),
+    "cargo-alias": (CARGO, {**CRATE, ".cargo/config.toml": SOURCE.format("https://alias.test")}, "mirror"),
+    "go": (GO, {"a": ""}, "mirror"),
+    "go-env": (f"GOROOT=$C $C/go env -w GOPROXY={OWN}; {GO}", {"a": ""}, "own"),
     "uv-toml": ("$C/uv sync", {"pyproject.toml": PYPROJECT, "uv.toml": f'index-url = "{OWN}/simple"'}, "own"),
 }
 
@@ -78,7 +91,30 @@ def publish(root, host):
     version = {"name": "greet", "version": "1.0.0", "dist": dist}
     document = {"name": "greet", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
     document["time"] = {"1.0.0": "2020-01-01T00:00:00.000Z"}  # Yarn takes no release that may be new.
-    write_files(root, {"greet": json.dumps(document)})
+    publish_crate(root)
+    module = {"x.test/greet/@v/list": "v1.0.0", "x.test/greet/@v/v1.0.0.info": '{"Version": "v1.0.0"}'}
+    module["x.test/greet/@v/v1.0.0.mod"] = "module x.test/greet"
+    write_files(
+        root, {"greet": json.dumps(document), "crates/config.json": '{"dl": "https://x.test"}', **module}
+    )
+
+
+def gather_clients(folder):
+    wanted = [f"{name}@npm:{package}" for name, package in NODE_CLIENTS.items()]
+    subprocess.run(["npm", "install", "--ignore-scripts", "--prefix", folder, *wanted], check=True)
+    clients, uv = folder / "node_modules", Path(sys.executable).with_name("uv")
+    subprocess.run(
+        [uv, "pip", "install", "--python-version=3.11", "--target", clients / "poetry", "poetry"], check=True
+    )
+    cargo = subprocess.check_output(["rustup", "which", "cargo"], text=True).strip()
+    for program in (uv, shutil.which("go"), cargo):
+        shutil.copy(program, clients)
+    # To resolve, cargo needs only the compiler's version.
+    (clients / "rustc").write_text(
+        f"#!/bin/sh\necho '{subprocess.check_output(['rustc', '-vV'], text=True)}'"
+    )
+    (clients / "rustc").chmod(0o755)
+    return clients
 
 
 def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tmp_path):
@@ -87,13 +123,10 @@ def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tm
     covey.configure(f'ca_file = "{ca_file}"')
     files = {f"{case}/{name}": text for case, (_, own, _) in CASES.items() for name, text in own.items()}
     checkout = Path(covey.json("checkout", make_repo(tmp_path / "app", files))["path"])
-    wanted = [f"{name}@npm:{package}" for name, package in NODE_CLIENTS.items()]
-    subprocess.run(["npm", "install", "--ignore-scripts", "--prefix", tmp_path, *wanted], check=True)
-    shutil.copy(Path(sys.executable).with_name("uv"), tmp_path / "node_modules")
-    shutil.move(tmp_path / "node_modules", checkout / "clients")
+    shutil.move(gather_clients(tmp_path), checkout / "clients")
     script = "C=$PWD/clients\n" + "\n".join(
         f"curl -so /dev/null https://mirror.test/case/{case} -o /dev/null https://own.test/case/{case}\n"
-        f"rm -rf ~/.cache/* ~/.yarn ~/.bun ~/.local\n"
+        f"rm -rf ~/.cache/* ~/.yarn ~/.bun ~/.cargo\n"
         f"(cd {case}; {command}) >log 2>&1 || {{ echo {case}; tail log; }}"
         for case, (command, _, _) in CASES.items()
     )
@@ -106,6 +139,7 @@ def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tm
         policy = covey.policy(f"""
             sub.env.npm_config_registry = "https://mirror.test/"
             sub.env.PIP_INDEX_URL = "https://mirror.test/simple"
+            sub.env.GOPROXY = "https://mirror.test"
             sub.egress = [
               {{ host = "mirror.test", to = "127.0.0.1:{mirror.port}", read_only = true }},
               {{ host = "own.test", to = "127.0.0.1:{own.port}", read_only = true }},
