@@ -10,6 +10,7 @@ REFERENCES = {
     "environments": "a project with no environment",
     "checks": "a warm setup and the bare command",
     "proxy": "tinyproxy",
+    "indexes": "a tunnel",
     "gateway": "what tinyproxy adds",
     "checkouts": "git, or a tenth of the files",
     "growth": "a tenth of the data",

@@ -115,8 +115,10 @@ class Prepared:
             advice = (
                 f"It was refused {hosts}. `covey policy learn {self.task.record.id}` prints the lines to add."
             )
-            unstored = (one for one in self.task.record.log.read(Egress) if one.cause == "not_stored")
-            advice = next((one.reason for one in unstored if one.run == step.id), advice)
+            listed = (
+                one for one in self.task.record.log.read(Egress) if one.cause in ("not_stored", "read_only")
+            )
+            advice = next((one.reason for one in listed if one.run == step.id), advice)
         output = ["The end of its output:", *lines] if len(lines) > 1 else []
         message = "\n".join([f"{what} ({cause}). {advice}", *output])
         return NotPrepared(message, result.status, result.limit_hit)
