@@ -25,7 +25,8 @@ LOWERED = frozenset({*_PIP, *_GO, _NPM, _UV})
 """The variables of a policy that reach a sub-run as files."""
 # Yarn reads every folder above a project, and the nearest file wins. Yarn 1 stops short of the root.
 _YARN_1, _YARN = "/home/.yarnrc", "/.yarnrc.yml"
-MOUNTED = (_YARN_1, _YARN, MAVEN_RC)
+_PIP_CONF = "/etc/pip.conf"
+MOUNTED = (_YARN_1, _YARN, _PIP_CONF, MAVEN_RC)
 """The files outside the runner's own folder."""
 
 _XDG, _NPMRC = f"{FILES_DIR}/xdg", f"{FILES_DIR}/npmrc"
@@ -61,20 +62,14 @@ def client_setup(kind: RunKind, rules: RunPolicy, project: Mapping[str, str]) ->
 def _python(found: ClientSetup, host: dict[str, str], rules: RunPolicy) -> None:
     options = [f"{key} = {' '.join(host[name].split())}\n" for name, key in _PIP.items() if name in host]
     if options:
-        _configure(found, "pip/pip.conf", "".join(["[global]\n", *options]))
+        found.files[_PIP_CONF] = "".join(["[global]\n", *options]).encode()
     # uv follows pip where it has no lock file. It needs no setting if the proxy redirects it there.
     follows = found.env.pop(_UV) if found.env.get(_UV, "") == host.get("PIP_INDEX_URL") else None
     redirected = {f"{rule.redirect}simple" for rule in rules.egress if rule.redirect}
     if (index := host.get(_UV, follows)) and index.rstrip("/") not in redirected:
-        _configure(found, "uv/uv.toml", f"index-url = {json.dumps(index)}\n")
+        found.files[f"{_XDG}/uv/uv.toml"] = f"index-url = {json.dumps(index)}\n".encode()
+        found.env["XDG_CONFIG_DIRS"] = f"{_XDG}:{found.env.get('XDG_CONFIG_DIRS', '/etc/xdg')}"
         found.steps.append(_UNLESS_REQUIREMENTS_NAME_ONE)
-
-
-def _configure(found: ClientSetup, name: str, text: str) -> None:
-    """As a system-wide file, in a folder of its own at the head of XDG_CONFIG_DIRS."""
-    folder = f"{_XDG}-{name.partition('/')[0]}"
-    found.files[f"{folder}/{name}"] = text.encode()
-    found.env["XDG_CONFIG_DIRS"] = f"{folder}:{found.env.get('XDG_CONFIG_DIRS', '/etc/xdg')}"
 
 
 def _go(found: ClientSetup, host: dict[str, str]) -> None:

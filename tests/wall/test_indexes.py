@@ -64,7 +64,7 @@ def test_uv_gets_no_index_that_would_win_over_that_of_a_requirements_file(tmp_pa
 
     said = subprocess.check_output([*setup.start, "printenv", "XDG_CONFIG_DIRS"], cwd=tmp_path, env=setup.env)
 
-    assert (b"xdg-uv" in said) == configured
+    assert (FILES_DIR.encode() in said) == configured
 
 
 @pytest.mark.parametrize(("linked", "replaced"), [(False, 2), (True, 0)])

@@ -91,7 +91,9 @@ class Inspection:
         secured = TlsWire(client.wire, signer.towards_sandbox(route.host), early)
         try:
             await secured.handshake()
-        except ssl.SSLError:
+        except ssl.SSLError as error:
+            if isinstance(error, ssl.SSLEOFError) and route.rule.read_only:
+                return  # An installer that is done drops the connections that it was still opening.
             advice = "It must speak TLS, and trust the file that SSL_CERT_FILE names."
             why = f"The client did not take the proxy's certificate. {advice}"
             cause: RefusalKind = "not_stored" if stand_in else "read_only"

@@ -9,6 +9,7 @@ import h11
 from runner.wall.egress.company_proxy import CompanyProxy
 from runner.wall.egress.dial import Dialler
 from runner.wall.egress.route import Route
+from runner.wall.egress.tls_wire import TlsWire
 from runner.wall.egress.wire import HttpWire, ProxyError, Watchdog, Wire
 
 
@@ -26,7 +27,7 @@ class KeptOrigin:
         self, route: Route, tls: ssl.SSLContext | None, onward: Callable[[CompanyProxy | None], h11.Request]
     ) -> tuple[HttpWire, h11.Response]:
         idle, self._idle = self._idle, None
-        if idle and idle[0] == route:
+        if idle and idle[0] == route and isinstance(idle[1], TlsWire) == bool(tls):
             with suppress(ProxyError):
                 return await _ask(idle[1], onward(self.company), route.host)
         await self.aclose()
