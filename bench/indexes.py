@@ -15,8 +15,6 @@ from runner.wall.egress.authority import stand_in
 ROUNDS = 5
 REQUESTS = 3000
 TARGET = 2
-# A tunnel does nothing for each request, and here the origin answers at once, as no real one does.
-SMALL_TARGET = 5
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 4096\r\n\r\n" + bytes(4096)
 
 
@@ -58,14 +56,14 @@ def measure() -> list[tuple[str, float, float, float]]:
     ):
         Path(scratch, "ca.pem").write_bytes(authority)
         rows = []
-        for work, timed, port, target in (
-            (f"{MIB} MiB", _download, large, TARGET),
-            (f"{REQUESTS} small files", _small, small, SMALL_TARGET),
+        for work, timed, port in (
+            (f"{MIB} MiB", _download, large),
+            (f"{REQUESTS} small files", _small, small),
         ):
             rounds = [
                 (*timed(Path(scratch), port, True), *timed(Path(scratch), port, False)) for _ in range(ROUNDS)
             ]
             ours, our_cpu, tunnel, tunnel_cpu = map(statistics.median, zip(*rounds, strict=True))
-            rows.append((f"{work} from a read-only index, against a tunnel", ours, tunnel, target))
-            rows.append((f"{work}: the CPU time of the whole `covey exec`", our_cpu, tunnel_cpu, target))
+            rows.append((f"{work} from a read-only index, against a tunnel", ours, tunnel, TARGET))
+            rows.append((f"{work}: the CPU time of the whole `covey exec`", our_cpu, tunnel_cpu, TARGET))
         return rows
