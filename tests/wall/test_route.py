@@ -1,5 +1,7 @@
 """Decisions alone: nothing here opens a connection."""
 
+import asyncio
+import socket
 from ipaddress import ip_address
 
 import pytest
@@ -108,3 +110,19 @@ async def test_pinned_names_and_loopback_never_go_to_the_company_proxy():
 
 async def test_the_system_resolver_knows_localhost():
     assert "127.0.0.1" in await SystemResolver()("localhost")
+
+
+async def test_a_burst_of_connections_shares_one_lookup_and_a_failed_one_is_not_remembered(monkeypatch):
+    answers = [socket.gaierror(), [(0, 0, 0, "", ("192.0.2.1", 0))]]
+
+    def lookup(*_):
+        if isinstance(answer := answers.pop(0), OSError):
+            raise answer
+        return answer
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    resolver = SystemResolver()
+    with pytest.raises(OSError):
+        await resolver("x.test")
+
+    assert await asyncio.gather(*(resolver("x.test") for _ in range(64))) == [["192.0.2.1"]] * 64

@@ -5,8 +5,9 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_address
-from typing import Literal
+from typing import Any, Literal
 
 from runner.net.outbound import Outbound
 from runner.policy.egress import decide_address, decide_egress, destination
@@ -25,6 +26,7 @@ RefusalKind = Literal[
 _RESOLVE_TIMEOUT = 15
 # Behind a company proxy, questions about outside names often get no answer at all.
 _RESOLVE_TIMEOUT_CHAINED = 2
+_REMEMBERED_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,26 @@ class SystemResolver:
     """The host's resolver, on threads of its own, so that one run's slow names hold up no other run.
 
     Unlike `in_thread`, it gives up on a lookup that takes too long, and bounds a run's threads.
+    An installer opens dozens of connections at once, and resolvers drop such bursts. So they share a lookup.
     """
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(8, "covey-resolver")
+        self._recent: dict[str, asyncio.Future[list[Any]]] = {}
 
     async def __call__(self, host: str) -> list[str]:
-        found = await asyncio.get_running_loop().run_in_executor(
-            self._threads, socket.getaddrinfo, host.encode(), None, socket.AF_UNSPEC, socket.SOCK_STREAM
-        )
-        return [str(entry[4][0]) for entry in found]
+        if host not in self._recent:
+            self._recent[host] = asyncio.get_running_loop().run_in_executor(
+                self._threads, socket.getaddrinfo, host.encode(), None, socket.AF_UNSPEC, socket.SOCK_STREAM
+            )
+            self._recent[host].add_done_callback(partial(self._forget_later, host))
+        return [str(entry[4][0]) for entry in await asyncio.shield(self._recent[host])]
+
+    def _forget_later(self, host: str, lookup: asyncio.Future[list[Any]]) -> None:
+        if lookup.cancelled() or lookup.exception():
+            del self._recent[host]
+        else:
+            lookup.get_loop().call_later(_REMEMBERED_SECONDS, self._recent.pop, host)
 
 
 class Router:
