@@ -35,6 +35,11 @@ _UNLESS_REQUIREMENTS_NAME_ONE = (
     "! grep -qsE -e '^[^#a-z]*(-i|--index-url)' ./*requirements* ./*/*requirements* requirements/* "
     "|| XDG_CONFIG_DIRS=${XDG_CONFIG_DIRS#*:}"
 )
+# Bun lets the bunfig of the home win over a project's .npmrc, so such a project gets none from us.
+_UNLESS_NPMRC_NAMES_ONE = (
+    "! grep -qsE '^[^#;a-z]*registry *=' .npmrc ../.npmrc ./*/.npmrc ./*/*/.npmrc "
+    "|| [ ! -L ~/.bunfig.toml ] || rm ~/.bunfig.toml"
+)
 _GO_ENV = f"{HOME}/.config/go/env"
 # `go env -w` writes to this file too. Its lines stay, and win over ours as they come later.
 _SEED_GO = (
@@ -89,7 +94,7 @@ def _go(found: ClientSetup, host: dict[str, str]) -> None:
 
 
 def _node(found: ClientSetup, registry: str | None) -> None:
-    """No ~/.npmrc is among these, since Yarn 1 and Bun let it win over a project's own file."""
+    """No ~/.npmrc is among these, since Yarn 1 lets it win over a project's own file."""
     # Since version 2, Yarn reads neither npm's configuration nor the usual proxy variables.
     yarn: dict[str, object] = dict.fromkeys(("httpProxy", "httpsProxy"), WAYS_OUT["https_proxy"])
     direct = dict.fromkeys(yarn, "")
@@ -104,5 +109,6 @@ def _node(found: ClientSetup, registry: str | None) -> None:
         found.env.setdefault("npm_config_globalconfig", _NPMRC)
         found.env.setdefault("COREPACK_NPM_REGISTRY", registry.rstrip("/"))
         found.link(".bunfig.toml", f"[install]\nregistry = {json.dumps(registry)}\n")
+        found.steps.append(_UNLESS_NPMRC_NAMES_ONE)
     found.files[_YARN_1] = yarn_1.encode()
     found.files[_YARN] = "".join(f"{key}: {json.dumps(value)}\n" for key, value in yarn.items()).encode()

@@ -53,7 +53,6 @@ CASES = {
     ),
     "berry": (BERRY, PACKAGE, "mirror"),
     "berry-yarnrc": (BERRY, {**PACKAGE, ".yarnrc.yml": f'npmRegistryServer: "{OWN}"'}, "own"),
-    "bun": (BUN, PACKAGE, "mirror"),
     "bun-npmrc": (BUN, NPMRC, "own"),
     "bun-bunfig": (BUN, {**PACKAGE, "bunfig.toml": f'[install]\nregistry = "{OWN}/"'}, "own"),
     "pip": (PIP, {"requirements.txt": "greet"}, "mirror"),
@@ -117,18 +116,20 @@ def gather_clients(folder):
     return clients
 
 
-def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tmp_path):
+# Bun's configuration depends on the whole repository, so its plain case needs one without an .npmrc.
+@pytest.mark.parametrize("cases", [CASES, {"bun": (BUN, PACKAGE, "mirror")}], ids=["all", "bun"])
+def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tmp_path, cases):
     covey.seconds, authority = 800, trustme.CA()
     authority.cert_pem.write_to_path(ca_file := covey.home / "ca.pem")
     covey.configure(f'ca_file = "{ca_file}"')
-    files = {f"{case}/{name}": text for case, (_, own, _) in CASES.items() for name, text in own.items()}
+    files = {f"{case}/{name}": text for case, (_, own, _) in cases.items() for name, text in own.items()}
     checkout = Path(covey.json("checkout", make_repo(tmp_path / "app", files))["path"])
     shutil.move(gather_clients(tmp_path), checkout / "clients")
     script = "C=$PWD/clients\n" + "\n".join(
         f"curl -so /dev/null https://mirror.test/case/{case} -o /dev/null https://own.test/case/{case}\n"
         f"rm -rf ~/.cache/* ~/.yarn ~/.bun ~/.cargo\n"
         f"(cd {case}; {command}) >log 2>&1 || {{ echo {case}; tail log; }}"
-        for case, (command, _, _) in CASES.items()
+        for case, (command, _, _) in cases.items()
     )
     for name in ("mirror", "own"):
         publish(tmp_path / name, f"{name}.test")
@@ -145,10 +146,12 @@ def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tm
               {{ host = "own.test", to = "127.0.0.1:{own.port}", read_only = true }},
               {{ host = "alias.test", redirect = "https://mirror.test/", read_only = true }},
             ]""")
-        script += "\ncd npm; npm publish --//mirror.test/:_authToken=x 2>&1 | grep -c 'is read-only'"
+        script += (
+            f"\ncd {min(cases)}; npm publish --//mirror.test/:_authToken=x 2>&1 | grep -c 'is read-only'"
+        )
         done = covey("exec", "--repo", checkout, "--policy", policy, "--", "bash", "-c", script)
 
-    asked = {case: set() for case in CASES}
+    asked = {case: set() for case in cases}
     for name, server in {"mirror": mirror, "own": own}.items():
         for path, _ in server.requests:
             if path.startswith("/case/"):
@@ -156,4 +159,4 @@ def test_each_client_takes_the_repositorys_registry_and_else_the_hosts(covey, tm
             elif "greet" in path:
                 servers.add(name)
     assert done.stdout == "1\n", done.stdout
-    assert asked == {case: {server} for case, (_, _, server) in CASES.items()}
+    assert asked == {case: {server} for case, (_, _, server) in cases.items()}

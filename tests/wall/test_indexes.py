@@ -67,6 +67,20 @@ def test_uv_gets_no_index_that_would_win_over_that_of_a_requirements_file(tmp_pa
     assert (FILES_DIR.encode() in said) == configured
 
 
+@pytest.mark.parametrize(
+    ("npmrc", "configured"),
+    [("@team:registry=https://own.test", True), ("registry = https://own.test", False)],
+)
+def test_bun_gets_no_registry_that_would_win_over_that_of_an_npmrc(tmp_path, npmrc, configured):
+    (tmp_path / "web").mkdir()
+    (tmp_path / "web/.npmrc").write_text(npmrc)
+    setup = client_setup("sub", SubPolicy(env={"npm_config_registry": MIRROR}), {})
+
+    subprocess.run([*setup.start, "true"], cwd=tmp_path, env={"HOME": str(tmp_path)}, check=True)
+
+    assert (tmp_path / ".bunfig.toml").is_symlink() == configured
+
+
 @pytest.mark.parametrize(("linked", "replaced"), [(False, 2), (True, 0)])
 def test_only_the_real_files_of_a_mounted_jdk_are_replaced(tmp_path, linked, replaced):
     for name in ("real/conf/net.properties", "real/lib/security/cacerts"):
