@@ -7,7 +7,8 @@ from importlib import import_module
 REFERENCES = {
     "memory": "the limit, or the smaller run",
     "startup": "`docker run --rm IMAGE true`",
-    "environments": "a project with no environment",
+    "first_request": "a bare `claude -p`",
+    "environments": "no environment, or the limit",
     "checks": "a warm setup and the bare command",
     "proxy": "tinyproxy",
     "indexes": "a tunnel",

@@ -163,8 +163,7 @@ def traces_in(root: Path, before: Listing) -> Traces:
             if is_directory(line) and stat.S_ISDIR(status.st_mode):
                 pending.append(f"{path}/")
             elif line.startswith(stamp(status)):
-                # A program that sees an empty file need not read it.
-                traces.read.extend([path] if status.st_atime or not status.st_size else [])
+                traces.read.extend([path] if status.st_atime else [])
             elif path != ".git":
                 traces.left.append(path)
     return traces
