@@ -92,17 +92,14 @@ class Inputs:
             if not paths.isdisjoint([path, *parents_of(path)]) or name.startswith(".git"):
                 return False
             is_in_sight = folder in listed or self.words is None or _words(stem) <= words
+            is_plain = (suffix in _PROSE or (suffix in _CODE and folder)) and not _SOUGHT.fullmatch(stem)
             if old.mode == new.mode and old.mode in (FILE, EXECUTABLE):
-                if is_in_sight and (self.asks_for_sizes or is_blob(new.id, 0, ())):
+                # A program that finds a file empty need not read it.
+                is_empty = is_blob(old.id, 0, ()) or is_blob(new.id, 0, ())
+                if (is_in_sight and self.asks_for_sizes) or (is_empty and (is_in_sight or not is_plain)):
                     return False
                 continue
-            is_plain = suffix in _PROSE or (suffix in _CODE and folder)
-            if (
-                {old.mode, new.mode} != {ABSENT, FILE}
-                or is_in_sight
-                or not is_plain
-                or _SOUGHT.fullmatch(stem)
-            ):
+            if {old.mode, new.mode} != {ABSENT, FILE} or is_in_sight or not is_plain:
                 return False
             in_both = in_both or _folders(git, own) & _folders(git, other)
             if folder not in in_both:
