@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 
 from runner.base.background import alongside, to_the_end
 from runner.base.errors import reason
@@ -106,7 +107,12 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
         lingered = not stop.is_set()
         stop.set()
 
-    async with alongside(end_lingering()):
+    async def load_gateway() -> None:
+        """While the sandbox starts, so that the first model request does not wait for it."""
+        if isinstance(spec.program, Conversation):
+            await in_thread(import_module, "runner.wall.model.gateway")
+
+    async with alongside(end_lingering(), load_gateway()):
         exit = await task.backend.run(sandbox, output.streams(launch), stop)
     output.close()
     if not spec.step and (spec.kind == "outer" or spec.policy.sub.home == "shared"):

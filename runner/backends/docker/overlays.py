@@ -36,7 +36,7 @@ class Overlays:
             engine.address, engine.version, engine.kernel, str(self._root.stat().st_dev)
         )
         if not tried.exists():
-            with tempfile.TemporaryDirectory(dir=self._root, prefix="probe-") as folder:
+            with suppress(CoveyError), tempfile.TemporaryDirectory(dir=self._root, prefix="probe-") as folder:
                 Path(folder, "0").mkdir()
                 if self._mount_once(Path(folder, "0"), image):
                     tried.touch()
