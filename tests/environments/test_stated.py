@@ -361,3 +361,19 @@ def test_files_that_call_themselves_end(stated):
     }
 
     assert {line for job in stated(files).jobs for line in lines(job.tests)} == {"pytest"}
+
+
+def test_entries_that_divide_the_tests_are_one_job(stated):
+    matrix = {"group": ["app", "server"]}
+
+    (job,) = stated({CI: workflow("yarn run test:${{ matrix.group }}", strategy={"matrix": matrix})}).jobs
+
+    assert lines(job.tests) == ["yarn run test:app", "yarn run test:server"]
+
+
+def test_what_setup_would_lose_or_wait_for_goes_to_the_start_of_the_check(stated):
+    steps = ("npm ci", "mkdir /tmp/media", "node tools/wait.js", "npm test")
+
+    (job,) = stated({CI: workflow(*steps, services={"db": {"image": "mysql"}})}).jobs
+
+    assert (lines(job.before), lines(job.with_services)) == ([*steps[:2]], [*steps[1:3]])

@@ -19,7 +19,7 @@ from runner.environments.stated.shell import ASSIGNMENT, Statement, expanded, st
 from runner.environments.stated.tasks import joined
 from runner.environments.stated.variables import usable
 
-_MANAGER = re.compile(r"(uv|poetry|pdm|pipenv|pnpm|yarn|bun)(?:(?:==|@)([\w.]+)|[<>~=].*)?")
+_MANAGER = re.compile(r"(uv|poetry|pdm|pipenv|npm|pnpm|yarn|bun)(?:(?:==|@)([\w.]+)|[<>~=].*)?")
 _INSTALLER = re.compile(r"(?:pip[x3]?|uv tool) install|npm (?:i|install) (?:-g|--global)|corepack prepare")
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:install|add) (.*)")
 _EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
@@ -56,6 +56,8 @@ class Draft:
         self.dropped: list[str] = []
         self.lost_tests: list[str] = []
         """Each command with tests that cannot run, and why."""
+        self.lacks = ""
+        """Why none of it can run."""
         self.missing_services = 0
         self.kept: list[Kept] = []
         self._misses_download = False
@@ -79,12 +81,6 @@ class Draft:
                 self.tools.append(tool)
             elif not is_in_image(name):
                 self.dropped.append(f"the system package {one_line(name, 80)}")
-
-    def give_up(self, why: str) -> None:
-        """None of it can run here."""
-        if any("test" in one.traits.kinds for one in self.kept):
-            self.lost_tests.append(why)
-        self.kept = []
 
     def run(self, script: str, folder: str = "", env: Mapping[str, str] = {}) -> None:
         self._script(script, _Shell(self._inside("", folder), dict(env)))
@@ -132,7 +128,9 @@ class Draft:
         elif found := _INSTALLER.search(line):
             wanted = [word for word in line[found.end() :].split() if word[0] != "-" and word != "pip"]
             managers = [one for word in wanted if (one := _MANAGER.fullmatch(self._value(word, shell)))]
-            self.versions |= {one[1]: one[2] or self.versions.get(one[1], "") for one in managers}
+            self.versions |= {
+                one[1]: one[2] or self.versions.get(one[1], "") for one in managers if one[1] != "npm"
+            }
             return 0 < len(managers) == len(wanted) and "-r" not in words
         else:
             return False
@@ -157,6 +155,8 @@ class Draft:
         text = for_sandbox(statement.text)
         if not (rewritten := statements(text)):
             return None
+        if "if" in statement.marks and _only_assigns(rewritten[0]):
+            return shell.ahead.append(text)
         traits = self.reader.traits(rewritten[0], shell.folder)
         is_test, shown = bool(traits.kinds & {"test", "browser"}), f"`{one_line(text, 80)}`"
         needs = traits.needs
@@ -178,6 +178,8 @@ class Draft:
             pass
         elif needs:
             self.dropped.append(f"{shown}, which needs {needs[0]}")
+            if re.search("playwright|cypress", text) and re.search("(?i)e2e|end.to.end|browser", self.name):
+                self.lacks = "it needs a browser"
             self._misses_download |= "internet" in traits.kinds
         else:
             self._keep(rewritten[0], text, traits, shell)
@@ -250,6 +252,11 @@ class Draft:
             if is_chosen
             else re.sub(r"\btox( run(-parallel)?| [rp]\b)?(?!\S)", r"\g<0> -e py", text, count=1)
         )
+
+
+def _only_assigns(statement: Statement) -> bool:
+    calls = (words for words in statement.calls if words[0] not in ("[", "[[", "test"))
+    return all(words[0] == "export" or all(map(ASSIGNMENT.match, words)) for words in calls)
 
 
 @dataclass(frozen=True)

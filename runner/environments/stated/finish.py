@@ -74,16 +74,21 @@ def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[l
     before: list[Command] = []
     with_services: list[Command] = []
     tests: list[Command] = []
+    for_tmp: list[Command] = []
     for index, one in enumerate(kept):
         kinds = one.traits.kinds
-        uses_service = one.in_background or (has_services and "service" in kinds)
+        # A script that is not known to build or install may wait for a service, and would never end in setup.
+        is_unknown = "work" in kinds and not kinds & {"build", "install"}
+        uses_service = one.in_background or (has_services and ("service" in kinds or is_unknown))
         if "test" in kinds or (index > first_test and "install" not in kinds):
             tests.append(one.command)
         elif uses_service or (with_services and "install" not in kinds):
             with_services.append(one.command)
         else:
             before.append(one.command)
-    return before, with_services, tests
+            # Each sandbox has a new /tmp.
+            for_tmp += [one.command] if re.match(r"(mkdir|touch|cp) .*/tmp/", one.command.text) else []
+    return before, [*for_tmp, *with_services], tests
 
 
 def _languages(kept: list[Kept], versions: dict[str, str]) -> tuple[str, ...]:

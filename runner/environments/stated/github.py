@@ -90,7 +90,7 @@ class Workflows:
                 draft.versions["python"] = version[:40]
             machine = " ".join(str(filled(one, context)) for one in sequence(job.get("runs-on"))[:10])
             if system := OTHER_SYSTEM.search(machine):
-                draft.give_up(f"it runs on {system[0]}")
+                draft.lacks = f"it runs on {system[0]}"
             yield draft
 
     def _containers(self, draft: Draft, job: Any, context: _Context) -> None:

@@ -92,7 +92,7 @@ class Pipeline:
                 self._service(draft, one, variables)
             draft.run("\n".join(map(scalar, self._flat([job["before_script"], job["script"]]))))
             if system := OTHER_SYSTEM.search(" ".join(map(scalar, self._flat(job.get("tags"))))):
-                draft.give_up(f"it runs on {system[0]}")
+                draft.lacks = f"it runs on {system[0]}"
             yield draft
 
     def _service(self, draft: Draft, stated: Any, variables: dict[str, str]) -> None:

@@ -93,24 +93,40 @@ class _Found:
         """Of a matrix, the first entry that can run, and those that run other tests with the same tools."""
         taken: list[Job] = []
         lost: list[str] = []
+        lacks_service = False
         for number, draft in enumerate(variants.drafts):
-            job = finished(draft)
-            label = f"{one_line(draft.file)} ({one_line(draft.name, 80)})"
-            if job and not any(_is_variant(job, other) for other in taken):
-                rank = 8 * (not variants.on_every_change) + 4 * bool(draft.missing_services) + 2 * bool(taken)
-                names = f"{posixpath.basename(job.file)} {job.name}"
-                rank += (
-                    3 * bool(_SIDELINE.search(names))
-                    + (not re.search("(?i)test|unit", names))
-                    + (not job.languages)
-                )
-                self.jobs.append((rank, job))
+            job, label = finished(draft), f"{one_line(draft.file)} ({one_line(draft.name, 80)})"
+            reasons = [draft.lacks] if job and draft.lacks else draft.lost_tests[:3]
+            told = [f"{label}: {why}." for why in reasons]
+            if job and not draft.lacks and not any(_is_variant(job, other) for other in taken):
                 taken.append(job)
-                self.left_out += [f"{label}: {why}." for why in draft.lost_tests[:3]]
-            lost = lost or [f"{label}: {why}." for why in draft.lost_tests[:1]]
+                self.left_out += told
+                lacks_service |= bool(draft.missing_services)
+            lost = lost or told[:1]
             if number >= 2 and not (taken or lost):
                 break
         self.left_out += [] if taken else lost
+        for number, job in enumerate(_joined(taken)):
+            names = f"{posixpath.basename(job.file)} {job.name}"
+            rank = 8 * (not variants.on_every_change) + 4 * lacks_service + 3 * bool(_SIDELINE.search(names))
+            rank += 2 * bool(number) + (not re.search("(?i)test|unit", names)) + (not job.languages)
+            self.jobs.append((rank, job))
+
+
+def _joined(entries: list[Job]) -> list[Job]:
+    """Entries that only divide the tests among them are one job. Rust's and C's would each build anew."""
+    found: list[Job] = []
+    for job in entries:
+        more = tuple(one for one in job.tests if found and one not in found[-1].tests)
+        is_part = bool(found) and replace(job, tests=()) == replace(found[-1], tests=())
+        is_usual = not {"rust", "c"} & {*job.languages} and not any(
+            _SIDELINE.search(one.text) for one in more
+        )
+        if is_part and is_usual and job.folder == found[-1].folder:
+            found[-1] = replace(job, tests=(*found[-1].tests, *more))
+        else:
+            found.append(job)
+    return found
 
 
 def _is_variant(job: Job, other: Job) -> bool:
