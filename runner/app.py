@@ -273,6 +273,8 @@ class App:
             return replace(request, text=new.text or shlex.join(new.command.argv)), repo
         if repo and new.kind in {"check", "prepare"}:
             return replace(request, text=f"{new.kind.capitalize()} {repo.label}"), repo
+        if repo and new.kind == "learn":
+            request = replace(request, text=f"Find the environment of {repo.label}")
         if repo and repo.name in self.settings.projects:
             return replace(request, repo=repo.name, ref=repo.ref), repo
         return replace(request, folder=repo.folder if repo else ""), repo
@@ -293,6 +295,10 @@ def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = No
             from runner.tasks.code import Code
 
             return Code(repo)
+        case "learn":
+            from runner.tasks.learn import Learn
+
+            return Learn(repo)
         case "check" if repo:
             from runner.tasks.check import CheckRepo
 

@@ -57,6 +57,8 @@ class Checker:
     candidate: Candidate
     asked: bool
     """Whether a person wants it, so that the repository's own environment counts under any harness."""
+    proposed: str | None = None
+    """An environment file that a sub-run has written for `covey env --learn`, in place of the target's."""
 
     def environment(self) -> Environment:
         """The target branch's, so that no change picks its own check. It blocks."""
@@ -65,7 +67,7 @@ class Checker:
     def _sources(self) -> Sources:
         trust = self.asked or self.spec.policy.sub.harness == "full"
         target = replace(self.checkout, baseline=self.candidate.base)
-        return read_sources(self.task.settings, target, trust=trust)
+        return read_sources(self.task.settings, target, trust=trust, proposed=self.proposed)
 
     def require_check(self) -> None:
         """It blocks."""

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from runner.app import App, NewTask
+from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.cli.common import (
+    BudgetUsd,
     Json,
     PolicyName,
     Ref,
@@ -28,17 +30,34 @@ from runner.environments.picks import Pick
 from runner.environments.recipes import all_of
 from runner.environments.resolve import Sources, read_sources
 from runner.tasks.repos import Repo
-from runner.views.results import last_check
+from runner.views.results import last_check, task_fields
 
 app = commands()
 
 
-@app.command(epilog=examples("covey env .", "covey env shop --ref v2.1 --json"))
+@app.command(
+    epilog=examples("covey env .", "covey env shop --ref v2.1 --json", "covey env . --learn --budget 2")
+)
 def env(
-    repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
+    repo: RepoName,
+    ref: Ref = None,
+    include_uncommitted: Uncommitted = False,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Have an agent propose a file, which the host verifies.")
+    ] = False,
+    budget: BudgetUsd = None,
+    policy: PolicyName = None,
+    as_json: Json = False,
 ) -> None:
-    """Show a project's tools, setup, services and check, and where each came from. Runs none of it."""
+    """Show a project's tools, setup, services and check, and where each came from. Only --learn runs them."""
 
+    if learn:
+        return _learn(
+            NewTask("learn", policy=policy, budget_usd=budget, repo=Repo(repo, ref, include_uncommitted)),
+            as_json,
+        )
+    if budget is not None or policy:
+        raise UsageError("--budget and --policy are for --learn. Add that, or leave them out.")
     covey = App()
     with covey.repos.peek(Repo(repo, ref, include_uncommitted), note) as checkout:
         sources = read_sources(covey.settings, checkout)
@@ -60,6 +79,23 @@ def env(
     if not environment.origins:
         say(f"Nothing is declared or detected. The project's settings or {FILE} can declare an environment.")
     return None
+
+
+def _learn(new: NewTask, as_json: bool) -> NoReturn:
+    """Only a verified file goes to stdout, so that it can be redirected."""
+    state = drive(partial(App().start, new))
+    text, is_verified = state.outcome.result, state.status == "done"
+    check = state.checks[-1] if text and state.status != "blocked" else None
+    if as_json:
+        found = {"check": check and last_check(state), "environment": text if check else None}
+        print_json({**task_fields(state), "verified": is_verified, **found})
+    elif check and is_verified:
+        say(text.rstrip("\n"))
+        note(f"Verified for ${state.cost_usd:.4f}. {check.summary} Read the file, and commit it as {FILE}.")
+    else:
+        note(f"The last proposal, which is not verified:\n{text}" if check else text)
+        note(f"{state.outcome.error or state.status} `covey show {state.id}` has the rest.")
+    raise typer.Exit(0 if is_verified else 1)
 
 
 def _parts(sources: Sources, picks: Sequence[Pick] | None) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from runner.base.errors import UsageError
 from runner.base.text import one_line
-from runner.base.tomlfile import Key, dotted, read_toml
+from runner.base.tomlfile import Key, TomlFile, dotted, parse_toml, read_toml
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.branches import followed
 from runner.claude.inventory import Executable, scan_harness
@@ -142,8 +142,13 @@ def resolve_environment(settings: Settings, checkout: Checkout, *, trust: bool =
     return read_sources(settings, checkout, trust=trust).best()
 
 
-def read_sources(settings: Settings, checkout: Checkout, *, trust: bool = True) -> Sources:
-    """Reads the baseline and runs nothing. Without `trust`, only the settings count."""
+def read_sources(
+    settings: Settings, checkout: Checkout, *, trust: bool = True, proposed: str | None = None
+) -> Sources:
+    """Reads the baseline and runs nothing. Without `trust`, only the settings count.
+
+    `proposed` is a text that stands in for the repository's file.
+    """
     project = settings.projects.get(checkout.project or "")
     files, detected = _read(checkout, detects=not (project and project.image))
     layers: list[_Layer] = []
@@ -151,8 +156,8 @@ def read_sources(settings: Settings, checkout: Checkout, *, trust: bool = True) 
         suggests = any(one.tools or one.setup for suite in detected.suites for one in suite.recipes)
         is_lost = FILE in files or (suggests and not (project and project.setup))
         detected = Detected(notes=(_LEFT_OUT,) if is_lost else ())
-    elif FILE in files:
-        layers.append(_from_file(files))
+    elif proposed is not None or FILE in files:
+        layers.append(_from_file(files.toml(FILE) if proposed is None else parse_toml(proposed, FILE)))
     if project:
         layers.append((project, _place_in_settings(settings, project.name)))
     return Sources(checkout, detected, tuple(layers), bool(files.anywhere("uv.lock")))
@@ -176,8 +181,7 @@ _LEFT_OUT = (
 )
 
 
-def _from_file(files: BaselineFiles) -> _Layer:
-    file = files.toml(FILE)
+def _from_file(file: TomlFile) -> _Layer:
     for key in ("image", "packages"):
         if key in file.data:
             raise file.error((key,), "Only the settings can name this. Move it to [projects.NAME] there.")

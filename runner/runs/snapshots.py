@@ -152,7 +152,8 @@ async def _make(ready: Prepared, snapshot: Snapshot, commit: str, vouched: bool)
             raise
         record = await in_thread(watch.keep, ready, snapshot, notes) | {"is_vouched": vouched}
         await in_thread(snapshot.finish, record)
-        if vouched and warm_cache.is_default_tip(copy):
+        # What a setup that a sub-run has proposed leaves in its caches is lent to no other.
+        if vouched and warm_cache.is_default_tip(copy) and ready.task.record.fold().request.kind != "learn":
             await in_thread(_latest_of_default(ready).finish, {"snapshot": snapshot.path.name})
     ready.keep_to_disk_budget()
     return record

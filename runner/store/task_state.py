@@ -15,7 +15,7 @@ from runner.store.transitions import LIVE as LIVE
 from runner.store.transitions import Cause, Move, Phase, Wake, allows, phase_of, wake_of
 from runner.store.transitions import Status as Status
 
-TaskKind = Literal["run", "code", "exec", "check", "prepare", "team"]
+TaskKind = Literal["run", "code", "exec", "check", "prepare", "team", "learn"]
 RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
 MAX_TASK_CHARACTERS = 1_000_000
 
@@ -347,7 +347,7 @@ class TaskState:
         at_once = (
             self.status == "refused" and not self.was_queued and self.starts <= 1 and not self.has_talked
         )
-        has_place = self.request.kind != "code" or bool(self.checkouts or self.request.repo)
+        has_place = self.request.kind not in ("code", "learn") or bool(self.checkouts or self.request.repo)
         return phase_of(self.status, can_go_on=self.request.has_model and has_place and not at_once)
 
     @property

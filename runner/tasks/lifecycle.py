@@ -220,5 +220,5 @@ def _has_open_tries(state: TaskState) -> bool:
 
 def _agent_of(settings: Settings, request: TaskRequest) -> Agent:
     # These are a person's own, so they need no agent to be configured.
-    personal = request.kind in {"code", "exec", "check", "prepare"} and request.agent == "default"
+    personal = request.kind in {"code", "exec", "check", "prepare", "learn"} and request.agent == "default"
     return Agent() if personal and "default" not in settings.agents else settings.agent(request.agent)

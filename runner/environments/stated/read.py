@@ -134,7 +134,8 @@ def _is_variant(job: Job, other: Job) -> bool:
     if [one.folder for one in job.tests] != [one.folder for one in other.tests]:
         return job.folder == other.folder
     is_alike = (job.versions, job.services) == (other.versions, other.services)
-    return not is_alike or [one.text for one in job.tests] == [one.text for one in other.tests]
+    first, second = ([re.sub(r"^(\w+=\S* )+", "", one.text) for one in each.tests] for each in (job, other))
+    return not is_alike or first == second
 
 
 def _of_task_runners(found: _Found) -> Iterator[Job]:
