@@ -377,3 +377,12 @@ def test_what_setup_would_lose_or_wait_for_goes_to_the_start_of_the_check(stated
     (job,) = stated({CI: workflow(*steps, services={"db": {"image": "mysql"}})}).jobs
 
     assert (lines(job.before), lines(job.with_services)) == ([*steps[:2]], [*steps[1:3]])
+
+
+def test_the_projects_own_secrets_get_a_made_up_value_and_other_peoples_get_none(stated):
+    env = {name: f"${{{{ secrets.{name} }}}}" for name in ("DB_PASSWORD", "STRIPE_SECRET_KEY")}
+    db = {"image": "postgres", "env": {"POSTGRES_PASSWORD": env["DB_PASSWORD"]}}
+
+    (job,) = stated({CI: workflow("pytest", env=env, services={"db": db})}).jobs
+
+    assert job.env == {"DB_PASSWORD": job.services["db"].password}

@@ -19,7 +19,7 @@ _MAX_EXPRESSIONS = 200
 
 
 class Open(dict[str, Any]):
-    """A context of which only some keys are known. Any other gives `rest`."""
+    """A context of which only some keys are known. Any other gives `rest`, or what that makes of the key."""
 
     def __init__(self, known: Mapping[str, Any] = {}, rest: Any = UNKNOWN) -> None:
         super().__init__(known)
@@ -168,7 +168,8 @@ class _Parser:
 def _member(value: Any, key: str) -> Any:
     if isinstance(value, dict):
         found = (item for name, item in value.items() if name.lower() == key.lower())
-        return next(found, value.rest if isinstance(value, Open) else None)
+        rest = value.rest if isinstance(value, Open) else None
+        return next(found, rest(key) if callable(rest) else rest)
     if isinstance(value, list) and key.isdigit():
         return value[int(key)]
     return UNKNOWN if _is_unknown(value) else None

@@ -17,6 +17,12 @@ from runner.environments.stated.tasks import joined
 
 PATTERNS = tuple(f".{forge}/workflows/*.y*ml" for forge in ("github", "gitea", "forgejo"))
 
+# Any value serves for a secret that only the project's own code and services see.
+_OWN_SECRET = re.compile(
+    r"(?i)(TEST_|CI_)?((DJANGO_|FLASK_|APP_|JWT_|SESSION_|AUTH_|NEXTAUTH_)?SECRET(_KEY)?"
+    r"|(DB|DATABASE|POSTGRES|MYSQL)_(ROOT_)?(PASS(WORD)?|USER(NAME)?|NAME|DB|DATABASE))"
+)
+_STAND_IN = "stand_in_for_a_secret_0123456789"
 _MAX_DEPTH = 4
 _MAX_VARIANTS = 12
 _Context = dict[str, Any]
@@ -63,7 +69,7 @@ class Workflows:
         return {
             "github": Open(github | {"event": Open({"inputs": {}})}),
             "runner": Open({"os": "Linux", "arch": "X64", "temp": "/tmp", "debug": ""}),
-            "secrets": Open(rest=SECRET),
+            "secrets": Open(rest=lambda name: _STAND_IN if _OWN_SECRET.fullmatch(name) else SECRET),
             "vars": {},
         }
 

@@ -35,7 +35,10 @@ class Pipeline:
                 is_usual = job.get("when") != "manual" and not {"tags", "schedules"} & {
                     *map(scalar, sequence(job.get("only")))
                 }
-                yield Variants(self._drafts(file, name, job), is_usual and job.get("allow_failure") != "true")
+                yield Variants(
+                    self._drafts(file, name, job),
+                    is_usual and job.get("allow_failure") != "true" and not _is_rare(job),
+                )
 
     def _with_includes(self, path: str, seen: set[str]) -> dict[str, Any]:
         """Templates, other projects and addresses are never fetched."""
@@ -109,6 +112,15 @@ class Pipeline:
         if not re.search(r"\bdind\b", image):
             env = self._variables(dig(stated, "variables"), draft.env)
             draft.add_service(Container(first, image, env, (), command, tuple(others)))
+
+
+def _is_rare(job: dict[str, Any]) -> bool:
+    """Whether each of its rules is for a schedule, a tag or a person's click."""
+    rules = [rule for rule in map(mapping, sequence(job.get("rules"))) if rule.get("when") != "never"]
+    rare = re.compile(r"== *.schedule|\$CI_COMMIT_TAG(?! *==)")
+    return bool(rules) and all(
+        rule.get("when") == "manual" or rare.search(scalar(rule.get("if"))) for rule in rules
+    )
 
 
 def _image(stated: Any, variables: dict[str, str]) -> str:

@@ -23,7 +23,7 @@ class Command:
         """With its folder and variables, to be run at the top of the checkout."""
         ahead = [f"cd {shlex.quote(f'./{self.folder}')}"] if self.folder else []
         ahead += [f"export {name}={shlex.quote(value)}" for name, value in self.env.items()]
-        if "\n" in self.text:
+        if "\n" in self.text or (ahead and "||" in self.text):
             return "\n".join(["(", *ahead, self.text, ")"])
         return f"({' && '.join([*ahead, self.text])})" if ahead else self.text
 
