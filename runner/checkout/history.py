@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from runner.base.text import one_line
@@ -45,19 +46,35 @@ def write_history(checkout: Checkout, tree: Path, revision: Revision, depth: int
     git = Git.at(tree / ".git").in_tree(tree).with_config({"core.logAllRefUpdates": "false"})
     mirror = checkout.state.mirrors / checkout.mirrors[0]
     branch = revision.ref if revision.is_branch else None
-    options = [f"--depth={_reaching_a_tag(Git.at(mirror), checkout.baseline, depth)}"] if depth > 0 else []
-    refspecs = [
-        f"+{checkout.pin}:{BASELINE_REF}",
-        *_branches(Git.at(mirror), branch, revision.default_branch),
-    ]
-    git.run("fetch", *_FETCH, *options, "--update-head-ok", str(mirror), *refspecs)
+    with ThreadPoolExecutor(1) as pool:
+        # Straight from the mirror, so that the files need not wait for the history.
+        from_mirror = git.with_env(GIT_OBJECT_DIRECTORY=mirror / "objects")
+        files = pool.submit(from_mirror.run, "read-tree", "--reset", "-u", checkout.baseline)
+        _fetch_history(git, checkout, revision, depth)
+        files.result()
     if (tree / ".git" / _ORIGIN / (revision.default_branch or "HEAD")).is_file():
         git.run("symbolic-ref", f"{_ORIGIN}HEAD", f"{_ORIGIN}{revision.default_branch}")
     if branch:
         git.run("symbolic-ref", "HEAD", HEADS + branch)
     git.run("update-ref", *([] if branch else ["--no-deref"]), "HEAD", checkout.baseline)
-    git.run("read-tree", "--reset", "-u", checkout.baseline)
     return git
+
+
+def _fetch_history(git: Git, checkout: Checkout, revision: Revision, depth: int) -> None:
+    mirror = checkout.state.mirrors / checkout.mirrors[0]
+    options = [f"--depth={_reaching_a_tag(Git.at(mirror), checkout.baseline, depth)}"] if depth > 0 else []
+    branches = _branches(
+        Git.at(mirror), revision.ref if revision.is_branch else None, revision.default_branch
+    )
+    git.run(
+        "fetch",
+        *_FETCH,
+        *options,
+        "--update-head-ok",
+        str(mirror),
+        f"+{checkout.pin}:{BASELINE_REF}",
+        *branches,
+    )
 
 
 def bring_commits(git: Git, checkout: Checkout, *refspecs: str) -> None:
