@@ -192,7 +192,9 @@ class _Watch:
             reads.traces_in(copy.path, manifest.directories),
             reads.traces_in(copy.git_dir, self._git_dir),
         )
-        is_tied = reads.saw_history(in_git, self._head) or not reads.shows_reads(copy)
+        # Another runtime may answer a read from a cache of its own.
+        is_seen = ready.spec.policy.runtime == "runc" and reads.shows_reads(copy)
+        is_tied = not is_seen or reads.saw_history(in_git, self._head)
         if not is_tied:
             command = "\n".join([environment.setup or "", *environment.env.values()])
             write_record(
