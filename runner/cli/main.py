@@ -135,7 +135,7 @@ def _run(seen: dict[str, object]) -> None:
 
 def main() -> None:
     # Imports make many objects and no garbage. Searching them, then and at exit, is slow.
-    collector.set_threshold(200_000)
+    collector.set_threshold(400_000)
     atexit.register(collector.freeze)
     # Looking for plugins reads the metadata of every installed package.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"

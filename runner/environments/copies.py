@@ -21,7 +21,7 @@ from runner.base.text import one_line
 from runner.checkout.build import write_private
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.changes.write import write_files
-from runner.checkout.core.access import copy_git_dir, share_top
+from runner.checkout.core.access import hand_over, share_top
 from runner.checkout.core.git import Git
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import (
@@ -94,7 +94,7 @@ def clone_into(copy: Checkout, original: Checkout, settings: Settings) -> None:
         seal_submodules(git, gitlinks(listing))
         inner = copy.git.with_env(GIT_INDEX_FILE=scratch / "index", GIT_ALTERNATE_OBJECT_DIRECTORIES=mirrors)
         listing |= _fill_submodules(inner, copy.path, listing, manifest)
-        copy_git_dir(scratch / "git", copy.git_dir, copy.user)
+        hand_over((scratch / "git").rename(copy.git_dir), copy.user)
     write_manifest(copy.store, copy.path, tree_of(copy.git, copy.baseline), listing, copy.user)
 
 

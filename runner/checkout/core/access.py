@@ -31,8 +31,13 @@ def open_top(checkout: Checkout) -> None:
 def copy_git_dir(clean: Path, target: Path, user: tuple[int, int]) -> None:
     """Copy it without hard links, through which a run could overwrite the original."""
     shutil.copytree(clean, target, symlinks=True)
+    hand_over(target, user)
+
+
+def hand_over(git_dir: Path, user: tuple[int, int]) -> None:
+    """For one that no run has seen yet."""
     if user[0] != os.geteuid():
-        for path in (target, *target.rglob("*")):
+        for path in (git_dir, *git_dir.rglob("*")):
             os.chown(path, *user, follow_symlinks=False)
 
 
