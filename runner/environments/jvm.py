@@ -15,6 +15,7 @@ _FAILSAFE_CLASSES = [
 _GRADLE_SUITES = "JvmTestSuite|(integration|functional)Test"
 _RELEASE = r"\d+\.\d+(?:\.\d+)?(?:-(?:rc|alpha|beta|milestone)-\d+)?"
 _WITHOUT_TESTS = f"bash {SCRIPTS}/without-tests.sh"
+_NARROWED = "The build's wider goal ran no test here, so its integration tests are left out."
 _SBT = (
     'build.sbt: sbt is not detected. Declare `tools = ["openjdk=21", "sbt"]`, `check = "sbt test"` and '
     '`reports = ["**/target/test-reports/*.xml"]` in .covey/environment.toml.'
@@ -38,23 +39,30 @@ def _maven(part: Part) -> list[Guess]:
     # A parent that is not in the repository may be what binds failsafe.
     is_wider = files.mention("failsafe|integration-test", "pom.xml") or files.anywhere(*_FAILSAFE_CLASSES)
     goal = "verify" if is_wider else "test"
-    ci = " ".join(line for line in part.lines if "mvn" in line)
-    goals = ["verify" if re.search(r"\s(verify|install)\b", ci) else goal]
-    if goals == ["test"] and re.search(r"\spackage\b", ci):
-        goals = ["package"]
-    goals += dict.fromkeys(re.findall(r"(?<!\S)-P ?[\w,.-]+(?!\S)", ci))
-    if not files.ignores("target"):
-        goals.append("clean")
+    choices = jdk.maven_bounds(files, version).choices(stated_version(part, "openjdk"))
+    tries = [(java, _as_in_ci(part, goal), goal) for java in choices] + [(choices[0], "test", "test")]
+    clean = "" if files.ignores("target") else " clean"
     return [
         Guess(
             "pom.xml",
             (jdk.package(java), f"maven@{version}" if version else "maven"),
-            f"{_WITHOUT_TESTS} mvn -B {' '.join(goals)}",
-            (f"mvn -B {goal}",),
+            f"{_WITHOUT_TESTS} mvn -B {prepared}{clean}",
+            (f"mvn -B {checked}",),
             members=("*",),
+            notes=(_NARROWED,) * (checked != goal),
         )
-        for java in jdk.maven_bounds(files, version).choices(stated_version(part, "openjdk"))
+        for java, prepared, checked in dict.fromkeys(tries)
     ]
+
+
+def _as_in_ci(part: Part, goal: str) -> str:
+    """The goal and the profiles for the setup, so that it fetches what CI's command needs too."""
+    ci = " ".join(line for line in part.lines if "mvn" in line)
+    if re.search(r"\s(verify|install)\b", ci):
+        goal = "verify"
+    elif goal == "test" and re.search(r"\spackage\b", ci):
+        goal = "package"
+    return " ".join([goal, *dict.fromkeys(re.findall(r"(?<!\S)-P ?[\w,.-]+(?!\S)", ci))])
 
 
 def _gradle(part: Part, file: str) -> list[Guess]:
@@ -69,7 +77,9 @@ def _gradle(part: Part, file: str) -> list[Guess]:
     goal = "check" if files.mention(_GRADLE_SUITES, "*.gradle", "*.gradle.kts") else "test"
     ci_builds = any(re.search(r"gradlew?\b.*\s(build|check)\b", line) for line in part.lines)
     choices = bounds.choices(stated)
-    tries = [(java, goal) for java in choices] + [(choices[0], "test")] * (goal != "test")
+    tries = [(java, "check" if ci_builds else goal, goal) for java in choices] + [
+        (choices[0], "test", "test")
+    ]
     return [
         Guess(
             file,
@@ -79,11 +89,12 @@ def _gradle(part: Part, file: str) -> list[Guess]:
                 f"gradle@{version}" if version else "gradle=8" if java <= 23 else "gradle",
                 *jdk.further(toolchains, java),
             ),
-            f"{_WITHOUT_TESTS} {gradle} {'check' if ci_builds and not number else task}",
-            (f"{gradle} {task}",),
+            f"{_WITHOUT_TESTS} {gradle} {prepared}",
+            (f"{gradle} {checked}",),
             members=("*",),
+            notes=(_NARROWED,) * (checked != goal),
         )
-        for number, (java, task) in enumerate(tries)
+        for java, prepared, checked in dict.fromkeys(tries)
     ]
 
 

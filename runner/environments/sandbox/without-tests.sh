@@ -20,17 +20,29 @@ ready_wrapper() {
 
 log=$(mktemp)
 if [[ $1 == mvn ]]; then
+    cache=~/.m2/repository
     # Surefire fetches its provider only once it has found a test class, so the filter is on methods.
     set -- "$@" -Dtest='*#noSuchTest' -Dit.test='*#noSuchTest' -DfailIfNoTests=false --fail-at-end \
         -D{surefire,failsafe,it}.failIfNoSpecifiedTests=false -Dmaven.test.failure.ignore
 else
     [[ $1 == gradle ]] || ready_wrapper || exit
-    jdks=(/opt/covey/jdks/*/lib/jvm)
-    mkdir -p "$gradle_home/init.d"
+    cache=$gradle_home/caches/modules-2 jdks=(/opt/covey/jdks/*/lib/jvm)
+    mkdir -p "$gradle_home/init.d" "$cache"
     cp -f "$here/plugins.gradle" "$gradle_home/init.d/covey-plugins.gradle"
     [[ ! -d $jdks ]] || (IFS=, && echo "org.gradle.java.installations.paths=${jdks[*]}") >>"$gradle_home/gradle.properties"
     set -- "$@" --continue --init-script "$here/without-tests.gradle" -Dcovey.setup=true
 fi
+
+# A later setup is lent the cache. With the same build files, it has nothing to fetch.
+fetched=$cache/covey-fetched-$({
+    echo "$PWD" "$@" && cat "$JAVA_HOME/release"
+    find . \( -name .git -o -name node_modules -o -name src -o -name target -o -name build -o -name .gradle \) -prune -o \
+        -type f -regextype posix-extended -regex '.*(pom\.xml|\.gradle|\.kts|\.properties|\.toml|/\.mvn/.*)' -print0 |
+        sort -z | xargs -0r cat
+} 2>/dev/null | sha256sum | cut -c1-32)
+[[ ! -e $fetched ]] || exit 0
+
 "$@" 2>&1 | tee "$log"
-[[ ${PIPESTATUS[0]} == 0 ]] ||
-    ! grep -qE '^(\[(ERROR|FATAL)\] .*| *> )?(Could not (resolve|transfer)|Non-resolvable|Plugin \[id.* was not found)|^\[ERROR\].* could not be resolved' "$log"
+[[ ${PIPESTATUS[0]} != 0 ]] || exec touch "$fetched"
+not_fetched='Could not (resolve|transfer)|Non-resolvable|could not be resolved|Plugin \[id.* was not found'
+! grep -qE "^(\[(ERROR|FATAL)\] .*| *> )?($not_fetched)" "$log"
