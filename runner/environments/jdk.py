@@ -14,6 +14,7 @@ _LAST_FOR_LEVEL = {5: 8, 6: 11, 7: 17}
 # From Gradle's table of compatibility: the first release that runs on each JDK.
 _GRADLE_FOR_JDK = {11: (5, 0), 17: (7, 3), 21: (8, 5), 22: (8, 8), 23: (8, 10), 24: (8, 14), 25: (9, 1)}
 _NUMBER = r"(?:1[._])?(\d{1,2})\b"
+_TOOLCHAIN = r"(?:JavaLanguageVersion\.of|jvmToolchain)\s*\(\s*"
 _POM_LEVEL = r"(?:maven\.compiler\.)?(?:release|source|target|testRelease)|java\.version|jvmTarget"
 
 
@@ -69,7 +70,13 @@ def maven_bounds(files: BaselineFiles, maven: str) -> Bounds:
 def gradle_bounds(files: BaselineFiles, gradle: str) -> tuple[Bounds, list[int]]:
     """Also the toolchains, which may be other JDKs than the one that runs Gradle. The first compiles."""
     text = re.sub(r"(?m)^\s*//.*", "", _texts(files, "*.gradle", "*.gradle.kts"))
-    chains = re.findall(rf"""(?:JavaLanguageVersion\.of|jvmToolchain)\s*\(\s*["']?{_NUMBER}""", text)
+    # A version may stand in a property or in the catalog, as in `jvmToolchain(libs.versions.jdk.get())`.
+    named = (files.read(one).decode("latin-1") for one in ("gradle.properties", "gradle/libs.versions.toml"))
+    if found := re.search(rf"(?im)^(?:java|jdk|jvm)[\w.-]{{0,20}} *= *\"?{_NUMBER}\"?\s*$", "\n".join(named)):
+        text = re.sub(
+            rf"({_TOOLCHAIN})[^()\n]*(?i:java|jdk|jvm)(?!LanguageVersion)", rf"\g<1>{found[1]} ", text
+        )
+    chains = re.findall(rf"""{_TOOLCHAIN}["']?{_NUMBER}""", text)
     compatible = r"(?:(?:source|target)Compatibility|options\.release)(?:\.set)?[\s=(\"']*"
     levels = [*map(int, re.findall(rf"{compatible}(?:JavaVersion\.VERSION_)?{_NUMBER}", text))]
     release = tuple(map(int, re.findall(r"\d+", gradle)[:2]))

@@ -46,6 +46,7 @@ class Recipe:
     is_direct: bool = field(default=True, compare=False)
     """Whether its checks plainly call the language's own programs. A script might test anything."""
     gives_way_to: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def is_plain(self) -> bool:
@@ -66,6 +67,7 @@ def from_guess(guess: Guess, folder: str) -> Recipe:
         guess.env,
         guess.path,
         gives_way_to=guess.gives_way_to,
+        notes=guess.notes,
     )
 
 

@@ -90,6 +90,7 @@ class Sources:
                 notes.append(f"{suite.name[0].upper()}{suite.name[1:]} is left out. {why}")
             if not why:
                 chosen.append((suite, recipe))
+                notes += [note for note in recipe.notes if note not in notes]
             elif pick.is_prepared:
                 chosen.append((suite, replace(recipe, checks=(), services={})))
         # What is left out has no say in the versions.

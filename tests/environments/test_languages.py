@@ -208,6 +208,13 @@ TOOLCHAIN = "java.toolchain.languageVersion = JavaLanguageVersion.of({})"
         (gradle("6.9"), "21", "openjdk=11 gradle@6.9"),
         (gradle("8.5", TOOLCHAIN.format(17)), "", "openjdk=17 gradle@8.5"),
         (gradle("9.1.0", TOOLCHAIN.format(11)), "", "openjdk=17 gradle@9.1.0 jdk@11"),
+        (gradle("8.5", TOOLCHAIN.format(21) + TOOLCHAIN.format(8)), "17", "openjdk=17 gradle@8.5 jdk@21,8"),
+        (
+            gradle("8.5", TOOLCHAIN.format("libs.versions.jdk.get()"))
+            | {"gradle/libs.versions.toml": 'javapoet = "1.13.0"\njdk = "17"'},
+            "",
+            "openjdk=17 gradle@8.5",
+        ),
     ],
 )
 def test_the_jdk_fits_the_sources_and_the_build_tool(part, files, ci, tools):

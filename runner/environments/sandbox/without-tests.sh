@@ -26,10 +26,12 @@ if [[ $1 == mvn ]]; then
         -D{surefire,failsafe,it}.failIfNoSpecifiedTests=false -Dmaven.test.failure.ignore
 else
     [[ $1 == gradle ]] || ready_wrapper || exit
-    cache=$gradle_home/caches/modules-2 jdks=(/opt/covey/jdks/*/lib/jvm)
+    cache=$gradle_home/caches/modules-2
+    # A JDK's folder lies at different depths in conda-forge's packages.
+    jdks=$(for javac in /opt/covey/jdks/*/bin/javac; do readlink -e "$javac"; done | sed 's|/bin/javac$||' | paste -sd,)
     mkdir -p "$gradle_home/init.d" "$cache"
     cp -f "$here/plugins.gradle" "$gradle_home/init.d/covey-plugins.gradle"
-    [[ ! -d $jdks ]] || (IFS=, && echo "org.gradle.java.installations.paths=${jdks[*]}") >>"$gradle_home/gradle.properties"
+    [[ -z $jdks ]] || echo "org.gradle.java.installations.paths=$jdks" >>"$gradle_home/gradle.properties"
     set -- "$@" --continue --init-script "$here/without-tests.gradle" -Dcovey.setup=true
 fi
 
