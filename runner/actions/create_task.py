@@ -25,7 +25,7 @@ class CreateTaskParams(Params):
     )
 
 
-def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
+def _create(task: TaskContext, member: str | None, params: CreateTaskParams) -> dict[str, Any]:
     store = TaskStore(task.settings.state)
     # The agent's own log, which outlives the tasks' records.
     log = EventLog(task.settings.state.agent(task.agent.name) / "created.jsonl")
@@ -52,6 +52,7 @@ def _create(task: TaskContext, params: CreateTaskParams) -> dict[str, Any]:
             user=parent.user,
             also=tuple(sorted(task.record.fold().instructors - {parent.user})),
             tightens_only=parent.tightens_only,
+            member=member,
             root=family.root,
             projects=parent.scope,
             servers=parent.servers,
@@ -91,7 +92,7 @@ def _check_limits(limits: ServiceSettings, task: str, parent: TaskRequest, log: 
 
 
 async def _perform(caller: Caller, params: CreateTaskParams) -> dict[str, Any]:
-    return await in_thread(_create, caller.task, params)
+    return await in_thread(_create, caller.task, caller.member, params)
 
 
 CREATE_TASK = simple(

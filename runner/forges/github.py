@@ -184,7 +184,7 @@ class GitHub:
 
     def _histories(self, nodes: list[str]) -> dict[str, Any]:
         """Only GraphQL tells which comments are hidden, and when a description or a review was edited."""
-        found = {}
+        found: dict[str, Any] = {}
         for start in range(0, len(nodes), 100):
             answers = self._graphql(_HISTORY, ids=nodes[start : start + 100])["data"]["nodes"]
             found |= {node.pop("id"): node for node in answers if node}

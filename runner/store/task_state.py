@@ -65,6 +65,8 @@ class TaskRequest:
     """The only MCP servers of such a task."""
     read: tuple[str, ...] = ()
     """The projects that were read by whoever wrote its text."""
+    member: str | None = None
+    """The member of the parent's team that queued it."""
     root: str = ""
     """The task that a person, a trigger or a heartbeat started, whose budget this one draws on."""
 

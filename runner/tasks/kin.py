@@ -1,5 +1,6 @@
 """What reaches a task together with all that it has queued: its figure, more money, and a stop. It blocks."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from runner.base.errors import DamagedError, ForbiddenError, NotFoundError, RefusedError
@@ -53,12 +54,17 @@ def stop_all(record: TaskRecord, who: Person) -> list[TaskRecord]:
     return [record, *stop_queued(record, who)]
 
 
-def stop_queued(record: TaskRecord, who: Person) -> list[TaskRecord]:
-    """A task that was told to stop queues nothing more, so none can slip through."""
+def stop_queued(record: TaskRecord, who: Person, members: Collection[str] | None = None) -> list[TaskRecord]:
+    """Those that the task has queued, or only these members of its team.
+
+    A task that was told to stop queues nothing more, so none can slip through.
+    """
     stopped = []
     with (family := record.family()).claim():
         children = [task for task, parent in family.parents().items() if parent == record.id]
     for child in children:
         with suppress(RefusedError, NotFoundError, DamagedError):
-            stopped += stop_all(TaskRecord(record.state_dir, child), who)
+            below = TaskRecord(record.state_dir, child)
+            if members is None or below.fold().request.member in members:
+                stopped += stop_all(below, who)
     return stopped

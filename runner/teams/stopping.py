@@ -8,6 +8,7 @@ from runner.store.events.team import MemberStopRequested
 from runner.store.people import Person
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.tasks.kin import stop_queued
 from runner.teams.journal import Journal
 from runner.teams.roster import Member
 
@@ -32,7 +33,7 @@ def find_member(record: TaskRecord, name: str) -> Member:
 
 
 def stop_branch(record: TaskRecord, id: str, who: Person, seconds: float) -> None:
-    """End a member and all below it, and wait for their final reports."""
+    """End a member and all below it, wait for their final reports, and stop what they have queued."""
     journal = Journal(record)
     member = journal.roster.members[id]
     if not member.open:
@@ -46,6 +47,7 @@ def stop_branch(record: TaskRecord, id: str, who: Person, seconds: float) -> Non
                 f"{member.name} was told to stop and is still ending. See `covey team status {record.id}`."
             )
         time.sleep(_POLL_SECONDS)
+    stop_queued(record, who, {other.id for other in journal.roster.branch(member)})
 
 
 def _have_ended(journal: Journal, branch: list[Member]) -> bool:

@@ -17,6 +17,7 @@ from runner.store.people import Person
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.task_state import Outcome, TaskRequest
 from runner.tasks.follow_up import FollowUp
+from runner.tasks.kin import stop_queued
 from runner.tasks.lifecycle import Driver
 from runner.upkeep.garbage import Collector
 from runner.views.rows import task_row
@@ -144,6 +145,17 @@ async def test_a_stop_of_a_task_that_is_done_reaches_all_that_it_queued(tasks):
     assert tasks.below(other)[0].state().status == "queued"
     with pytest.raises(RefusedError, match="already ended"):
         tasks.app.stop(root.id, ANN)
+
+
+async def test_a_stop_of_a_member_reaches_only_what_that_member_queued(tasks):
+    async def work(task, before, stop):
+        for member in "m-1", "m-2":
+            await perform([CREATE_TASK], Caller(task, None, member), "covey:create_task", task=member)
+        return Outcome("done")
+
+    stop_queued(root := await tasks.start(work), ANN, {"m-1"})
+    found = {one.fold().request.text: one.state().status for one in tasks.below(root)}
+    assert found == {"m-1": "stopped", "m-2": "queued"}
 
 
 @pytest.mark.parametrize(("served", "status", "daily"), [(False, "stopped", None), (True, "queued", 100)])
