@@ -127,9 +127,9 @@ def in_reach(policy: Policy) -> list[str]:
         private and f"Connect into your private network: {private}.",
         policy.models.provider_tools
         and f"Reach any host through the provider: {', '.join(policy.models.provider_tools)}.",
-        "Read the task's other checkouts, and write the wiki that later tasks read."
+        "Read the task's other checkouts, and write its project's wiki pages, which later tasks read."
         if sub.home == "shared"
-        else "Read the agent's wiki.",
+        else "Read its project's pages of the wiki.",
         sub.env and f"Read the variables {', '.join(sub.env)}.",
         "Attack gVisor, which stands between it and the host's kernel."
         if policy.runtime == "runsc"

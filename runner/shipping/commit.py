@@ -25,7 +25,6 @@ from runner.policy.guards import names_action
 from runner.runs.sub_run import locked
 from runner.shipping import steps
 from runner.shipping.remote import branches_of
-from runner.shipping.scrutiny import scrutinise
 from runner.shipping.telling import without_secrets
 from runner.store.check import Check
 from runner.views.results import check_fields
@@ -96,6 +95,9 @@ class _Push:
     stop: Stop
 
     async def plan(self, attempts: int) -> tuple[Plan, bool]:
+        # A `code` task that pushes nothing starts sooner without it.
+        from runner.shipping.scrutiny import scrutinise
+
         caller, checkout = self.caller, self.checkout
         lists, branches, candidate = await in_thread(self._candidate, stop=self.stop)
         found = await in_thread(

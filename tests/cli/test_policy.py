@@ -9,7 +9,7 @@ def test_show_fills_in_defaults_and_ends_with_what_stays_in_reach(offline_covey,
     outer, sub = shown.json["outer"], shown.json["sub"]
     assert (outer["turns"]["default"], sub["turns"]["default"], sub["actions"]) == (30, 60, [])
     assert "COVEY_ACTION_PORT" in outer["environment"].keys() - sub["environment"].keys()
-    assert {"target": "/home/agent/wiki", "writable": False}.items() <= sub["mounts"][-2].items()
+    assert [row["writable"] for row in sub["mounts"] if row["target"] == "/home/agent/wiki"] == [False]
     assert "docs.test" in text.partition("A hostile repository can still")[2]
     assert SECRET not in shown.out + text
 
