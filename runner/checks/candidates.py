@@ -34,21 +34,38 @@ _MOST_SECONDS = 1800
 """For one suite. No further try starts after that."""
 
 
-async def settle(task: TaskContext, spec: RunSpec, stop: Stop) -> None:
+async def choose_ahead(task: TaskContext, spec: RunSpec, stop: Stop) -> None:
     """Before a run in a checkout: choose, where there is a choice. The caller holds the checkout's lock."""
     checkout, trust = spec.checkout, spec.policy.sub.harness == "full"
     assert checkout
     # The run meets the same error, and tells of it.
     with suppress(CutOff, GivenUp, CoveyError, OSError):
         own = await in_thread(lambda: read_sources(task.settings, checkout, trust=trust))
-        if not own.has_a_choice:
-            return
         # What worked before a lock file changed will do for the run. The check tries again.
-        if (picks := await in_thread(own.remembered)) and not any(pick.failure for pick in picks):
-            return
-        base, branch = await in_thread(_target_of, checkout)
-        sources = await in_thread(read_sources, task.settings, replace(checkout, baseline=base))
-        await choose(Prepared(task, spec, checkout, Environment(), stop), sources, base, branch)
+        if own.has_a_choice and not await in_thread(own.has_worked):
+            await _choose_on_the_target(Prepared(task, spec, checkout, Environment(), stop))
+
+
+async def mend_setup(failed: Prepared) -> Environment | None:
+    """A single candidate is not tried ahead of the run, so what its failure names is mended only now."""
+    settings, checkout = failed.task.settings, failed.checkout
+    with suppress(CutOff, GivenUp, CoveyError, OSError):
+        own = await in_thread(read_sources, settings, checkout)
+        if any(
+            mended(one, Pick(), failed.left_out, own.detected.requirements) for one in own.suites if one.runs
+        ):
+            await _choose_on_the_target(
+                Prepared(failed.task, failed.spec, checkout, Environment(), failed.stop)
+            )
+            if (better := await in_thread(own.best)).facts != failed.environment.facts:
+                return better
+    return None
+
+
+async def _choose_on_the_target(bare: Prepared) -> None:
+    base, branch = await in_thread(_target_of, bare.checkout)
+    sources = await in_thread(read_sources, bare.task.settings, replace(bare.checkout, baseline=base))
+    await choose(bare, sources, base, branch)
 
 
 def _target_of(checkout: Checkout) -> tuple[str, str]:
@@ -72,7 +89,7 @@ async def choose(
         if picks := await in_thread(memory.holding, *inputs):
             return sources.environment(picks), None
         search = _Search(bare, sources, base)
-        picks, target = await search.run()
+        picks, target = await search.run(await in_thread(memory.known, *inputs[:2]))
         if target.trial:
             known = KnownTarget.of(bare.checkout, await in_thread(key_of, target.ready, tree))
             async with entered(known.snapshot.locked(), bare.stop):
@@ -89,18 +106,22 @@ class _Search:
     base: str
     tried: dict[str, Target] = field(default_factory=dict)
 
-    async def run(self) -> tuple[tuple[Pick, ...], Target]:
-        """Several suites are first tried together, since that is all it takes where each works."""
-        sources, picks = self.sources, [*self.sources.first]
+    async def run(self, known: Sequence[Pick] | None) -> tuple[tuple[Pick, ...], Target]:
+        """Several suites are first tried together, since that is all it takes where each works.
+
+        Of picks that are `known`, only those that failed are made again.
+        """
+        sources, picks = self.sources, [*(known or self.sources.first)]
         running = [at for at, suite in enumerate(sources.suites) if suite.runs]
-        if len(running) > 1:
+        if len(running) > 1 and not known:
             together = await self._whole(picks)
             tested = [sources.suites[at] for at in running if sources.suites[at].recipes[0].checks]
             is_whole = together.result.exit_code == 0 and not together.ready.left_out
             if is_whole and all(Attempt(one, Pick(), together).suffices for one in tested):
                 return tuple(picks), together
         for at in running:
-            picks[at] = await self._best(at, picks)
+            if not known or known[at].failure:
+                picks[at] = await self._best(at, picks)
         whole = await self._whole(picks)
         working = [at for at in running if picks[at].is_prepared]
         while whole.failure and len(working) > 1:

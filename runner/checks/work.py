@@ -9,7 +9,7 @@ from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import tree_of
 from runner.checkout.publish.candidate import draft_candidate
-from runner.checks.candidates import settle
+from runner.checks.candidates import choose_ahead, mend_setup
 from runner.checks.check import Checked, Checker
 from runner.claude.launch import Conversation
 from runner.config.settings import DEFAULT_REPAIRS
@@ -35,7 +35,7 @@ class CheckedWork:
 
     async def run(self, report: str | None = None) -> RunResult:
         """With `report`, the sub-run has ended with that already, and only its check was cut off."""
-        await settle(self.task, self.spec, self.stop)
+        await choose_ahead(self.task, self.spec, self.stop)
         command = await in_thread(self._command)
         spec = self.spec.also_told(
             command and f"Afterwards the host runs this on a clean clone with your changes: {command}"
@@ -43,7 +43,7 @@ class CheckedWork:
         result = (
             RunResult("done", report)
             if report is not None
-            else await run_in_checkout(self.task, spec, self.stop)
+            else await run_in_checkout(self.task, spec, self.stop, mend=mend_setup)
         )
         checked = await self._check() if command and result.started else None
         for _ in range(self._repairs()):

@@ -41,7 +41,7 @@ _TOO_NEW = re.compile(
     r"|has no attribute '(ImpImporter|getargspec|SafeConfigParser)'"
     r"|'collections'.*(Mapping|Iterable|Callable)|(Mapping|Iterable|Callable)' from 'collections'"
     r"|Failed (to build|building wheel)|not supporting PEP 517|required to build wheel did not run"
-    r"|requirements to build wheel did not run|metadata-generation-failed"
+    r"|requirements to build wheel did not run|metadata-generation-failed|legacy-install-failure"
 )
 _TOO_OLD = re.compile(r"requires a different Python: \S+ not in '>|Requires-Python >=3\.1[2-9]")
 _OLDER = {"3.14": "3.12", "3.13": "3.11", "3.12": "3.11", "3.11": "3.9", "3.10": "3.9", "3.9": "3.8"}

@@ -76,14 +76,16 @@ class Memory:
         entry = next((one for one in entries if one["files"] == files), next(iter(entries), None))
         return _picks(entry) if entry else None
 
+    def known(self, files: str, policy: str) -> tuple[Pick, ...] | None:
+        return _picks(entry) if (entry := self._entry(files, policy)) else None
+
     def holding(self, files: str, policy: str, tree: str) -> tuple[Pick, ...] | None:
         """Those that need no new try."""
-        for entry in self._entries():
-            if (entry["files"], entry["policy"]) == (files, policy):
-                limit = _FAILURE_SECONDS if entry["tree"] == tree else _FAILURE_SECONDS_ON_OTHER_TREES
-                is_old = any(pick.failure for pick in _picks(entry)) and time.time() - entry["at"] > limit
-                return None if is_old else _picks(entry)
-        return None
+        if not (entry := self._entry(files, policy)):
+            return None
+        limit = _FAILURE_SECONDS if entry["tree"] == tree else _FAILURE_SECONDS_ON_OTHER_TREES
+        is_old = any(pick.failure for pick in _picks(entry)) and time.time() - entry["at"] > limit
+        return None if is_old else _picks(entry)
 
     def keep(self, picks: Sequence[Pick], files: str, policy: str, tree: str) -> None:
         """The caller holds the snapshot's lock."""
@@ -95,6 +97,11 @@ class Memory:
             "picks": [*map(asdict, picks)],
         }
         self.snapshot.finish({"entries": [entry, *self._entries()][:_MOST_KEPT]})
+
+    def _entry(self, files: str, policy: str) -> dict[str, Any] | None:
+        return next(
+            (one for one in self._entries() if (one["files"], one["policy"]) == (files, policy)), None
+        )
 
     def _entries(self) -> list[dict[str, Any]]:
         return list((self.snapshot.use() or {}).get("entries", ()))

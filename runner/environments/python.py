@@ -13,7 +13,7 @@ from runner.checkout.core.layout import SANDBOX_HOME
 from runner.environments.baseline import BaselineFiles, above, dig
 from runner.environments.conda_files import CondaFile, read_conda_file
 from runner.environments.guess import Guess, Part, in_folder, may_be_a_part
-from runner.environments.python_needs import extras, groups, pip_arguments, requirement_files
+from runner.environments.python_needs import extras, groups, pip_arguments, requirement_files, tox_variables
 from runner.environments.python_tests import NAMES, discoveries, django_variables, named_tests, python_checks
 from runner.environments.python_version import interpreter
 from runner.environments.versions import package_name, tool
@@ -33,6 +33,12 @@ def guess_python(part: Part) -> list[Guess]:
     guesses = project.guesses()
     if any("pytest" in check for guess in guesses for check in guess.checks):
         env |= django_variables(part.files)
+    if any(re.search(r"\btox\b", line) for line in part.tests):
+        env |= tox_variables(part.files)
+    else:
+        env |= {
+            name: value for name, value in tox_variables(part.files).items() if name.startswith("DJANGO_")
+        }
     # maturin and setuptools-rust call cargo.
     builds_rust = re.search("maturin|setuptools.rust", str(dig(project.table, "build-system", "requires")))
     return [

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from runner.config.reserved import is_reserved
 from runner.environments.baseline import BaselineFiles, dig
 from runner.environments.guess import Part
 
@@ -55,6 +56,13 @@ def pip_arguments(
     words += [word for file in requirements for word in ("-r", file)]
     for_development = [*_group(declared, "dev"), *(dig(project, "tool", "uv", "dev-dependencies") or ())]
     return words + (stated or ([] if wanted else for_development))
+
+
+def tox_variables(files: BaselineFiles) -> dict[str, str]:
+    """Those of its default environment that have no substitution or condition."""
+    section = ini(files, "tox.ini").get("testenv", {})
+    found = re.findall(r"(?m)^([A-Z]\w*) *= *([^{\n]*)$", section.get("setenv") or section.get("set_env", ""))
+    return {name: value for name, value in found if name != "PATH" and not is_reserved(name)}
 
 
 def ini(files: BaselineFiles, name: str) -> dict[str, dict[str, str]]:

@@ -15,6 +15,7 @@ from runner.environments.versions import number, package_name
 _REACHES_MEMBERS = re.compile(
     r"\s(-r|--recursive|--workspaces|-ws)\b|\b(workspaces|turbo|lerna|nx|vitest|jest)\b"
 )
+_TESTS_A_BUILD = re.compile(r"\bctest\b|\b(make|meson|ninja|cmake)\b.*\b(tests?|check)\b")
 # An agent's edits have to reach the tests with no new install, in the one environment that setup makes.
 _IN_PLACE = (
     (
@@ -82,7 +83,9 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     if any(step.installs for step in job.before) and not guess.follows_ci:
         # pip has no lock file to go by, and CI often installs more than the manifests name.
         setups.insert(0 if guess.start and not guess.locked else 1, own)
-    stated = _with_job(usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder)))
+    stated = _with_job(
+        usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder, language))
+    )
     stated = replace(stated, is_direct=any(language in languages_in(test.text) for test in job.tests))
     recipes = [replace(stated, setup=setup) for setup in setups]
     bare = replace(job, with_services=()) if language == "c" else job
@@ -173,12 +176,20 @@ def _is_replaced(step: Command, guess: Guess, language: str) -> bool:
     return bool(step.installs and guess.setup) and {*languages_in(step.text)} <= {language}
 
 
-def _of_other_members(job: Job, guess: Guess, folder: str) -> Iterator[str]:
+def _of_other_members(job: Job, guess: Guess, folder: str, language: str) -> Iterator[str]:
     """The guess's checks for those of the part's folders that the job does not test."""
     tested = {test.folder for test in job.tests}
     text = " ".join(test.text for test in job.tests if test.folder == folder)
     for check in guess.checks:
         member, _ = split_folder(check)
+        if language == "c":
+            # A script of CI's may only build, or leave the comparing of its output to a later step.
+            yield from (
+                []
+                if _TESTS_A_BUILD.search(" ".join(test.text for test in job.tests))
+                else [_there(folder, check)]
+            )
+            continue
         is_reached = member and (member in text or _REACHES_MEMBERS.search(text))
         # What else tests a Python project at its top is another way to run the same tests.
         if not (

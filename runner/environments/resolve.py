@@ -74,6 +74,10 @@ class Sources:
             self.memory(branch).latest(self.detected.files) if any(one.runs for one in self.suites) else None
         )
 
+    def has_worked(self) -> bool:
+        picks = self.remembered() or ()
+        return any(suite.runs and not pick.failure for suite, pick in zip(self.suites, picks, strict=False))
+
     def best(self, branch: str | None = None) -> Environment:
         return self.environment(self.remembered(branch) or self.first)
 

@@ -1,5 +1,6 @@
 """A run inside a checkout: its environment first, and the change lists afterwards."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
@@ -27,6 +28,9 @@ from runner.store.tasks import TaskRecord
 
 MAX_DIFF_BYTES = 1 << 20
 
+Mend = Callable[[Prepared], Awaitable[Environment | None]]
+"""After a detected step has failed, gives an environment in which it may work."""
+
 # Short, so that the project's own rules dominate.
 FRAME = """\
 You are working in a checkout of this project, on your own. You have no target systems and cannot push; \
@@ -43,7 +47,7 @@ def locked(task: TaskContext, checkout: Checkout) -> AbstractAsyncContextManager
 
 
 async def run_in_checkout(
-    task: TaskContext, spec: RunSpec, stop: Stop, given: Environment | None = None
+    task: TaskContext, spec: RunSpec, stop: Stop, given: Environment | None = None, mend: Mend | None = None
 ) -> RunResult:
     """The caller holds the checkout's lock. However the run ends, its lists are recorded."""
     checkout, trust = spec.checkout, spec.policy.sub.harness == "full"
@@ -52,7 +56,9 @@ async def run_in_checkout(
     ready = Prepared(task, spec, checkout, environment, stop)
     try:
         async with entered(repositories_in_place(checkout)):
-            ready = await prepare(ready)
+            ready = await prepare(bare := ready)
+            if ready.left_out and mend and (better := await mend(ready)):
+                ready = await prepare(replace(bare, environment=better))
             result = await _run_with_what_starts(ready)
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error), started=False)

@@ -29,12 +29,12 @@ class Exec:
             checkout=checkout,
         )
         if checkout:
-            from runner.checks.candidates import settle
+            from runner.checks.candidates import choose_ahead, mend_setup
             from runner.runs.sub_run import locked, run_in_checkout
 
             async with locked(task, checkout):
-                await settle(task, spec, stop)
-                result = await run_in_checkout(task, spec, stop)
+                await choose_ahead(task, spec, stop)
+                result = await run_in_checkout(task, spec, stop, mend=mend_setup)
         else:
             result = await run(task, spec, stop)
         return Outcome(result.status, error=result.error)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
-from runner.checks.candidates import settle
+from runner.checks.candidates import choose_ahead
 from runner.checks.check import checkout_spec
 from runner.environments.resolve import resolve_environment
 from runner.permission.approval import Denied, judge
@@ -40,7 +40,7 @@ class PrepareRepo:
 
 async def _prepared(caller: Caller, checkout: Checkout, stop: Stop) -> Outcome:
     task, spec = caller.task, await in_thread(checkout_spec, caller, checkout)
-    await settle(task, spec, stop)
+    await choose_ahead(task, spec, stop)
     trust = spec.policy.sub.harness == "full"
     environment = await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
     ready = await install(Prepared(task, spec, checkout, environment, stop))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.environments.test_parts import workflow
-from tests.support.environment_fixtures import kinds_of_runs, sh
+from tests.support.environment_fixtures import conda_package, kinds_of_runs, sh
 from tests.support.git import write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.more]
@@ -67,3 +67,16 @@ def test_what_setup_exports_or_activates_reaches_the_run_and_the_check(covey, pr
 
     assert sh(covey, "app", f"{script} && echo kept") == "kept\n"
     assert changed(covey, {"a.txt": "b"})[0]["verdict"] == "passed"
+
+
+def test_a_program_that_the_failure_names_is_added_to_the_tools(covey, project, tmp_path):
+    folder = tmp_path / "channel/conda-forge/noarch"
+    content, record = conda_package("ffmpeg", "1", {"bin/ffmpeg": "#!/bin/sh\n"})
+    index = json.dumps({"packages": {"ffmpeg-1-0.tar.bz2": record}})
+    write_files(folder, {"ffmpeg-1-0.tar.bz2": content, "repodata.json": index})
+    project(files={"Makefile": "test:\n\tffmpeg\n"})
+
+    result, runs = check(covey)
+
+    assert (result["verdict"], runs) == ("passed", ["check", "tools", "check"])
+    assert covey.json("env", "app")["tools"] == ["ffmpeg"]
