@@ -40,10 +40,10 @@ def test_a_reply_goes_on_in_the_conversation_and_apply_brings_only_what_is_new(c
     assert "Now the second" in second["result"] and second["cost_usd"] > first["cost_usd"]
     covey("exec", "--repo", first["checkout"], "--", "touch", "later")
     applied = covey.json("apply", first["task"])
-    assert applied["new"] == [".github/workflows/ci.yml", "a", "later"]
+    assert applied["new"] == ["a", "later"] and list(applied["held"]) == [".github/workflows/ci.yml"]
     assert ((repo / "a").read_text(), (repo / "b").read_text()) == ("1\n2\n", "mine\n")
     assert (
-        "Read .github/workflows/ci.yml" in applied["warnings"][0]
+        ".github/workflows/ci.yml" in applied["warnings"][0]
         and "a later task's work" in applied["warnings"][1]
     )
     assert covey.events(first["task"], "changes_applied")[-1]["to"] == str(repo)
