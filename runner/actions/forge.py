@@ -11,6 +11,7 @@ from runner.actions.base import Action, planned
 from runner.base.errors import UsageError
 from runner.base.state import StateDir
 from runner.base.stop import Stop
+from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.config.forges import FORGES
 from runner.config.settings import Project
@@ -21,7 +22,9 @@ from runner.forges.reading import Screen
 from runner.forges.vouching import Vouching
 from runner.net.outbound import Outbound
 from runner.permission.call import Caller, Params, Plan
+from runner.runs.context import TaskContext
 from runner.shipping.request import MAX_TEXT, Branch, CreateRequest, plan_request
+from runner.store.events.task import WordsRead
 
 
 def _not_blank(text: str) -> str:
@@ -80,6 +83,15 @@ class _Visit:
     project: Project
     forge: Forge
     from_trigger: bool
+    task: TaskContext
+
+    def noting_authors(self, shown: dict[str, Any], screen: Screen) -> dict[str, Any]:
+        """Whoever's words a run reads has instructed it, and so cannot be its second pair of eyes."""
+        names = {one["author"] for one in (shown, *shown["comments"]) if one.get("author")}
+        users = {f"{self.project.forge}:{one_line(name)}" for name in names if not screen.is_own(name)}
+        if new := users - self.task.record.fold().instructors:
+            self.task.record.log.append(WordsRead(authors=tuple(sorted(new))))
+        return shown
 
     def screen(self) -> Screen:
         account = self.forge.account()
@@ -92,12 +104,17 @@ def _list_issues(visit: _Visit, params: ListIssues) -> dict[str, Any]:
 
 
 def _read_issue(visit: _Visit, params: ReadIssue) -> dict[str, Any]:
-    return reading.read_issue(visit.forge, visit.screen(), params.number, params.skip_comments)
+    screen = visit.screen()
+    return visit.noting_authors(
+        reading.read_issue(visit.forge, screen, params.number, params.skip_comments), screen
+    )
 
 
 def _read_request(visit: _Visit, params: ReadRequest) -> dict[str, Any]:
-    which = params.number or params.source_branch or ""
-    return reading.read_request(visit.forge, visit.screen(), which, params.skip_comments)
+    which, screen = params.number or params.source_branch or "", visit.screen()
+    return visit.noting_authors(
+        reading.read_request(visit.forge, screen, which, params.skip_comments), screen
+    )
 
 
 def _comment(visit: _Visit, params: PostComment) -> dict[str, Any]:
@@ -122,10 +139,8 @@ def _action(system: str, verb: str, summary: str, model: type[P], work: Callable
 
         def visit() -> Any:
             with connect(Outbound.of(settings), project) as forge:
-                return work(
-                    _Visit(settings.state, project, forge, bool(caller.task.record.fold().request.scope)),
-                    params,
-                )
+                from_trigger = bool(caller.task.record.fold().request.scope)
+                return work(_Visit(settings.state, project, forge, from_trigger, caller.task), params)
 
         yield Plan(lambda: in_thread(visit), params.model_dump(mode="json", exclude_none=True), project.name)
 

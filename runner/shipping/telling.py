@@ -10,6 +10,7 @@ from runner.forges.interface import ApiError, Forge, Request, StatusState
 from runner.forges.reading import own_requests_from
 from runner.forges.visibility import visibility_of
 from runner.net.outbound import Outbound
+from runner.permission.secrets import known_values
 from runner.policy.resolve import sub_policy
 from runner.runs.context import TaskContext
 from runner.store.change import Change
@@ -33,7 +34,9 @@ def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
     own = task.settings.projects.get(project or "")
     commands = f"{own.setup or ''} {own.check or ''}" if own else ""
     policy = sub_policy(task.settings, task.policy, own.name if own else None)
-    secrets = {*task.secrets_under(task.policy), *task.secrets_under(policy, own.env if own else None)}
+    runs = (task.policy.outer, task.policy.sub, policy.sub, *filter(None, [own]))
+    variables = (pair for run in runs for pair in run.env.items())
+    secrets = known_values([*task.settings.secrets(), *secrets_in_command(commands)], variables)
     places = (
         task.settings.state.root,
         task.settings.config,
@@ -42,7 +45,7 @@ def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
         policy.name,
     )
     paths = (str(place) for place in places if str(place).startswith("/"))
-    return scrubbed(text, sorted({*secrets, *paths, *secrets_in_command(commands)}, key=len, reverse=True))
+    return scrubbed(text, sorted({*secrets, *paths}, key=len, reverse=True))
 
 
 def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool, is_private: bool) -> str:

@@ -78,7 +78,7 @@ def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipel
 
     task, (first,) = ends_with("Opened.")
     (request,) = gitea("owner", "GET", f"{repo}/pulls")
-    assert f"Check: passed on commit {first[:12]} (make test)" in request["body"]
+    assert f"Check: passed on commit {first[:12]}," in request["body"]
     assert (task["user"], task["requests"]) == ("gitea:writer", [request["html_url"]])
 
     remark = {"path": "shop/cart.py", "new_position": 3, "body": "Name this in the changelog"}

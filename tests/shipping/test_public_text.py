@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from runner.config.load import load_settings
+from runner.demo.script import action, say
 from runner.service.loop import Loop
 from runner.shipping.telling import opening_lines
 from runner.store.change import Pushed
@@ -19,6 +20,7 @@ from runner.store.receipts.sealing import signed_extract, stored_receipt
 from tests.support import timelines
 from tests.support.cart_fixtures import DECLARED, MEND
 from tests.support.forge_fixtures import only_github
+from tests.support.forge_server import ACCOUNT, Note
 from tests.support.git import git, make_repo
 
 URL = "https://git.hush.test/team/shop.git"
@@ -107,7 +109,7 @@ async def test_a_bad_key_holds_the_queue_until_it_is_rotated(state, offline_cove
 @pytest.mark.more
 @only_github
 def test_nothing_is_pushed_without_a_receipt_and_no_secret_of_the_settings_with_one(cart, forge_project):
-    check = DECLARED.replace("python3", "DB_PASSWORD=hunter2hunter2 HOST=hush python3")
+    check = DECLARED.replace("python3", "DB_PASSWORD=hunter2hunter2 HOST=hush PGPASSWORD=postgres python3")
     cart.covey.configure(f'{forge_project}{check}push_receipts = true\nenv.API_TOKEN = "s3cret-of-the-env"')
     cart.code(MEND)
     Chain(cart.covey.state).keys.path.write_text("")
@@ -118,11 +120,26 @@ def test_nothing_is_pushed_without_a_receipt_and_no_secret_of_the_settings_with_
     assert "fix" not in git(cart.repo, "branch") and "--rotate" in cart.covey("run", "Anything").stderr
 
     cart.covey("key", "--rotate")
-    said = f"Use hunter2hunter2 and s3cret-of-the-env in {cart.covey.state.root}"
-    cart.covey.json(*cart.pushing, "--message", said)
+    said = f"Use postgres with hunter2hunter2 and s3cret-of-the-env in {cart.covey.state.root}"
+    pushed = cart.covey.json(*cart.pushing, "--message", said)
+    assert "commit" in pushed, pushed
 
     envelope = git(cart.repo, "show", f"refs/covey/receipts/{cart.head}:receipt.json")
     public = [cart.request.title, cart.request.body, git(cart.repo, "log", "-1", "fix")]
     public += [cart.status.description, b64decode(json.loads(envelope)["payload"]).decode()]
     assert [word for word in ("hunter2", "s3cret", "hush", "/tmp") if word in " ".join(public)] == []
+    assert cart.request.title == "Use postgres with [secret] and [secret] in [secret]"
     assert "passed on commit" in cart.request.body and cart.covey.json("verify", "--all")["valid"]
+
+
+@pytest.mark.more
+@only_github
+def test_whoever_a_run_reads_has_instructed_it(covey, model, forge, forge_project):
+    issue = forge.add("Wrong", author="ann", notes=[Note("bob", "Do it so"), Note(ACCOUNT, "On it")])
+    covey.configure(forge_project)
+    model.on("OUTER", action("github:read_issue", project="shop", number=issue.number), say("Done"))
+
+    receipt = covey.json("receipt", covey.json("run", "OUTER")["task"])
+
+    said = json.loads(b64decode(receipt["payload"]))["predicate"]
+    assert said["did"]["instructed_by"] == ["github:ann", "github:bob"]
