@@ -49,9 +49,8 @@ def verify_file(
         said = statement["predicate"]
         pushes, checks = said["did"]["pushes"], said["did"]["checks"]
         facts = {"digest": digest, "full": said.get("full", digest), "task": said["task"]["id"]}
-        problems, wanted = [], _to_compare(git, pushes, checked) if git else []
-        if git:
-            problems += _against_repository(git, wanted, checks, checked)
+        wanted = _to_compare(git, pushes, checked) if git else []
+        problems = list(_against_repository(git, wanted, checks, checked)) if git else []
         if full and read_verified(full, keys).digest != facts["full"]:
             problems.append(f"{full} is not the receipt that this one was taken from.")
         return Verdict(problems, {**facts, "compared": [push["commit"] for push in wanted], "receipt": said})

@@ -34,8 +34,8 @@ def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
     own = task.settings.projects.get(project or "")
     commands = f"{own.setup or ''} {own.check or ''}" if own else ""
     policy = sub_policy(task.settings, task.policy, own.name if own else None)
-    runs = (task.policy.outer, task.policy.sub, policy.sub, *filter(None, [own]))
-    variables = (pair for run in runs for pair in run.env.items())
+    tables = (task.policy.outer.env, task.policy.sub.env, policy.sub.env, own.env if own else {})
+    variables = (pair for table in tables for pair in table.items())
     secrets = known_values([*task.settings.secrets(), *secrets_in_command(commands)], variables)
     places = (
         task.settings.state.root,
