@@ -120,6 +120,9 @@ def _npm(program: str) -> Setup:
         f"A project that uses {key.partition(':')[0]} must name its registry in .npmrc." for key in scopes
     ]
     env = {"npm_config_registry": registry}
+    # Corepack refuses a mirror that serves no signatures, unless it is told so, as on this host.
+    if os.environ.get("COREPACK_INTEGRITY_KEYS") in ("", "0"):
+        env["COREPACK_INTEGRITY_KEYS"] = "0"
     files = (Path(config[key]) for key in ("globalconfig", "userconfig") if config.get(key))
     logins = _npm_logins("\n".join(read_text(file) for file in files if file.is_file()))
     return Setup([registry], list(scopes.values()), env, config.get("cafile"), notes, logins)

@@ -48,7 +48,7 @@ def tools(tmp_path, monkeypatch):
     folder, path = tmp_path / "bin", os.environ["PATH"]
     folder.mkdir()
     for name in list(os.environ):
-        if name.upper().startswith(("PIP_", "NPM_", "CARGO_", "GO", "CONDA_", "UV_")):
+        if name.upper().startswith(("PIP_", "NPM_", "CARGO_", "GO", "CONDA_", "UV_", "COREPACK_")):
             monkeypatch.delenv(name)
     for name, value in {"HOME": tmp_path, "PATH": folder, "PIP_CONFIG_FILE": os.devnull}.items():
         monkeypatch.setenv(name, str(value))
@@ -197,6 +197,21 @@ def test_behind_mirrors_every_public_name_leads_to_its_mirror(written, tools, tm
         **dict.fromkeys(("registry.npm.test", "registry.yarn.test"), "https://corp.test/npm/"),
         "crates.test": "https://corp.test/crates/",
     }
+
+
+@pytest.mark.parametrize("unsigned", [True, False])
+def test_corepack_checks_signatures_unless_the_host_has_it_not_to(
+    written, tools, tmp_path, monkeypatch, unsigned
+):
+    configure_npm(tools, tmp_path, "https://corp.test", None)
+    if unsigned:
+        monkeypatch.setenv("COREPACK_INTEGRITY_KEYS", "")
+
+    written()
+
+    assert load_policy(load_settings().policy).sub.env.get("COREPACK_INTEGRITY_KEYS") == (
+        "0" if unsigned else None
+    )
 
 
 def test_the_files_that_a_python_lock_names_come_from_a_mirror_with_the_same_layout(mirror, tmp_path):
