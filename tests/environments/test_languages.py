@@ -1,8 +1,10 @@
 """What is detected for Node, Go and the JVM. Nothing runs; tests/real/test_languages.py runs them."""
 
 import json
+import os
 import posixpath
 import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +15,8 @@ from runner.environments.go import guess_go
 from runner.environments.guess import Part
 from runner.environments.jvm import guess_jvm
 from runner.environments.node import guess_node
-from tests.support.git import make_repo
+from runner.environments.pinned_tools import SCRIPTS, script_files
+from tests.support.git import make_repo, write_files
 
 
 @pytest.fixture
@@ -235,3 +238,28 @@ def test_sbt_gets_a_note_and_no_check(part):
 def test_members_are_not_tested_again_where_the_tops_runner_has_only_their_tests(part, own, checks):
     files = package("jest --maxWorkers 2", workspaces=["p/*"]) | package("yarn jest", "p/a")
     assert len(guess_node(part(files | {"p/a/a.test.js": ""} | own))[0].checks) == checks
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "ends", "starts"),
+    [
+        ("BUILD SUCCESS", 0, 0, 2),
+        ("[ERROR] COMPILATION ERROR", 1, 0, 3),
+        ("[ERROR] Failed to execute goal on project a: Could not resolve dependencies", 1, 1, 3),
+    ],
+)
+def test_the_jvms_setup_fails_only_on_a_download_and_is_repeated_only_for_new_build_files(
+    tmp_path, said, status, ends, starts
+):
+    maven = f"#!/bin/sh\necho >>~/starts; echo '{said}'; exit {status}"
+    script = script_files()[f"{SCRIPTS}/without-tests.sh"]
+    write_files(tmp_path, {"bin/mvn": maven, "setup.sh": script, ".m2/repository/a": "", "app/pom.xml": ""})
+    (tmp_path / "bin/mvn").chmod(0o755)
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}/bin:{os.defpath}"}
+
+    for changed in ("pom.xml", "src/A.java", "core/pom.xml"):
+        write_files(tmp_path / "app", {changed: "new"})
+        done = subprocess.run(["bash", "../setup.sh", "mvn", "test"], cwd=tmp_path / "app", env=env)
+        assert done.returncode == ends
+
+    assert (tmp_path / "starts").read_text() == "\n" * starts
