@@ -52,7 +52,7 @@ def env(
     """Show a project's tools, setup, services and check, and where each came from. Only --learn runs them."""
 
     if learn:
-        return _learn(
+        _learn(
             NewTask("learn", policy=policy, budget_usd=budget, repo=Repo(repo, ref, include_uncommitted)),
             as_json,
         )

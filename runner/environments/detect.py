@@ -10,14 +10,14 @@ from runner.base.stored import digest
 from runner.base.text import one_line
 from runner.environments.baseline import BaselineFiles
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
-from runner.environments.parts import MOST_PARTS, UNREADABLE, Found, find_parts
+from runner.environments.parts import MOST_PARTS, Found, find_parts
 from runner.environments.recipes import Recipe, from_guess, from_job, sealed, split_folder
 from runner.environments.stated.commands import Reader
 from runner.environments.stated.job import Job, Stated
 from runner.environments.stated.kinds import NEEDS
 from runner.environments.stated.read import read_stated
 from runner.environments.stated.shell import statements
-from runner.environments.stated.tasks import Tasks
+from runner.environments.stated.tasks import UNREADABLE, Tasks
 from runner.environments.versions import LANGUAGES, in_containers, pinned
 
 _MOST_JOBS = 3

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.config.environment import EnvironmentKeys
 from runner.environments import python
@@ -20,8 +19,8 @@ from runner.environments.node import guess_node
 from runner.environments.recipes import all_of, languages_in
 from runner.environments.rust import guess_rust
 from runner.environments.stated.job import Command, Job
+from runner.environments.stated.tasks import UNREADABLE
 
-UNREADABLE = (UsageError, ValueError, TypeError, AttributeError, LookupError, RecursionError)
 MOST_PARTS = 16
 
 
