@@ -111,8 +111,10 @@ async def downloads_for(ready: Prepared, commit: str) -> Path | None:
     if not policy.setup.egress:
         return None
     if not await in_thread(is_vouched, checkout, commit):
-        if not (commit := await in_thread(vouched_ancestor, checkout, commit) or ""):
+        vouched = await in_thread(vouched_ancestor, checkout, commit)
+        if vouched is None:
             return None
+        commit = vouched
         trust = policy.sub.harness == "full" or ready.environment.origins["setup"].kind != "settings"
         settings, ancestor = ready.task.settings, replace(checkout, baseline=commit)
         environment = await in_thread(lambda: resolve_environment(settings, ancestor, trust=trust))

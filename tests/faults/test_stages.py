@@ -90,8 +90,10 @@ def test_a_killed_sub_run_fails_and_its_outer_run_goes_on(scene, check, kind, st
 
     check("failed")
 
-    ends = [end["status"] for end in scene.events("run_ended")]
-    assert ends[-2:] == ["failed", "done"] if kind == "run" else ends[-1] == "failed"
+    kinds = {start["run"]: start["kind"] for start in scene.events("run_started")}
+    ends = [(kinds[end["run"]], end["status"]) for end in scene.events("run_ended")]
+    killed = "setup" if stage == "setup" else "exec" if kind == "exec" else "sub"
+    assert (killed, "failed") in ends and (kind != "run" or ends[-1] == ("outer", "done")), ends
 
 
 @pytest.mark.parametrize(
