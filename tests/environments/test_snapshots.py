@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from runner.checkout.publish.message import TRAILER
+from runner.environments.copies import remove_abandoned
 from runner.environments.disk_budget import trim
 from runner.environments.snapshots import Snapshot, all_snapshots
 from tests.environments.test_prepare import FETCH, setups
@@ -70,6 +71,30 @@ def test_large_folders_cost_a_task_no_copy_and_behave_as_its_own(covey, project,
     assert (lists["changed_files"], lists["deleted"], lists["notes"]) == ([], ["web/app.js"], [])
     assert sh(covey, "app", f"cat ~/.venv/deps.lock; {COUNT}") == "one\n1203\n"
     assert not list(state.shared.glob("overlays/*/"))
+
+
+@pytest.mark.more
+def test_where_no_overlay_can_be_mounted_a_task_gets_a_copy(covey, project, tmp_path):
+    project(f'setup = "{MANY}"', LARGE)
+    work = tmp_path / "a comma, which an overlay's options cannot hold"
+
+    done = covey("exec", "--repo", "app", "--", "bash", "-c", COUNT, env={"COVEY_WORK_DIR": str(work)})
+
+    assert done.stdout == "1203\n" and files_in(work / "work") > 1203, done.stderr
+
+
+@pytest.mark.more
+def test_a_killed_runner_leaves_no_overlay_and_no_copy_for_long(covey, project, state, overlays):
+    project(f'setup = "{MANY}"\ncheck = "rm -r web; sleep 600"', LARGE)
+    process = covey.start("check", "app")
+    wait_for(lambda: any(state.shared.glob("overlays/covey-*/0/work")))
+
+    process.kill()
+    process.wait()
+    covey("gc")
+    remove_abandoned(state)
+
+    assert not list(state.shared.glob("overlays/*/")) and not list(state.work.glob("*.copy-*"))
 
 
 @pytest.mark.more
