@@ -8,13 +8,12 @@ from runner.base.credentials import secrets_in_command
 from runner.base.errors import RefusedError, UsageError
 from runner.base.threads import in_thread
 from runner.checkout.changes.preview import diff_to_approve
+from runner.checkout.core.limits import MAX_DIFF_BYTES
 from runner.checkout.core.source import Veto
-from runner.environments.resolve import executables
 from runner.permission.call import Caller, Plan, never
 from runner.permission.secrets import Search, known_values
 from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, Concern, GuardDecision, held_paths
-from runner.runs.sub_run import MAX_DIFF_BYTES
 from runner.store import approvals
 from runner.store.task_state import Approval
 
@@ -146,6 +145,8 @@ def _diff(caller: Caller, action: str, plan: Plan, search: Search) -> str:
 def _ask(
     caller: Caller, action: str, plan: Plan, fingerprint: str, decision: GuardDecision, search: Search
 ) -> Approval:
+    from runner.environments.resolve import executables  # Detection is slow to load for every command.
+
     checkout = plan.checkout
     harness = executables(caller.task.settings, checkout) if checkout and plan.runs_harness else []
     rows = [asdict(piece) for piece in harness[:_MAX_HARNESS_ROWS]]

@@ -11,6 +11,7 @@ from runner.base.threads import entered, in_thread
 from runner.checkout.changes.lists import compute_changes, lists_of
 from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core.layout import Checkout
+from runner.checkout.core.limits import MAX_DIFF_BYTES
 from runner.checkout.core.lock import lock_checkout
 from runner.checkout.core.nested import repositories_in_place
 from runner.claude.launch import Conversation
@@ -25,8 +26,6 @@ from runner.runs.steps import NotPrepared, Prepared
 from runner.store.events.task import ChangesListed
 from runner.store.task_state import ChangeLists
 from runner.store.tasks import TaskRecord
-
-MAX_DIFF_BYTES = 1 << 20
 
 Mend = Callable[[Prepared], Awaitable[Environment | None]]
 """After a detected step has failed, gives an environment in which it may work."""

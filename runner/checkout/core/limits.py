@@ -15,3 +15,5 @@ HINT_BYTES = 4 * MIB
 GIT_SECONDS = 300
 SUBMODULES = 200
 SUBMODULE_DEPTH = 4
+MAX_DIFF_BYTES = MIB
+"""Of a diff that a person is shown."""
