@@ -11,6 +11,7 @@ from runner.base.nofollow import open_directory, read_file
 from runner.base.threads import entered, in_thread
 from runner.base.units import format_duration
 from runner.checkout.core.layout import Checkout
+from runner.checks.lookups import has_looked_up, noting_lookups
 from runner.environments import copies
 from runner.environments.causes import diagnose
 from runner.environments.exports import exported
@@ -20,7 +21,7 @@ from runner.reports.report import Report
 from runner.runs.run import run
 from runner.runs.setup import set_up_clone
 from runner.runs.setup_command import with_exports
-from runner.runs.spec import RunResult
+from runner.runs.spec import RunResult, RunSpec
 from runner.runs.steps import NotPrepared, Prepared, as_in_ci, line_by_line
 from runner.wall.mounts import own_directory
 
@@ -46,6 +47,8 @@ class Trial:
     """Whether it asked git for the commit, so that another commit of the same tree might fare otherwise."""
     hint: str = ""
     """A cause that its output shows and that the environment can mend, with the next step."""
+    looked_up: bool = False
+    """Whether a program tried to reach the network without the proxy."""
 
     @property
     def failing(self) -> set[str]:
@@ -89,7 +92,7 @@ class Trials:
         command, around = environment.check or "", as_in_ci(ready.with_services)
         step = replace(
             ready.step(
-                probed(line_by_line(command), keep_going=keep_going),
+                noting_lookups(probed(line_by_line(command), keep_going=keep_going)),
                 f"{label}{command}{_FORGIVING * keep_going}",
             ),
             step="check",
@@ -105,7 +108,8 @@ class Trials:
         report = await in_thread(read_report, *places) if result.started else Report()
         seconds = round(ready.task.record.fold().runs[step.id].seconds, 3)
         trial = Trial("exited", report, result.exit_code, result.result, None, step.id, seconds)
-        return trial if trial.is_green else _explained(trial, result, step.rules.limits.timeout)
+        trial = replace(trial, looked_up=has_looked_up(clone.home_dir))
+        return trial if trial.is_green else _explained(trial, result, step)
 
 
 def unprepared(error: NotPrepared) -> Trial:
@@ -116,12 +120,13 @@ def unprepared(error: NotPrepared) -> Trial:
     )
 
 
-def _explained(trial: Trial, result: RunResult, limit: float) -> Trial:
+def _explained(trial: Trial, result: RunResult, step: RunSpec) -> Trial:
     if result.limit_hit == "memory":
         return replace(trial, ending="out_of_memory", error=result.error)
     # A test that passes may print an error too, so the words of those that failed count first.
     cause = diagnose("\n".join(islice(trial.report.failures.values(), 100)) or result.printed)
     if result.status == "timeout":
+        limit = step.rules.limits.timeout
         advice = "If it needs longer, raise `check_timeout`, which the policy's `limits.timeout` bounds."
         if (last := diagnose(result.result)) and last.kind == "watch":
             advice = last.advice
@@ -132,7 +137,8 @@ def _explained(trial: Trial, result: RunResult, limit: float) -> Trial:
         return replace(trial, ending="unprepared", error=result.error)
     if result.limit_hit or result.exit_code is None:
         raise CutOff(result.error)
-    if cause and cause.advice and cause.kind != "watch":
+    there = {str(listener.port) for listener in step.listeners}
+    if cause and cause.advice and cause.kind != "watch" and cause.name not in there:
         return replace(trial, hint=f'The output says "{cause.line}". {cause.advice}')
     return trial
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runner.base.verdicts import Verdict
+from runner.checks.lookups import LOOKUP_HINT
 from runner.checks.trial import Trial
 from runner.reports.report import Report
 
@@ -91,7 +92,9 @@ class Findings:
         # Of what keeps the check's own run from starting, only a service has a run.
         if first.ending == "unprepared" and first.run and self.target.first.ending == "exited":
             return "The service starts on the target branch, so the change keeps it from starting."
-        return first.hint
+        # Tests that pass make look-ups too, so one explains only what fails without the change as well.
+        is_old = bool(self.still_failing and not self.broken) or not (self.has_change or self.change.is_green)
+        return first.hint or (LOOKUP_HINT if first.looked_up and is_old else "")
 
     @cached_property
     def failing(self) -> set[str]:

@@ -104,7 +104,7 @@ _SIGNS: dict[Kind, tuple[str, ...]] = {
         rf"{_REFUSED}.*{_PORT}",
         r"\.s\.PGSQL\.(5432)\"? failed: No such file",
         r"Can't reach database server at \S*:`?(\d+)",
-        r"Can't connect to (?:local )?(MySQL) server",
+        r"Can't connect to (?:local )?(MySQL) server(?: through socket|.*(?:refused|\(111\)))",
     ),
     "host": (
         r"(?i)tunnel (?:connection )?failed\W+(?:response )?403",

@@ -40,5 +40,6 @@ def launcher_error(listeners: Sequence[Listener], exit_code: int | None, output:
     else:
         cause = f"It exited with {found[2]} before it listened on port {failed.port}."
         advice = "Check its `command`, and that `tools` or `setup` installs the program."
-    advice = " ".join(filter(None, (advice, (known := diagnose(said)) and known.advice)))
+    if (known := diagnose(said)) and known.advice:
+        advice += f" {known.advice}"
     return f"{failed.where}: {cause} {advice}" + (f"\nThe end of its output:\n{said}" if said else "")

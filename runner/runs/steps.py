@@ -109,7 +109,9 @@ class Prepared:
         lines = [line.rstrip() for line in result.result.splitlines() if line.strip()][-_SHOWN_LINES:]
         found = diagnose(result.printed)
         cause = result.error or f"it exited with {result.exit_code}{f': {found.line}' if found else ''}"
-        advice = " ".join(filter(None, (found and not result.limit_hit and found.advice, advice)))
+        if found and found.advice and not result.limit_hit:
+            no_services = "Setup has no services, so move that command into `check`."
+            advice = f"{no_services if found.kind == 'service' else found.advice} {advice}"
         if refused := self.task.record.fold().runs[step.id].refused_hosts:
             hosts = ", ".join(host for host, _ in refused.most_common(10))
             advice = (

@@ -27,3 +27,13 @@ def test_a_check_that_hits_a_limit_names_it(covey, project, command, advice):
     project(f'check = "{command}"\ncheck_timeout = "8s"', policy="sub.limits.pids = 64")
 
     assert advice in covey.json("check", "app")["summary"]
+
+
+@pytest.mark.parametrize(("name", "is_told"), [("localhost", False), ("mail.invalid", True)])
+def test_a_check_that_hides_its_failed_look_up_is_told_of_it(covey, project, name, is_told):
+    lookup = f"import socket; socket.getaddrinfo('{name}', 80)"
+    project('check = "python3 lookup.py 2>/dev/null || true; exit 3"', {"lookup.py": lookup})
+
+    result = covey.json("check", "app")
+
+    assert (result["exit_code"], "DNS look-up" in result["summary"]) == (3, is_told)

@@ -57,6 +57,7 @@ def _cost(entry: Mapping[str, Any]) -> tuple[int, list[int]]:
     for key, value in _flat(entry):
         oddness += 100 * bool(OTHER_SYSTEM.search(value)) + 10 * bool(_UNUSUAL.search(value))
         oddness += 10 * bool(_TRIAL.search(key) and value not in ("", "false")) + ("mysql" in value.lower())
+        oddness += value == "true"  # A flag turns further steps on.
         if number := re.fullmatch(r"v?(\d{1,4})(?:\.(\d{1,4}))?(\.[\dx]+)?", value):
             version = (int(number[1]), int(number[2] or 0))
             ceiling = next((most for name, most in _CEILINGS.items() if name in key.lower()), None)
