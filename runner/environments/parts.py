@@ -136,8 +136,8 @@ def _holds(one: Found, folder: str) -> bool:
         return False
     below = posixpath.relpath(folder, one.folder or ".")
     members = one.guesses[0].members if one.guesses else ("*",)
-    # A workspace has passed over on purpose what lies inside a member or beside one.
-    near = {posixpath.dirname(member) or member for member in members if one.language == "node"}
+    # A workspace has passed over on purpose what else lies in the folders that hold its members.
+    near = {member.partition("/")[0] for member in members if one.language == "node"}
     return not near.isdisjoint(above(below)) or any(
         below == member or fnmatchcase(below, member) for member in members
     )

@@ -165,7 +165,7 @@ def _with_job(recipe: Recipe, job: Job, checks: Sequence[str]) -> Recipe:
     return replace(
         recipe,
         tools=(*recipe.tools, *more),
-        checks=after([*map(line_of, job.with_services)], checks),
+        checks=after([*map(line_of, job.with_services)], [*dict.fromkeys(checks)]),
         env={**recipe.env, **job.env},
         services=job.services,
         job=job,
