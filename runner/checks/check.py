@@ -80,7 +80,15 @@ class Checker:
         environment = await in_thread(self.environment)
         try:
             checked = await self._result(
-                Prepared(self.task, self.spec, self.checkout, environment, stop), reuse
+                Prepared(
+                    self.task,
+                    self.spec,
+                    self.checkout,
+                    environment,
+                    stop,
+                    is_proposed=self.proposed is not None,
+                ),
+                reuse,
             )
         except (CutOff, GivenUp, CoveyError, OSError) as error:
             check = self.not_run("It was stopped." if stop.is_set() else reason(error), environment.check)

@@ -96,7 +96,7 @@ async def make_snapshot(ready: Prepared, commit: str) -> Found:
     checkout = ready.checkout
     if found := await in_thread(find_snapshot, ready, commit):
         return found
-    vouched = await in_thread(is_vouched, checkout, commit)
+    vouched = not ready.is_proposed and await in_thread(is_vouched, checkout, commit)
     snapshot = await in_thread(partial(_place, ready, commit, vouched=vouched))
     async with ready.making(snapshot):
         return snapshot, snapshot.use() or await _make(ready, snapshot, commit, vouched)
@@ -108,7 +108,7 @@ async def downloads_for(ready: Prepared, commit: str) -> Path | None:
     That ancestor brings its own environment, as a run may have written this one.
     """
     checkout, policy = ready.checkout, ready.spec.policy
-    if not policy.setup.egress:
+    if not policy.setup.egress or ready.is_proposed:
         return None
     if not await in_thread(is_vouched, checkout, commit):
         vouched = await in_thread(vouched_ancestor, checkout, commit)
@@ -154,8 +154,7 @@ async def _make(ready: Prepared, snapshot: Snapshot, commit: str, vouched: bool)
             raise
         record = await in_thread(watch.keep, ready, snapshot, notes) | {"is_vouched": vouched}
         await in_thread(snapshot.finish, record)
-        # What a setup that a sub-run has proposed leaves in its caches is lent to no other.
-        if vouched and warm_cache.is_default_tip(copy) and ready.task.record.fold().request.kind != "learn":
+        if vouched and warm_cache.is_default_tip(copy):
             await in_thread(_latest_of_default(ready).finish, {"snapshot": snapshot.path.name})
     ready.keep_to_disk_budget()
     return record

@@ -52,6 +52,8 @@ class Prepared:
     notices: tuple[str, ...] = ()
     left_out: str = ""
     """Why a detected step was left out."""
+    is_proposed: bool = False
+    """Whether a sub-run wrote the environment, so that its setup counts as that of a run's commit."""
 
     def telling(self, *texts: str) -> Self:
         for text in texts:

@@ -18,6 +18,8 @@ from runner.environments.environment import FILE, Environment
 from runner.environments.proposal import FRAME, attempt, first_prompt, next_prompt, proposal_in
 from runner.permission.approval import Pending, require_permission
 from runner.permission.call import Caller, Plan, never
+from runner.policy.egress import winning_rule
+from runner.policy.hosts import split_authority
 from runner.runs.context import TaskContext
 from runner.runs.inbox import Inbox
 from runner.runs.policy import turn_limit
@@ -74,6 +76,7 @@ async def _learn(checker: Checker, stop: Stop) -> Outcome:
             check, tried = (await proposed.run(stop, reuse="never")).check, text
             if not (why := _objection(check)):
                 return Outcome("done", text)
+            why = " ".join(filter(None, (_only_for_setup(checker, check), why)))
             output, can_go_on = check.output, not check.cut_off
         if result.status != "done" or not can_go_on:
             break
@@ -143,6 +146,24 @@ def _legible(text: str) -> str:
     if printable(text) != text:
         raise UsageError(f"{FILE} has control characters or invisible ones. Remove them.")
     return text
+
+
+def _only_for_setup(checker: Checker, check: Check) -> str:
+    """Says so where the latest setup failed, and was refused a host that a committed file's may reach."""
+    runs = [run for run in checker.task.record.fold().runs.values() if run.kind == "setup"]
+    if check.run or not runs or runs[-1].status == "done":
+        return ""
+    rules = checker.spec.policy.setup.egress
+    refused = []
+    for name in runs[-1].refused_hosts:
+        with suppress(ValueError):  # A sandbox can ask for what is no host's name.
+            refused += [name] if winning_rule(rules, *split_authority(name)) else []
+    if not refused:
+        return ""
+    return (
+        f"Its setup was refused {', '.join(refused[:5])}, which the policy has under [setup]. A setup that a "
+        "sub-run wrote gets only the [sub] egress. Read the file, commit it, and run `covey check`."
+    )
 
 
 def _objection(check: Check) -> str:

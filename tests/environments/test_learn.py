@@ -15,7 +15,7 @@ SUITE = {
     "    def test_it(self): assert pathlib.Path('data').read_text() == 'fetched\\n'\n"
 }
 CHECK = 'check = "python3 -m unittest suite"\n'
-SOUND = f'setup = "curl -fsS packages.test/dependency >data"\n{CHECK}'
+SOUND = f'setup = "echo fetched >data"\n{CHECK}'
 
 
 def writes(text, more="true"):
@@ -74,6 +74,20 @@ def test_it_ends_with_its_budget_and_prints_no_file(covey, model, project):
 
     assert (done.returncode, done.stdout) == (1, "")
     assert covey.json("ls")[0]["status"] == "budget_exhausted"
+
+
+@pytest.mark.more
+def test_a_proposed_setup_gets_no_setup_egress_until_it_is_committed(covey, model, project):
+    remote, text = project(files=SUITE), SOUND.replace("echo fetched", "curl -fsS packages.test/dependency")
+    model.on(ASKED, *writes(text))
+
+    found = covey.json("env", "app", "--learn")
+
+    assert (found["verified"], found["environment"]) == (False, text)
+    assert "packages.test:80, which the policy has under [setup]" in found["error"]
+    assert not any(event["allowed"] for event in covey.events(found["task"], "egress"))
+    push_files(remote, {FILE: text})
+    assert covey.json("check", "app")["verdict"] == "passed"
 
 
 def test_a_budget_without_learn_is_wrong_usage(offline_covey):
