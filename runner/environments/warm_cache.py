@@ -11,6 +11,7 @@ from runner.base.removal import remove_tree
 from runner.checkout.core.git import GitError
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import differences
+from runner.checkout.publish.vouched import default_branches
 from runner.environments.leftovers import Part, is_folder, move
 from runner.environments.snapshots import Snapshot
 
@@ -35,16 +36,14 @@ _IN_THE_HOME: dict[Part, tuple[str, ...]] = {
     "compiled": (_GO_BUILD,),
 }
 _BUILT_BY_UV = ("*-v[0-9]*/path", "*-v[0-9]*/editable", "environments-v[0-9]*")
-_USUAL_DEFAULTS = ("main", "master", "trunk")
 # Neither Go nor cargo notices all changes to the C that a package includes or links.
 _NATIVE = re.compile(r"(?i).*\.([ch](c|h|pp|xx)?|inc|inl|s|a|so|o|pc)")
 _UNIT = re.compile(r"(.+)-([0-9a-f]{16})(\..+)?")
 
 
 def is_default_tip(checkout: Checkout) -> bool:
-    """Only the default branch is trusted to prepare for others. A working copy's HEAD may be any branch."""
-    is_working_copy = Path(checkout.url).is_absolute() and Path(checkout.url, ".git").exists()
-    is_default = checkout.ref in _USUAL_DEFAULTS if is_working_copy else checkout.from_head
+    """Only the default branch is trusted to prepare for others."""
+    is_default = checkout.ref in default_branches(checkout)
     return is_default and checkout.published and checkout.baseline == checkout.upstream
 
 

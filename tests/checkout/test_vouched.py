@@ -49,6 +49,17 @@ def test_work_that_was_merged_into_its_target_is_vouched_for(site, remote):
     assert is_vouched_at(site, "old")
 
 
+def test_a_persons_clone_of_a_runs_branch_does_not_vouch_for_it(site, remote):
+    push_as_a_run(site, "fix")
+    git(site.root, "clone", "-q", str(remote), "clone")
+    git(site.root / "clone", "checkout", "-q", "fix")
+
+    checkout = site.checkout(site.root / "clone", "later")
+
+    assert not is_vouched(checkout, checkout.baseline)
+    assert vouched_ancestor(checkout, checkout.baseline) == git(remote, "rev-parse", "main")
+
+
 def test_a_forks_commit_is_not_vouched_for(site, remote):
     theirs = git(remote, "commit-tree", "-p", "main", "-m", "A stranger's", "main^{tree}")
     git(remote, "update-ref", "refs/pull/1/head", theirs)
