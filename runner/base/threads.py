@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from contextvars import copy_context
+from importlib import import_module
 from typing import TypeVar, TypeVarTuple
 
 from runner.base.background import to_the_end
@@ -28,6 +29,11 @@ async def in_thread(function: Callable[[*Ts], T], *args: *Ts, stop: Stop | None 
     context.run(thread_stop.set, stop)
     work = asyncio.get_running_loop().run_in_executor(_THREADS, lambda: context.run(function, *args))
     return await to_the_end(work, stop)
+
+
+async def load(module: str) -> None:
+    """Import it, which is too slow for the event loop, and can be done while other work waits."""
+    await in_thread(import_module, module)
 
 
 @asynccontextmanager

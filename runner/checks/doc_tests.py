@@ -4,7 +4,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from doctest import DocTestParser
 from itertools import accumulate
 
 DOCTEST_SUFFIXES = (".py", ".md", ".rst", ".txt")
@@ -51,6 +50,8 @@ def _numbered(comments: Iterator[_Comment]) -> dict[tuple[str, int], tuple[slice
 
 
 def _examples(text: str) -> list[object]:
+    from doctest import DocTestParser
+
     return [(one.source, one.want, one.options) for one in DocTestParser().get_examples(text)]
 
 

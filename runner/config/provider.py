@@ -11,7 +11,8 @@ from runner.config.fields import STRICT, Text
 from runner.config.settings_values import HeaderName, HttpUrl
 
 Tier = Literal["haiku", "sonnet", "opus", "fable"]
-MODEL_PATTERN = r"^[A-Za-z0-9][\w.:@/\[\]-]{0,199}$"
+# For pydantic `\w` is any letter of Unicode, and 199 of those take a tenth of a second to compile.
+MODEL_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:@/\[\]-]{0,199}$"
 
 CLOUD_SECRETS = (
     *("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
@@ -20,7 +21,7 @@ CLOUD_SECRETS = (
 
 
 def _model(name: str) -> str:
-    if not re.fullmatch(MODEL_PATTERN, name, re.ASCII):
+    if not re.fullmatch(MODEL_PATTERN, name):
         raise ValueError("Write the model's id, as the provider knows it.")
     return name
 

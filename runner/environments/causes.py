@@ -117,7 +117,6 @@ _SIGNS: dict[Kind, tuple[str, ...]] = {
         r"lookup \S+ on \S+:53|dns\.resolver\.No(?:Nameservers|ResolverConfiguration)",
     ),
 }
-_PATTERNS = {kind: [re.compile(sign) for sign in signs] for kind, signs in _SIGNS.items()}
 _OTHER_NAMES = {"Rust": "cargo", "GDAL": "libgdal", "GEOS": "libgeos_c", "": "mysqlclient", "MySQL": "3306"}
 
 _ADVICE: dict[Kind, str] = {
@@ -137,19 +136,16 @@ _ADVICE: dict[Kind, str] = {
     "under that name in `services`. Leave a test that looks up real names out of `check`.",
 }
 # From the most telling to the least. Each tool ends on a hint or a summary, so its last line says little.
-_ERRORS = [
-    re.compile(pattern)
-    for pattern in (
-        r"^\s*(?:E +)?(?:\w+\.)*(?!CalledProcess|Execution)[A-Z]\w*(?:Error|Exception)"
-        r"(?: \[\w+\])?: (?!Command failed)\S",
-        r"\S:\d+(?::\d+)?: (?:fatal )?error\b|^error\[E\d+\]|error TS\d+|^\S+\.go:\d+:\d+: "
-        r"|undefined reference to",
-        r"^\s*(?:╰─▶|├─▶|Caused by:) *\S|^\[ERROR\] \S|^CMake Error|ERR_PNPM_\w+|YN00(?!00|02|07|13"
-        r"|60)\d\d: ",
-        r"^npm (?:ERR!|error) (?!code|errno|syscall|path|command|A complete log|Lifecycle)\S",
-        r"(?i)^\s*(?:\u00d7|(?:\w+: )?(?:error|fatal|panic)\b:?) (?!subprocess-exited|Command failed)\S",
-    )
-]
+_ERRORS = (
+    r"^\s*(?:E +)?(?:\w+\.)*(?!CalledProcess|Execution)[A-Z]\w*(?:Error|Exception)"
+    r"(?: \[\w+\])?: (?!Command failed)\S",
+    r"\S:\d+(?::\d+)?: (?:fatal )?error\b|^error\[E\d+\]|error TS\d+|^\S+\.go:\d+:\d+: "
+    r"|undefined reference to",
+    r"^\s*(?:╰─▶|├─▶|Caused by:) *\S|^\[ERROR\] \S|^CMake Error|ERR_PNPM_\w+|YN00(?!00|02|07|13"
+    r"|60)\d\d: ",
+    r"^npm (?:ERR!|error) (?!code|errno|syscall|path|command|A complete log|Lifecycle)\S",
+    r"(?i)^\s*(?:\u00d7|(?:\w+: )?(?:error|fatal|panic)\b:?) (?!subprocess-exited|Command failed)\S",
+)
 _ASIDE = re.compile(
     r"(?i)^\s*(?:\[notice\]|(?:npm )?(?:notice|warn(?:ing)?)\b|hint:|note:|help:|info |at \S|Node\.js v"
     r"|covey: |You can verify|.*complete log of this run|make(?:\[\d+\])?: (?:\*\*\*|Leaving)|\W*$)"
@@ -174,11 +170,12 @@ def diagnose(output: str) -> Cause | None:
     plain = _COLORS.sub("", output[-_MOST_CHARACTERS:])
     lines = [line[:_MOST_IN_A_LINE].rstrip() for line in plain.splitlines()]
     telling = [line for line in lines if not _ASIDE.match(line)]
-    for kind, patterns in _PATTERNS.items():
+    for kind, signs in _SIGNS.items():
+        patterns = [re.compile(sign) for sign in signs]
         matches = (found for line in reversed(telling) for one in patterns if (found := one.search(line)))
         if found := next(matches, None):
             return _known(kind, one_line(found.string, 300), next(filter(None, found.groups()), "")[:80])
-    for number, pattern in enumerate(_ERRORS):
+    for number, pattern in enumerate(map(re.compile, _ERRORS)):
         # A traceback ends on its error, and a compiler or an installer begins with it.
         if errors := [line for line in telling if pattern.search(line)]:
             return Cause("error", one_line(errors[0 if number else -1], 300))

@@ -1,14 +1,15 @@
 """Who can see a project, and whether a write to one can show what was read in another. It blocks."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from runner.base.errors import CoveyError
 from runner.config.forges import Visibility
 from runner.config.settings import Project, Settings
-from runner.forges.connect import connect
-from runner.forges.interface import Repository
 from runner.net.outbound import Outbound
+
+if TYPE_CHECKING:
+    from runner.forges.interface import Repository
 
 _AUDIENCE: tuple[Visibility, ...] = ("private", "internal", "public")
 _OPEN_TO_THE_WORLD = ("github.com", "gitlab.com", "codeberg.org")
@@ -49,7 +50,10 @@ def _least_visible(settings: Settings, project: Project, other_host: str) -> Vis
     return "internal" if repository.visibility == "public" and is_apart else repository.visibility
 
 
-def _repository(settings: Settings, project: Project) -> Repository:
+def _repository(settings: Settings, project: Project) -> "Repository":
+    from runner.forges.connect import connect
+    from runner.forges.interface import Repository
+
     if project.visibility or not project.forge:
         on_this_host = project.url.startswith(("/", "file://"))
         return Repository(visibility=project.visibility or ("private" if on_this_host else None))

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from runner.base.threads import in_thread
+from runner.base.threads import load
 from runner.claude.launch import Conversation
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.net.outbound import Outbound
@@ -90,7 +89,7 @@ class RunGates:
         await proxy.serve(connections)
 
     async def _serve_gateway(self, connections: Connections) -> None:
-        await in_thread(import_module, "runner.wall.model.gateway")  # Too slow for the event loop.
+        await load("runner.wall.model.gateway")
         from runner.providers.upstream import ProviderRoute
         from runner.wall.model.gateway import ModelGateway
 

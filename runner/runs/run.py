@@ -3,12 +3,11 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 
 from runner.base.background import alongside, to_the_end
 from runner.base.errors import reason
 from runner.base.stop import Stop
-from runner.base.threads import in_thread
+from runner.base.threads import in_thread, load
 from runner.claude.ending import ending, exit_error
 from runner.claude.launch import Conversation
 from runner.runs.assemble import assemble
@@ -110,7 +109,7 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
     async def load_gateway() -> None:
         """While the sandbox starts, so that the first model request does not wait for it."""
         if isinstance(spec.program, Conversation):
-            await in_thread(import_module, "runner.wall.model.gateway")
+            await load("runner.wall.model.gateway")
 
     async with alongside(end_lingering(), load_gateway()):
         exit = await task.backend.run(sandbox, output.streams(launch), stop)

@@ -105,7 +105,6 @@ _KINDS = {
     "build ": r"(\S+ ){1,2}(install|add|build|generate)\b|(cp|mv|mkdir|touch|chmod|ln|rm|sed|tsc|cmake"
     rf"|configure|autoreconf|mvnw?|gradlew?){_END}",
 }
-_KIND_PATTERNS = [(kind.strip(), re.compile(pattern)) for kind, pattern in _KINDS.items()]
 _EDGE = r"(?i)(?<![a-z])(?:{})(?![a-z])"
 _NAMES = {
     "lint": "e?s?lint(ers?|ing)?|fmt|format(ting)?|prettier|style|types?|type-?check|typing|mypy|tsc|docs?"
@@ -116,7 +115,6 @@ _NAMES = {
     "service": "migrat[a-z]*|seed|db|database",
     "build": "build|compile|generate|codegen|install|deps|all",
 }
-_NAME_PATTERNS = [(kind, re.compile(_EDGE.format(pattern))) for kind, pattern in _NAMES.items()]
 
 
 def language_of(program: str) -> str:
@@ -164,12 +162,12 @@ def kind_of_call(words: tuple[str, ...]) -> str:
     ):
         named = kind_of_name(" ".join(words[1:]))
         return "build" if "--install-only" in words else named or ("test" if words[0][1:] == "ox" else "work")
-    kind = next((kind for kind, pattern in _KIND_PATTERNS if pattern.match(line)), "work")
+    kind = next((kind.strip() for kind, pattern in _KINDS.items() if re.match(pattern, line)), "work")
     return "test" if kind == "work" and kind_of_name(words[0]) == "test" else kind
 
 
 def kind_of_name(name: str) -> str:
-    kinds = [kind for kind, pattern in _NAME_PATTERNS if pattern.search(name[:200])]
+    kinds = [kind for kind, pattern in _NAMES.items() if re.search(_EDGE.format(pattern), name[:200])]
     prepares = re.search(
         r"(?i)setup|prepare|install|deps|build|init|creat|start|clean|migrat|seed|download", name
     )
