@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,9 +116,11 @@ def _populate(
     tree, store = draft / "tree", draft / "store"
     tree.mkdir()
     store.mkdir()
-    private = write_private(checkout, store / checkout.private_dir.name)
-    listing = list_tree(private, checkout.baseline)
-    history = write_history(checkout, tree, order.revision, settings.history_depth)
+    with ThreadPoolExecutor(1) as pool:
+        written = pool.submit(write_history, checkout, tree, order.revision, settings.history_depth)
+        private = write_private(checkout, store / checkout.private_dir.name)
+        listing, tree_id = list_tree(private, checkout.baseline), tree_of(private, checkout.baseline)
+        history = written.result()
     seal_submodules(history, gitlinks(listing))
     if gitlinks(listing):
         leave_submodules(tree, declared_submodules(private, checkout.baseline))
@@ -127,7 +130,7 @@ def _populate(
     submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
     copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
     share_top(tree, order.user)
-    write_manifest(store, tree, tree_of(private, checkout.baseline), listing | submodules.listing, order.user)
+    write_manifest(store, tree, tree_id, listing | submodules.listing, order.user)
     checkout = replace(checkout, mirrors=(*checkout.mirrors, *submodules.mirrors))
     checkout.save(store)
     return checkout, [*notes, *submodules.notes]

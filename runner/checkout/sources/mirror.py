@@ -29,7 +29,9 @@ class Mirror:
         else:
             # Not `refs/*`: pruning would remove the pins.
             fetch(self.git, source, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        if not self.holds(wanted) and len(wanted) >= 40:
+        if self.holds(wanted):
+            return self.git.commit_id(wanted)
+        if len(wanted) >= 40:
             # A detached HEAD or a merge request's commit is on no branch.
             with suppress(TargetError):
                 fetch(self.git, source, f"+{wanted}:refs/fetched")
