@@ -33,7 +33,7 @@ def testing_scripts(package: Any) -> dict[str, str]:
         if re.match(r"tests?(:|-|$)", name) and not all(map(_TESTS_NOTHING.fullmatch, _commands(text)))
     }
     main = next((name for name in ("test:ci", "test-ci", "test", "tests") if name in real), None)
-    chosen = {main: real[main]} if main else {}
+    chosen: dict[str, str] = {main: real[main]} if main else {}
     words = {*chosen.values(), *re.split(r"""[\s"';]""", " ".join(chosen.values()))}
     if "test:unit" in real and words.isdisjoint({"test:unit", "test:*", real["test:unit"]}):
         chosen["test:unit"] = real["test:unit"]

@@ -142,7 +142,7 @@ def _release(text: str, fitting: str) -> str:
 
 def _fits(version: str, ranges: Iterable[str]) -> bool:
     """A range that cannot be read rules nothing out."""
-    from semantic_version import NpmSpec, Version
+    from semantic_version import NpmSpec, Version  # type: ignore[import-untyped]
 
     for text in ranges:
         try:
