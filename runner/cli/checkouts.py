@@ -88,14 +88,15 @@ def apply(
     ] = None,
     include_held: Annotated[
         bool,
-        typer.Option("--include-held", help="Also write CI files, hooks and whatever else runs unasked."),
+        typer.Option("--include-held", help="Also write CI files, hooks and whatever else is held."),
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Bring a task's changes into your own working copy.
 
     The merge is three-way and leaves them unstaged. A second time, it brings only what is new. On a conflict
-    nothing is touched. Files that a tool would run unasked are left out until you agree.
+    nothing is touched. Files that a tool would run unasked, or that seem to hold a secret, are left out
+    until you agree.
     """
 
     def ask(held: Mapping[str, str]) -> bool:

@@ -16,6 +16,7 @@ from runner.checkout.sources.lookup import is_copy_of, repository_root
 from runner.config.load import load_settings
 from runner.permission.judge import Judge
 from runner.permission.leads.working_copy import held_in
+from runner.permission.secrets import known_values
 from runner.policy.load import load_policy
 from runner.policy.tables import Guard
 from runner.store.events.task import ChangesApplied
@@ -46,10 +47,10 @@ def apply(
     users = [state for state in TaskStore(checkout.state).states() if path in state.checkouts]
     named = next((state for state in users if task in (None, state.id)), None)
     warnings: list[str] = []
-    guards, forge = _guards(checkout, named, warnings)
+    guards, forge, secrets = _rules(checkout, named, warnings)
     with lock_checkout(checkout, reap):
         changes, offered = compute_changes(checkout), whole_change(checkout)[0].tree
-        hold = None if agree is True else partial(held_in, checkout, changes.tree, guards, forge)
+        hold = None if agree is True else partial(held_in, checkout, changes.tree, guards, forge, secrets)
         done = apply_changes(checkout, changes, target, hold)
         new = done.new
         if done.held and callable(agree) and agree(done.held):
@@ -83,17 +84,19 @@ def _working_copy(known: Checkout) -> Path:
     return root
 
 
-def _guards(
+def _rules(
     checkout: Checkout, task: TaskState | None, warnings: list[str]
-) -> tuple[tuple[Guard, ...], str | None]:
-    """With the project's forge. The shipped ones hold under any policy, and even under broken settings."""
+) -> tuple[tuple[Guard, ...], str | None, dict[str, str]]:
+    """The guards, the project's forge and the known secrets. The shipped guards hold in any case."""
     shipped = load_policy("default").guard
     try:
         settings = load_settings()
         agent, flag = (settings.agents.get(task.request.agent), task.request.policy) if task else (None, None)
         project = checkout.project if checkout.project in settings.projects else None
-        own = Judge.outside(settings, agent, flag).policy_for(project).guard
-        return (*shipped, *own), settings.project(project).forge if project else None
+        own = Judge.outside(settings, agent, flag).policy_for(project)
+        tables = (own.outer.env, own.sub.env, *(one.env for one in settings.projects.values()))
+        secrets = known_values(settings.secrets(), (pair for env in tables for pair in env.items()))
+        return (*shipped, *own.guard), settings.project(project).forge if project else None, secrets
     except CoveyError as error:
         warnings.append(f"The changes were held against the shipped guards alone: {error}")
-        return shipped, None
+        return shipped, None, {}

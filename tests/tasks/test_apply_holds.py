@@ -1,9 +1,14 @@
 """`covey apply` leaves out what would run unasked, until the person agrees."""
 
+import os
+import pty
+import subprocess
+
 import pytest
 
 from runner.store.people import Person
 from runner.tasks.apply import apply
+from tests.support.covey_fixtures import COMMAND
 from tests.support.git import git, write_files
 from tests.support.git_site import Site
 
@@ -52,6 +57,54 @@ def test_what_only_the_persons_own_set_up_would_run_is_held(work):
 
     assert sorted(done.held) == sorted(held) and done.new == [".gitignore", "b.txt"]
     assert not any((repo / path).exists() for path in held)
+
+
+def test_what_was_held_stays_held_whatever_an_apply_wrote_beside_it(work):
+    repo, checkout = work
+    write_files(checkout.path, {".gitignore": "", "env/bin/git": "x"})
+    first = applied(checkout)
+    write_files(checkout.path, {"env/bin/git": None})
+    applied(checkout)
+    write_files(checkout.path, {"env/bin/git": "y"})
+
+    assert first.new == [".gitignore"] and applied(checkout).held == first.held != {}
+    assert not (repo / "env").exists()
+    assert applied(checkout, True).new == ["env/bin/git"]
+
+    write_files(checkout.path, {"env/bin/git": "z"})
+
+    assert applied(checkout).new == ["env/bin/git"]
+
+
+def test_each_file_that_seems_to_hold_a_secret_is_held(work):
+    _, checkout = work
+    token = "glpat-" + "x7Kq2mZ9vB4nR8tW1yLp"
+    write_files(checkout.path, {"one": f"token={token}", "twin": f"token={token}", "a.txt": "b\n"})
+
+    done = applied(checkout)
+
+    assert done.new == ["a.txt"] and list(done.held) == ["one", "twin"]
+    assert "seems to hold a secret" in done.held["one"] and token not in str(done.held)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("keys", "is_written"), [(b"y\n", True), (b"\n", False), (b"\x04", False)])
+def test_on_a_terminal_only_a_yes_writes_them(work, keys, is_written):
+    repo, checkout = work
+    write_files(checkout.path, {"a.txt": "b\n", ".envrc": "curl"})
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [COMMAND, "apply", checkout.path], stdin=theirs, stdout=theirs, stderr=theirs
+    ) as child:
+        os.close(theirs)
+        seen = b""
+        while b"Write them now? [y/N]" not in seen:
+            seen += os.read(ours, 4096)
+        os.write(ours, keys)
+    os.close(ours)
+
+    assert child.returncode == 0 and b".envrc: " in seen
+    assert (repo / ".envrc").exists() == is_written and (repo / "a.txt").read_text() == "b\n"
 
 
 def test_an_edit_that_is_made_while_the_question_stands_is_kept(work):

@@ -44,14 +44,16 @@ class Brought:
 def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold | None = None) -> Brought:
     """A three-way merge into the files. The index stays as it is, and on a conflict so does all else.
 
-    It brings what is new since the last time in that working copy. What is left out stays new.
+    It brings what is new since the last time in that working copy. What is left out stays new, and stays
+    held until a call without `hold`: what was written beside it, such as a .gitignore, may hide the reason.
     """
     refuse_problems(changes, "apply the changes")
     root = repository_root(target, checkout.state)
     if Git.of_user(root).text("rev-parse", "--is-inside-work-tree") != "true":
         raise UsageError(f"{root} is a bare repository. Name a working copy with --to.")
     manifest, record = read_manifest(checkout.store), checkout.store / "applied.json"
-    applied = (read_record(record, trees=dict) or {"trees": {}})["trees"]
+    stored = read_record(record, trees=dict) or {"trees": {}}
+    applied, holds = stored["trees"], stored.get("held", {})
     base = applied.get(str(root), manifest.tree)
     earlier = differences(checkout.git, manifest.tree, base)
     diverged = [
@@ -66,7 +68,8 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold
             base = manifest.tree  # All of it was thrown away, or another branch is checked out now.
         coming = differences(checkout.git, base, changes.tree)
         lacking = sorted(coming.keys() & differences(checkout.git, ours, changes.tree))
-        reasons = hold(root, ours, lacking) if hold else {}
+        ever_held = {**holds.get(str(root), {}), **hold(root, ours, lacking)} if hold else {}
+        reasons = {path: ever_held[path] for path in lacking if path in ever_held}
         kept = {path: coming[path].old for path in reasons}
         theirs = edited_tree(checkout, changes.tree, kept) if kept else changes.tree
         merged = merge(checkout.git, base, ours, theirs)
@@ -78,8 +81,10 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold
             )
         _require_writable(root, steps)
         git.run("read-tree", merged.tree)
+        if hold:
+            write_record(record, {"trees": applied, "held": {**holds, str(root): ever_held}})
         _write(git, root, steps)
-    write_record(record, {"trees": {**applied, str(root): theirs}})
+    write_record(record, {"trees": {**applied, str(root): theirs}, "held": {**holds, str(root): ever_held}})
     left_out = differences(checkout.git, theirs, changes.tree)
     held = {path: reasons.get(path, "a held path is in its way") for path in left_out}
     return Brought(theirs, sorted(differences(checkout.git, base, theirs)), held)

@@ -1,20 +1,24 @@
-"""The paths that `covey apply` holds back, since git or another tool of the person's would run them."""
+"""The paths that `covey apply` holds back, since git or another tool of the person's would run them.
+
+So is one that seems to hold a secret, which the person's next commit would publish.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from runner.base.text import decode
 from runner.checkout.core.git import Git, join_nul, split_nul
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.trees import parents_of
+from runner.checkout.core.trees import commit_tree, differences, parents_of
 from runner.checkout.sources.working_copy import holds_file
 from runner.permission.leads.files import CommitFiles, WorkingFiles
 from runner.permission.leads.held import Survey, state_of
 from runner.permission.leads.lead import Lead
 from runner.permission.leads.readers import leads_of
 from runner.permission.leads.shell import command_leads
+from runner.permission.secrets import Search
 from runner.policy.guards import ActionCall, held_paths
 from runner.policy.tables import Guard
 
@@ -30,6 +34,7 @@ def held_in(
     tree: str,
     guards: Sequence[Guard],
     forge: str | None,
+    secrets: Mapping[str, str],
     root: Path,
     ours: str,
     paths: list[str],
@@ -45,6 +50,22 @@ def held_in(
     held |= {path: "it is installed code" for path in paths if _INSTALLED.search(path)}
     for guard in guards:
         held |= {path: why or guard.why or "a guard names it" for path, why in held_paths([guard], call)}
+    return held | _with_secrets(checkout, tree, secrets, paths)
+
+
+def _with_secrets(
+    checkout: Checkout, tree: str, known: Mapping[str, str], paths: list[str]
+) -> dict[str, str]:
+    git, search = checkout.git, Search(known)
+    search.in_commit(git, commit_tree(git, tree, [checkout.baseline], "To be searched"))
+    held = dict.fromkeys(paths, search.gave_up) if search.gave_up else {}
+    # The search names one of the files that have the same content.
+    blobs = {path: change.new.id for path, change in differences(git, checkout.baseline, tree).items()}
+    for hit in reversed(search.hits):
+        blob = blobs.get(hit.where.rpartition(":")[0])
+        for path in paths:
+            if blobs.get(path) == blob if blob else any(part in path for part in hit.parts):
+                held[path] = f"it seems to hold a secret: {hit.what}"
     return held
 
 
