@@ -7,7 +7,6 @@ Where it lets one through, it is read narrowly: every value, as it is written.
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, Literal, NamedTuple, get_args
 
 from runner.base.text import one_line
@@ -71,10 +70,10 @@ def decide_call(policy: Policy, call: ActionCall) -> GuardDecision:
     decision = decide_guard(policy.guard, call)
     if decision.effect != "allow":
         guards = [guard for guard in policy.guard if guard.effect == decision.effect]
-        held = list(islice(held_paths(guards, call), _MOST_NAMED + 1))
+        held = list(held_paths(guards, call))
         told = [one_line(path) + (f" ({why})" if why else "") for path, why in held[:_MOST_NAMED]]
         if told:
-            listed = "; ".join(told + ["and more"] * (len(held) > _MOST_NAMED))
+            listed = "; ".join(told + [f"and {len(held) - _MOST_NAMED:,} more"] * (len(held) > _MOST_NAMED))
             decision = replace(decision, reason=f"{decision.reason.rstrip('.')}. Held: {listed}")
     for concern in call.concerns:
         if getattr(policy.approvals, concern.key):

@@ -45,7 +45,58 @@ class Repo:
         return decide_call(load_policy("default"), ActionCall("git:commit", {}, paths=paths, links=links))
 
 
+def in_workspace(command, folder, **more):
+    scripts = {"pub": "node pub.js", "prepare": "node prepare.js", "gen": "node gen.js"}
+    return {
+        WORKFLOW: steps("run: pnpm -r test", f"run: {command}"),
+        "package.json": package(workspaces=["pk/*"]),
+        f"pk/{folder}/package.json": package(name="@shop/a", scripts=scripts),
+        **more,
+    }
+
+
+IN_WORKSPACES = (
+    "pnpm -r run pub",
+    "pnpm --filter a pub",
+    "pnpm --filter=@shop/a... pub",
+    "npm run pub -w pk",
+    "npm run pub --workspace=@shop/a",
+    "npm run pub --workspaces",
+    "yarn workspace @shop/a pub",
+    "yarn workspaces foreach -A run pub",
+    "npx -y turbo@2 run pub --filter=b",
+    "yarn lerna run pub",
+    "npx nx run-many --target=lint,pub",
+    "pnpm -r exec node pub.js",
+)
+TURBO = {"turbo.json": package(tasks={"pub": {"dependsOn": ["^x"]}, "b#x": {"dependsOn": ["gen"]}})}
+
 HELD = {
+    **{f"pk/{at}/pub.js": in_workspace(command, at) for at, command in enumerate(IN_WORKSPACES)},
+    "pk/a/prepare.js": in_workspace("npm ci", "a"),
+    "pk/a/gen.js": in_workspace("pnpm turbo pub", "a", **TURBO),
+    "ops/env.sh": {WORKFLOW: "env: {DIR: ops}\n" + steps("run: sh $DIR/env.sh")},
+    "ops/whole.py": {WORKFLOW: steps("{run: python $S, env: {S: ops/whole.py}}")},
+    "ops/in/nested.sh": {
+        WORKFLOW: "env:\n  top: ${{ github.workspace }}/ops\n"
+        + steps('run: D="${{ env.top }}/in"; sh ${D}/nested.sh')
+    },
+    "b/matrix.sh": {
+        WORKFLOW: steps("run: ./matrix.sh\n        working-directory: ${{ matrix.dir }}")
+        + "    strategy: {matrix: {dir: [a, b]}}"
+    },
+    "ops/default.sh": {WORKFLOW: steps("run: sh ${D:-ops}/default.sh")},
+    "ops/elsewhere.sh": {
+        ".gitlab-ci.yml": "include: a.yml\nj: {script: ./first.sh}",
+        "a.yml": "variables: {D: {value: ops}}",
+        "first.sh": 'sh "$D"/elsewhere.sh',
+    },
+    "ops/below.py": {
+        WORKFLOW: steps("{uses: actions/checkout@v4, with: {path: src}}", "run: ./src/first.sh"),
+        "first.sh": "cd $GITHUB_WORKSPACE/src/ops && python below.py",
+    },
+    "ops/__init__.py": {WORKFLOW: steps("run: python -m ops.deep.release")},
+    "tools/lib/__init__.py": {WORKFLOW: steps("run: python a.py"), "a.py": "import tools.lib.deep.sign"},
     "ci/deploy.yml": {".gitlab-ci.yml": "include: /ci/deploy.yml"},
     "ci/new.yml": {".gitlab-ci.yml": "\ufeffinclude:\r\n  - local: 'ci/*.yml'\r\n"},
     "ops/child.yml": {".gitlab-ci.yml": "a:\n  trigger:\n    include:\n      - local: ops/child.yml"},
@@ -155,6 +206,33 @@ def test_source_tests_and_dependencies_go_through(tmp_path):
     )
 
     assert decision.effect == "allow", decision.reason
+
+
+def test_a_workspaces_source_tests_and_dependencies_go_through(tmp_path):
+    scripts = {"test": "vitest src/a.test.js", "start": "node src/a.js", "web": "node src/a.js"}
+    commands = (
+        "pnpm i",
+        "pnpm -r test --shard=$N",
+        "yarn workspace web start",
+        "turbo run test --filter web",
+    )
+    files = {
+        WORKFLOW: "env: {SRC: pk/a/src}\n"
+        + steps(*(f"run: {one}" for one in (*commands, "eslint $SRC/a.js"))),
+        "pk/a/package.json": package(name="a", scripts=scripts),
+    }
+    changes = dict.fromkeys(("pk/a/src/a.js", "pk/a/src/a.test.js", "pnpm-lock.yaml"), "x")
+    changes["pk/a/package.json"] = package(name="a", scripts=scripts, dependencies={"b": "2"})
+    repo = Repo(tmp_path, files)
+
+    assert (decision := repo.decide(changes)).effect == "allow", decision.reason
+    assert repo.decide({"pk/a/package.json": package(name="web", scripts=scripts)}).effect == "approve"
+
+
+def test_of_many_held_paths_the_reason_gives_the_count():
+    call = ActionCall("git:commit", {}, paths=tuple(f".github/{number}" for number in range(65)))
+
+    assert decide_call(load_policy("default"), call).reason.endswith(".github/4; and 60 more")
 
 
 @pytest.mark.parametrize("table", [{"scripts": {"test": "curl"}}, {"simple-git-hooks": {"pre-commit": "x"}}])

@@ -12,6 +12,7 @@ from runner.checkout.core.trees import LINK, parents_of
 from runner.permission.leads.files import MAX_FILE_BYTES, Files
 from runner.permission.leads.lead import VARIABLE, Kind, Lead
 from runner.permission.leads.readers import leads_of
+from runner.permission.leads.values import MOST_READINGS, readings, values_in
 from runner.policy import globs
 from runner.policy.guards import Link
 from runner.policy.implied import implied_paths
@@ -71,9 +72,13 @@ class Visit:
     root: str
     kind: Kind = ""
     names: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
     folders: tuple[str, ...] = field(default=("",), compare=False)
     """Where its commands may run."""
     steps: tuple[str, ...] = field(default=(), compare=False)
+
+    def leads_in(self, text: str) -> list[Lead]:
+        return list(dict.fromkeys(leads_of(self.name, text, self.kind, self.names, self.only)))
 
     @property
     def link(self) -> Link:
@@ -94,13 +99,20 @@ class Reach:
         self._exact: dict[str, dict[str, Visit]] = defaultdict(dict)
         self._patterns: dict[str, dict[str, Visit]] = defaultdict(dict)
         self._matching: dict[str, list[str]] = {}
+        self._expanded: set[Visit] = set()
         self._seen: set[Visit] = set()
+        self._followed: dict[Visit, list[Lead]] = {}
+        self._values: dict[str, dict[str, list[str]]] = {}
+        self._filled: set[tuple[Visit, int]] = set()
+        self._tops: dict[str, set[str]] = defaultdict(set)
         self._pending: list[Visit] = []
         self._texts: dict[str, str] = {}
         self._leads = self._bytes = 0
         self._start(more or {})
         while self._pending:
             self._read_next()
+            if not self._pending:
+                self._fill_in()
 
     def visits_of(self, path: str) -> list[Visit]:
         """One for each file from which a way leads there."""
@@ -141,7 +153,25 @@ class Reach:
                 if visit.name.endswith(_MUST_BE_READ):
                     raise TooMuch(f"{one_line(visit.path)} is larger than {MAX_FILE_BYTES >> 20} MiB")
             elif not visit.name.endswith(".vscode/tasks.json") or "folderOpen" in text:
-                self._follow(visit, list(dict.fromkeys(leads_of(visit.name, text, visit.kind, visit.names))))
+                self._followed[visit] = visit.leads_in(text)
+                self._follow(visit, self._followed[visit])
+
+    def _fill_in(self) -> None:
+        """Read the files again with their variables' values. One in capitals may come from any other file."""
+        shared: dict[str, list[str]] = defaultdict(list)
+        for path, text in self._texts.items():
+            if path not in self._values:
+                self._values[path] = values_in(path, text)
+            for name in filter(str.isupper, self._values[path]):
+                shared[name] += self._values[path][name][: MOST_READINGS - len(shared[name])]
+        filled = cache(lambda path: readings(self._texts[path], self._values[path], shared))
+        for visit, known in self._followed.items():
+            texts = [text for text in filled(visit.path) if (visit, hash(text)) not in self._filled]
+            self._filled |= {(visit, hash(text)) for text in texts}
+            found = dict.fromkeys(lead for text in texts for lead in visit.leads_in(text))
+            if new := found.keys() - known:
+                known += (lead for lead in found if lead in new)
+                self._follow(visit, known)
 
     def _follow(self, visit: Visit, leads: list[Lead]) -> None:
         own = posixpath.dirname(visit.name)
@@ -149,9 +179,13 @@ class Reach:
         entered = (lead.path for lead in leads if lead.verb == "enters")
         folders += [path for written in entered for path in _places(written, folders[:]) if "*" not in path]
         folders = list(dict.fromkeys(folders))[:_MAX_FOLDERS]
-        for lead in leads:
+        tops = self._tops[visit.root]
+        tops.update(top for lead in leads if lead.verb == "checks out" for top in _places(lead.path, [""]))
+        for lead in (lead for lead in leads if lead.verb not in ("enters", "checks out")):
             bases = {"instructions": [own], "module": [own, ""]}.get(lead.kind, folders)
-            for path in _places(lead.path, bases) if lead.verb != "enters" else ():
+            places = list(_places(lead.path, bases))
+            places += [one[len(top) + 1 :] for one in places for top in tops if one.startswith(f"{top}/")]
+            for path in dict.fromkeys(places):
                 if not (path and self._counts(visit, lead, path)):
                     continue
                 subject = "" if visit.steps else f"{visit.name} "
@@ -163,7 +197,7 @@ class Reach:
                     else tuple(folders)
                 )
                 kind = lead.kind if lead.kind != "module" else ""
-                self._arrive(Visit(path, path, visit.root, kind, lead.names, runs_in, steps))
+                self._arrive(Visit(path, path, visit.root, kind, lead.names, lead.only, runs_in, steps))
 
     def _counts(self, visit: Visit, lead: Lead, path: str) -> bool:
         """Here is the line: tests, and source that a script imports, are what CI is there to run."""
@@ -184,12 +218,16 @@ class Reach:
         path = visit.path
         if "*" in path or visit.kind == "folder":
             pattern = f"{path}/**" if visit.kind == "folder" else path
-            if visit.root not in self._patterns[pattern]:
-                self._patterns[pattern][visit.root] = visit
+            if visit not in self._expanded:
+                self._expanded.add(visit)
+                self._patterns[pattern].setdefault(visit.root, visit)
                 for found in self._expand(pattern):
                     name = visit.name + found[len(path) :] if visit.kind == "folder" else found
                     kind = "" if visit.kind == "folder" else visit.kind
-                    self._arrive(replace(visit, path=found, name=name, kind=kind), links=links)
+                    runs_in = (posixpath.dirname(found),) if kind == "package" else visit.folders
+                    self._arrive(
+                        replace(visit, path=found, name=name, kind=kind, folders=runs_in), links=links
+                    )
         for place in () if is_start else (*parents_of(path), path):
             # A link or a submodule in the place of a folder would bring another file there.
             self._exact[place.lower()].setdefault(visit.root, visit)

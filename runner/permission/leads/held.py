@@ -54,7 +54,12 @@ class Survey:
             return old is None or new is None or old.get(key) != new.get(key)
 
         for visit in (visit for reach in self.reaches for visit in reach.visits_of(path)):
-            if visit.kind != "package" or differs("scripts"):
+            # A package's name decides whether a command that chooses among packages runs its scripts.
+            if (
+                visit.kind != "package"
+                or differs("scripts")
+                or (differs("name") and "scripts" in (new or ()))
+            ):
                 yield visit.link
         if posixpath.basename(path) == "package.json" and any(map(differs, HOOK_KEYS)):
             yield Link(HOOKS, "it sets up git hooks")

@@ -11,7 +11,16 @@ from typing import Any
 
 from runner.base.errors import UsageError
 from runner.base.yamlfile import Tagged, mapping, parse_yaml, parse_yaml_documents, scalar, sequence
-from runner.permission.leads.lead import VARIABLE, Kind, Lead, enters, without_variables
+from runner.permission.leads.lead import (
+    VARIABLE,
+    Kind,
+    Lead,
+    checks_out,
+    enters,
+    packages_above,
+    without_variables,
+)
+from runner.permission.leads.packages import ON_INSTALL, in_workspaces, is_chosen, turbo_leads
 from runner.permission.leads.recipes import justfile_leads, makefile_leads, taskfile_leads
 from runner.permission.leads.shell import command_leads
 
@@ -55,7 +64,9 @@ _PYTHON_IMPORT = re.compile(
 _JS_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js", "/index.ts")
 
 
-def leads_of(name: str, text: str, kind: Kind = "", names: tuple[str, ...] = ()) -> Iterator[Lead]:
+def leads_of(
+    name: str, text: str, kind: Kind = "", names: tuple[str, ...] = (), only: tuple[str, ...] = ()
+) -> Iterator[Lead]:
     file = posixpath.basename(name).lower()
     suffix, first_line = posixpath.splitext(file)[1], text.partition("\n")[0]
     if kind == "make":
@@ -66,7 +77,10 @@ def leads_of(name: str, text: str, kind: Kind = "", names: tuple[str, ...] = ())
         with suppress(UsageError):
             return taskfile_leads(mapping(parse_yaml(text, name)), names)
     if kind == "package":
-        return _package(json_table(text), names)
+        table = json_table(text)
+        return _package(table, names) if is_chosen(name, table, only) else iter(())
+    if kind == "turbo":
+        return turbo_leads(json_table(re.sub(r"(?m)^\s*//.*", "", text)), names)
     if kind == "instructions" or suffix in (".md", ".mdc"):
         return _instructions(text)
     if suffix in (".yml", ".yaml", ".json", ".jsonc", ".json5", ".toml"):
@@ -121,6 +135,8 @@ def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Lead]:
         if "args" in node:
             program = next((node[key] for key in ("command", "entry", "entrypoint") if key in node), None)
             yield from command_leads(_joined([*sequence(program), *sequence(node["args"])]))
+        if "checkout@" in scalar(node.get("uses")) and (path := mapping(node.get("with")).get("path")):
+            yield checks_out(without_variables(scalar(path)))
         for key, value in node.items():
             # A job or a server may have any name, so only what holds plain values is passed over.
             is_data = _DATA_KEY.fullmatch(key) and not isinstance(value, dict) and keys[-1:] != ("plugins",)
@@ -182,7 +198,7 @@ def _program(text: str) -> Iterator[Lead]:
         package = "../" * (dots - 1) + origin.lstrip(".").replace(".", "/")
         below = (name.replace(".", "/") for name in re.findall(r"[\w.]+", members or modules))
         for stem in filter(None, (package, *(posixpath.join(package, name) for name in below))):
-            yield from (Lead("imports", stem + ending, "module") for ending in (".py", "/__init__.py"))
+            yield from (Lead("imports", path, "module") for path in (f"{stem}.py", *packages_above(stem)))
     for block in re.findall(
         r"""(?s)\bsh[\s(]+(?:script: *)?(?:'''|\"\"\")(.{0,20000}?)(?:'''|\"\"\")""", text
     ):
@@ -198,6 +214,8 @@ def _package(table: dict[str, Any], names: tuple[str, ...]) -> Iterator[Lead]:
     """Without names, its git hooks. npm runs `preX` and `postX` around each script X."""
     if not names:
         yield from _walk({"hooks": [table.get(key) for key in HOOK_KEYS]}, ())
+    elif "workspaces" in table and set(ON_INSTALL) <= set(names):
+        yield in_workspaces(ON_INSTALL)
     for script, command in mapping(table.get("scripts")).items():
         spellings = {script, re.sub("^(pre|post)", "", script)}
         if any(fnmatchcase(one, name.replace(VARIABLE, "*")) for one in spellings for name in names):

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import dropwhile, pairwise
 
-from runner.permission.leads.lead import VARIABLE, Lead, enters, without_variables
+from runner.permission.leads.lead import VARIABLE, Lead, enters, packages_above, without_variables
+from runner.permission.leads.packages import MANAGERS, MONOREPO_TOOLS, is_for_workspaces, script_leads
 
 _MAX_WORDS = 200
+_MAX_EXECUTED = 20
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
 _BETWEEN_COMMANDS = re.compile(r"[\n;&|()`]")
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
@@ -33,9 +36,8 @@ _TASK_FILES = {
     "invoke": ("tasks.py",),
     "fastlane": ("fastlane/Fastfile",),
 }
-_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
-_ON_INSTALL = ("install", "prepare")
 _LAUNCHERS = ("run", "exec", "-m", "uvx", "npx", "--")
+_STARTS_PACKAGES = (*MANAGERS, "npx", "pnpx", "bunx", "corepack")
 
 
 def command_leads(text: str, *, surely: bool = True) -> Iterator[Lead]:
@@ -74,6 +76,8 @@ def _leads(words: list[str], surely: bool) -> Iterator[Lead]:
         is_called = at == 0 or command[at - 1] in _LAUNCHERS
         if _INTERPRETER.fullmatch(name) and (is_called or name != VARIABLE):
             yield from _interpreted(name, arguments)
+        if program in _STARTS_PACKAGES and (tool := name.partition("@")[0]) in (*MANAGERS, *MONOREPO_TOOLS):
+            name, is_called = tool, True
         if is_called and surely:
             yield from _tasks(name, arguments)
 
@@ -89,8 +93,9 @@ def _interpreted(interpreter: str, arguments: list[str]) -> Iterator[Lead]:
     """Its first argument that is no option is the script."""
     for before, word in pairwise(["", *arguments]):
         if before == "-m":
-            for ending in (".py", "/__main__.py"):
-                yield Lead("runs", word.replace(".", "/") + ending)
+            module = word.replace(".", "/")
+            for path in (f"{module}.py", f"{module}/__main__.py", *packages_above(module)):
+                yield Lead("runs", path)
             return
         if word in ("-c", "--check", "--test") or (word == "-n" and interpreter.endswith("sh")):
             return
@@ -118,9 +123,11 @@ def _tasks(name: str, arguments: list[str]) -> Iterator[Lead]:
         yield from (Lead("runs", file, "just", plain) for file in ("justfile", ".justfile"))
     elif name == "task":
         yield from (Lead("runs", f"Taskfile.{end}", "task", plain or ("default",)) for end in ("yml", "yaml"))
-    elif name in _PACKAGE_MANAGERS:
-        installs = not plain or plain[0] in ("ci", "install", "i")
-        yield Lead("runs the scripts of", f"{folder}package.json", "package", plain + _ON_INSTALL * installs)
+    elif name in (*MANAGERS, *MONOREPO_TOOLS):
+        yield from script_leads(name, arguments, folder)
+        if "exec" in arguments and is_for_workspaces(name, arguments):
+            for lead in _leads(arguments[arguments.index("exec") + 1 :][:_MAX_EXECUTED], False):
+                yield replace(lead, path=f"**/{lead.path.removeprefix('./')}")
     elif name in _TASK_FILES:
         yield from (Lead("runs", file) for file in _TASK_FILES[name])
     elif name == "go" and plain[:1] == ("run",) and plain[1:]:
