@@ -15,6 +15,7 @@ from runner.providers.credential import find_credential, placeholder_env
 from runner.runs.context import TaskContext
 from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
+from runner.runs.terminal import set_aside
 from runner.runs.wiki.copy import Copy
 from runner.store.events.decisions import SandboxMade
 from runner.wall.clients import client_files, jdk_files
@@ -59,6 +60,7 @@ def assemble(
         image_env=image.env,
         path=around.path,
     )
+    env, variables = set_aside(env) if spec.shell else (env, {})
     start, scripts = launcher(spec.listeners, checkout.sandbox_path if checkout else spec.work_dir)
     argv = (*clients.start, *start, *program.argv)
     if checkout and not spec.step:
@@ -75,6 +77,7 @@ def assemble(
         files={
             **around.files,
             **scripts,
+            **variables,
             **clients.files,
             **jdk,
             **program.files,

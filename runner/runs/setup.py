@@ -7,6 +7,7 @@ from runner.base.stored import digest, read_record, write_record
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import is_untouched
+from runner.checkout.publish.vouched import is_vouched
 from runner.environments import layers, leftovers, warm_cache
 from runner.environments.exports import exported
 from runner.environments.leftovers import PARTS, Part
@@ -15,8 +16,16 @@ from runner.reports.report import Report
 from runner.runs.setup_command import changed_files, run_setup, with_exports, with_setup, without_setup
 from runner.runs.snapshots import Found, downloads_for, find_snapshot, hold, make_snapshot
 from runner.runs.steps import NotPrepared, Prepared
+from runner.runs.terminal import FLAG
 
-__all__ = ["make_snapshot", "set_up_checkout", "set_up_clone", "with_setup", "without_setup"]
+__all__ = [
+    "holds_a_runs_work",
+    "make_snapshot",
+    "set_up_checkout",
+    "set_up_clone",
+    "with_setup",
+    "without_setup",
+]
 
 
 async def set_up_checkout(installed: Prepared) -> Prepared:
@@ -34,6 +43,11 @@ async def set_up_checkout(installed: Prepared) -> Prepared:
         return with_exports(ready, before.get("exports", {}))
     if before.get("failed") == attempt and is_detected:
         return replace(without_setup(installed), left_out=before.get("why", ""))
+    if (shell := installed.spec.shell) and shell.is_wary:
+        why = f"The setup is due, and could run what a run wrote. {FLAG} runs it."
+        if lacks_layers or checkout.filling_marker.exists():
+            raise NotPrepared(why)
+        return without_setup(installed.telling(why))
     try:
         if checkout.filling_marker.exists() or await in_thread(_is_new, checkout):
             found = await make_snapshot(ready, checkout.baseline)
@@ -133,6 +147,11 @@ async def _run_in_place(ready: Prepared, from_setup: dict[str, str]) -> dict[str
     after = await in_thread(changed_files, ready.checkout)
     files = {path: entry for path, entry in after.items() if before.get(path) in (None, from_setup.get(path))}
     return {"files": files, "notes": notes}
+
+
+def holds_a_runs_work(checkout: Checkout) -> bool:
+    """Whether it may, in its files, its home or its commit. It blocks."""
+    return not (_is_new(checkout) and is_vouched(checkout, checkout.baseline))
 
 
 def _is_new(checkout: Checkout) -> bool:

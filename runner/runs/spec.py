@@ -30,6 +30,10 @@ class Command:
     stdout: Sink | None = None
     stderr: Sink | None = None
     gates: tuple[Gate, ...] = ()
+    is_shell: bool = False
+    """Whether it is a person's shell, which reads the run's variables from a file."""
+    is_wary: bool = False
+    """Whether the project's setup and its own services must not start, as they could run a run's files."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,11 @@ class RunSpec:
         limits = rules.limits.model_copy(update={"timeout": timeout})
         egress = self.policy.egress("setup" if self.prepares else self.kind)
         return rules.model_copy(update={"egress": egress, "limits": limits})
+
+    @property
+    def shell(self) -> Command | None:
+        """Its program, where that is a person's shell."""
+        return self.program if isinstance(self.program, Command) and self.program.is_shell else None
 
     @property
     def folder(self) -> str:

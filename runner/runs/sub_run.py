@@ -23,6 +23,7 @@ from runner.runs.prepare import prepare
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.steps import NotPrepared, Prepared
+from runner.runs.terminal import FLAG, for_a_shell, own_commands
 from runner.store.events.task import ChangesListed
 from runner.store.task_state import ChangeLists
 from runner.store.tasks import TaskRecord
@@ -58,12 +59,20 @@ async def run_in_checkout(
             ready = await prepare(bare := ready)
             if ready.left_out and mend and (better := await mend(ready)):
                 ready = await prepare(replace(bare, environment=better))
+            if spec.shell:
+                ready = _for_a_shell(ready, is_wary=spec.shell.is_wary)
             result = await _run_with_what_starts(ready)
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error), started=False)
     finally:
         changes = await in_thread(record_changes, task.record, checkout)
     return replace(result, changes=changes, notices=(*dict.fromkeys(ready.notices), *result.notices))
+
+
+def _for_a_shell(ready: Prepared, *, is_wary: bool) -> Prepared:
+    if is_wary and (left_out := ", ".join(own_commands(ready.environment))):
+        ready = ready.telling(f"Not started, as a run has worked here: {left_out}. {FLAG} starts them.")
+    return replace(ready, environment=for_a_shell(ready.environment, is_wary=is_wary))
 
 
 async def _run_with_what_starts(ready: Prepared) -> RunResult:

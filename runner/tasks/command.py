@@ -1,8 +1,9 @@
 """The work of `covey exec`: any command in a sub-run's place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy
@@ -30,11 +31,16 @@ class Exec:
         )
         if checkout:
             from runner.checks.candidates import choose_ahead, mend_setup
+            from runner.runs.setup import holds_a_runs_work
             from runner.runs.sub_run import locked, run_in_checkout
 
             async with locked(task, checkout):
-                await choose_ahead(task, spec, stop)
-                result = await run_in_checkout(task, spec, stop, mend=mend_setup)
+                if self.command.is_wary and await in_thread(holds_a_runs_work, checkout):
+                    result = await run_in_checkout(task, spec, stop)
+                else:
+                    spec = replace(spec, program=replace(self.command, is_wary=False))
+                    await choose_ahead(task, spec, stop)
+                    result = await run_in_checkout(task, spec, stop, mend=mend_setup)
         else:
             result = await run(task, spec, stop)
         return Outcome(result.status, error=result.error)

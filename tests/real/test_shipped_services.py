@@ -45,3 +45,14 @@ def test_a_shipped_service_answers_by_its_name_with_the_stated_login(covey, tmp_
     )
 
     assert sh(covey, repo, PASSWORD + script) == "7\n"
+
+
+def test_a_shell_where_a_run_has_worked_starts_a_shipped_service_without_its_init(covey, tmp_path):
+    assert covey("init").returncode == 0
+    service = 'services.db = { shipped = "postgresql", user = "shop", init = "touch ~/ran" }'
+    checkout = covey.json("checkout", make_repo(tmp_path / "app", {FILE: service}))["path"]
+    assert covey("exec", "--repo", checkout, "--", "sh", "-c", "rm ~/ran").returncode == 0
+
+    shell = covey("shell", checkout, input="echo $(psql -Atc 'select user') $(ls ~/ran || echo no).; exit\n")
+
+    assert "shop no." in shell.stdout and "the init of the service db" in shell.stderr

@@ -1,6 +1,9 @@
 """What a run wrote is not run for an outer run or for a person."""
 
+import os
+import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +89,51 @@ def test_a_shell_reads_and_runs_no_file_of_the_runs(covey, model, tmp_path):
     shell = covey("shell", task, input='echo Z; history; echo "ran: [$(cat ~/ran)]"; exit\n')
 
     assert "ran: []" in shell.stdout and "PLANTED" not in shell.stdout
+
+
+WITH_A_SERVICE = """
+setup = "export PROMPT_COMMAND='. ~/hook' PS0='$(. ~/hook)'"
+check = "true"
+env = { BASH_ENV = "/home/agent/hook", LD_PRELOAD = "/home/agent/none.so", A = "a 'b" }
+[services]
+api = { command = "sh api.sh", port = 8000, init = "echo init $A >> ~/ran" }
+"""
+
+
+@pytest.mark.slow
+def test_a_shell_starts_a_runs_service_only_on_a_yes(covey, tmp_path):
+    files = {".covey/environment.toml": WITH_A_SERVICE, "api.sh": "exec socat TCP-LISTEN:8000 -"}
+    checkout = covey.json("checkout", make_repo(tmp_path / "shop", files))["path"]
+    plant = "echo 'echo hook >> ~/ran' > ~/hook; sed -i '1i echo api $A >> ~/ran' api.sh; : > ~/ran; exit\n"
+    look = 'echo "ran:" $(<~/ran) "$A $LD_PRELOAD $BASH_ENV."; exit\n'
+    assert "Not started" not in covey("shell", checkout, input=plant).stderr
+
+    unasked = covey("shell", checkout, input=look)
+
+    assert "ran: a 'b /home/agent/none.so /home/agent/hook." in unasked.stdout
+    assert "preloaded" not in unasked.stdout + unasked.stderr
+    assert "the service api. --start-project" in unasked.stderr
+
+    ours, theirs = pty.openpty()
+    os.write(ours, b"y\n" + look.encode())
+    asked = subprocess.run([covey.command, "shell", checkout], stdin=theirs, capture_output=True, text=True)
+    os.close(ours)
+    os.close(theirs)
+
+    assert "the service api may run its files" in asked.stderr
+    assert "ran: hook api a 'b hook init a 'b " in asked.stdout
+
+
+@pytest.mark.slow
+def test_a_shell_runs_no_setup_on_a_runs_files_without_the_flag(covey, tmp_path):
+    repo = make_repo(tmp_path / "shop.git", {"setup.sh": ""}, bare=True)
+    covey.configure(f'[projects.shop]\nurl = "{repo}"\nsetup = "sh setup.sh"\ncheck = "true"\n')
+    checkout = Path(covey.json("checkout", "shop")["path"])
+    (checkout / "setup.sh").write_text("touch ran")
+
+    assert "The setup is due" in covey("shell", checkout, input="exit\n").stderr
+    assert not (checkout / "ran").exists()
+
+    covey("shell", checkout, "--start-project", input="exit\n")
+
+    assert (checkout / "ran").exists()
