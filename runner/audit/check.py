@@ -54,7 +54,8 @@ def check(policy: Policy, servers: Collection[str] = ()) -> list[Finding]:
     for section in get_args(Section):
         index = RuleIndex(policy.egress(section))
         for rule in getattr(policy, section).egress:
-            found += [*_breadth(rule), *_address(rule), *_writing(rule), *_shadow(rule, index)]
+            found += [*_breadth(rule), *_address(rule), *_writing(rule)]
+            found += [*_exception(rule, index), *_shadow(rule, index)]
     return sorted(dict.fromkeys(found), key=lambda finding: -SEVERITIES.index(finding.kind.severity))
 
 
@@ -168,6 +169,15 @@ def _writing(rule: EgressRule) -> Iterator[Finding]:
         methods = " and ".join(rule.methods)
         message = f"A run can send {methods} to {rule.host} with the credential {rule.credential}."
         yield Finding("writing-credential", rule.origin, message)
+
+
+def _exception(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:
+    """The narrower entry wins, so it takes writes though a wildcard around it is read-only."""
+    around = index.around(rule.host)
+    wider = next((other for other in around if other.read_only and other.host != rule.host), None)
+    if wider and not rule.ends_tls and any(winning_rule(around, rule.host, at) is rule for at in rule.ports):
+        message = f'A run can send data to {rule.host}, though "{wider.host}" at {wider.origin} is read-only.'
+        yield Finding("upload-host", rule.origin, message)
 
 
 def _shadow(rule: EgressRule, index: RuleIndex) -> Iterator[Finding]:

@@ -75,7 +75,7 @@ def _outdated(
 
 
 def _protection(task: TaskContext, source: Source, branch: str) -> str | None:
-    """Where the forge does not show its rules to this token, or is down, the other signs decide."""
+    """Where the forge does not show its rules to this token, the other signs decide."""
     project = task.settings.projects.get(source.project or "")
     if not (project and project.forge):
         return None
@@ -84,9 +84,11 @@ def _protection(task: TaskContext, source: Source, branch: str) -> str | None:
             rules = forge.protections(branch)
             is_protected = rules and rules - forge.protections(ORDINARY_NAMES[-1])
     except TargetError as error:
+        if not isinstance(error, ApiError):
+            return f"the forge does not answer whether {branch} is protected"
         # A run can use up the rate limit, and must gain nothing by that.
-        is_limit = isinstance(error, ApiError) and error.is_rate_limit
-        return f"the forge's rate limit keeps it from saying if {branch} is protected" if is_limit else None
+        limited = f"the forge's rate limit keeps it from saying if {branch} is protected"
+        return limited if error.is_rate_limit else None
     return f"the forge protects the branch {branch}" if is_protected else None
 
 

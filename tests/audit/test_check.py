@@ -19,6 +19,7 @@ def guard(effect, action, when="{}"):
         ('sub.egress = ["*.amazonaws.com"]', "wildcard-shared-hosting"),
         ('sub.egress = ["github.com"]', "upload-host"),
         ('sub.egress = ["*.github.com"]', "upload-host"),
+        ('sub.egress = [{ host = "*.example.com", read_only = true }, "a.example.com"]', "upload-host"),
         ('sub.egress = ["upload.example.com"]', "upload-host"),
         ('sub.egress = [{ host = "a.example.com", private = true }]', "private-range"),
         ('sub.egress = [{ host = "a.test", to = "127.0.0.1:1" }]', "private-range"),

@@ -52,6 +52,19 @@ def test_a_name_that_the_forge_protects_waits_and_a_rule_for_all_branches_does_n
 
 @pytest.mark.slow
 @only_github
+@pytest.mark.parametrize(
+    ("status", "reason"), [(503, "the forge does not answer whether fix is protected"), (403, "")]
+)
+def test_a_forge_that_is_down_holds_a_push_and_one_that_hides_its_rules_does_not(
+    on_forge, forge, status, reason
+):
+    forge.fail("GET", "rules/branches/", Reply(status, {}), times=99)
+
+    assert reasons(on_forge, "fix") == reason
+
+
+@pytest.mark.slow
+@only_github
 def test_another_tasks_branch_is_free_for_a_task_about_its_request(on_forge, forge):
     write_files((first := on_forge.checkout("shop")).path, {"first": "x"})
     on_forge.commit(first, "fix")
