@@ -14,7 +14,6 @@ from runner.cli.common import Json, commands, examples, note, print_json, table
 from runner.config.locate import find_state
 from runner.store.tasks import TaskStore
 from runner.upkeep.damage import of_checkouts, of_ledgers, of_task
-from runner.views.rows import task_row
 
 app = commands()
 
@@ -37,6 +36,8 @@ def ls(
         note(f"covey: {damage}")
     tasks = TaskStore(state).states(lambda record, fault: note(f"covey: {of_task(record, fault)}"))
     if as_json:
+        from runner.views.rows import task_row
+
         print_json([task_row(task) for task in tasks])
         return
     shown = list(islice(tasks, None if show_all else _TABLE_ROWS))
