@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from runner.base.background import alongside
 from runner.base.stop import Stop
-from runner.base.threads import in_thread
+from runner.base.threads import in_thread, load
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy
@@ -42,5 +43,7 @@ class Exec:
                     await choose_ahead(task, spec, stop)
                     result = await run_in_checkout(task, spec, stop, mend=mend_setup)
         else:
-            result = await run(task, spec, stop)
+            # The receipt's code loads while the engine starts the sandbox.
+            async with alongside(load("runner.store.receipts.sealing")):
+                result = await run(task, spec, stop)
         return Outcome(result.status, error=result.error)

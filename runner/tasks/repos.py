@@ -18,7 +18,6 @@ from runner.checkout.sources.lookup import source_for, source_of
 from runner.checkout.sources.revision import find_revision
 from runner.checkout.workspace import CheckedOut, Workspace, find_checkout
 from runner.config.settings import Settings
-from runner.permission.approval import require_permission_now, submodule_guard
 from runner.permission.call import Caller, Plan, never
 from runner.permission.judge import Judge
 from runner.store.tasks import TaskStore
@@ -66,6 +65,8 @@ class Repos:
 
         Each further `attempt` gets a workspace of its own, and is not judged again.
         """
+        from runner.permission.approval import require_permission_now, submodule_guard
+
         settings = self.settings
         if repo.name not in settings.projects and (known := find_checkout(settings.state, Path(repo.name))):
             if repo.include_uncommitted or repo.ref not in {None, known.ref}:
