@@ -37,7 +37,8 @@ class Search(Params):
 class Page(Params):
     page: str = Field(
         description="Such as shop/testing: notes on a project go into the folder of its name, which its "
-        "sub-runs can read. The page `index` is shown at the start of each task"
+        "sub-runs can read. What you write after reading projects is kept in their folder. "
+        "The page `index` is shown at the start of each task"
     )
 
 
@@ -58,9 +59,8 @@ def wiki_index(view: View) -> str:
     """The page `index`, then the other pages with their first lines. Empty where there are none."""
     directory = view.task.wiki_dir
     listing = list_pages(directory)
-    index = "index" if view.has_general or not view.projects else view.to_read("index")
     shown = view.shown(listing.pages)
-    others = [name for name in shown if name != index]
+    others = [name for name in shown if name not in view.indexes]
     lines: list[str] = []
     room = MAX_INDEX_LIST
     for name in others:
@@ -72,10 +72,11 @@ def wiki_index(view: View) -> str:
         lines.append(line)
     if len(lines) < len(others) or not listing.complete:
         lines.append("There are more pages. Find them with covey:wiki_search.")
-    if unread := {view.owner(name) or "" for name in set(listing.pages) - set(shown) if view.has(name)}:
+    hidden = filter(view.has, set(listing.pages) - set(shown))
+    if unread := {owner for name in hidden for owner in view.owners(name)}:
         lines.append(f"There are pages on {', '.join(sorted(unread))}. Find them with covey:wiki_search.")
-    front = cut(printable(_text(directory, index)).strip(), MAX_INDEX_PAGE) if index in shown else ""
-    return "\n\n".join(filter(None, (front, "\n".join(lines))))
+    fronts = (printable(_text(directory, name)).strip() for name in view.indexes if name in shown)
+    return "\n\n".join(filter(None, (*(cut(text, MAX_INDEX_PAGE) for text in fronts), "\n".join(lines))))
 
 
 def _action(verb: str, summary: str, model: type[P], work: Callable[[View, Path, P], Any]) -> Action:
@@ -137,8 +138,10 @@ def _read(view: View, directory: Path, params: Page) -> dict[str, Any]:
 
 
 def _write(view: View, directory: Path, params: Content) -> dict[str, Any]:
-    name = view.to_write(page_name(params.page))
-    return {"page": name, "bytes": write_page(directory, name, params.content)}
+    name = view.to_write(asked := page_name(params.page))
+    # It has not asked to replace the notes that lie where this one is sent.
+    put = write_page if name == view.to_read(asked) else append_page
+    return {"page": name, "bytes": put(directory, name, params.content)}
 
 
 def _append(view: View, directory: Path, params: Content) -> dict[str, Any]:

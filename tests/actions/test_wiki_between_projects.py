@@ -78,6 +78,59 @@ async def test_notes_after_a_private_read_are_kept_with_that_project(settings):
     assert (stored(caller, "index"), stored(caller, "vault/index")) == ("General\n", "Secret\n")
 
 
+def private(tmp_path, *names):
+    projects = {name: Project(url=f"/srv/{name}.git", visibility="private") for name in names}
+    return settings_with(tmp_path, projects=projects)
+
+
+def having_read(settings, *projects):
+    caller = caller_of(settings)
+    for project in projects:
+        caller.task.note_read(project)
+    return caller
+
+
+def unasked(caller):
+    return wiki_index(View.of_task(caller.task)) + str(list_pages(copy_of(caller).path).pages)
+
+
+@pytest.mark.parametrize("page", ["index", "b/note", "w/x/y/z", "n" * 200])
+async def test_a_note_stays_with_the_project_that_was_read_however_private_the_others_are(tmp_path, page):
+    settings = private(tmp_path, "a", "b")
+
+    written = await wiki(having_read(settings, "a"), "write", page=page, content="Secret")
+
+    assert written["page"].startswith("a/") and "Secret" not in unasked(having_read(settings, "b"))
+    assert (await wiki(having_read(settings, "a"), "read", page=page))["content"] == "Secret"
+
+
+@pytest.mark.parametrize("names", [("a", "b"), tuple(f"project-{number}" for number in range(30))])
+async def test_a_note_after_several_projects_is_only_for_a_run_that_has_them_all(tmp_path, names):
+    settings = private(tmp_path, *names)
+
+    written = await wiki(having_read(settings, *names), "write", page=f"{names[0]}/n", content="Secret")
+
+    for name in names[:2]:
+        assert (await wiki(caller_of(settings, projects=(name,)), "search", query="secret"))["pages"] == []
+    await wiki(reader := caller_of(settings), "read", page=written["page"])
+    assert reader.task.record.fold().read == set(names)
+
+
+async def test_the_notes_of_an_agent_with_one_project_stay_with_it_when_its_projects_change(tmp_path):
+    settings = private(tmp_path, "a")
+    await wiki(caller_of(settings), "write", page="index", content="General")
+    for text in ("Secret one", "Secret two"):
+        await wiki(having_read(settings, "a"), "write", page="index", content=text)
+
+    assert (
+        wiki_index(View.of_task((later := caller_of(settings)).task)) == "General\n\nSecret one\nSecret two"
+    )
+    assert (await wiki(later, "write", page="copied", content="Secret"))["page"] == "a/copied"
+    for projects in ("a", "site"), ("site",):
+        seen = unasked(caller_of(private(tmp_path, *projects)))
+        assert "General" in seen and "Secret" not in seen and "copied" not in seen
+
+
 def test_only_pages_go_back_and_the_lines_of_runs_at_the_same_time_all_stay(settings):
     first, second = (copy_of(caller_of(settings)) for _ in range(2))
     caller = caller_of(settings)

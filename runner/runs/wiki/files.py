@@ -15,6 +15,7 @@ from pathlib import Path
 
 from runner.base.errors import CoveyError, RefusedError, TargetError, UsageError
 from runner.base.nofollow import opened, opened_regular
+from runner.base.stored import digest, slug
 from runner.base.text import decode, one_line
 from runner.wall.spec import sandbox_user
 
@@ -42,6 +43,13 @@ def page_name(text: str) -> str:
             f"parts and {MAX_NAME_BYTES} bytes, and no part empty or starting with a dot."
         )
     return name
+
+
+def page_in(folder: str, page: str) -> str:
+    """The page below that folder, under a shorter name if it would be too deep or too long there."""
+    if _is_page_name(name := f"{folder}/{page}"):
+        return name
+    return page_name(f"{folder}/{slug(page, 60)}-{digest(page)}".replace("/.", "/"))
 
 
 def _is_page_name(name: str) -> bool:
