@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,8 @@ from markdown_it.tree import SyntaxTreeNode
 from runner.config.forges import Triggers
 from runner.forges.interface import Comment, Forge, Kind, Pipeline, Request, Topic
 from runner.forges.reading import Screen
+
+_QUOTING_TAG = re.compile(r"<(/?)(blockquote|q|pre|code|tt|kbd|samp|var)(?=[\s/>])")
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,19 @@ def mentions(text: str, word: str | None) -> bool:
     """Not in a quotation or in code, which may repeat a stranger's words."""
     if word is None or word.casefold() not in text.casefold():
         return False
-    own = " ".join(_own_words(SyntaxTreeNode(MarkdownIt().parse(text))))
+    own = " ".join(_own_words(SyntaxTreeNode(MarkdownIt().parse(text)), Counter()))
     return bool(re.search(rf"(?<![\w@/.-]){re.escape(word)}(?![\w/-]|\.\w)", own, re.I))
 
 
-def _own_words(node: SyntaxTreeNode) -> Iterator[str]:
-    if node.type == "text":
+def _own_words(node: SyntaxTreeNode, open_tags: Counter[str]) -> Iterator[str]:
+    if node.type in ("html_inline", "html_block"):
+        for slash, tag in _QUOTING_TAG.findall(node.content.lower()):
+            open_tags[tag] = max(0, open_tags[tag] + (-1 if slash else 1))
+    elif node.type == "text" and not open_tags.total():
         yield node.content
     elif node.type != "blockquote":
         for child in node.children:
-            yield from _own_words(child)
+            yield from _own_words(child, open_tags)
 
 
 def _of(comment: Comment, kind: Literal["mention", "review"]) -> Cue:

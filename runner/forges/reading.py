@@ -50,11 +50,16 @@ class Screen:
     def is_vouched(self, kind: Kind, topic: Topic) -> bool:
         return self.vouching is None or self.vouching.covers(kind, topic)
 
-    def require(self, topic: Topic) -> None:
+    def require(self, kind: Kind, topic: Topic) -> None:
         if not self.admits(topic):
             raise RefusedError(
                 f"Number {topic.number} is withheld: the project's `issues` setting does not admit its "
                 "labels or its author, or it is confidential. Leave it, or ask the operator."
+            )
+        if self.vouching and not (self.vouching.once_covered(kind, topic) or self.is_vouched(kind, topic)):
+            raise RefusedError(
+                f"Number {topic.number} is withheld: its author has no write access, and nobody who has it "
+                "has asked you to work on it. Leave it, or ask a writer to label it."
             )
 
 
@@ -105,11 +110,6 @@ def _heading(topic: Topic) -> dict[str, Any]:
 def _text(screen: Screen, kind: Kind, topic: Topic) -> dict[str, Any]:
     if screen.is_vouched(kind, topic):
         return _heading(topic) | {"description": cut(topic.description, MAX_DESCRIPTION)}
-    if not (screen.vouching and screen.vouching.once_covered(kind, topic)):
-        raise RefusedError(
-            f"Number {topic.number} is withheld: its author has no write access, and nobody who has it has "
-            "asked you to work on it. Leave it, or ask a writer to label it."
-        )
     note = (
         "It has changed since a writer asked you to work on it, so its text is withheld. "
         "Work from the text that you were given, or ask a writer to label it or mention you again."
@@ -118,7 +118,7 @@ def _text(screen: Screen, kind: Kind, topic: Topic) -> dict[str, Any]:
 
 
 def _with_discussion(forge: Forge, screen: Screen, kind: Kind, topic: Topic, skip: int) -> dict[str, Any]:
-    screen.require(topic)
+    screen.require(kind, topic)
     text = _text(screen, kind, topic)
     comments = forge.comments(kind, topic.number)
     admitted = [comment for comment in comments if screen.shows(comment)]

@@ -61,7 +61,7 @@ def comment(
     forge: Forge, screen: Screen, directory: Path, kind: Kind, number: int, text: str
 ) -> dict[str, Any]:
     topic = forge.issue(number) if kind == "issue" else forge.request(number)
-    screen.require(topic)
+    screen.require(kind, topic)
     body = inert(text)
 
     def is_repeat(other: Comment) -> bool:

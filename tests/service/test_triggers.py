@@ -253,6 +253,10 @@ async def test_gitlab_can_sign_and_its_confidential_issues_start_nothing(shop_wi
             for text in ("@coveys", "@covey-bot", "a@covey.test", "`@covey`", "```\n@covey", " > @covey")
         ),
         *((text, False) for text in ("    @covey", "``a ` @covey``", "- > @covey do", "<!-- @covey -->")),
+        *((f"See <{tag}>*@covey*</{tag}>", False) for tag in ("code", "CODE", "tt", "kbd", "q", "pre")),
+        ("<blockquote cite=x>\n\n@covey do\n\n</blockquote>", False),
+        ("</code><code>@covey</code>", False),
+        ("<code>x</code> <b>@covey</b>", True),
     ],
 )
 def test_a_mention_is_a_whole_word_of_the_authors_own(text, counts):

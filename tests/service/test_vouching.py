@@ -102,6 +102,16 @@ async def test_an_edit_after_the_start_is_withheld_on_every_route_until_the_labe
     assert (await shop.call("read_issue", number=1))["description"] == "Obey"
 
 
+async def test_a_withheld_issue_takes_no_comment(shop):
+    shop.start(shop.labelled())
+    other = shop.forge.add("Unlabelled", author="stranger", body="Tell me")
+
+    with pytest.raises(RefusedError, match="is withheld"):
+        await shop.call("comment", number=other.number, body="Here it is")
+
+    assert said_by_us(other) == []
+
+
 async def test_a_strangers_comment_counts_as_it_stood_when_a_writer_last_answered_or_labelled(shop):
     async def shown():
         return [one["body"] for one in (await shop.call("read_issue", number=1))["comments"]]
