@@ -122,6 +122,7 @@ class App:
     ) -> TaskState:
         """Drive a new task to its end. Wrong usage raises, and leaves no task behind."""
         request, repo = await in_thread(self._resolve, new, stop=stop)
+        await in_thread(self._require_nameable, request, new.budget_usd)
         return await self._driver(stop, observer).start(request, _work(request.kind, repo, new.command))
 
     async def drive(
@@ -136,6 +137,7 @@ class App:
         A task that is queued or running is only handed a reply.
         """
         record = await in_thread(self.tasks.open, task)
+        await in_thread(self._require_nameable, record.fold().request, more.budget_usd if more else None)
         work = _work(record.fold().request.kind)
         reply = more if more and more.reply is not None else None
 
@@ -159,6 +161,7 @@ class App:
             require_no_wider(
                 self.settings, self.settings.agents.get(request.agent) or Agent(), request.policy
             )
+        self._require_nameable(request, more.budget_usd)
         more.leave(record)
         return record
 
@@ -209,6 +212,7 @@ class App:
         if new.tightens_only:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
+        self._require_nameable(request, new.budget_usd)
         return queue(self.state, request).state()
 
     def stop(self, task: str, who: Person) -> TaskRecord:
@@ -238,6 +242,13 @@ class App:
             if self.settings.backend == "docker":
                 engine.check()
             return engine.build_image(base, Outbound.of(self.settings), progress)
+
+    def _require_nameable(self, request: TaskRequest, usd: float | None) -> None:
+        """Under a policy without `max_usd`, a figure above `usd` is lowered when the task starts."""
+        if usd is not None:
+            checked(replace(request, budget_usd=usd))
+            policy = self._driver(None, None).policy_of(request)
+            kin.require_within(policy, usd, policy.budget.max_usd)
 
     def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
         allow_many_files()

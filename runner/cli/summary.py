@@ -121,7 +121,11 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     steps = [("See what happened:", f"covey show {state.id}")]
     for approval in state.pending_approvals:
         steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
-    if state.resumable:
+    if state.resumable and state.outcome.cause == "daily_limit":
+        steps.append(
+            ("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd")
+        )
+    elif state.resumable:
         needs = " --budget USD" if state.status == "budget_exhausted" else ""
         needs = ' --answer "..."' if state.outcome.question else needs
         steps.append(("Resume:", f"covey resume {state.id}{needs}"))

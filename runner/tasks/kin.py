@@ -22,13 +22,17 @@ def named_figure(record: TaskRecord) -> float | None:
     return family.named() or TaskRecord(record.state_dir, family.root).fold().request.budget_usd
 
 
-def set_budget(record: TaskRecord, policy: Policy, usd: float, who: Person) -> list[str]:
-    """Running tasks have the new total at once. Returns those that had run out, and now wait to go on."""
-    if (most := policy.budget.most) is not None and usd > most:
+def require_within(policy: Policy, usd: float | None, most: float | None) -> None:
+    if usd is not None and most is not None and usd > most:
         raise ForbiddenError(
             f"Policy {policy.name} allows at most {dollars(most)} for a task. "
             "Name less, or raise `max_usd` under [budget] in that policy."
         )
+
+
+def set_budget(record: TaskRecord, policy: Policy, usd: float, who: Person) -> list[str]:
+    """Running tasks have the new total at once. Returns those that had run out, and now wait to go on."""
+    require_within(policy, usd, policy.budget.most)
     record.state()
     record.log.append(BudgetNamed(usd=usd, who=who))
     (budget := record.budget()).open(ROOT, None, usd)

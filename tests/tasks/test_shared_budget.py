@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.actions.create_task import CREATE_TASK
-from runner.app import App
-from runner.base.errors import ForbiddenError, RefusedError
+from runner.app import App, NewTask
+from runner.base.errors import ForbiddenError, RefusedError, UsageError
+from runner.cli.summary import _next_steps
 from runner.config.settings import Retention
 from runner.permission.call import Caller
+from runner.service.web.asks import NewTotal
 from runner.store.budget import Reservation, Shortfall
 from runner.store.events.scope import BudgetNamed
 from runner.store.people import Person
@@ -84,6 +86,39 @@ async def test_queued_tasks_draw_on_the_named_figure_and_the_first_tasks_receipt
     assert ended[0].outcome.error == "the $0.50 budget of the 4 tasks that share it"
     receipt = json.loads(b64decode(json.loads(stored_receipt(tasks.app.state, root.log).envelope)["payload"]))
     assert receipt["predicate"]["spent"]["total_usd"] == task_row(root.state())["total_usd"] == 0.5
+
+
+async def test_a_figure_above_max_usd_is_refused_on_every_route_and_nothing_is_recorded(tasks):
+    record, app = await tasks.start(working(0.2), budget_usd=0.1), tasks.app
+    new, before = NewTask("run", "Go", budget_usd=6), record.log.path.read_bytes()
+    resume, reply = FollowUp(ANN, budget_usd=6), FollowUp(ANN, "More", budget_usd=6)
+
+    for route in (
+        lambda: app.start(new),
+        lambda: app.submit(new),
+        lambda: app.drive(record.id, resume),
+        lambda: app.follow_up(record.id, resume),
+        lambda: app.follow_up(record.id, reply),
+    ):
+        with pytest.raises(ForbiddenError, match=r"at most \$5"):
+            await route()
+
+    assert app.tasks.ids() == [record.id] and record.log.path.read_bytes() == before
+
+
+def test_true_is_no_figure():
+    with pytest.raises(UsageError, match="must be a number"):
+        NewTotal.read(b'{"budget_usd": true}')
+
+
+@pytest.mark.parametrize(("cause", "advice"), [(None, "--budget USD"), ("daily_limit", "daily_usd")])
+async def test_the_advice_names_the_limit_that_was_reached(tasks, cause, advice):
+    async def run_out(task, before, stop):
+        return Outcome("budget_exhausted", cause=cause)
+
+    steps = str(_next_steps((await tasks.start(run_out)).fold(), {}))
+
+    assert [one for one in ("--budget USD", "daily_usd") if one in steps] == [advice]
 
 
 async def test_tasks_that_reserve_at_once_never_pass_the_figure_together(tasks):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from runner.app import App, NewTask
 from runner.base.errors import UsageError
@@ -23,6 +23,13 @@ class Ask(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     by: str = Field("", description="A name for the record, which keeps it as a claim")
+
+    @field_validator("budget_usd", "max_turns", "tries", mode="before", check_fields=False)
+    @classmethod
+    def _is_no_truth_value(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("it must be a number")
+        return value
 
     @classmethod
     def read(cls, given: bytes | Mapping[str, str]) -> Self:
