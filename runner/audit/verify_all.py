@@ -14,8 +14,9 @@ from runner.store import jsonl
 from runner.store.events import task as events
 from runner.store.receipts.chain import Chain, Head
 from runner.store.receipts.envelope import RECEIPT, ROTATION, Json, NotValid, Verified
-from runner.store.receipts.late_lines import is_signed
 from runner.store.receipts.sealing import diff_digests, prefix_digests
+from runner.store.receipts.signed_lines import lines_of
+from runner.store.receipts.vouched import receipt_in
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord, TaskStore
 
@@ -59,6 +60,7 @@ def verify_state(state: StateDir, key_files: Sequence[Path] = ()) -> Verdict:
         "receipts": len(numbers),
         "last": links.all[max(links.all)]["digest"] if links.all else None,
         "unsealed": unsealed,
+        "unvouched": [task for task, rests in links.of_task.items() if rests and rests[-1].get("unvouched")],
         "removed": sorted(links.removed),
         "new_keys": links.new_keys,
     }
@@ -129,9 +131,9 @@ def _compare(record: TaskRecord, links: _Links) -> tuple[list[str], bool]:
     with ExitStack() as stack:
         with suppress(OSError):  # A backup may be mounted read-only, and then nothing moves.
             stack.enter_context(record.log.claim())  # It neither starts nor ends meanwhile.
-        lines = list(jsonl.lines(record.log.path, unfinished=True))
+        log = record.log.path.read_bytes() if record.log.path.exists() else b""
         problems = []
-        for number, _ in filter(None, (_receipt_in(line) for line, _ in lines)):
+        for number, _ in filter(None, map(receipt_in, log.split(b"\n"))):
             if number in links.seen:
                 continue
             if not links.chain.path(number).exists():
@@ -145,7 +147,7 @@ def _compare(record: TaskRecord, links: _Links) -> tuple[list[str], bool]:
         problems += _against_prefixes(record, rests)
         if problems or not rests or rests[-1]["is_live"]:
             return problems or list(_ending_without_receipt(record)), False
-        return _after_the_last_receipt(record, lines, rests[-1], links.keys)
+        return _after_the_last_receipt(record, log, rests[-1], links.keys)
 
 
 def _against_prefixes(record: TaskRecord, rests: list[Json]) -> Iterator[str]:
@@ -161,17 +163,14 @@ def _ending_without_receipt(record: TaskRecord) -> Iterator[str]:
             yield f"Task {task.id} has ended, and that has no receipt. `covey receipt {task.id}` makes one."
 
 
-def _after_the_last_receipt(
-    record: TaskRecord, lines: list[tuple[bytes, int]], last: Json, keys: Keys
-) -> tuple[list[str], bool]:
+def _after_the_last_receipt(record: TaskRecord, log: bytes, last: Json, keys: Keys) -> tuple[list[str], bool]:
     """The task had ended by then. Each later line is signed by itself, up to one that resumes it."""
-    length, is_whole, is_at_work = last["events"]["length"], True, False
-    known, is_named = {line for line, end in lines if end <= length}, False
-    for line, _ in lines[sum(end <= length for _, end in lines) :]:
-        kind = (jsonl.parse(line) or {}).get("type")
-        if not is_named and (named := _receipt_in(line)) and named[1] == last["digest"]:
+    is_whole, is_at_work, is_named = True, False, False
+    for line in lines_of(log, last["events"]["length"]):
+        kind = (jsonl.parse(line.text) or {}).get("type")
+        if not is_named and (named := receipt_in(line.text)) and named[1] == last["digest"]:
             is_named = True
-        elif line not in known and is_signed(record.id, line, keys):
+        elif line.is_signed(record.id, keys):
             if kind == events.TaskStarted.TYPE:
                 return list(_ending_without_receipt(record)), False
             is_at_work |= kind in (events.PushRequested.TYPE, events.RunStarted.TYPE)
@@ -181,7 +180,6 @@ def _after_the_last_receipt(
             return [
                 f"{record.log.path} has a line that the host did not sign, after its last receipt."
             ], False
-        known.add(line)
     if is_at_work:
         return [], False
     problems = []
@@ -192,10 +190,3 @@ def _after_the_last_receipt(
         for name in sorted({name for name, _ in diff_digests(record.dir).items() ^ last["diffs"].items()}):
             problems.append(f"{record.dir}/diffs/{name} is not as it was when the task was sealed.")
     return problems, is_whole and is_named
-
-
-def _receipt_in(line: bytes) -> tuple[int, str] | None:
-    match jsonl.parse(line) if events.ReceiptSealed.TYPE.encode() in line else None:
-        case {"type": events.ReceiptSealed.TYPE, "data": {"number": int(number), "digest": str(digest)}}:
-            return number, digest
-    return None

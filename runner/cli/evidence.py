@@ -25,7 +25,11 @@ from runner.store.receipts.sealing import find_receipt, stored_receipt
 app = commands()
 
 _MOST_LISTED = 20
-_HEADINGS = {"unsealed": "unsealed, and so not compared in full", "new_keys": "new keys"}
+_HEADINGS = {
+    "unsealed": "unsealed, and so not compared in full",
+    "unvouched": "sealed with lines that the host cannot vouch for",
+    "new_keys": "new keys",
+}
 
 
 @app.command(epilog=examples("covey receipt 4f1a2c > receipt.json", "covey receipt sha256:8d63cff0e185"))
@@ -85,7 +89,7 @@ def verify(
         typer.Option(metavar="FILE", help="The full receipt that a pushed one must be taken from."),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Hold the whole state directory against its receipts.")
+        bool, typer.Option("--all", help="Hold every task's record against its receipts.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -94,7 +98,7 @@ def verify(
         raise UsageError("--checked is empty, so nothing would be compared. Name a commit, such as HEAD.")
     if everything and not (file or repo or checked or full):
         verdict = verify_state(find_state(), keys or ())
-        # Only afterwards, since a new receipt would cover a forged line.
+        # Only afterwards, so that no forged line is acted on.
         if not verdict.problems and _finish_open_steps(App()):
             verdict = verify_state(find_state(), keys or ())
     elif file and keys and not everything:

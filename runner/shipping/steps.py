@@ -21,6 +21,7 @@ from runner.store.change import Change, Pushed
 from runner.store.events.task import CommitPushed, ForgeTold, Notice, PushBegun, PushDropped
 from runner.store.receipts.chain import Chain
 from runner.store.receipts.sealing import signed_extract, stored_receipt
+from runner.store.receipts.vouched import vouched
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
 
@@ -49,6 +50,7 @@ def _require_a_receipt_to_follow(task: TaskContext) -> None:
     """The cause names the host's files, so it goes to the person and not to the run."""
     try:
         Chain(task.settings.state).require_writable()
+        vouched(task.settings.state, task.record.log)
     except (UsageError, OSError) as error:
         task.notify(f"Nothing was pushed. {reason(error)}")
         raise RefusedError(

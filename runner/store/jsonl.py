@@ -1,8 +1,8 @@
-"""JSON Lines files that many processes append to without a lock."""
+"""JSON Lines files that many processes append to."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,15 @@ def encode(value: Mapping[str, Any]) -> bytes:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def append(path: Path, line: bytes) -> None:
-    """Append one whole line in one write. When this returns, readers will find it."""
+def append(path: Path, text: bytes, finish: Callable[[int, bytes], bytes] | None = None) -> None:
+    """Append one whole line in one write. When this returns, readers will find it.
+
+    `finish` gets the open file before each write, and gives the line as it is to be stored.
+    """
     fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
     try:
         while True:
+            line = finish(fd, text) if finish else text
             if os.write(fd, line) < len(line):
                 continue  # The disk is full, and the next write raises with that cause.
             start = os.lseek(fd, 0, os.SEEK_CUR) - len(line)

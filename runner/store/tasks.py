@@ -9,7 +9,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.base.credentials import scrubbed
 from runner.base.errors import NO_ROOM, DamagedError, NotFoundError, RefusedError, UsageError, reason
@@ -35,6 +37,9 @@ from runner.store.people import Person
 from runner.store.receipts import Occasion
 from runner.store.task_state import ASKING, LIVE, Outcome, TaskRequest, TaskState
 
+if TYPE_CHECKING:
+    from runner.store.receipts.signed_lines import LineSigner
+
 _TASK_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 _LOST = Outcome(
     "lost",
@@ -55,9 +60,7 @@ class TaskRecord:
     def __init__(self, state: StateDir, task: str) -> None:
         self.id = task
         self.dir = state.tasks / task
-        self.log = EventLog(self.dir / "events.jsonl", state.relocated, self._vouched)
-        self._is_covered_later = False
-        """Whether a receipt is sure to follow what this object logs."""
+        self.log = EventLog(self.dir / "events.jsonl", state.relocated, self._append)
         self.recording_path = self.dir / "recording.jsonl"
         self.traceback_path = self.dir / "traceback.txt"
         self.push_lock = self.dir / "push.lock"
@@ -67,21 +70,14 @@ class TaskRecord:
         self._fold = TaskFold(task, self.log)
         self._folding = threading.Lock()
 
-    def _vouched(self, line: bytes) -> bytes:
-        if self._is_covered_later:
-            return line
-        from runner.store.receipts.late_lines import signed_line
+    def _append(self, path: Path, line: bytes) -> None:
+        self._signer.append(path, line)
 
-        return signed_line(self.state_dir, self.id, line)
+    @cached_property
+    def _signer(self) -> "LineSigner":
+        from runner.store.receipts.signed_lines import LineSigner
 
-    @contextmanager
-    def before_its_ending(self) -> Iterator[None]:
-        """What is logged in here needs no signature of its own, since the ending's receipt covers it."""
-        self._is_covered_later = True
-        try:
-            yield
-        finally:
-            self._is_covered_later = False
+        return LineSigner(self.state_dir, self.id)
 
     def diff_path(self, name: str) -> Path:
         """Where the diff of a sub-run or an approval is kept, by its id."""
@@ -227,8 +223,7 @@ class TaskRecord:
                 accept(self.fold())
                 stack.enter_context(self.owned())
                 self.log.append(TaskStarted(wake=self.fold().wake if served else None))
-            with self.before_its_ending():
-                yield
+            yield
 
     def end(self, outcome: Outcome, seen: Collection[str] | None = None) -> bool:
         """Record the ending, as the holder of `owner.lock`. Open reservations count as spent.
@@ -245,7 +240,6 @@ class TaskRecord:
                 outcome = replace(outcome, status="stopped", cause=None)
             self.note_kin()
             self.log.append(TaskEnded(outcome=outcome))
-            self._is_covered_later = False
             self._seal("ending")
         self._tell_root()
         return True
@@ -264,7 +258,7 @@ class TaskRecord:
         from runner.store.receipts.sealing import seal
 
         try:
-            seal(self.state_dir, self.fold(), self.log, self.recording_path, occasion)
+            seal(self.state_dir, self.log, self.recording_path, occasion)
         except (OSError, UsageError) as error:
             if (text := f"No receipt could be made: {reason(error)}") not in self.fold().notices:
                 with suppress(OSError):
@@ -346,15 +340,14 @@ class TaskStore:
     def enqueue(self, request: TaskRequest) -> TaskRecord:
         """A new task for `covey serve` to start."""
         record = self._new_record()
-        with record.before_its_ending():
-            record.log.append(TaskCreated(request=request, queued=True))
+        record.log.append(TaskCreated(request=request, queued=True))
         return record
 
     @contextmanager
     def begin(self, request: TaskRequest) -> Iterator[TaskRecord]:
         """A new task that this process drives."""
         record = self._new_record()
-        with record.owned(), record.before_its_ending():
+        with record.owned():
             record.log.append(TaskCreated(request=request, queued=False))
             record.log.append(TaskStarted())
             yield record

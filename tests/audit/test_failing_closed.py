@@ -57,11 +57,11 @@ def change_the_decision(record):
 @pytest.mark.parametrize(
     ("tamper", "reason"),
     [
-        (lambda record: stored_events.write(record.log, "notice", text="All is well"), "did not sign"),
-        (lambda record: stored_events.write(record.log, "task_started"), "did not sign"),
+        (lambda record: stored_events.forge(record.log, "notice", text="All is well"), "did not sign"),
+        (lambda record: stored_events.forge(record.log, "task_started"), "did not sign"),
         (lambda record: append(record.log.path, last_line(record)), "did not sign"),
         (lambda record: append(record.log.path, b'{"v":1'), "did not sign"),
-        (lambda record: stored_events.write(record.log, "push_begun", **vars(PUSH)), "did not sign"),
+        (lambda record: stored_events.forge(record.log, "push_begun", **vars(PUSH)), "did not sign"),
         (change_the_decision, "did not sign"),
         (lambda record: append(record.recording_path, b"{}\n"), "was added to"),
         (lambda record: record.save_diff(f"{record.id}-a1", "+harmless\n"), "a1.diff is not as it was"),

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, cast
@@ -24,14 +24,17 @@ _OPENING = re.compile(rb'\{"v":%d,"type":"(\w+)"' % FORMAT_VERSION)
 class EventLog:
     path: Path
     relocate: Relocate = str
-    vouch: Callable[[bytes], bytes] = bytes
-    """Gives a line as it is stored, which may be with a signature."""
+    write: Callable[[Path, bytes], None] = field(default=jsonl.append)
+    """Appends a line, and may sign it."""
 
     def append(self, event: Event, *, synced: bool = False) -> None:
         line = {"v": FORMAT_VERSION, "type": event.TYPE, "at": round(time.time(), 3), "data": data_of(event)}
-        jsonl.append(self.path, self.vouch(jsonl.encode(line)))
+        self.write(self.path, jsonl.encode(line))
         if synced:
             sync(self.path, self.path.parent, self.path.parent.parent)
+
+    def lines(self, offset: int) -> Iterator[tuple[bytes, int]]:
+        return jsonl.lines(self.path, offset, unfinished=True)
 
     def read(self, *kinds: type[E]) -> list[E]:
         return list(EventCursor(self, *kinds).new())
@@ -69,7 +72,7 @@ class EventCursor(Generic[E]):
 
     def new(self) -> Iterator[E]:
         self.is_cut = False
-        for line, offset in jsonl.lines(self._log.path, self._offset, unfinished=True):
+        for line, offset in self._log.lines(self._offset):
             if offset == self._offset:
                 self.is_cut = True
                 return

@@ -83,7 +83,9 @@ class Chain:
             }
             # After a crash between these two, the old key signs nothing more, and a second rotation mends it.
             link = self._append(head, ROTATION, [subject], said, *signers)
+            earlier = [old.public_key(), *self.keys.stock()[1]] if old else self.keys.all_public()
             self.keys.write(new)
+            self.keys.take_stock(new, earlier)
             return link
 
     def stored_head(self) -> Head | None:
@@ -114,6 +116,8 @@ class Chain:
         if head.key not in (None, key_id(key.public_key())):
             raise DamagedError(self.keys.path, f"is not the key that signed the last receipt, {_MEND}")
         self.keys.keep_public(key.public_key())
+        if not self.keys.stock_digest():
+            self.keys.take_stock(key, self.keys.all_public())
         return key
 
     def _head(self) -> Head:

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.base.errors import NotFoundError, RefusedError
+from runner.base.errors import DamagedError, NotFoundError, RefusedError
 from runner.base.state import StateDir
 from runner.base.stored import sync
 from runner.base.text import one_line
 from runner.store.events.install import RecordRemoved, install_log
 from runner.store.events.log import EventLog
 from runner.store.events.task import ReceiptSealed
+from runner.store.fold import TaskFold
 from runner.store.receipts import Occasion
 from runner.store.receipts.chain import Chain
 from runner.store.receipts.envelope import (
@@ -28,23 +29,27 @@ from runner.store.receipts.envelope import (
 )
 from runner.store.receipts.extract import extract_of
 from runner.store.receipts.statement import account_of, subjects
-from runner.store.task_state import TaskState
+from runner.store.receipts.vouched import vouched
 
 _BLOCK = 1 << 20
 
 
-def seal(state: StateDir, task: TaskState, log: EventLog, recording: Path, occasion: Occasion) -> None:
+def seal(state: StateDir, log: EventLog, recording: Path, occasion: Occasion) -> None:
     """The caller has claimed the log."""
+    known, folder = vouched(state, log), log.path.parent
+    if (task := TaskFold(folder.name, known).state()) is None:
+        raise DamagedError(log.path, "does not say what the task is. Restore the file.")
     # What a receipt rests on is on the disk before the receipt is.
-    sync(log.path, recording, *log.path.parent.glob("diffs/*"), log.path.parent / "diffs")
+    sync(log.path, recording, *folder.glob("diffs/*"), folder / "diffs")
     rests_on = {
-        "events": _measured(log.path),
+        "events": known.measured,
         "recording": _measured(recording),
-        "diffs": diff_digests(log.path.parent),
+        "diffs": diff_digests(folder),
+        "unvouched": known.unvouched,
     }
-    own = {"name": f"{task.id}/events.jsonl", "digest": {"sha256": rests_on["events"]["sha256"]}}
-    predicate = {"occasion": occasion, **account_of(task, log), "rests_on": rests_on}
-    number, digest = Chain(state).append(RECEIPT, [*subjects(task, log), own], predicate)
+    own = {"name": f"{task.id}/events.jsonl", "digest": {"sha256": known.measured["sha256"]}}
+    predicate = {"occasion": occasion, **account_of(task, known), "rests_on": rests_on}
+    number, digest = Chain(state).append(RECEIPT, [*subjects(task, known), own], predicate)
     log.append(ReceiptSealed(number=number, digest=digest), synced=True)
 
 
