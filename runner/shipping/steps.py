@@ -70,6 +70,7 @@ def finish_steps(settings: Settings, record: TaskRecord) -> None:
                 if change.begun:
                     _settle(settings, record, change.begun, change.begun_at)
                 if not record.fold().changes[change.url, change.branch].is_told:
+                    vouched(settings.state, record.log)  # A forged line could claim a receipt too.
                     _tell(settings, record, change)
         if record.fold().status not in LIVE and record.log.path.stat().st_size > written:
             record.seal("push")

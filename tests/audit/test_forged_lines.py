@@ -5,13 +5,15 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from runner.base.errors import DamagedError
+from runner.base.errors import DamagedError, RefusedError
 from runner.store.check import Check
 from runner.store.events.log import EventLog
 from runner.store.events.task import CheckEnded, CommitPushed, Notice, TaskCreated, TaskEnded, TaskStarted
 from runner.store.receipts.chain import Chain
-from runner.store.receipts.sealing import stored_receipt
+from runner.store.receipts.envelope import sign, unpacked
+from runner.store.receipts.sealing import signed_extract, stored_receipt
 from runner.store.receipts.vouched import vouched
 from runner.store.task_state import Outcome, TaskRequest
 from runner.store.tasks import TaskRecord, TaskStore
@@ -96,6 +98,16 @@ def test_lines_that_were_read_and_then_taken_out_again_are_not_in_the_receipt(st
     record.seal("ending")
 
     assert Chain(state).numbers() == [1, 2] and shipped(record) == before
+
+
+def test_no_extract_is_signed_of_a_receipt_that_someone_else_made(state):
+    receipt = stored_receipt(state, sealed(state).log)
+    forged, _ = sign(json.loads(unpacked(receipt.envelope)[0]), Ed25519PrivateKey.generate())
+    Chain(state).rotate("ann")
+
+    assert signed_extract(state, receipt, PUSH.url)
+    with pytest.raises(RefusedError, match="not this host's"):
+        signed_extract(state, receipt._replace(envelope=forged), PUSH.url)
 
 
 def test_many_writers_and_a_torn_line_do_not_cost_the_receipt(state):

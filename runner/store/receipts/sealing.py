@@ -26,6 +26,7 @@ from runner.store.receipts.envelope import (
     payload_of,
     sign,
     unpacked,
+    verified,
 )
 from runner.store.receipts.extract import extract_of
 from runner.store.receipts.statement import account_of, subjects
@@ -98,7 +99,13 @@ def stored_receipt(state: StateDir, log: EventLog) -> Receipt:
 
 def signed_extract(state: StateDir, receipt: Receipt, url: str) -> bytes:
     """What of the receipt may be pushed to that repository."""
-    return sign(extract_of(receipt.says, receipt.digest, url), Chain(state).key())[0]
+    chain = Chain(state)
+    key = chain.key()
+    try:
+        verified(receipt.envelope, [key.public_key(), *chain.keys.stock()[1]])
+    except NotValid:
+        raise RefusedError("The stored receipt is not this host's. Run `covey verify --all`.") from None
+    return sign(extract_of(receipt.says, receipt.digest, url), key)[0]
 
 
 def find_receipt(state: StateDir, digest: str) -> bytes:
