@@ -245,10 +245,14 @@ class App:
 
     def _require_nameable(self, request: TaskRequest, usd: float | None) -> None:
         """Under a policy without `max_usd`, a figure above `usd` is lowered when the task starts."""
-        if usd is not None:
-            checked(replace(request, budget_usd=usd))
+        if usd is None:
+            return
+        checked(replace(request, budget_usd=usd))
+        try:
             policy = self._driver(None, None).policy_of(request)
-            kin.require_within(policy, usd, policy.budget.max_usd)
+        except CoveyError:
+            return  # Its start says what is wrong with the policy.
+        kin.require_within(policy, usd, policy.budget.max_usd)
 
     def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
         allow_many_files()

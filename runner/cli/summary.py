@@ -122,9 +122,7 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     for approval in state.pending_approvals:
         steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
     if state.resumable and state.outcome.cause == "daily_limit":
-        steps.append(
-            ("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd")
-        )
+        steps.append(("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd"))
     elif state.resumable:
         needs = " --budget USD" if state.status == "budget_exhausted" else ""
         needs = ' --answer "..."' if state.outcome.question else needs
