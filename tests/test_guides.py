@@ -89,6 +89,7 @@ def test_night_shift(follow, model, remote):
 
 
 def test_review_an_install(follow, covey):
+    covey("exec", "--", "true")  # An install without a task has no record to verify.
     printed = follow("review-an-install.md")
 
     assert printed["covey policy explain default example.com:443"].startswith("deny")

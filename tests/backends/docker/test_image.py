@@ -35,7 +35,8 @@ def test_the_tag_follows_every_input(tmp_path, monkeypatch):
     copy = shutil.copytree(shipped("images"), tmp_path / "images")
     monkeypatch.setattr(recipe, "shipped", lambda _: copy)
     assert recipe.image_tag() == tags[0]
-    for path in set(copy.iterdir()) - {copy / "rattler.txt"}:  # That library stays on the host.
+    for_the_host = ("rattler.txt", "old-pip.txt", "packageurl.txt", "renovate.txt")
+    for path in (path for path in copy.iterdir() if path.name not in for_the_host):
         path.write_text(path.read_text() + "\n")
         tags.append(recipe.image_tag())
     assert len(set(tags)) == len(tags)
