@@ -114,12 +114,21 @@ class Attempt:
         if is_own and trial.ran - report.stand_ins.keys():
             is_sound = trial.exit_code == 0 and not report.faults and len(trial.failing) <= len(trial.ran) / 5
             return Level.SOUND if is_sound else Level.SOME
+        if self.misses_its_setup:
+            return Level.UNPREPARED
         if is_own and not (trial.failing or report.faults):
             return Level.UNKNOWN if trial.is_green else Level.NO_TESTS
         if trial.exit_code in (126, 127) or self.lacks_something:
             return Level.NO_TESTS
         is_direct = is_open or language == "c" or self.suite.recipes[self.pick.index].is_direct
         return Level.STARTED if is_direct else Level.UNKNOWN
+
+    @property
+    def misses_its_setup(self) -> bool:
+        """Whether it fails after its setup was skipped, as under a policy with no egress."""
+        trials, has_setup = self.target.trials, bool(self.pick.recipe(self.suite).setup)
+        is_skipped = bool(trials and not trials.sets_up and trials.ready.left_out)
+        return has_setup and is_skipped and not self.target.result.is_green
 
     @cached_property
     def lacks_something(self) -> bool:
@@ -137,6 +146,20 @@ class Attempt:
         is_alike = own is not theirs and own.report.tests == theirs.report.tests and own.exit_code == 0
         return self.level == Level.SOME and is_alike and not self.lacks_something
 
+    def repeats(self, other: "Attempt") -> bool:
+        """Whether a check with no results by test ends as it did after another setup."""
+        own, theirs = self.target.trial, other.target.trial
+        if not (own and theirs) or own is theirs or own.report.tests or self.checks != other.checks:
+            return False
+        # What the output names as missing, a further candidate may bring.
+        cause = diagnose(self.target.printed)
+        is_alike = (own.ending, own.exit_code) == (theirs.ending, theirs.exit_code)
+        return is_alike and not (self.lacks_something or (cause and cause.advice) or own.exit_code == 127)
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return self.suite.recipes[self.pick.index].checks
+
     @property
     def rank(self) -> tuple[int, float, bool, bool]:
         """A sound run loses only to one in which far more tests pass. Of failures, the plainest is kept."""
@@ -149,4 +172,6 @@ class Attempt:
         if self.level > Level.NO_TESTS:
             return self.pick
         opening = "Its tests did not run." if self.level else "It could not be prepared."
-        return replace(self.pick, failure=f"{opening} {self.target.cause}", is_prepared=bool(self.level))
+        skipped = self.target.trials.ready.left_out if self.target.trials and self.misses_its_setup else ""
+        cause = one_line(skipped, 400) or self.target.cause
+        return replace(self.pick, failure=f"{opening} {cause}", is_prepared=bool(self.level))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from runner.base.errors import CoveyError, UsageError
 from runner.base.stop import GivenUp, Stop
@@ -143,7 +144,11 @@ class _Search:
         tries, deadline = len(self.tried) + _MOST_TRIES, time.monotonic() + _MOST_SECONDS
         # However many of CI's come before it, what the project's own files suggest gets its turn.
         plain = next((index for index, recipe in enumerate(suite.recipes) if recipe.is_plain), 0)
-        for index in range(len(suite.recipes)):
+        for index, recipe in enumerate(suite.recipes):
+            if any(
+                one.checks == recipe.checks and one.repeats(other) for one, other in combinations(attempts, 2)
+            ):
+                continue
             if index == plain or (len(self.tried) < tries and time.monotonic() < deadline):
                 attempts += await self._mending(at, Pick(index), picks)
             if any(one.suffices or attempts[-1].confirms(one) for one in attempts):

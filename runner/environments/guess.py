@@ -57,6 +57,8 @@ class Guess:
     """Whether its checks are made from CI's commands, and are better than those."""
     notes: tuple[str, ...] = ()
     """For the user."""
+    dependencies: tuple[str, ...] = ()
+    """What pip installs in place of a project that turns out to be no package."""
     locked: bool = False
     """Whether `setup` installs from a lock file."""
     minor: bool = False

@@ -40,8 +40,16 @@ _TOO_NEW = re.compile(
     r"No module named '(imp|cgi|asyncore)'|longintrepr\.h"
     r"|has no attribute '(ImpImporter|getargspec|SafeConfigParser)'"
     r"|'collections'.*(Mapping|Iterable|Callable)|(Mapping|Iterable|Callable)' from 'collections'"
-    r"|Failed (to build|building wheel)|not supporting PEP 517|required to build wheel did not run"
+)
+_NO_BUILD = re.compile(
+    r"Failed (to build|building wheel)|not supporting PEP 517|required to build wheel did not run"
     r"|requirements to build wheel did not run|metadata-generation-failed|legacy-install-failure"
+)
+_OWN_BUILD = re.compile(r"(editable metadata|build editable|Building editable).* did not run")
+# What Hatchling, setuptools, Poetry and Flit say of an application.
+_NO_PACKAGE = re.compile(
+    r"Unable to determine which files to ship|Multiple top-level (packages|modules) discovered"
+    r"|No file/folder found for (package|module)"
 )
 _TOO_OLD = re.compile(r"requires a different Python: \S+ not in '>|Requires-Python >=3\.1[2-9]")
 _OLDER = {"3.14": "3.12", "3.13": "3.11", "3.12": "3.11", "3.11": "3.9", "3.10": "3.9", "3.9": "3.8"}
@@ -50,6 +58,9 @@ _OLDER = {"3.14": "3.12", "3.13": "3.11", "3.12": "3.11", "3.11": "3.9", "3.10":
 def mended(suite: Suite, pick: Pick, output: str, requirements: str) -> Pick | None:
     """`requirements` is the text of the project's manifests."""
     recipe, cause = pick.recipe(suite), diagnose(output)
+    if suite.language == "python" and _NO_PACKAGE.search(output):
+        bare = replace(pick, is_package=False)
+        return bare if bare.recipe(suite) != recipe else None
     if suite.language == "python" and recipe.setup:
         wanted = [package for sign, package in _PLUGINS.items() if re.search(sign, output)]
         modules = dict.fromkeys(re.findall(r"No module named '?(\w+)(?![\w.])", output))
@@ -91,6 +102,6 @@ def _declared(module: str, requirements: str) -> str | None:
 
 def _other_python(tools: tuple[str, ...], output: str) -> str | None:
     used = next((one.partition("=")[2] for one in tools if package_name(one) == "python"), IMAGES_PYTHON)
-    if _TOO_NEW.search(output):
+    if _TOO_NEW.search(output) or (_NO_BUILD.search(output) and not _OWN_BUILD.search(output)):
         return _OLDER.get(used)
     return "3.13" if _TOO_OLD.search(output) and used not in ("3.13", "3.14") else None

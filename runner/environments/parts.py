@@ -13,7 +13,7 @@ from runner.environments import python
 from runner.environments.baseline import BaselineFiles, above
 from runner.environments.c import SOURCES, guess_c
 from runner.environments.go import guess_go
-from runner.environments.guess import Guess, Part, may_be_a_part
+from runner.environments.guess import Guess, Part, is_sample, may_be_a_part
 from runner.environments.jvm import guess_jvm
 from runner.environments.node import guess_node
 from runner.environments.recipes import all_of, languages_in
@@ -101,7 +101,8 @@ def find_parts(files: BaselineFiles, checkout: str, jobs: Sequence[Job]) -> list
     found.sort(key=lambda one: (one.language == "c", not one.guesses or one.guesses[0].minor, one.folder))
     for job in jobs:
         _hand_out(job, found, part_at)
-    if any(job.from_ci for one in found for job in one.jobs) and not files.anywhere(*SOURCES):
+    has_own_c = not all(map(is_sample, files.anywhere(*SOURCES)))
+    if any(job.from_ci for one in found for job in one.jobs) and not has_own_c:
         # The Makefile is then only a task runner, and CI knows better.
         found = [one for one in found if one.language != "c" or one.jobs]
     return [one for one in found if one.has_tests or one.problem or not one.folder]

@@ -15,6 +15,7 @@ from runner.environments.snapshots import Snapshot
 from runner.environments.tools import TOOLS_DIR
 from runner.store.events.event import from_data
 
+_THE_PROJECT = re.compile(r"""(?<= )(?:-e|--editable) (["']?)\.(?:\[[^]]*])?\1(?=[\s)]|$)""")
 _MOST_KEPT = 8
 # The cause of a failure may be an outage, or a fault of one commit.
 _FAILURE_SECONDS = 24 * 3600
@@ -34,6 +35,8 @@ class Pick:
     """For pip."""
     links: bool = False
     """Whether the compiler has to find headers and libraries among the tools."""
+    is_package: bool = True
+    """Otherwise pip installs only the project's dependencies."""
     failure: str = ""
     """Why its tests did not run."""
     is_prepared: bool = True
@@ -55,9 +58,19 @@ class Pick:
         return replace(
             recipe,
             tools=tuple(one for one in (*self.tools, *recipe.tools) if one not in self.without),
-            setup=(*recipe.setup, *added),
+            setup=(
+                *(one if self.is_package else _without_project(one, recipe) for one in recipe.setup),
+                *added,
+            ),
             env={**(linking if self.links else {}), **recipe.env},
         )
+
+
+def _without_project(step: str, recipe: Recipe) -> str:
+    """pip needs something to install, and always has itself. A sealed script keeps its own quotes."""
+    if step.startswith("bash -eo") and len(words := shlex.split(step)) == 5:
+        return shlex.join([*words[:4], _without_project(words[4], recipe)])
+    return _THE_PROJECT.sub(lambda _: shlex.join(recipe.dependencies or ["pip"]), step)
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ done
 
 # node-gyp would download the headers. conda-forge keeps those of Node's libraries one folder higher.
 if [[ -d $prefix/include/node ]]; then
-    printf 'npm_config_nodedir=%s\0' "$prefix" >>"$dir/after.env"
+    # npm is phasing the first name out, but an older node-gyp knows no other.
+    printf '%s_nodedir=%s\0' npm_config "$prefix" npm_package_config_node_gyp "$prefix" >>"$dir/after.env"
     for header in uv uv.h openssl zlib.h zconf.h; do
         [[ -e $prefix/include/node/$header || ! -e $prefix/include/$header ]] ||
             ln -s "../$header" "$prefix/include/node/$header"

@@ -13,7 +13,15 @@ from runner.checkout.core.layout import SANDBOX_HOME
 from runner.environments.baseline import BaselineFiles, above, dig
 from runner.environments.conda_files import CondaFile, read_conda_file
 from runner.environments.guess import Guess, Part, in_folder, may_be_a_part
-from runner.environments.python_needs import extras, groups, pip_arguments, requirement_files, tox_variables
+from runner.environments.python_needs import (
+    dependencies,
+    extras,
+    groups,
+    is_application,
+    pip_arguments,
+    requirement_files,
+    tox_variables,
+)
 from runner.environments.python_tests import NAMES, discoveries, django_variables, named_tests, python_checks
 from runner.environments.python_version import interpreter
 from runner.environments.versions import package_name, tool
@@ -177,11 +185,15 @@ class _Project:
         checks = self._checks()
         wanted = pip_arguments(self.part, self.table, self.is_package, requirements)
         wanted += ["pytest"] if any("pytest" in check for check in checks) else []
+        needed = dependencies(self.table, wanted) if self.is_package else []
+        if (needed or requirements) and self.is_package and is_application(self.files, self.table):
+            wanted[:2] = needed
         file = (self.is_package and self.files.first("pyproject.toml", "setup.py")) or requirements[0]
         guess = self._in_venv(
             file, interpreter(self.part, self.table), f"pip install {shlex.join(wanted)}", checks
         )
-        return [replace(guess, minor=not (self.is_package or "manage.py" in self.files))]
+        is_minor = not (self.is_package or "manage.py" in self.files)
+        return [replace(guess, minor=is_minor, dependencies=tuple(needed))]
 
     def _by_conda(self, conda: CondaFile) -> Guess:
         """The tools are read-only, so pip installs into the home, where their Python looks too."""

@@ -3,6 +3,7 @@
 import configparser
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from runner.config.reserved import is_reserved
@@ -55,7 +56,26 @@ def pip_arguments(
     words = ["-e", f".[{','.join(wanted)}]" if wanted else "."] if is_package else []
     words += [word for file in requirements for word in ("-r", file)]
     for_development = [*_group(declared, "dev"), *(dig(project, "tool", "uv", "dev-dependencies") or ())]
-    return words + (stated or ([] if wanted else for_development))
+    for word, value in pairwise(["", *(stated or ([] if wanted else for_development))]):
+        if value != "-r" and value not in words:
+            words += ["-r", value] if word == "-r" else [value]
+    return words
+
+
+def dependencies(project: dict[str, Any], arguments: list[str]) -> list[str]:
+    """What the `-e .` among pip's arguments brings, with its extras, other than the project itself."""
+    optional, name = dig(project, "project", "optional-dependencies"), dig(project, "project", "name")
+    lines = [*(dig(project, "project", "dependencies") or ())]
+    lines += [line for extra in re.findall(r"[\w-]+", arguments[1]) for line in dig(optional, extra) or ()]
+    return [line for line in lines if re.match(r"\w", line) and line.partition("[")[0] != name]
+
+
+def is_application(files: BaselineFiles, project: dict[str, Any]) -> bool:
+    """Whether tox leaves the project uninstalled, and no module has the project's name."""
+    module = re.sub(r"[-.]", "_", str(dig(project, "project", "name"))).lower()
+    tox = files.text("tox.ini")
+    is_skipped = re.search(r"(?im)^skipsdist *= *true", tox) and not re.search(r"use_?develop|-e *[.{]", tox)
+    return bool(is_skipped) and not files.first(module, f"{module}.py", "src", "setup.py")
 
 
 def tox_variables(files: BaselineFiles) -> dict[str, str]:

@@ -15,6 +15,7 @@ from runner.environments.versions import number, package_name
 _REACHES_MEMBERS = re.compile(
     r"\s(-r|--recursive|--workspaces|-ws)\b|\b(workspaces|turbo|lerna|nx|vitest|jest)\b"
 )
+_COMPARES = re.compile(r"\b(diff|cmp|grep) ")
 _TESTS_A_BUILD = re.compile(r"\bctest\b|\b(make|meson|ninja|cmake)\b.*\b(tests?|check)\b")
 # An agent's edits have to reach the tests with no new install, in the one environment that setup makes.
 _IN_PLACE = (
@@ -48,6 +49,8 @@ class Recipe:
     """Whether its checks plainly call the language's own programs. A script might test anything."""
     gives_way_to: str | None = None
     notes: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()
+    """What pip installs in place of a project that turns out to be no package."""
 
     @property
     def is_plain(self) -> bool:
@@ -69,6 +72,7 @@ def from_guess(guess: Guess, folder: str) -> Recipe:
         guess.path,
         gives_way_to=guess.gives_way_to,
         notes=guess.notes,
+        dependencies=guess.dependencies,
     )
 
 
@@ -80,7 +84,10 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     own = (*([_there(folder, guess.start)] if guess.start else ()), *map(line_of, job.before))
     mixed = (*usual.setup, *(line_of(step) for step in job.before if not _is_replaced(step, guess, language)))
     setups = [mixed, usual.setup]
-    if any(step.installs for step in job.before) and not guess.follows_ci:
+    follows_ci = guess.follows_ci or (
+        language == "python" and bool(guess.checks) and all(test.makes_environments for test in job.tests)
+    )
+    if any(step.installs for step in job.before) and not follows_ci:
         # pip has no lock file to go by, and CI often installs more than the manifests name.
         setups.insert(0 if guess.start and not guess.locked else 1, own)
     stated = _with_job(
@@ -92,7 +99,7 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     guessed = [_with_job(one, bare, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
     if not (job.from_ci and guess.checks):
         yield from recipes
-    elif guess.follows_ci:
+    elif follows_ci:
         yield from (guessed[0], recipes[0])
     else:
         yield from (*recipes, *guessed)
@@ -162,10 +169,12 @@ def _with_job(recipe: Recipe, job: Job, checks: Sequence[str]) -> Recipe:
     has_python = "VIRTUAL_ENV" in recipe.env or not versions.get("python")
     known = {*map(package_name, recipe.tools), *(["python"] if has_python else ())}
     more = [wanted for wanted in (*named, *job.tools) if package_name(wanted) not in known]
+    # A comparison may follow each of several tests that write the same file.
+    distinct = [one for at, one in enumerate(checks) if one not in checks[:at] or _COMPARES.search(one)]
     return replace(
         recipe,
         tools=(*recipe.tools, *more),
-        checks=after([*map(line_of, job.with_services)], [*dict.fromkeys(checks)]),
+        checks=after([*map(line_of, job.with_services)], distinct),
         env={**recipe.env, **job.env},
         services=job.services,
         job=job,

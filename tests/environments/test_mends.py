@@ -47,3 +47,16 @@ def test_a_choice_holds_for_its_files_and_policy_and_a_failure_only_for_a_while(
     )
     assert memory.holding("other files", "policy", "tree") == fails
     assert memory.holding("other files", "policy", "new tree") is None
+
+
+def test_a_project_that_is_no_package_gets_its_dependencies_and_no_older_python():
+    recipe = Recipe("pyproject.toml", (), ("pip install -e '.[test]' pytest",), dependencies=("flask>=3",))
+    suite = Suite("Python", "", "python", (recipe,))
+    failed = (
+        "Preparing editable metadata (pyproject.toml) did not run successfully.\nmetadata-generation-failed"
+    )
+
+    pick = mended(suite, Pick(), f"Unable to determine which files to ship\n{failed}", "")
+
+    assert pick.recipe(suite).setup == ("pip install 'flask>=3' pytest",)
+    assert mended(suite, Pick(), failed, "") is None

@@ -1,5 +1,6 @@
 """Tells what a statement does, through the tasks and scripts that it calls, and what it needs."""
 
+import re
 from dataclasses import dataclass
 
 from runner.base.errors import UsageError
@@ -15,6 +16,11 @@ from runner.environments.stated.shell import Statement, operands, statements
 from runner.environments.stated.tasks import NODE_MANAGERS, NODE_OPTIONS, Called, Tasks, joined
 
 _IN_CONTAINER = (("docker", "run"), ("docker", "exec"))
+_LOOPS_OVER_TESTS = re.compile(
+    r"""for (\w+) in [^;\n]*\btests?[/_][^;\n]*[;\n](?s:.*?)"""
+    r"""(?:\bdo|\bif|[;\n!])\s*(?:(?:bash|sh|python3?|node) +)?"?(?:\./)?\$\{?\1\b"""
+)
+_PLACEHOLDER = re.compile(r"(echo [^;&|\n]*|true|exit \d)( *(&&|;) *exit \d)?")
 _MAX_DEPTH = 6
 _MAX_STEPS = 10_000
 
@@ -52,7 +58,7 @@ class Reader:
             raise UsageError(f"With all that it calls, it has more than the limit of {_MAX_STEPS:,} steps.")
 
     def traits(self, statement: Statement, folder: str, depth: int = 0) -> Traits:
-        found = Traits()
+        found = Traits(frozenset({"test"} if _LOOPS_OVER_TESTS.match(statement.text[:2000]) else ()))
         for words in statement.calls[:100]:
             self.spend()
             if words[0] == "cd" and len(words) == 2:
@@ -124,7 +130,10 @@ def _with_name(called: Called, found: Traits) -> Traits:
         return found
     if named in ("lint", "deploy"):
         return Traits(frozenset({named}) | found.kinds & {"outside linter"})
-    if named == "test" and called.scripts and not found.kinds & {"work", "docker"}:
+    # A shell's own commands can make a test, and a change can fill a script that is still empty.
+    is_placeholder = "." not in called.name and all(_PLACEHOLDER.fullmatch(one) for one in called.scripts)
+    is_shell_test = found.kinds <= {"noise"} and not is_placeholder
+    if named == "test" and called.scripts and not (is_shell_test or found.kinds & {"work", "docker"}):
         return found
     if named == "build" and "install" in found.kinds:
         return found

@@ -1,8 +1,9 @@
 """Gathers a job step by step, and keeps of each step what a sandbox can run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from runner.base.text import one_line
 from runner.checkout.core.layout import SANDBOX_HOME
@@ -11,6 +12,7 @@ from runner.environments.packages import FOR_SYSTEM_PACKAGE, is_in_image
 from runner.environments.stated.commands import Reader, Traits
 from runner.environments.stated.containers import Started, started_by
 from runner.environments.stated.expressions import SECRET, UNKNOWN
+from runner.environments.stated.failures import judges, unforgiving, with_its_verdict
 from runner.environments.stated.images import Container, as_service
 from runner.environments.stated.job import Command
 from runner.environments.stated.kinds import language_of, layers
@@ -23,6 +25,7 @@ _MANAGER = re.compile(r"(uv|poetry|pdm|pipenv|npm|pnpm|yarn|bun)(?:(?:==|@)([\w.
 _INSTALLER = re.compile(r"(?:pip[x3]?|uv tool) install|npm (?:i|install) (?:-g|--global)|corepack prepare")
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:install|add) (.*)")
 _EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
+_FUNCTION = re.compile(r"(?:function +)?([\w-]+) *\(\)\s*\{")
 _MAX_INLINED = 4
 
 
@@ -35,6 +38,8 @@ class _Shell:
     ahead: list[str] = field(default_factory=list)
     """Statements that set the shell up, and that each later command repeats."""
     depth: int = 0
+    functions: dict[str, Traits] = field(default_factory=dict)
+    """Those that it has defined and that run tests."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +96,34 @@ class Draft:
 
     def _script(self, script: str, shell: _Shell) -> None:
         self.reader.spend(1 + len(script) // 200)
-        for statement in statements(script)[:200]:
+        found = statements(script)[:200]
+        for at, statement in enumerate(found):
             # Searching a command can take the square of its length. A here-document is read line by line.
             pieces = statement.text.split("\n") if "<<" in statement.marks else [statement.text]
             self.reader.spend(1 + (max(map(len, pieces)) // 200) ** 2)
             if not (statement.is_simple and self._changes_state(statement, shell)):
-                self._statement(statement, shell)
+                for one in self._unforgiving(statement, found[at + 1 :], shell):
+                    self._statement(one, shell)
+
+    def _unforgiving(
+        self, statement: Statement, later: Sequence[Statement], shell: _Shell
+    ) -> list[Statement]:
+        def is_test(text: str) -> bool:
+            return any("test" in self._traits(one, shell).kinds for one in statements(for_sandbox(text))[:20])
+
+        if statement.is_simple or not is_test(statement.text):
+            return [statement]
+        found = [one for text in unforgiving(statement, later, is_test) for one in statements(text)]
+        return [
+            replace(one, text=with_its_verdict(one, later, is_test)) if is_test(one.text) else one
+            for one in found
+        ]
+
+    def _traits(self, statement: Statement, shell: _Shell) -> Traits:
+        found = self.reader.traits(statement, shell.folder)
+        for words in statement.calls:
+            found |= shell.functions.get(words[0], Traits())
+        return found
 
     def _value(self, text: str, shell: _Shell) -> str:
         here = f"{self.checkout}/{shell.folder}".rstrip("/")
@@ -157,7 +184,15 @@ class Draft:
             return None
         if "if" in statement.marks and _only_assigns(rewritten[0]):
             return shell.ahead.append(text)
-        traits = self.reader.traits(rewritten[0], shell.folder)
+        traits = self._traits(rewritten[0], shell)
+        if "test" in traits.kinds and not traits.needs and (defined := _FUNCTION.match(text)):
+            shell.functions[defined[1]] = traits
+            return shell.ahead.append(rewritten[0].text)
+        if text.endswith("&") and "test" in traits.kinds:
+            # Nothing waits for it, so it cannot fail.
+            traits = replace(traits, kinds=traits.kinds - {"test"} | {"work"}, tested=frozenset())
+        elif not traits.needs and self._judges(rewritten[0]) and not re.search("GITHUB_", text):
+            traits |= Traits(frozenset({"test"}))
         is_test, shown = bool(traits.kinds & {"test", "browser"}), f"`{one_line(text, 80)}`"
         needs = traits.needs
         if needs and self._inlined(rewritten[0], shell):
@@ -184,6 +219,10 @@ class Draft:
         else:
             self._keep(rewritten[0], text, traits, shell)
         return None
+
+    def _judges(self, statement: Statement) -> bool:
+        since = [*dropwhile(lambda one: "test" not in one.traits.kinds, self.kept)]
+        return bool(since) and judges(statement, [one.command.text for one in since[-10:]])
 
     def _is_beside_the_point(self, statement: Statement, traits: Traits) -> bool:
         if re.search(r"GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)|^corepack ", statement.text):
@@ -240,7 +279,11 @@ class Draft:
         env = {name: value for name, value in places.items() if name in whole} | usable(shell.env)
         installs = "install" in traits.kinds and traits.kinds <= {"install", "noise"}
         command = Command(
-            for_sandbox(whole) if self._ahead or shell.ahead else text, shell.folder, env, installs
+            for_sandbox(whole) if self._ahead or shell.ahead else text,
+            shell.folder,
+            env,
+            installs,
+            not traits.programs.isdisjoint(("tox", "nox")),
         )
         self.kept.append(Kept(command, traits, "&" in statement.marks))
 

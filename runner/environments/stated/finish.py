@@ -51,6 +51,12 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
     homes = {"go": "go/bin", "cargo": ".cargo/bin"}
     path = [*draft.path, *(f"{SANDBOX_HOME}/{homes[name]}" for name in homes if name in programs)]
     secrets = usable({name: "" for name, value in draft.env.items() if SECRET in value})
+    afterwards = [
+        f"`{one_line(one.command.text, 80)}`, which comes after the last test"
+        for one in draft.kept[len(kept) :]
+        if "work" in one.traits.kinds
+    ]
+    dropped = [*draft.dropped, *afterwards, *(f"the variable {name}, which is a secret" for name in secrets)]
     return Job(
         draft.file,
         one_line(draft.name, 80),
@@ -62,9 +68,7 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
         tuple(dict.fromkeys(tool for tool in wanted if tool not in left)),
         env | ({"PATH": ":".join(["$PATH", *dict.fromkeys(path[-20:])])} if path else {}),
         draft.services,
-        tuple(
-            dict.fromkeys([*draft.dropped, *(f"the variable {name}, which is a secret" for name in secrets)])
-        ),
+        tuple(dict.fromkeys(dropped)),
         from_ci,
     )
 

@@ -17,6 +17,8 @@ class Command:
     """Its own variables, over the job's."""
     installs: bool = False
     """Whether it installs dependencies, as `npm ci` does, so that a lock file's command can replace it."""
+    makes_environments: bool = False
+    """Whether it comes to call tox or nox, which install packages as they start."""
 
     @property
     def line(self) -> str:

@@ -58,7 +58,8 @@ _KINDS = {
     "noise": r"\S+ (--version|-version|version|-V|--help)$|(node|npm|pnpm|yarn) -v$|(go env|pip (list|freeze"
     r"|show|check|cache|config)|uv (pip (list|freeze)|python|cache|tree|venv)|poetry (config|env|show|self"
     r"|debug)|(npm|yarn|pnpm) (config|cache|ls|list|store|set|info)|(echo|printf|cat|ls|pwd|env|printenv"
-    r"|which|type|command|true|false|exit|sleep|date|df|du|free|nproc|uname|whoami|id|tree|head|tail|grep"
+    r"|which|type|command|wait"
+    r"|true|false|exit|sleep|date|df|du|free|nproc|uname|whoami|id|tree|head|tail|grep"
     r"|tee|wc|sort|cut|tr|break|continue|return|lscpu|s?ccache|rustup|nvm|pyenv|corepack|envinfo|file|venv"
     rf"|virtualenv|set|cd|test|ulimit|sysctl|dirname|xargs|:|\[+)){_END}|(sudo )?apt(-get)?( -\S+)* (update"
     r"|upgrade|clean)|python -c .*print|npm (i|install) .*corepack|git (status|log|show|fetch|rev-parse"
@@ -108,7 +109,8 @@ _KINDS = {
 _EDGE = r"(?i)(?<![a-z])(?:{})(?![a-z])"
 _NAMES = {
     "lint": "e?s?lint(ers?|ing)?|fmt|format(ting)?|prettier|style|types?|type-?check|typing|mypy|tsc|docs?"
-    r"|audit|vet|spell(ing)?|licen[sc]es?|bench(marks?)?|fuzz|size|clippy|pre-commit",
+    r"|audit|vet|spell(ing)?|licen[sc]es?|bench(marks?)?|fuzz|size|clippy|pre-commit"
+    r"|flake8|pep8|ruff|black|isort|pylint",
     "deploy": "deploy|publish|release|upload|codecov|coveralls",
     "browser": "cypress|playwright|browsers?|storybook|selenium",
     "test": "(unit|run|all)?tests?|specs?|pytest|jest|vitest|e2e",

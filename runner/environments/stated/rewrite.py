@@ -17,6 +17,7 @@ _REWRITES = [
         # The database's user needs no change of the system's user, and there is no display.
         (r"\bsudo +(?:-i +)?(?:-i?u +postgres +(?:-i +)?)?(?=psql|create(db|user)|mysql )", ""),
         (rf"\bxvfb-run(?: +(?:-[sn] +{_WORD}|--server-args={_WORD}|-\S+))* +", ""),
+        (r"(\btox(?: \S+)*? -e)(?=\w)", r"\1 "),
         # One run has all the shards.
         (rf" --(?:shard(?:-id)?|num-shards|partition)[ =]{_WORD}| --splits[ =]\d+ --group[ =]\d+", ""),
         # The sandbox has one version of each language, and its own virtual environment comes first on PATH.

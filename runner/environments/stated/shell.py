@@ -49,6 +49,28 @@ def statements(script: str) -> list[Statement]:
     return found
 
 
+def split_at(text: str, operator: str) -> list[Statement]:
+    return [*_split(text, {operator})]
+
+
+def fallbacks(text: str) -> Iterator[tuple[int, int]]:
+    """Where each `||` starts, and where the command or the group after it ends."""
+    start, end, depth = None, 0, 0
+    for kind, token, position in _tokens(text):
+        is_pending = start is not None and end == start + 2
+        ends = kind == "operator" and token not in ("(", "|") and not (is_pending and token == "\n")
+        if start is not None and not depth and ends:
+            yield start, end
+            start = None
+        if start is not None:
+            depth += (token in ("(", "{")) - (token in (")", "}"))
+        elif token == "||":
+            start, depth = position - 2, 0
+        end = position
+    if start is not None:
+        yield start, end
+
+
 def _split(script: str, ends: set[str]) -> Iterator[Statement]:
     calls: list[list[str]] = [[]]
     marks: set[str] = set()

@@ -283,4 +283,5 @@ class Tasks:
             text = ""
         is_shell = path.endswith("sh") or re.match(r"#!.{0,40}sh\b", text)
         is_plain = not re.search(r"\$\{?[\d@*]|BASH_SOURCE|\(\) *\{", text)
-        return [Called(posixpath.basename(path), folder, (text,) if is_shell else (), is_plain)]
+        name = path if is_shell and re.match(r"tests?/", path) else posixpath.basename(path)
+        return [Called(name, folder, (text,) if is_shell else (), is_plain)]
