@@ -58,6 +58,7 @@ RUNNERS = {name: {*language.runners} for name, language in _LANGUAGES.items() if
 _NAME_FILES = RUNNERS["python"] | RUNNERS["node"]
 """The runners whose tests' names start with their file."""
 _DEFINES_A_TEST = r"^\s*((async )?def test|(it|test)(\.\w+)?\()"
+_SHELL_TESTS = re.compile(r"(.*/)?tests?/(.*/)?(test[_-][^/]*\.sh|[^/]*[_-]test\.sh|[^/]*\.bats)")
 _PROSE = (".md", ".rst")
 # Beside a runner that the host knows, make or a script may start one that it does not.
 _OTHER_STEPS = re.compile(r"[\n;&(]\s*(make|npm|\./|(ba)?sh )|\b(make|npm)\b.*(\n|&&|;).")
@@ -96,6 +97,7 @@ class Coverage:
         found.update(mixes.not_collected(report.tests) if names_files and not has_other_steps else ())
         if self.environment.is_plain:
             found.update(path for path in present if self._is_in_no_part(path))
+            found.update(() if has_other_steps else self._shell_tests_left_out())
         for part in parts:
             if part.left_out:
                 own = [path for path in self._test_files if self._part_of(path) == part]
@@ -121,6 +123,11 @@ class Coverage:
 
     def _is_in_no_part(self, path: str) -> bool:
         return bool(_language_of(path)) and not self._part_of(path) and not _is_built_in(path, self._files)
+
+    def _shell_tests_left_out(self) -> list[str]:
+        """As where CI's job could not be used, and the language's own runner stands in for it."""
+        named = (path for path in self._files if _SHELL_TESTS.fullmatch(path) and not is_sample(path))
+        return [path for path in named if posixpath.basename(path) not in self.mixes.command]
 
     def _not_run(self) -> set[str]:
         """The test files that a detected check passes over, as where CI's job runs only some."""

@@ -40,12 +40,13 @@ def test_the_first_candidate_whose_tests_run_is_kept_and_not_tried_again(covey, 
 
 
 def test_the_tests_that_the_job_of_ci_leaves_out_are_named(covey, project):
-    files = {"tests/unit/test_a.py": UNIT, "tests/slow/test_b.py": UNIT}
+    files = {"tests/unit/test_a.py": UNIT, "tests/slow/test_b.py": UNIT, "tests/test_c.sh": ""}
     project(files=files | workflow("run: python3 -m unittest discover -s tests/unit"))
 
     result, runs = check(covey)
 
-    assert (result["verdict"], result["unchecked"], runs) == ("passed", ["tests/slow/test_b.py"], ["check"])
+    assert (result["verdict"], runs) == ("passed", ["check"])
+    assert result["unchecked"] == ["tests/slow/test_b.py", "tests/test_c.sh"]
 
 
 def test_a_part_that_cannot_be_prepared_is_named_and_a_change_to_it_does_not_pass(covey, project):

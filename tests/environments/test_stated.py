@@ -386,3 +386,9 @@ def test_the_projects_own_secrets_get_a_made_up_value_and_other_peoples_get_none
     (job,) = stated({CI: workflow("pytest", env=env, services={"db": db})}).jobs
 
     assert job.env == {"DB_PASSWORD": job.services["db"].password}
+
+
+def test_a_make_target_with_a_version_is_followed_to_its_pattern_rule(stated):
+    files = {"Makefile": "on-%:\n\tdocker ps\n\tpytest -k $*\n", CI: workflow("make on-3.13")}
+
+    assert lines(stated(files).jobs[0].tests) == ["pytest -k 3.13"]

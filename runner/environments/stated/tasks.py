@@ -78,6 +78,15 @@ def _is_target(line: str, recipes: Recipes) -> bool:
     return len(words := line.split()) != 2 or words[1] in recipes
 
 
+def _by_pattern(recipes: Recipes, name: str) -> list[str]:
+    """Make's rule `test-%` serves `test-3.13`, with `$*` for the part that differs."""
+    for target, lines in recipes.items():
+        start, is_pattern, end = target.partition("%")
+        if is_pattern and start and name.startswith(start) and name.endswith(end):
+            return [line.replace("$*", name.removeprefix(start).removesuffix(end)) for line in lines]
+    return []
+
+
 def _just(files: BaselineFiles, file: str) -> Recipes:
     recipes: Recipes = {}
     current: list[str] = []
@@ -215,7 +224,7 @@ class Tasks:
             names = [
                 word
                 for word in rest
-                if re.fullmatch(r"[A-Za-z_][\w:-]*(/[\w-]+)?|\w+\.\w+", word) and word not in values
+                if re.fullmatch(r"[A-Za-z_][\w:.-]*(/[\w-]+)?|\w+\.\w+", word) and word not in values
             ]
             return [self._task(program, name, folder) for name in names[: 1 if program == "just" else 10]]
         if program in NODE_MANAGERS:
@@ -236,7 +245,8 @@ class Tasks:
         )
 
     def _task(self, runner: str, name: str, folder: str) -> Called:
-        scripts = tuple(self.recipes(runner, folder).get(name, ()))
+        recipes = self.recipes(runner, folder)
+        scripts = tuple(recipes[name] if name in recipes else _by_pattern(recipes, name))
         has_own_syntax = any(
             re.search(r"\{\{|\$[@<^]|\$\((if|foreach|call|wildcard) ", one) for one in scripts
         )
