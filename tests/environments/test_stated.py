@@ -392,3 +392,11 @@ def test_a_make_target_with_a_version_is_followed_to_its_pattern_rule(stated):
     files = {"Makefile": "on-%:\n\tdocker ps\n\tpytest -k $*\n", CI: workflow("make on-3.13")}
 
     assert lines(stated(files).jobs[0].tests) == ["pytest -k 3.13"]
+
+
+def test_go_get_stays_in_the_setup_beside_a_service_since_a_check_downloads_nothing(stated):
+    steps = ("go get example.com/tool", "go test ./...")
+
+    (job,) = stated({CI: workflow(*steps, services={"db": {"image": "mysql"}})}).jobs
+
+    assert (lines(job.before), job.with_services) == ([steps[0]], ())

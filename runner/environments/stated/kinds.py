@@ -77,7 +77,7 @@ _KINDS = {
     rf"|detox){_END}",
     "outside linter": r"(pre-commit|prek|golangci-lint|staticcheck|golint|govulncheck|gosec|shellcheck"
     rf"|hadolint|revive|actionlint|goimports|gofumpt){_END}|go (install|run|get) \S*(lint|staticcheck|vuln"
-    r"|gosec|goveralls|goimports)",
+    r"|gosec|goveralls|goimports|cmd/cover)",
     "lint": r"(ruff|flake8|black|isort|mypy|pyright|ty|pylint|bandit|codespell|pip-audit|safety|eslint"
     r"|prettier|biome|xo|oxlint|stylelint|standard|knip|commitlint|markdownlint\S*|gofmt|clang-(format|tidy)"
     r"|cppcheck|sphinx-build|mkdocs|lcov|gcovr?|genhtml|diff-cover|coverage (?!run)\w+|cover|(nyc "
@@ -101,10 +101,10 @@ _KINDS = {
     r"|pip install( -\S+| (pip|wheel|setuptools)([<>=]\S*)?)+$",
     "service": r"(psql|createdb|createuser|dropdb|pg_\w+|mysql\w*|mariadb|mongo\w*|redis-cli|alembic|dbmate"
     r"|goose|sqlx|flyway|liquibase|wait-(for|on)\S*|dockerize|nc|curl|wget|flask db|prisma db"
-    rf"|drizzle-kit push){_END}|(?!(cp|mv|chmod|mkdir|pip|go install"
+    rf"|drizzle-kit push){_END}|(?!(cp|mv|chmod|mkdir|pip|go install|go get"
     r"|cargo install) )\S*( \S+){0,4}?[ :_-]?\b(migrat|seed|loaddata|createcachetable)",
     "build ": r"(\S+ ){1,2}(install|add|build|generate)\b|(cp|mv|mkdir|touch|chmod|ln|rm|sed|tsc|cmake"
-    rf"|configure|autoreconf|mvnw?|gradlew?){_END}",
+    rf"|configure|autoreconf|mvnw?|gradlew?|go get){_END}",
 }
 _EDGE = r"(?i)(?<![a-z])(?:{})(?![a-z])"
 _NAMES = {
