@@ -76,9 +76,10 @@ def mended(suite: Suite, pick: Pick, output: str, requirements: str) -> Pick | N
         return replace(
             pick, tools=(*pick.tools, *tools), links=pick.links or cause.kind in ("header", "library")
         )
-    if suite.language == "python" and (python := _other_python(recipe.tools, output)):
-        others = (one for one in pick.tools if package_name(one) != "python")
-        return replace(pick, tools=(f"python={python}", *others))
+    name, other = _OTHER_VERSION.get(suite.language, ("", None))
+    if other and (version := other(recipe.tools, output)):
+        others = (one for one in pick.tools if package_name(one) != name)
+        return replace(pick, tools=(f"{name}={version}", *others))
     return None
 
 
@@ -105,3 +106,14 @@ def _other_python(tools: tuple[str, ...], output: str) -> str | None:
     if _TOO_NEW.search(output) or (_NO_BUILD.search(output) and not _OWN_BUILD.search(output)):
         return _OLDER.get(used)
     return "3.13" if _TOO_OLD.search(output) and used not in ("3.13", "3.14") else None
+
+
+def _older_node(tools: tuple[str, ...], output: str) -> str | None:
+    """Where its ready-made binary is out of reach, an old addon needs the headers of an older Node."""
+    used = re.search(r"\bnodejs[=@](\d+)", " ".join(tools))
+    if not (used and re.search(r"gyp ERR! (build error|not ok)", output)):
+        return None
+    return next((str(older) for older in (22, 18) if older < int(used[1])), None)
+
+
+_OTHER_VERSION = {"python": ("python", _other_python), "node": ("nodejs", _older_node)}

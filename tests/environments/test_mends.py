@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from runner.environments.compose import compose
 from runner.environments.detect import Suite
 from runner.environments.mends import mended
 from runner.environments.picks import Memory, Pick
@@ -60,3 +61,15 @@ def test_a_project_that_is_no_package_gets_its_dependencies_and_no_older_python(
 
     assert pick.recipe(suite).setup == ("pip install 'flask>=3' pytest",)
     assert mended(suite, Pick(), failed, "") is None
+
+
+def test_an_addon_that_does_not_compile_gets_two_older_versions_of_node():
+    suite = Suite("Node", "", "node", (Recipe("package.json", ("nodejs@24.7.0",), ("npm ci",)),))
+    output = "npm error node-pre-gyp ERR! not ok"
+
+    first = mended(suite, Pick(), output, "")
+    second = mended(suite, first, output, "")
+
+    assert (first.tools, second.tools) == (("nodejs=22",), ("nodejs=18",))
+    assert mended(suite, second, output, "") is None
+    assert compose([(suite, first.recipe(suite))], (), {}).keys.tools == ("nodejs=22",)
