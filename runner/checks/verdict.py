@@ -13,6 +13,7 @@ from runner.reports.report import Report
 
 # Only the outermost make counts: one that it starts says `make[1]`.
 _IDLE_MAKE = re.compile(r"(?m)^g?make: (?:Nothing to be done for [`'](.+)'|[`'](.+)' is up to date)\.$")
+_IDLE_MESON = re.compile(r"(?m)^No (suitable )?tests defined\.$")
 _FOUND_NONE = re.compile(r"(?i)no tests? (files? )?(were )?(found|ran|to run)|Ran 0 tests")
 _FOUND_NONE_STATUS = 5
 """Of pytest, and of unittest from Python 3.12 on."""
@@ -226,7 +227,8 @@ class Findings:
             return True
         if first.exit_code == 0 and is_only_make and goals and len(goals) == len(first.output.splitlines()):
             return True
-        return _found_no_test(first)
+        is_idle = first.exit_code == 0 and not first.report.tests and bool(_IDLE_MESON.search(first.output))
+        return is_idle or _found_no_test(first)
 
 
 def _found_no_test(trial: Trial) -> bool:

@@ -69,19 +69,20 @@ def _guesses(files: BaselineFiles) -> list[Guess]:
         # A checkout's files all have the same age, which would make automake try to write them anew.
         fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
         return [Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)]
-    if "CMakeLists.txt" in files:
-        return [_by_cmake(files)]
+    guesses = [_by_cmake(files)] if "CMakeLists.txt" in files else []
     if "meson.build" in files:
         check = "meson setup /tmp/build && meson test -C /tmp/build --print-errorlogs"
         has_tests = files.mention("^[[:space:]]*test *[(]", "meson.build")
-        return [
-            Guess(
-                "meson.build", ("meson",), None, (check,), minor=True, gives_way_to=None if has_tests else ""
-            )
-        ]
+        gives_way_to = None if has_tests else ""
+        guesses.append(
+            Guess("meson.build", ("meson",), None, (check,), minor=True, gives_way_to=gives_way_to)
+        )
     if "configure.ac" in files:
-        return [Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)]
-    return []
+        guesses.append(
+            Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)
+        )
+    # A project with several build systems may have its tests in only one.
+    return sorted(guesses, key=lambda guess: guess.gives_way_to is not None)[:1]
 
 
 def with_compilers(tools: tuple[str, ...]) -> tuple[str, ...]:

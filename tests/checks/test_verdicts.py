@@ -118,10 +118,11 @@ def test_a_failure_that_has_a_name_only_while_it_fails_is_not_gone_once_it_is_me
         ("make test", "make: Nothing to be done for 'test'.", "no_tests"),
         ("make check", "make: 'check' is up to date.", "no_tests"),
         ("make test", "make[1]: Nothing to be done for 'test'.\nok", "passed"),
+        ("meson test -C build", "Found ninja\nNo tests defined.", "no_tests"),
         ("make && ./run", "make: Nothing to be done for 'all'.\nok", "passed"),
     ],
 )
-def test_a_make_that_had_nothing_to_do_ran_no_test(command, output, verdict):
+def test_a_build_tool_that_had_nothing_to_do_ran_no_test(command, output, verdict):
     target, change = (ran("", runner=None, output=output) for _ in range(2))
 
     assert findings(target, change, command=command).verdict == verdict

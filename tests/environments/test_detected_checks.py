@@ -184,6 +184,7 @@ def test_the_check_is(detected, files, check):
         ({"Makefile": "test:\n\tpytest\n\n\t./c-tests\n"}, "make -B test"),
         ({"Makefile": "check:\n\t./c-tests\n", "src/a.c": ""}, "make -B check"),
         ({"CMakeLists.txt": "include(CTest)"}, "ctest"),
+        ({"meson.build": "", "configure.ac": ""}, "make check"),
         ({"meson.build": "", "t/meson.build": "test('a', a)"}, "meson test"),
     ],
 )
