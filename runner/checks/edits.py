@@ -140,11 +140,10 @@ class Edits:
         """Whether only tests name it, and it is a helper or data of theirs. Code under test is neither."""
         if is_build_file(path) or is_manifest(path):
             return False
-        if part := named_like_support(path):
-            users = self._users(part)
-            return bool(users) and all(is_test(one) or is_build_file(one) for one in users)
-        users = self._users(path) if path in self._may_be_support else []
-        return any(map(is_test, users)) and all(is_test(one) or is_build_file(one) for one in users)
+        part = named_like_support(path)
+        users = self._users(part or path) if part or path in self._may_be_support else []
+        is_used = bool(users) if part else any(map(is_test, users))
+        return is_used and all(is_test(one) or is_build_file(one) for one in users)
 
     @cached_property
     def _may_be_support(self) -> set[str]:
