@@ -6,9 +6,9 @@ ON_HOST := $(WITH_ENGINE) $(BIN)/python -m tests.hosts
 HOST_PYTEST := $(BIN)/pytest -p no:cacheprovider -m $(if $(SHORT),short,everywhere) $(PYTEST_ARGS)
 CONFORMANCE := tests/conformance tests/environments tests/tasks/test_follow_ups.py tests/teams/test_in_containers.py
 CLUSTER_PACKAGES := containerd docker:docker.io ip:iproute2 nft:nftables
-ENGINES := $(if $(SHORT),,podman) rootless-podman rootless-docker
+ENGINES := $(if $(SHORT),,podman newest-docker) rootless-podman rootless-docker
 
-.PHONY: help demo live fast test test-more test-cluster test-engines real soak lint bench bench-cluster stop-engine
+.PHONY: help demo live fast test test-more test-cluster test-engines test-modern real soak lint bench bench-cluster stop-engine
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -48,11 +48,16 @@ else
 		$(HOST_PYTEST) tests/hosts/test_chart.py tests/hosts/test_cluster_faults.py'
 endif
 
-test-engines: ## Test on Podman, the rootless engines and compose; SHORT=1 for a few tests
-	@scripts/packages.sh git docker:docker.io docker-compose ip:iproute2 podman runc catatonit newuidmap:uidmap rootlesskit
+test-engines: ## Test on Podman, Debian's newest Docker, the rootless engines and compose; SHORT=1 for a few tests
+	@scripts/packages.sh git docker:docker.io docker-compose ip:iproute2 podman runc catatonit newuidmap:uidmap rootlesskit mmdebstrap
 	@scripts/venv.sh test
 	@set -e; for engine in $(ENGINES); do echo "==> $$engine"; $(ON_HOST) $$engine $(HOST_PYTEST) -n 2 $(CONFORMANCE); done
 	@$(ON_HOST) docker $(HOST_PYTEST) tests/hosts/test_compose.py
+
+test-modern: ## Test each engine, SELinux and the systemd unit on an emulated Debian 13
+	@scripts/packages.sh git docker:docker.io mmdebstrap mke2fs:e2fsprogs
+	@scripts/venv.sh test
+	@$(WITH_ENGINE) $(BIN)/pytest -p no:cacheprovider -v tests/hosts/test_modern.py $(PYTEST_ARGS)
 
 real: ## Run the main job and each verdict on real projects, and try real test runners, LiteLLM and a private crate
 	@scripts/packages.sh git cargo

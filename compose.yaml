@@ -10,6 +10,8 @@ services:
     init: true
     security_opt:
       - no-new-privileges:true
+      # SELinux would keep it from the engine's socket.
+      - label:disable
     restart: unless-stopped
     # Longer than service.drain, which is the time that running tasks get.
     stop_grace_period: 330s

@@ -6,7 +6,8 @@ from bench.startup import add_tasks, medians, scratch_state
 from runner.base.state import StateDir
 from runner.store.events.decisions import Egress
 from runner.store.events.spending import SpendSettled
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 
 TARGET = 12.0

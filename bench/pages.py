@@ -1,6 +1,6 @@
-"""Ten times the data may cost a page three times as long. The report sums every task, so it is linear.
+"""Ten times the data may cost a page three times as long.
 
-Each sample is the first request to a new application over HTTP, so nothing is cached but by the kernel.
+Each sample is the first request to a new application over HTTP, so nothing is cached but the index.
 """
 
 import asyncio
@@ -12,15 +12,16 @@ from typing import Any
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from bench.growth import TARGET as LINEAR
 from runner.app import App
 from runner.config.settings import Settings
 from runner.service.web.site import create_site
 from runner.store import jsonl
 from runner.store.events.spending import SpendReserved, SpendSettled
 from runner.store.events.task import RunEnded, RunStarted, TaskEnded
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
+from runner.views.index import TaskIndex
 
 TARGET = 3.0
 SAMPLES = 9
@@ -74,7 +75,8 @@ def _call(name: str) -> list[dict[str, Any]]:
 
 
 async def _first_request(settings: Settings, path: str, expected: str) -> float:
-    server = TestServer(create_site(lambda: App(settings), settings.service, "token"))
+    (index := TaskIndex(settings.state, follows=True)).read_all()  # As the service does when it starts.
+    server = TestServer(create_site(lambda: App(settings), settings.service, "token", index))
     async with TestClient(server, headers={"Authorization": "Bearer token"}) as client:
         start = time.perf_counter()
         page = await (await client.get(path)).text()
@@ -100,6 +102,6 @@ def measure() -> list[tuple[str, float, float, float]]:
     """The work, its seconds with all the data and with a tenth, and the highest ratio that passes."""
     return [
         ("list of 10,000 tasks", *_compare(tasks, 10_000), TARGET),
-        ("morning report of 10,000 tasks", *_compare(report, 10_000), LINEAR),
+        ("morning report of 10,000 tasks", *_compare(report, 10_000), TARGET),
         ("first screen of a 100,000-line recording", *_compare(recording, 100_000), TARGET),
     ]

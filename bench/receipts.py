@@ -10,7 +10,8 @@ from runner.base.state import StateDir
 from runner.store.events.decisions import Egress, GuardDecided
 from runner.store.events.spending import SpendSettled
 from runner.store.recording import Recording
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 
 LIMIT = 0.050

@@ -14,7 +14,8 @@ from unittest import mock
 import runner
 from runner.base.state import StateDir
 from runner.install.recipe import image_tag
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 
 ROUNDS = 15

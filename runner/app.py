@@ -24,8 +24,11 @@ from runner.policy.resolve import task_policy
 from runner.policy.tables import Harness
 from runner.runs.spec import Command
 from runner.store import approvals
+from runner.store.attachments import File
 from runner.store.people import Person, at_the_terminal
-from runner.store.task_state import Approval, TaskKind, TaskRequest, TaskState
+from runner.store.review import ReviewAsk
+from runner.store.task_request import TaskKind, TaskRequest
+from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import RunningError, TaskRecord, TaskStore
 from runner.tasks import kin
 from runner.tasks.follow_up import FollowUp
@@ -39,12 +42,13 @@ if TYPE_CHECKING:
     from runner.backends.docker.backend import DockerBackend
     from runner.tasks.apply import Agree, Applied
     from runner.tasks.push import Push
+    from runner.tasks.recheck import Recheck
 
 
 def backend_for(settings: Settings, state: StateDir | None = None) -> Backend:
     """The only place that picks the back end. Its library loads here, and it connects at its first use."""
     if settings.backend == "docker":
-        return _engine(settings, state)
+        return engine_for(settings, state)
     from runner.backends.kubernetes.backend import KubernetesBackend
 
     assert settings.kubernetes
@@ -52,7 +56,7 @@ def backend_for(settings: Settings, state: StateDir | None = None) -> Backend:
     return KubernetesBackend(state or settings.state, settings.kubernetes, volume, settings.accept_unenforced)
 
 
-def _engine(settings: Settings, state: StateDir | None = None) -> "DockerBackend":
+def engine_for(settings: Settings, state: StateDir | None = None) -> "DockerBackend":
     from runner.backends.docker.backend import DockerBackend
 
     return DockerBackend(state or settings.state, settings.accept_unenforced, Outbound.of(settings))
@@ -81,8 +85,16 @@ class NewTask:
     topic: str = ""
     branch: str = ""
     title: str = ""
+    asker: str = ""
+    replaces: str = ""
+    mends: int | None = None
+    review: ReviewAsk | None = None
+    key: str | None = None
+    parent: str | None = None
+    root: str = ""
     projects: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
+    files: tuple[File, ...] = ()
 
 
 class App:
@@ -123,7 +135,7 @@ class App:
         """Drive a new task to its end. Wrong usage raises, and leaves no task behind."""
         request, repo = await in_thread(self._resolve, new, stop=stop)
         await in_thread(self._require_nameable, request, new.budget_usd)
-        return await self._driver(stop, observer).start(request, _work(request.kind, repo, new.command))
+        return await self._driver(stop, observer).start(request, _work(request, repo, new.command), new.files)
 
     async def drive(
         self,
@@ -138,7 +150,7 @@ class App:
         """
         record = await in_thread(self.tasks.open, task)
         await in_thread(self._require_nameable, record.fold().request, more.budget_usd if more else None)
-        work = _work(record.fold().request.kind)
+        work = _work(record.fold().request)
         reply = more if more and more.reply is not None else None
 
         def accept(state: TaskState) -> None:
@@ -169,6 +181,9 @@ class App:
         self, task: str, push: "Push", stop: Stop | None = None, observer: Observer | None = None
     ) -> dict[str, Any]:
         return await push.send(self._driver(stop, observer), await in_thread(self.tasks.open, task))
+
+    async def recheck(self, recheck: "Recheck") -> None:
+        await recheck.run(self._driver(None, None), await in_thread(self.tasks.open, recheck.task))
 
     def finish(self, record: TaskRecord) -> TaskState:
         """The task's true state, once the steps that a kill or an outage left open have been tried again."""
@@ -203,7 +218,7 @@ class App:
         Where it is `unattended`, nobody can be told, so a fault of the install holds the task in the queue.
         """
         if unattended:
-            return queue(self.state, self._resolve(new, look_up=False)[0]).state()
+            return queue(self.state, self._resolve(new, look_up=False)[0], new.files).state()
         agent = self.settings.agent(new.agent)
         if new.repo and new.repo.name not in (own := self.settings.projects_of(agent)):
             advice = suggestion(new.repo.name, own)
@@ -213,7 +228,7 @@ class App:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
         self._require_nameable(request, new.budget_usd)
-        return queue(self.state, request).state()
+        return queue(self.state, request, new.files).state()
 
     def stop(self, task: str, who: Person) -> TaskRecord:
         """Ask the task, and all that it has queued, to stop. This does not wait."""
@@ -238,7 +253,7 @@ class App:
 
     def build_image(self, base: str | None, progress: Progress) -> str:
         """An engine builds it, also for a cluster."""
-        with closing(_engine(self.settings)) as engine:
+        with closing(engine_for(self.settings)) as engine:
             if self.settings.backend == "docker":
                 engine.check()
             return engine.build_image(base, Outbound.of(self.settings), progress)
@@ -278,12 +293,20 @@ class App:
             topic=new.topic,
             branch=new.branch,
             title=new.title,
+            asker=new.asker,
+            replaces=new.replaces,
+            mends=new.mends,
+            key=new.key,
+            parent=new.parent,
+            root=new.root,
             projects=new.projects,
             servers=new.servers,
             user=new.who.user,
             also=tuple(person.user for person in new.also),
             tightens_only=new.tightens_only,
         )
+        if ask := new.review:
+            request = replace(request, review=ask.number, review_commit=ask.commit, review_target=ask.target)
         if new.command:
             return replace(request, text=new.text or shlex.join(new.command.argv)), repo
         if repo and new.kind in {"check", "prepare"}:
@@ -295,9 +318,13 @@ class App:
         return replace(request, folder=repo.folder if repo else ""), repo
 
 
-def _work(kind: TaskKind, repo: Repo | None = None, command: Command | None = None) -> Work:
+def _work(request: TaskRequest, repo: Repo | None = None, command: Command | None = None) -> Work:
     """Only the code for this kind of task is loaded, so that `covey exec` starts quickly."""
-    match kind:
+    match kind := request.kind:
+        case _ if request.review:
+            from runner.tasks.review import work_on_review
+
+            return work_on_review
         case "run":
             from runner.tasks.outer import work_alone
 

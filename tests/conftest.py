@@ -20,6 +20,7 @@ from runner.config.load import load_settings
 from runner.config.locate import find_state
 from runner.net.outbound import Outbound
 
+pytest.register_assert_rewrite("tests.support.faults")
 pytest_plugins = [
     f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*_fixtures.py"))
 ]
@@ -56,6 +57,7 @@ def _isolation(tmp_path_factory):
         root = tmp_path_factory.mktemp("host").resolve()
         patch.setenv("COVEY_STATE_DIR", str(root / "state"))
         patch.setenv("XDG_CONFIG_HOME", str(root / "config"))
+        patch.setenv("CLAUDE_CONFIG_DIR", str(root / "claude"))
         patch.setenv("XDG_STATE_HOME", str(root / "xdg-state"))
         for name, value in _OF_THE_HOST.items():
             patch.setenv(name, value.replace("{worker}", os.environ.get("PYTEST_XDIST_WORKER", "main")))

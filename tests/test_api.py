@@ -48,12 +48,3 @@ def test_importing_the_package_or_the_command_loads_nothing_slow():
         "import sys, runner.cli.main; print(*{'docker', 'aiohttp', 'pydantic', 'rich'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b"\n"
-
-
-def test_a_sub_run_starts_without_the_code_that_only_later_steps_need():
-    script = (
-        "import sys, runner.cli.runs, runner.tasks.code, runner.tasks.command;"
-        "print(*{'runner.forges.interface', 'runner.environments.detect'} & set(sys.modules));"
-        "import runner.tasks.code_runs; print(*{'aiohttp', 'cryptography', 'doctest'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

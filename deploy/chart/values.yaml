@@ -41,8 +41,22 @@ work:
   accessMode: ReadWriteMany
   size: 100Gi
 
+# Of each run's pod. One that is left empty can be set in `settings`, under [kubernetes].
+runs:
+  # What the scheduler sets aside: a number of CPUs, and a size such as 1g. The policy gives the limits.
+  cpuRequest: ""
+  memoryRequest: ""
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+  # Added to those that keep Karpenter and the cluster autoscaler from evicting a run.
+  annotations: {}
+
 # Of the controller.
 resources:
   requests: { cpu: 250m, memory: 512Mi }
 nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podAnnotations: {}
 serviceAccountAnnotations: {}

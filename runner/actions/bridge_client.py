@@ -20,6 +20,7 @@ from runner.base.errors import TargetError, UsageError
 from runner.base.text import cut, one_line
 from runner.base.threads import in_thread
 from runner.config.mcp import McpServer
+from runner.config.secret_source import read_token
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound, bearer
 from runner.version import VERSION
@@ -203,7 +204,10 @@ async def _over_http(
     settings: Settings, name: str, on_response: Callable[[httpx2.Response], Awaitable[None]]
 ) -> AsyncIterator[Any]:
     server = settings.mcp[name]
-    url, headers, outbound = server.url or "", {}, Outbound.of(settings)
+    url, headers, outbound = server.url or "", dict(server.headers), Outbound.of(settings)
+    for header, variable in server.headers_env.items():
+        headers[header] = read_token(variable, None, f"the MCP server {name}") or ""
+        _refuse_own_secret(settings, variable, headers[header].split()[-1])
     if server.token_env:
         token = _variable(server.token_env).strip()
         _refuse_own_secret(settings, server.token_env, token)

@@ -6,14 +6,15 @@ from pydantic import Field
 
 from runner.actions.base import simple
 from runner.base.errors import RefusedError
+from runner.base.state import StateDir
 from runner.base.threads import in_thread
 from runner.config.service import ServiceSettings
 from runner.permission.call import Caller, Params
 from runner.runs.context import TaskContext
 from runner.store.events.agent import ChildCreated, ChildCreating
 from runner.store.events.log import EventLog
-from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
-from runner.store.tasks import TaskStore
+from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
+from runner.views.index import TaskIndex
 
 
 class CreateTaskParams(Params):
@@ -26,7 +27,6 @@ class CreateTaskParams(Params):
 
 
 def _create(task: TaskContext, member: str | None, params: CreateTaskParams) -> dict[str, Any]:
-    store = TaskStore(task.settings.state)
     # The agent's own log, which outlives the tasks' records.
     log = EventLog(task.settings.state.agent(task.agent.name) / "created.jsonl")
     log.path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ def _create(task: TaskContext, member: str | None, params: CreateTaskParams) -> 
     if key and (scope := task.record.fold().request.scope):
         key = f"{scope[0]}: {key}"  # A stranger's issue must not use up the keys of other work.
     with log.claim():
-        if key and (known := _task_with_key(log, store, task.agent.name, key)):
+        if key and (known := _task_with_key(log, task.settings.state, task.agent.name, key)):
             return {"task": known, "created": False}
         parent, family = task.record.fold().request, task.record.family()
         _check_limits(task.settings.service, task.record.id, parent, log)
@@ -67,13 +67,13 @@ def _create(task: TaskContext, member: str | None, params: CreateTaskParams) -> 
     return {"task": created, "created": True}
 
 
-def _task_with_key(log: EventLog, store: TaskStore, agent: str, key: str) -> str | None:
+def _task_with_key(log: EventLog, state: StateDir, agent: str, key: str) -> str | None:
     if known := next((event.task for event in log.read(ChildCreated) if event.key == key), None):
         return known
     if all(event.key != key for event in log.read(ChildCreating)):
         return None
     # A runner died between the two events, so only the tasks themselves can tell.
-    found = (task.id for task in store.states() if (task.request.agent, task.request.key) == (agent, key))
+    found = (row.id for row in TaskIndex(state).find("key", key) if row.request.agent == agent)
     return next(found, None)
 
 

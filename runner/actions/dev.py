@@ -1,33 +1,34 @@
-"""`dev:agent` hands the programming to a sub-run inside a checkout, and `dev:check` has the host check it."""
+"""`dev:agent` hands the programming to a sub-run inside a checkout."""
 
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import Field
 
 from runner.actions.base import planned
-from runner.base.errors import UsageError
+from runner.base.errors import CoveyError, UsageError
 from runner.base.nofollow import open_directory
 from runner.base.stop import Stop
 from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.checkout.changes.lists import compute_changes
 from runner.checkout.core.layout import Checkout
+from runner.checkout.publish.branches import followed
 from runner.checkout.workspace import sandbox_path
-from runner.checks.check import checker_for, checkout_spec
+from runner.checks.ahead import checkout_spec
 from runner.checks.work import CheckedWork
 from runner.claude.launch import Conversation
 from runner.config.provider import MODEL_PATTERN
 from runner.permission.call import Caller, Params, Plan
 from runner.policy.tables import Effect
-from runner.runs.policy import turn_limit, warn_without_egress
+from runner.runs.context import TaskContext
+from runner.runs.policy import is_a_forks, turn_limit, warn_without_egress, with_sub
 from runner.runs.spec import RunResult, RunSpec
 from runner.runs.sub_run import FRAME, locked
-from runner.shipping.remote import follow_branch
-from runner.store.task_state import MAX_TASK_CHARACTERS
+from runner.store.task_request import MAX_TASK_CHARACTERS
 from runner.views.results import check_fields
 
 
@@ -42,14 +43,13 @@ class DevParams(Params):
     model: str | None = Field(None, pattern=MODEL_PATTERN)
 
 
-class CheckParams(Params):
-    cwd: str = Field(description="The path that git:checkout returned")
-
-
 def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: str | None = None) -> RunSpec:
     """`resume` is the session of a conversation to go on with."""
     task = caller.task
     spec = checkout_spec(caller, checkout)
+    if is_a_forks(task, checkout) and spec.policy.sub.harness != "none":
+        task.notify(f"{checkout.name} may be a stranger's, so a sub-run gets nothing of its harness.")
+        spec = replace(spec, policy=with_sub(spec.policy, harness="none"))
     warn_without_egress(task.notify, spec.policy)
     conversation = Conversation(
         prompt=params.task,
@@ -90,21 +90,31 @@ async def plan_sub_run(
     assert checkout
     values = params.model_dump(exclude_none=True) | {"cwd": spec.work_dir}
     async with locked(task, checkout):
-        effect = await in_thread(_foresee, caller, "dev:agent", values, checkout)
-        notes = [] if effect == "deny" else await in_thread(follow_branch, task, checkout, stop=stop)
+        effect = await in_thread(foresee, caller, "dev:agent", values, checkout)
+        notes = [] if effect == "deny" else await in_thread(_follow, task, checkout, stop=stop)
         work = CheckedWork(task, spec.also_told(*notes), checkout, stop, may_repair=effect == "allow")
 
         async def perform() -> dict[str, Any]:
             return _reply(task.record.id, await work.run(report))
 
-        yield await in_thread(_plan, checkout, values, perform, effect)
+        yield await in_thread(plan_in, checkout, values, perform, effect)
 
 
-def _foresee(caller: Caller, action: str, values: dict[str, Any], checkout: Checkout) -> Effect:
+def _follow(task: TaskContext, checkout: Checkout) -> list[str]:
+    """A checkout with no branch to follow starts without the code for pushes and forges."""
+    with suppress(CoveyError):  # `follow_branch` tells of it.
+        if not (task.record.fold().request.mends or followed(checkout)):
+            return []
+    from runner.shipping.remote import follow_branch
+
+    return follow_branch(task, checkout)
+
+
+def foresee(caller: Caller, action: str, values: dict[str, Any], checkout: Checkout) -> Effect:
     return caller.judge.foresee(caller.judge.call(action, values, checkout.project)).effect
 
 
-def _plan(
+def plan_in(
     checkout: Checkout, values: dict[str, Any], perform: Callable[[], Awaitable[Any]], effect: Effect
 ) -> Plan:
     tree = compute_changes(checkout).tree if effect == "approve" else None
@@ -143,28 +153,4 @@ DEV_AGENT = planned(
     "project's tests; a failure has gone back to the sub-run already. One sub-run per checkout.",
     DevParams,
     _prepare,
-)
-
-
-@asynccontextmanager
-async def _prepare_check(caller: Caller, params: CheckParams) -> AsyncIterator[Plan]:
-    checkout = await in_thread(caller.checkout, params.cwd)
-    values = {"cwd": checkout.sandbox_path}
-
-    async def perform() -> dict[str, Any]:
-        checker = await in_thread(lambda: checker_for(caller, checkout, asked=False))
-        await in_thread(checker.require_check)
-        return check_fields(caller.task.record.id, (await checker.run(Stop(), reuse="never")).check)
-
-    async with locked(caller.task, checkout):
-        effect = await in_thread(_foresee, caller, "dev:check", values, checkout)
-        yield await in_thread(_plan, checkout, values, perform, effect)
-
-
-DEV_CHECK = planned(
-    "dev:check",
-    "Have the host run the project's check, such as its tests, on a clean clone with a checkout's changes. "
-    "Returns the verdict, the tests that the change fixes or breaks, and the end of the output.",
-    CheckParams,
-    _prepare_check,
 )

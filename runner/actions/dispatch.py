@@ -2,16 +2,17 @@
 
 import asyncio
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from runner.actions.base import Action
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import SHORTEST_REAL_SECRET, redacted
-from runner.base.errors import CoveyError, UsageError, reason
+from runner.base.errors import CoveyError, OutageError, UsageError, reason
 from runner.base.logs import logger
 from runner.base.stop import Stop
 from runner.base.text import one_line
@@ -28,13 +29,19 @@ MAX_CALLS = 5000
 WRITE_GRACE_SECONDS = 5.0
 """How long a write to a target system goes on without its caller, so that its true outcome is recorded."""
 
+OUTAGE_SECONDS = 20.0
+"""How long a call of the service's waits for git or a forge. Then its task makes way for others."""
+_OUTAGE_PAUSE = 2.0
+
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass
 class _OpenCall:
     hung_up: Stop = field(default_factory=Stop)
     writing: bool = False
+    cut_off_by: str = "The caller hung up."
 
 
 class Dispatcher:
@@ -67,7 +74,7 @@ class Dispatcher:
             await asyncio.wait(self._open)
 
     async def _recorded(self, action: str, params: Json, call: _OpenCall) -> Json:
-        outcome: Json = {"status": "error", "error": "The caller hung up."}
+        outcome: Json = {"status": "error", "error": call.cut_off_by}
         try:
             reply = await self._outcome(action, params, call)
             # A target system may echo a credential, and this reply goes into a container.
@@ -75,6 +82,7 @@ class Dispatcher:
             secrets = [text for text in self._caller.task.settings.secrets() if len(text) >= shortest]
             outcome = {key: redacted(value, secrets) for key, value in reply.items()}
         except asyncio.CancelledError:
+            outcome["error"] = redacted(call.cut_off_by, self._caller.task.settings.secrets())
             if call.writing:
                 outcome["error"] += " The write was cut off, and may have landed: check the target system."
             raise
@@ -96,6 +104,9 @@ class Dispatcher:
         except ValidationError as error:
             return {"status": "error", "error": _explain(self._actions[name], error)}
         except (CoveyError, OSError) as error:
+            if self._caller.task.halt.on(error):
+                call.writing, call.cut_off_by = False, reason(error)
+                await asyncio.Future()  # The end of the run cancels this, so the model never sees the error.
             return {"status": "error", "error": reason(error)}
         except Exception as error:
             logger.exception("Action {} failed", name)
@@ -114,15 +125,30 @@ class Dispatcher:
             ).reason
             return {"status": "denied", "reason": why}
         try:
-            async with action.prepare(self._caller, params) as plan:
+            async with AsyncExitStack() as held:
+                plan = await self._patiently(
+                    lambda: held.enter_async_context(action.prepare(self._caller, params))
+                )
                 await require_permission(self._caller, action.name, plan, bridged=action.bridged)
                 call.writing = _writes(action)
-                return {"status": "ok", "data": await plan.perform()}
+                return {"status": "ok", "data": await self._patiently(plan.perform)}
         except Denied as denied:
             return {"status": "denied", "reason": str(denied)}
         except Pending as pending:
             key = pending.correlation_key
             return {"status": "pending_approval", "approval_id": pending.approval_id, "correlation_key": key}
+
+    async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Neither git nor a forge gets a write twice when it is repeated."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + OUTAGE_SECONDS
+        while True:
+            try:
+                return await step()
+            except OutageError:
+                if not self._caller.task.halt.stop or clock() >= deadline:
+                    raise
+            await asyncio.sleep(_OUTAGE_PAUSE)
 
     def _can_pass(self, action: Action) -> bool:
         forges = {name: project.forge for name, project in self._caller.projects.items()}

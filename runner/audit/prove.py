@@ -23,6 +23,7 @@ from runner.audit.prove_report import Proof
 from runner.base.errors import RefusedError, SandboxError
 from runner.base.state import StateDir
 from runner.base.stop import Stop
+from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.claude.launch import base_env
 from runner.config.provider import ProviderSettings
@@ -34,7 +35,9 @@ from runner.runs.context import TaskContext
 from runner.runs.run import run
 from runner.runs.spec import Command, RunSpec, new_run_id
 from runner.runs.sub_run import locked
-from runner.store.task_state import Outcome, TaskRequest, TaskState
+from runner.store.events.decisions import SandboxMade
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome, TaskState
 from runner.tasks.lifecycle import Driver
 from runner.tasks.repos import Repo, Repos
 from runner.version import VERSION
@@ -60,7 +63,7 @@ class _Listener:
 async def prove(
     settings: Settings, backend_for: Callable[[Settings, StateDir], Backend], policy: str
 ) -> Proof:
-    """Raises where the policy, the engine or the image is unusable. A sandbox that fails gives red rows."""
+    """Raises where the policy, the engine or the image is unusable. So does a sandbox that cannot start."""
     canary = f"covey-canary-{secrets.token_hex(16)}"
     # Inside the real state directory, so that the mounts come from the file system that real runs use.
     scratch_in = partial(tempfile.TemporaryDirectory, prefix="prove-")
@@ -89,6 +92,7 @@ async def prove(
         runner_version=VERSION,
         at=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         rows=tuple(probing.rows),
+        selinux=probing.selinux,
     )
 
 
@@ -101,6 +105,7 @@ class _Probing:
     project: Path
     closed_port: str | None
     rows: list[ProofRow] = field(default_factory=list)
+    selinux: str = ""
 
     async def __call__(self, task: TaskContext, _: TaskState | None, stop: Stop) -> Outcome:
         caller = Caller(task, outer_id := new_run_id())
@@ -115,6 +120,7 @@ class _Probing:
         self.rows += judge(await self._probe(task, outer, stop))
         async with locked(task, checkout):
             self.rows += judge(await self._probe(task, sub, stop))
+        self.selinux = next((made.selinux for made in task.record.log.read(SandboxMade)), "")
         return Outcome("stopped" if stop.is_set() else "done")
 
     async def _probe(self, task: TaskContext, spec: RunSpec, stop: Stop) -> Evidence:
@@ -128,11 +134,12 @@ class _Probing:
         words = (spec.kind, str(self.listener.port), self.closed_port or "", index)
         command = Command((*shell, *words), stdout=keep)
         self.listener.reached.clear()
-        try:
-            result = await run(task, replace(spec, program=command), stop)
-            silence = result.error or (f"it exited with {result.exit_code}" if result.exit_code else "")
-        except SandboxError as error:
-            silence = str(error)
+        result = await run(task, replace(spec, program=command), stop)
+        silence = result.error or (f"it exited with {result.exit_code}" if result.exit_code else "")
+        if silence and not (output or stop.is_set()):
+            raise SandboxError(
+                f"The {spec.kind} run's probe did not start: {silence} {one_line(result.result)}".strip()
+            )
         return await in_thread(self._evidence, task, spec, output.decode(errors="replace"), silence)
 
     def _evidence(self, task: TaskContext, spec: RunSpec, output: str, silence: str) -> Evidence:

@@ -21,6 +21,7 @@ class Proof:
     runner_version: str
     at: str
     rows: tuple[ProofRow, ...]
+    selinux: str = ""
 
     @property
     def ok(self) -> bool:
@@ -43,6 +44,7 @@ class Proof:
             "digest": self.policy_digest,
             "image": self.image_id,
             "engine": " on Linux ".join(filter(None, (f"{self.engine} {self.engine_version}", self.kernel))),
+            **({"SELinux": self.selinux} if self.selinux else {}),
             "runner": f"covey-runner {self.runner_version}",
             "time": self.at,
         }

@@ -12,6 +12,7 @@ from runner.audit import unattended
 from runner.audit.check import check
 from runner.base.credentials import looks_secret, redacted, without_userinfo
 from runner.base.errors import CoveyError
+from runner.claude.release import describe, read_choice
 from runner.config.mcp import McpServer
 from runner.config.settings import MODEL_CREDENTIALS, Agent, Project, Settings
 from runner.environments.environment import PARTS
@@ -19,12 +20,14 @@ from runner.policy.load import load_policy
 from runner.policy.resolve import sub_policy, task_policy
 from runner.policy.tables import Policy
 from runner.providers.choice import provider_of
+from runner.providers.credential import is_subscription
 from runner.store.users import Users
 from runner.wall.backend import Backend
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
+_TERMS = "https://code.claude.com/docs/en/legal-and-compliance"
 _ENGINE_MEANS = (
     "Whoever can use the engine can mount any host path into a container: that is root on this host, or the "
     "engine's user where it is rootless. The runner has that access. No sandbox has the engine's socket, "
@@ -43,6 +46,9 @@ def audit(settings: Settings, backend: Backend) -> Json:
     named += [agent.policy for agent in settings.agents.values()]
     named += [project.policy for project in settings.projects.values()]
     policies = [_attempt(partial(load_policy, name), problems) for name in dict.fromkeys(named) if name]
+    users = _attempt(Users(settings.state).all, problems) or {}
+    # An audit needs no engine, so one that does not answer is no problem.
+    engine = _attempt(backend.check, []) if settings.backend == "docker" else None
     report = {
         "settings": str(settings.config) if settings.config else None,
         "state_dir": str(settings.state_dir),
@@ -61,18 +67,23 @@ def audit(settings: Settings, backend: Backend) -> Json:
             and _origin(settings.service.webhook_url.get_secret_value()),
         },
         "service": {"host": settings.service.host, "port": settings.service.port},
-        "users": {
-            name: user.roles for name, user in (_attempt(Users(settings.state).all, problems) or {}).items()
-        },
+        "users": {name: user.roles for name, user in users.items()},
         "oidc": settings.service.oidc and settings.service.oidc.model_dump(),
-        "warnings": settings.warnings,
+        "warnings": [*settings.warnings, *(advice for _, advice in (engine.warnings if engine else ()))],
         "retention": settings.retention.model_dump(),
         "engine": {
             "address": without_userinfo(_attempt(backend.address, problems) or "unknown"),
             "means": _ENGINE_MEANS if settings.backend == "docker" else _CLUSTER_MEANS,
             "accept_unenforced": settings.accept_unenforced,
+            "selinux": str(_attempt(partial(backend.selinux, settings.image, "runc"), problems) or "")
+            or None,
         },
-        "problems": list(dict.fromkeys([*problems, *_file_problems(settings)])),
+        "claude_code": _attempt(lambda: describe(read_choice(settings.state)), problems)
+        if settings.backend == "docker"
+        else "that of the image",
+        "problems": list(
+            dict.fromkeys([*problems, *_file_problems(settings), *_shared_token(settings, users)])
+        ),
     }
     # A secret may also stand where none is expected, such as in a `setup` command.
     return dict(redacted(report, settings.secrets()))
@@ -137,9 +148,14 @@ def _credentials(settings: Settings) -> Iterator[Json]:
     def file(purpose: str, path: Path | None) -> Json:
         return {"for": purpose, "source": f"file {path}", "present": bool(path and os.access(path, os.R_OK))}
 
+    if path := settings.provider.credentials_from:
+        yield file("the model, in place of the variables", path)
+    if settings.provider.key_command:
+        yield {"for": "the model", "source": "a command that runs on the host", "present": True}
     if settings.provider.kind == "anthropic":
         held = [name for key, name in MODEL_CREDENTIALS.items() if getattr(settings, key)]
-        yield from (variable("the model", name) for name in held or ["ANTHROPIC_API_KEY"])
+        needed = [] if settings.provider.key_command else ["ANTHROPIC_API_KEY"]
+        yield from (variable("the model", name) for name in held or needed)
     else:
         provider = _attempt(partial(provider_of, settings), [])
         source = provider.login if provider else settings.provider.kind
@@ -156,11 +172,12 @@ def _credentials(settings: Settings) -> Iterator[Json]:
         yield from (file(purpose, path) for path in project.secret_files if path)
     for name, server in settings.mcp.items():
         purpose = f"MCP server {name}"
-        yield from (variable(purpose, key) for key in (server.token_env, *server.pass_env) if key)
+        names = (server.token_env, *server.pass_env, *server.headers_env.values())
+        yield from (variable(purpose, key) for key in names if key)
         yield from (
             file(f"{purpose}: {key}", settings.config)
-            for key in server.env
-            if looks_secret(key, server.env[key])
+            for key, value in (server.env | server.headers).items()
+            if looks_secret(key, value)
         )
     if settings.signing_key:
         yield file("signing commits", settings.signing_key)
@@ -203,6 +220,19 @@ def _origin(url: str) -> str:
 def _others(path: Path) -> int:
     """A cluster mounts a secret read-only, and the runner can read it only through its group."""
     return 0o007 if os.statvfs(path).f_flag & os.ST_RDONLY and path.stat().st_gid == os.getegid() else 0o077
+
+
+def _shared_token(settings: Settings, users: Collection[str]) -> Iterator[str]:
+    ways = {
+        "users": users,
+        "sign-in": settings.service.oidc,
+        "triggers": any(project.triggers for project in settings.projects.values()),
+    }
+    if is_subscription(settings) and (served := ", ".join(name for name, way in ways.items() if way)):
+        yield (
+            "The model credential is a subscription token, which is for its owner's own use, but this "
+            f"install serves other people through: {served}. Use an API key or a cloud. See {_TERMS}"
+        )
 
 
 def _file_problems(settings: Settings) -> Iterator[str]:

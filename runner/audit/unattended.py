@@ -18,7 +18,10 @@ def triggers(settings: Settings) -> Iterator[Json]:
             advice = "Take them out of `triggers`, or set the project's `issues.authors`."
             yield {
                 "project": project.name,
-                **own.model_dump(include={"label", "mention", "start"}),
+                **own.model_dump(
+                    mode="json", include={"label", "mention", "start", "bots", "max_follow_ups"}
+                ),
+                "max_usd": _most_usd(settings, settings.agent(own.agent)),
                 **_reach(settings, settings.agent(own.agent), own.budget_usd, projects, own.mcp),
                 "findings": list(_findings(settings, projects, own.mcp, [project.name], advice)),
             }
@@ -49,6 +52,13 @@ def _reach(
         "budget_usd": usd,
         "daily_usd": settings.served_daily_usd(agent),
     }
+
+
+def _most_usd(settings: Settings, agent: Agent) -> float | None:
+    """What a writer can name on the forge, whatever the trigger's own figure."""
+    with suppress(CoveyError):
+        return task_policy(settings, agent, None).budget.most
+    return None
 
 
 def _findings(

@@ -29,6 +29,9 @@ _UNSIGNED_IN_OLD_RECORDS = frozenset(
 )
 """What release 0.1.0 logged after a task's last receipt."""
 
+_NO_RECEIPT = "holds no receipt, so nothing was compared."
+_UNSEALED = "has ended, and that has no receipt."
+
 Keys = Sequence[Ed25519PublicKey]
 
 
@@ -36,7 +39,7 @@ def verify_state(state: StateDir, key_files: Sequence[Path] = ()) -> Verdict:
     chain = Chain(state)
     head, numbers, tasks = chain.stored_head(), chain.numbers(), TaskStore(state).ids()
     if not (head or numbers):
-        return Verdict([f"{state.root} holds no receipt, so nothing was compared. Check COVEY_STATE_DIR."])
+        return Verdict([f"{state.root} {_NO_RECEIPT} Check COVEY_STATE_DIR."])
     try:
         keys = public_keys(key_files) if key_files else chain.keys.all_public()
     except (NotValid, UsageError) as error:
@@ -65,6 +68,11 @@ def verify_state(state: StateDir, key_files: Sequence[Path] = ()) -> Verdict:
         "new_keys": links.new_keys,
     }
     return Verdict(problems, facts)
+
+
+def lacks_only_receipts(verdict: Verdict) -> bool:
+    """Whether nothing is wrong but what a runner that was cut off has left undone."""
+    return all(_NO_RECEIPT in problem or _UNSEALED in problem for problem in verdict.problems)
 
 
 class _Links:
@@ -160,13 +168,15 @@ def _against_prefixes(record: TaskRecord, rests: list[Json]) -> Iterator[str]:
 def _ending_without_receipt(record: TaskRecord) -> Iterator[str]:
     with suppress(UsageError):  # A log that says nothing is listed as unsealed.
         if (task := record.fold()).status not in LIVE and not task.is_sealed:
-            yield f"Task {task.id} has ended, and that has no receipt. `covey receipt {task.id}` makes one."
+            yield f"Task {task.id} {_UNSEALED} `covey receipt {task.id}` makes one."
 
 
 def _after_the_last_receipt(record: TaskRecord, log: bytes, last: Json, keys: Keys) -> tuple[list[str], bool]:
     """The task had ended by then. Each later line is signed by itself, up to one that resumes it."""
     is_whole, is_at_work, is_named = True, False, False
     for line in lines_of(log, last["events"]["length"]):
+        if jsonl.is_torn(line.text, line.end):
+            break
         kind = (jsonl.parse(line.text) or {}).get("type")
         if not is_named and (named := receipt_in(line.text)) and named[1] == last["digest"]:
             is_named = True

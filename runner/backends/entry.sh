@@ -13,6 +13,10 @@ if [ "$1" = watch-lifeline ]; then
     exit
 fi
 
+# Podman without root may ignore the limits in the request for a container, and a pod cannot ask for them.
+ulimit -c 0
+[ "$(ulimit -Hn)" -le 65536 ] || ulimit -n 65536
+
 ports=$1
 work_dir=$2
 shift 2

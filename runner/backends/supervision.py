@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from runner.base.background import first_of
-from runner.base.disk import free_disk
+from runner.base.disk import CLEARING_SECONDS, FULL, free_disk, is_being_cleared
 from runner.base.state import StateDir
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
@@ -14,6 +14,10 @@ TERM_GRACE = 2.0
 SETTLE = 5.0
 """Seconds within which the signs of a sandbox's end (streams, lifeline, exit status) follow each other."""
 KILLED = 137
+
+LOW_DISK_GRACE = 5.0
+FULL_DISK_GRACE = 1.0
+"""Seconds below the floor, and with no byte left. In that time a run that fills the disk is found."""
 
 _DISK_INTERVAL = 0.25
 
@@ -26,14 +30,20 @@ def exit_of(code: int, cause: ExitCause, killed_for_memory: bool) -> Exit:
 
 async def await_limit(spec: SandboxSpec, state: StateDir, stop: Stop) -> ExitCause:
     clock = asyncio.get_running_loop().time
-    deadline = clock() + spec.limits.timeout
+    deadline, had_room, was_cleared = clock() + spec.limits.timeout, clock(), clock()
     while clock() < deadline:
         try:
             async with asyncio.timeout_at(min(deadline, clock() + _DISK_INTERVAL)):
                 await stop.wait()
             return "stopped"
         except TimeoutError:
-            if await in_thread(free_disk, state) < spec.min_free_disk:
+            if (free := await in_thread(free_disk, state)) >= spec.min_free_disk:
+                had_room = clock()
+                continue
+            grace = FULL_DISK_GRACE if free < FULL else LOW_DISK_GRACE
+            if await in_thread(is_being_cleared, state):
+                was_cleared = clock()
+            if clock() - max(had_room, was_cleared) > grace or clock() - had_room > CLEARING_SECONDS:
                 return "disk_full"
     return "timeout"
 

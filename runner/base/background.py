@@ -33,6 +33,7 @@ class Background:
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self._tasks.append(task := self._group.create_task(work))
+        task.add_done_callback(self._tasks.remove)
         return task
 
     def cancel(self) -> None:

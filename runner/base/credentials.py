@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 # A local server's key is often a plain word, which must not vanish from code or from a file's name.
 SHORTEST_REAL_SECRET = 16
+_SHORTEST_SECRET = 6
 
 _NAME = re.compile(
     r"(?:^|[_.:-])(?:(?:auth|access|api)?token|secret|pass(?:word|wd|phrase)?|pat|auth|authorization|cookie|credentials?"
@@ -20,6 +21,8 @@ _TOKEN = re.compile(
     r"|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{10,}\.eyJ)|PRIVATE KEY-----"
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=("[^"]*"|'[^']*'|\S+)""")
+_FIELD = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[:=]\s*["']?([^\s"',;&{}\[\]]+)""")
+_SCHEME = re.compile(r"""\b(?:bearer|basic|token) +([^\s"',;]+)""", re.IGNORECASE)
 _URL_USER = re.compile(r"(?<=://)([^/\s]*)@")
 
 
@@ -37,6 +40,21 @@ def secrets_in_url(url: str) -> list[str]:
     named = [value for name, value in parse_qsl(query) if looks_secret(name, value) or is_opaque(value)]
     opaque = filter(is_opaque, (login, *place.split("/")[1:]))
     return list(filter(None, (url_password(url), login.partition(":")[2], *named, *opaque)))
+
+
+def parts_of_header(value: str) -> set[str]:
+    """The value, and each value within it, that is long enough to be a secret. A JSON key is none."""
+    words = re.split(r"""[\s"',;&{}\[\]]+""", re.sub(r'"[\w-]+"\s*:', " ", value))
+    inner = (part for word in words for part in re.split("[:=@]", word))
+    return {part for part in (value, *words, *inner) if len(part) >= _SHORTEST_SECRET}
+
+
+def secrets_in_header(name: str, value: str) -> list[str]:
+    """What looks like a secret in a header's value, which may be JSON or a list of pairs."""
+    whole = value.split()[-1:] if looks_secret(name, value) else []
+    named = [part for key, part in _FIELD.findall(value) if looks_secret(key, part)]
+    signed = [part for part in _SCHEME.findall(value) if len(part) >= _SHORTEST_SECRET]
+    return [*whole, *named, *signed, *filter(_TOKEN.match, parts_of_header(value))]
 
 
 def is_opaque(word: str) -> bool:
@@ -88,7 +106,7 @@ def looks_secret(name: str, value: str) -> bool:
     """Guess whether a variable is a secret, from its name or the shape of its value."""
     if _TOKEN.search(value) or url_password(value):
         return True
-    return len(value) >= 6 and bool(_NAME.search(name)) and not _NOT_THE_VALUE.search(name)
+    return len(value) >= _SHORTEST_SECRET and bool(_NAME.search(name)) and not _NOT_THE_VALUE.search(name)
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:

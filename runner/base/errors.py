@@ -2,8 +2,10 @@
 
 import errno
 import os
+from typing import Literal
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+RemotePart = Literal["fetch", "push", "api"]
 
 
 class CoveyError(Exception):
@@ -34,12 +36,41 @@ class ForbiddenError(RefusedError):
     """This person may not do it."""
 
 
+class NoRoomError(RefusedError):
+    """The disk has too little free space. `size` is how many bytes above the floor were needed."""
+
+    def __init__(self, message: str, size: int = 0) -> None:
+        super().__init__(message)
+        self.size = size
+
+
 class SandboxError(CoveyError):
     """The engine or the container failed. A command that fails inside is a result, not this."""
 
 
 class TargetError(CoveyError):
     """Git, a forge or another target system failed."""
+
+
+class OutageError(TargetError):
+    """It could not be reached or was out of order, so the same may succeed later."""
+
+    project: str | None = None
+    part: RemotePart = "api"
+
+    def of(self, project: str | None, part: RemotePart = "api") -> "OutageError":
+        """With the remote that failed, so that the service can ask it whether it is back."""
+        self.project, self.part = project, part
+        return self
+
+
+def is_no_room(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in NO_ROOM
+    is_from_git = isinstance(error, TargetError) and "remote:" not in str(error)
+    return isinstance(error, NoRoomError) or (
+        is_from_git and any(os.strerror(number) in str(error) for number in NO_ROOM)
+    )
 
 
 def reason(error: Exception) -> str:

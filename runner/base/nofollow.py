@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,6 +65,18 @@ def open_file(root: Path, path: str) -> Iterator[BinaryIO]:
             descriptor = stack.enter_context(opened_regular(name, os.O_RDONLY, directory))
         with open(descriptor, "rb", closefd=False) as file:
             yield file
+
+
+def entries_below(root: Path, top: str) -> Iterator[str]:
+    """`top` itself, and the path of all that lies below it. What cannot be read is passed over."""
+    yield top
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError), open_directory(root, folder) as inside, os.scandir(inside) as entries:
+            for entry in entries:
+                yield (path := os.path.join(folder, entry.name))
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(path)
 
 
 def read_file(root: Path, path: str, limit: int) -> bytes:

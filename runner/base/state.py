@@ -80,6 +80,16 @@ class StateDir:
         return self.root / "tasks"
 
     @property
+    def index(self) -> Path:
+        """The index of the tasks, which is made again from their logs."""
+        return self.root / "index"
+
+    @property
+    def changed(self) -> Path:
+        """An empty file for each task whose log has grown since `covey serve` last looked."""
+        return self.index / "changed"
+
+    @property
     def work(self) -> Path:
         """Per task or member: its home and its checkouts."""
         return self.shared / "work"
@@ -128,12 +138,25 @@ class StateDir:
         """An empty file for each port that `covey serve` listens on."""
         return self.root / "listeners"
 
+    @property
+    def filled_by(self) -> Path:
+        """A link whose text is the task that filled the disk. So short a link needs no free space."""
+        return self.root / "filled-by"
+
     def relocated(self, checkout: str) -> str:
         """A checkout's stored host path, as it is after the state directory was moved or restored."""
         match checkout.split("/")[-4:]:
             case ["work", owner, "repos", name]:
                 return f"{self.work}/{owner}/repos/{name}"
         return checkout
+
+    def saved_from(self, checkout: str) -> Path:
+        """Where the work of a checkout goes, by its path."""
+        return self.saved(Path(checkout).parent.parent.name.partition(".")[0])
+
+    def saved(self, task: str) -> Path:
+        """The work that `gc` has saved from a task's checkouts. Only a person removes it."""
+        return self.root / "saved" / task
 
     def agent(self, name: str) -> Path:
         """An agent's daily ledger and history."""

@@ -1,8 +1,18 @@
 """How work is stopped. It is asked and not cancelled, so that it always gets to write its ending."""
 
 import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
+from typing import TypeVar
 from weakref import WeakSet
+
+T = TypeVar("T")
+
+_STEP_SECONDS = 0.1
+_GRACE_SECONDS = 2.0
 
 
 class Stop(asyncio.Event):
@@ -34,3 +44,32 @@ thread_stop: ContextVar[Stop | None] = ContextVar("thread_stop", default=None)
 def give_up_if_stopped() -> None:
     if (stop := thread_stop.get()) and stop.is_set():
         raise GivenUp
+
+
+def sleep_unless_stopped(seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        give_up_if_stopped()
+        time.sleep(min(left, _STEP_SECONDS))
+
+
+def unless_stopped(call: Callable[[], T], check: Callable[[], None] = lambda: None) -> T:
+    """Wait for a call that cannot be interrupted, such as one to a silent server. `check` may raise too.
+
+    A call that is quick is finished in spite of a stop. Any other is left to a thread that nobody waits for.
+    """
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="call", daemon=True).start()
+    patience = _GRACE_SECONDS
+    while not wait([result], patience).done:
+        give_up_if_stopped()
+        check()
+        patience = _STEP_SECONDS
+    return result.result()

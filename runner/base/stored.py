@@ -5,42 +5,40 @@ import json
 import os
 import re
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from types import UnionType
 from typing import Any
 
 from runner.base.errors import DamagedError
+from runner.base.syncing import naming_folders, sync
 
 VERSION = 1
 
 
-def write_record(path: Path, record: dict[str, Any], *, synced: bool = False) -> None:
+def write_record(path: Path, record: dict[str, Any], *, synced: bool = True) -> None:
     """JSON's ASCII escapes keep names that are not UTF-8."""
     write_whole(path, json.dumps({"version": VERSION, **record}).encode(), synced=synced)
 
 
-def write_whole(path: Path, data: bytes, *, synced: bool = False) -> None:
-    """Replace the file in one step, with one that only its owner can read."""
+def write_whole(path: Path, data: bytes, *, synced: bool = True) -> None:
+    """Replace the file in one step, with one that only its owner can read.
+
+    Without `synced` a power cut can leave it empty, so its reader must be able to do without it.
+    """
+    folders = naming_folders(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-        file.write(data)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        if synced:
+            sync(Path(draft))
+        os.replace(draft, path)
+    except OSError:  # Half a file would keep a full disk full.
+        os.unlink(draft)
+        raise
     if synced:
-        sync(Path(file.name))
-    os.replace(file.name, path)
-    if synced:
-        sync(path.parent, path.parent.parent)
-
-
-def sync(*paths: Path) -> None:
-    """Wait until these files and folders would outlast a power cut. Missing ones are passed over."""
-    for path in paths:
-        with suppress(FileNotFoundError):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        sync(*folders)
 
 
 def read_record(path: Path, **needed: type | UnionType) -> dict[str, Any] | None:

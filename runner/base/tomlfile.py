@@ -1,5 +1,6 @@
 """Reads a TOML file as people save it, and knows the line of each key."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -48,6 +49,11 @@ class TomlFile:
 
 def dotted(key: Key) -> str:
     return ".".join(part for part in key if isinstance(part, str))
+
+
+def quoted(text: str) -> str:
+    """A JSON string is a TOML string, as long as nothing beyond ASCII is escaped."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def read_text(path: Path) -> str:

@@ -22,6 +22,12 @@ _SECONDS = {
     }.items()
     for name in names.split()
 }
+_AGE = rf"\d+(\.\d+)?|(\d+(\.\d+)? ?({'|'.join(_SECONDS)}) ?)+"
+_DATE = r"[12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|[12]\d)|(0[13-9]|1[0-2])-30|(0[13578]|1[02])-31)"
+_CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_DATE}([T ]{_CLOCK}(:[0-5]\d(\.\d+)?)?(Z|[+-]{_CLOCK})?)?"
+SINCE_PATTERN = rf"^({_AGE}|{_TIME})?$"
+"""The usual ways to write what `read_since` takes."""
 
 
 def parse_size(text: str) -> int:

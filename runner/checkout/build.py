@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.base.errors import UsageError
+from runner.base.errors import RefusedError, UsageError
 from runner.base.state import StateDir
+from runner.base.syncing import sync_tree
+from runner.base.text import one_line
 from runner.checkout.core.access import copy_git_dir, share_top
 from runner.checkout.core.git import Git, init_bare, object_format
 from runner.checkout.core.layout import Checkout, pin_ref
+from runner.checkout.core.lost_files import note_whole
 from runner.checkout.core.manifest import list_tree, write_manifest
 from runner.checkout.core.source import Source, Veto
 from runner.checkout.core.trees import commit_tree, some, tree_of
@@ -42,6 +45,7 @@ class Order:
     from_head: bool
     include_uncommitted: bool
     veto: Veto
+    only_published: bool = False
 
 
 def build(order: Order, settings: Settings, draft: Path) -> tuple[Checkout, list[str]]:
@@ -83,7 +87,12 @@ def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout
             raise no_such_ref(source, revision.ref)
         baseline = _baseline(mirror, source, upstream, uncommitted, index)
         published = not upstream or revision.is_branch or revision.is_head or mirror.publishes(upstream)
-        mirror.git.run("update-ref", pin_ref(generation), baseline)
+        if order.only_published and not published:
+            raise RefusedError(
+                f"{one_line(revision.ref)} is on no branch or tag of the project, so it may be a stranger's. "
+                "Name a request's head, as refs/pull/N/head or on GitLab as refs/merge-requests/N/head."
+            )
+        mirror.pin(pin_ref(generation), baseline)
     return Checkout(
         state=order.state,
         owner=order.owner,
@@ -128,11 +137,16 @@ def _populate(
     notes = filter_notes(history) if has_attributes else []
     submodules = Submodules(order.state, settings, order.veto, tree, draft / "index")
     submodules.fill(private, checkout.baseline, gitlinks(listing), order.source)
-    copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
-    share_top(tree, order.user)
-    write_manifest(store, tree, tree_id, listing | submodules.listing, order.user)
     checkout = replace(checkout, mirrors=(*checkout.mirrors, *submodules.mirrors))
-    checkout.save(store)
+    with ThreadPoolExecutor(1) as pool:
+        # The files and the run's .git can be made again from these.
+        synced = pool.submit(sync_tree, draft, ("tree/.git", f"store/{checkout.private_dir.name}"))
+        copy_git_dir(tree / ".git", store / checkout.git_dir.name, order.user)
+        share_top(tree, order.user)
+        write_manifest(store, tree, tree_id, listing | submodules.listing, order.user)
+        checkout.save(store)
+        synced.result()
+    note_whole(checkout)
     return checkout, [*notes, *submodules.notes]
 
 

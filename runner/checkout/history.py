@@ -28,6 +28,9 @@ _CONFIG = """\
 [user]
 \tname = covey-runner
 \temail = covey-runner@localhost
+[core]
+\tfsync = loose-object,reference,index
+\tfsyncMethod = batch
 [diff]
 \tignoreSubmodules = all
 """
@@ -50,7 +53,7 @@ def write_history(checkout: Checkout, tree: Path, revision: Revision, depth: int
         # Straight from the mirror, so that the files need not wait for the history.
         from_mirror = git.with_env(GIT_OBJECT_DIRECTORY=mirror / "objects")
         files = pool.submit(from_mirror.run, "read-tree", "--reset", "-u", checkout.baseline)
-        _fetch_history(git, checkout, revision, depth)
+        _fetch_history(git.without_syncing_refs(), checkout, revision, depth)
         files.result()
     if (tree / ".git" / _ORIGIN / (revision.default_branch or "HEAD")).is_file():
         git.run("symbolic-ref", f"{_ORIGIN}HEAD", f"{_ORIGIN}{revision.default_branch}")

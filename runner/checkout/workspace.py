@@ -5,21 +5,23 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import RefusedError, TargetError, UsageError
 from runner.base.locks import flocked
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
 from runner.base.stored import digest, slug
+from runner.base.syncing import sync
 from runner.base.text import one_line
 from runner.checkout.core.layout import SANDBOX_HOME, SANDBOX_REPOS, Checkout, load_checkout, load_checkouts
 from runner.checkout.core.lock import Reap, hold_lock
 from runner.checkout.core.source import Source, Veto
-from runner.checkout.sources.mirror import keeping_mirrors, remove_mirror, unpin, unused_mirrors
+from runner.checkout.sources.mirror import doubt_mirror, keeping_mirrors, remove_mirror, unpin, unused_mirrors
 from runner.checkout.sources.revision import find_revision
 
 if TYPE_CHECKING:
@@ -93,8 +95,13 @@ class Workspace:
         fresh: bool = False,
         include_uncommitted: bool = False,
         veto: Veto = lambda project, _: project and "nothing here can ask the guards about that project",
+        at: str | None = None,
+        only_published: bool = False,
     ) -> CheckedOut:
-        """The checkout of this ref: the one there is, with its work, unless `fresh`."""
+        """The checkout of this ref: the one there is, with its work, unless `fresh`.
+
+        With `at`, a new one is of that commit, wherever the ref is now.
+        """
         # Here and below, so that a run that only needs its home does not load all this.
         from runner.checkout.build import Order
 
@@ -106,7 +113,9 @@ class Workspace:
             old = next((known for known in mine if (known.ref == ref if ref else known.from_head)), None)
             if old and not fresh:
                 return CheckedOut(old, new=False)
-            revision = find_revision(source, ref)
+            revision = find_revision(source, at or ref)
+            if at and ref:
+                revision = replace(revision, ref=ref)
             old = next((known for known in mine if known.ref == revision.ref), None)
             if old and not fresh:
                 return CheckedOut(old, new=False)
@@ -122,6 +131,7 @@ class Workspace:
                 from_head,
                 include_uncommitted,
                 veto,
+                only_published,
             )
             try:
                 return self._make(order, settings, old, reap)
@@ -130,15 +140,19 @@ class Workspace:
                     f"Cannot write {name} in {self.state.shared}: {error.strerror}. Check that disk."
                 ) from error
 
-    def remove(self, reap: Reap) -> None:
-        """Remove the home and every checkout, or nothing if one is busy."""
+    def remove(self, reap: Reap, save: Callable[[list[Checkout]], bool] = lambda _: False) -> bool:
+        """Remove the home and every checkout, or nothing if one is busy or `save` raises.
+
+        Gives whether `save` has saved any work.
+        """
         if not self.root.exists():
-            return
+            return False
         with ExitStack() as stack:
             stack.enter_context(flocked(self.root / "lock"))
             checkouts = self.all()
             for checkout in checkouts:
                 stack.enter_context(hold_lock(checkout, reap))
+            saved = save(checkouts)
             # The records go first and at once, so a removal that breaks off leaves no half of a checkout.
             if checkouts:
                 remove_tree(self.root / "draft")
@@ -146,6 +160,7 @@ class Workspace:
             for checkout in checkouts:
                 unpin(checkout)
             remove_tree(self.root)
+        return saved
 
     def _free_name(self, source: Source, ref: str) -> str:
         plain = f"{source.name}-{ref}"
@@ -167,7 +182,14 @@ class Workspace:
             remove_tree(draft)
             draft.mkdir()
             stack.callback(remove_tree, draft)
-            checkout, notes = build(order, settings, draft)
+            try:
+                checkout, notes = build(order, settings, draft)
+            except TargetError as error:
+                if not doubt_mirror(self.state, order.source, order.revision.object_format, error):
+                    raise
+                remove_tree(draft)
+                draft.mkdir()
+                checkout, notes = build(order, settings, draft)
             self._install(checkout, draft)
             if old:
                 unpin(old)
@@ -181,6 +203,7 @@ class Workspace:
         (draft / "tree").rename(self.repos_dir / checkout.name)
         checkout.store.parent.mkdir(exist_ok=True)
         (draft / "store").rename(checkout.store)
+        sync(self.repos_dir, checkout.store.parent, self.root, self.state.work)
 
 
 def sandbox_path(path: str) -> str:

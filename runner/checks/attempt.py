@@ -1,6 +1,5 @@
 """One try of an environment on the target branch, and how far it got."""
 
-import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -8,7 +7,7 @@ from functools import cached_property
 from runner.base.text import one_line
 from runner.checks.coverage import RUNNERS, runners_of
 from runner.checks.trial import Trial, Trials, unprepared
-from runner.environments.causes import diagnose
+from runner.environments.causes import OUT_OF_REACH, diagnose
 from runner.environments.detect import Suite
 from runner.environments.environment import Environment
 from runner.environments.picks import Pick
@@ -16,12 +15,7 @@ from runner.runs.prepare import install
 from runner.runs.setup import make_snapshot, with_setup, without_setup
 from runner.runs.steps import NotPrepared, Prepared
 
-_OF_THE_SANDBOX = ("program", "header", "library", "service", "variable", "dns", "host")
-
-_OUT_OF_REACH = re.compile(
-    r"playwright install|Cypress (executable|binary)|No binary for \w+ browser|Could not find Chrom"
-    r"|connect to the Docker daemon|valid Docker environment|working container runtime"
-)
+_OF_THE_SANDBOX = ("program", "header", "library", "service", "variable", "dns", "host", *OUT_OF_REACH)
 
 
 class Level(IntEnum):
@@ -60,7 +54,15 @@ class Target:
         """Of its failure, in one line."""
         if error := self.result.error:
             return one_line(error.partition("\n")[0], 400)
-        return found.line if (found := diagnose(self.printed)) else f"It exited with {self.result.exit_code}."
+        if not (found := diagnose(self.printed)):
+            return f"It exited with {self.result.exit_code}."
+        return f"{found.line.rstrip('.')}. {found.advice}" if found.kind in OUT_OF_REACH else found.line
+
+    def dooms(self, other: Environment) -> bool:
+        """Whether the preparation of `other` begins with all that has failed here."""
+        own = self.ready.environment
+        is_alike = (own.tools, own.env, own.services) == (other.tools, other.env, other.services)
+        return bool(self.failure) and is_alike and f"{other.setup} && ".startswith(f"{own.setup} && ")
 
     def within(self, environment: Environment) -> "Target":
         """For another environment that is prepared in the same way."""
@@ -134,7 +136,15 @@ class Attempt:
     def lacks_something(self) -> bool:
         """Whether it fails for what the sandbox does not have, and not for the code."""
         cause = None if self.target.result.is_green else diagnose(self.target.printed)
-        return bool(cause and (cause.kind in _OF_THE_SANDBOX or _OUT_OF_REACH.search(self.target.printed)))
+        return bool(cause and cause.kind in _OF_THE_SANDBOX)
+
+    @cached_property
+    def is_out_of_reach(self) -> bool:
+        """Whether most of what fails needs Docker, a browser or IPv6, so that no other setup can mend it."""
+        if not (trial := self.target.trial) or trial.is_green or self.misses_its_setup:
+            return False
+        causes = [*map(diagnose, list(trial.report.failures.values())[:50] or [trial.output])]
+        return 2 * sum(bool(one and one.kind in OUT_OF_REACH) for one in causes) > len(causes)
 
     @property
     def suffices(self) -> bool:
@@ -147,14 +157,25 @@ class Attempt:
         return self.level == Level.SOME and is_alike and not self.lacks_something
 
     def repeats(self, other: "Attempt") -> bool:
-        """Whether a check with no results by test ends as it did after another setup."""
+        """Whether a check ends as it did after another setup, and a third would change nothing."""
         own, theirs = self.target.trial, other.target.trial
-        if not (own and theirs) or own is theirs or own.report.tests or self.checks != other.checks:
+        if not (own and theirs) or own is theirs or self.checks != other.checks:
             return False
-        # What the output names as missing, a further candidate may bring.
         cause = diagnose(self.target.printed)
+        if own.report.tests:
+            return own.report.tests == theirs.report.tests and bool(cause and cause.kind in OUT_OF_REACH)
+        # What the output names as missing, a further candidate may bring.
         is_alike = (own.ending, own.exit_code) == (theirs.ending, theirs.exit_code)
         return is_alike and not (self.lacks_something or (cause and cause.advice) or own.exit_code == 127)
+
+    def shares_a_dead_end(self, other: "Attempt") -> bool:
+        """Whether two setups ran, and failed on the same refused host or missing artifact."""
+        own, theirs = self.target.result, other.target.result
+        return (
+            self.pick.index != other.pick.index
+            and own is not theirs
+            and bool(own.unreachable & theirs.unreachable)
+        )
 
     @property
     def checks(self) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-_RULE = re.compile(r"([^\s:#=][^:#=]*):(?!=)")
+from runner.base.task_files import read_makefile, rules_in
+
 _TESTING = re.compile(r"(?i)test|check|NDEBUG|^\s*(\.IGNORE|\.ONESHELL|MAKEFLAGS|\.?SHELL)|^\t@?-")
 _TO_BUILD = re.compile(r"-[lLI]\S+|-std=\S+|-pthread|\\")
 _WORD = re.compile(r"[^\s()]+|\s+|[()]")
@@ -26,14 +27,10 @@ def with_old_testing(changed: str, target: str, moved: Collection[str]) -> str:
 
 
 def _about_testing(lines: list[str]) -> list[bool]:
-    marks, in_test_rule = [], False
-    for line in lines:
-        if rule := _RULE.match(line):
-            in_test_rule = bool(_TESTING.search(rule[1]))
-        elif line.strip() and not line[0].isspace():
-            in_test_rule = False
-        marks.append(in_test_rule or bool(_TESTING.search(line)))
-    return marks
+    text = "\n".join(line.rstrip("\r\n") for line in lines)
+    rules = (rule for rule in rules_in(read_makefile(text)) if any(map(_TESTING.search, rule.targets)))
+    in_test_rules = {number for rule in rules for number in rule.lines}
+    return [at in in_test_rules or bool(_TESTING.search(line)) for at, line in enumerate(lines)]
 
 
 def _with_new_sources(old: str, new: str, stems: Collection[str]) -> str:

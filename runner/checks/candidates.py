@@ -2,29 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
-from runner.base.errors import CoveyError, UsageError
-from runner.base.stop import GivenUp, Stop
+from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.base.threads import entered, in_thread
-from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import tree_of
-from runner.checkout.publish.branches import followed
-from runner.checkout.publish.candidate import draft_candidate
 from runner.checks.attempt import Attempt, Target, prepare_target
 from runner.checks.compare import ON_TARGET
 from runner.checks.known import KnownTarget, key_of
-from runner.checks.trial import CutOff, Trial
+from runner.checks.trial import Trial
 from runner.environments.compose import gives_way
 from runner.environments.environment import Environment
 from runner.environments.mends import mended, without_hints
 from runner.environments.picks import Pick
-from runner.environments.resolve import Sources, read_sources
-from runner.runs.context import TaskContext
-from runner.runs.spec import RunSpec
+from runner.environments.resolve import Sources
 from runner.runs.steps import Prepared
 
 _MOST_TRIES = 10
@@ -33,47 +26,6 @@ _MOST_MENDS = 3
 """For one candidate."""
 _MOST_SECONDS = 1800
 """For one suite. No further try starts after that."""
-
-
-async def choose_ahead(task: TaskContext, spec: RunSpec, stop: Stop) -> None:
-    """Before a run in a checkout: choose, where there is a choice. The caller holds the checkout's lock."""
-    checkout, trust = spec.checkout, spec.policy.sub.harness == "full"
-    assert checkout
-    # The run meets the same error, and tells of it.
-    with suppress(CutOff, GivenUp, CoveyError, OSError):
-        own = await in_thread(lambda: read_sources(task.settings, checkout, trust=trust))
-        # What worked before a lock file changed will do for the run. The check tries again.
-        if own.has_a_choice and not await in_thread(own.has_worked):
-            await _choose_on_the_target(Prepared(task, spec, checkout, Environment(), stop))
-
-
-async def mend_setup(failed: Prepared) -> Environment | None:
-    """A single candidate is not tried ahead of the run, so what its failure names is mended only now."""
-    settings, checkout = failed.task.settings, failed.checkout
-    with suppress(CutOff, GivenUp, CoveyError, OSError):
-        own = await in_thread(read_sources, settings, checkout)
-        if any(
-            mended(one, Pick(), failed.left_out, own.detected.requirements) for one in own.suites if one.runs
-        ):
-            await _choose_on_the_target(
-                Prepared(failed.task, failed.spec, checkout, Environment(), failed.stop)
-            )
-            if (better := await in_thread(own.best)).facts != failed.environment.facts:
-                return better
-    return None
-
-
-async def _choose_on_the_target(bare: Prepared) -> None:
-    base, branch = await in_thread(_target_of, bare.checkout)
-    sources = await in_thread(read_sources, bare.task.settings, replace(bare.checkout, baseline=base))
-    await choose(bare, sources, base, branch)
-
-
-def _target_of(checkout: Checkout) -> tuple[str, str]:
-    if not followed(checkout):
-        return checkout.baseline, checkout.ref
-    candidate = draft_candidate(checkout)
-    return candidate.base, candidate.target or ""
 
 
 async def choose(
@@ -145,11 +97,13 @@ class _Search:
         # However many of CI's come before it, what the project's own files suggest gets its turn.
         plain = next((index for index, recipe in enumerate(suite.recipes) if recipe.is_plain), 0)
         for index, recipe in enumerate(suite.recipes):
-            if any(
-                one.checks == recipe.checks and one.repeats(other) for one, other in combinations(attempts, 2)
+            alike = [one for one in attempts if one.checks == recipe.checks]
+            if any(one.is_out_of_reach for one in alike) or any(
+                one.repeats(other) for one, other in combinations(alike, 2)
             ):
                 continue
-            if index == plain or (len(self.tried) < tries and time.monotonic() < deadline):
+            is_stuck = any(one.shares_a_dead_end(other) for one, other in combinations(attempts, 2))
+            if index == plain or (not is_stuck and len(self.tried) < tries and time.monotonic() < deadline):
                 attempts += await self._mending(at, Pick(index), picks)
             if any(one.suffices or attempts[-1].confirms(one) for one in attempts):
                 break
@@ -198,7 +152,7 @@ class _Search:
     async def _run(self, environment: Environment) -> Target:
         bare = replace(self.bare, environment=environment)
         for other in self.tried.values():
-            if other.failure and _preparation(other.ready.environment) == _preparation(environment):
+            if other.dooms(environment):
                 return other.within(environment)
         try:
             target = await prepare_target(bare, self.base)
@@ -209,7 +163,3 @@ class _Search:
         if target.failure or not (target.trials and environment.check):
             return target
         return replace(target, trial=await target.trials.of(self.base, ON_TARGET, keep_going=True))
-
-
-def _preparation(environment: Environment) -> object:
-    return environment.tools, environment.setup, environment.env, environment.services

@@ -10,8 +10,9 @@ from runner.base.errors import CoveyError, UsageError, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.trees import some, tree_of
+from runner.checkout.core.trees import ABSENT, some, tree_of
 from runner.checkout.publish.candidate import Candidate, draft_candidate
+from runner.checks.ahead import checkout_spec, require_check, sources_for_check
 from runner.checks.attempt import set_up_target
 from runner.checks.candidates import choose
 from runner.checks.compare import Comparison
@@ -22,13 +23,12 @@ from runner.checks.mixes import Mixes
 from runner.checks.trial import CutOff, unprepared
 from runner.checks.verdict import Findings
 from runner.environments.copies import NotFetched
-from runner.environments.environment import FILE, Environment
-from runner.environments.resolve import Sources, read_sources
+from runner.environments.environment import Environment
+from runner.environments.resolve import Sources
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
-from runner.runs.policy import checkout_policy
 from runner.runs.prepare import install
-from runner.runs.spec import Command, RunSpec
+from runner.runs.spec import RunSpec
 from runner.runs.steps import NotPrepared, Prepared
 from runner.store.check import LISTS, MOST_NAMES, Check
 from runner.store.events.task import CheckEnded
@@ -65,15 +65,12 @@ class Checker:
         return self._sources().best(self.candidate.target or "")
 
     def _sources(self) -> Sources:
-        trust = self.asked or self.spec.policy.sub.harness == "full"
         target = replace(self.checkout, baseline=self.candidate.base)
-        return read_sources(self.task.settings, target, trust=trust, proposed=self.proposed)
+        return sources_for_check(self.task, self.spec, target, asked=self.asked, proposed=self.proposed)
 
     def require_check(self) -> None:
         """It blocks."""
-        if not (environment := self.environment()).check:
-            advice = f"Set `check` in the project's settings, or in {FILE} of the target branch."
-            raise UsageError(" ".join([f"{self.checkout.name} has no check.", advice, *environment.notes]))
+        require_check(self.checkout, self.environment())
 
     async def run(self, stop: Stop, reuse: Reuse) -> Checked:
         """Whatever keeps it from running is a result too. The result is recorded."""
@@ -92,6 +89,7 @@ class Checker:
             )
         except (CutOff, GivenUp, CoveyError, OSError) as error:
             check = self.not_run("It was stopped." if stop.is_set() else reason(error), environment.check)
+            self.task.halt.on(error)
             checked = Checked(replace(check, cut_off=not isinstance(error, NotFetched | UsageError)))
         is_own = "check" in environment.origins and environment.origins["check"].kind != "settings"
         checked = replace(checked, check=replace(checked.check, is_projects_own=is_own))
@@ -141,7 +139,7 @@ class Checker:
         trials = target.trials
         assert trials
         mixes = Mixes(self.checkout, candidate.base, candidate.commit, command)
-        found = await Comparison(trials, mixes, key, target.failure, target.trial).findings()
+        found, mixes = await Comparison(trials, mixes, key, target.failure, target.trial).findings()
         check = await in_thread(self._check_of, found, mixes, trials.ready)
         with suppress(OSError):  # It only saves a later run.
             await in_thread(known.keep, check, found.change.first.read_commit and found.has_change)
@@ -153,6 +151,11 @@ class Checker:
     def _check_of(self, found: Findings, mixes: Mixes, ready: Prepared) -> Check:
         first, report, verdict = found.change.first, found.change.report, found.verdict
         error = first.error or " ".join(report.faults) or None
+        if found.not_reached:
+            error = (
+                f"No test of {some(found.not_reached)} ran, though the target branch runs them. "
+                "See whether the change ends the runner early, or keeps it from finding them."
+            )
         if verdict == "not_run":
             others = [one for one in (found.old_tests, found.target) if one]
             causes = (one.first.error or " ".join(one.report.faults) for one in others)
@@ -185,7 +188,7 @@ class Checker:
             output=shown.output or error or "",
             seconds=first.seconds,
             error=error,
-            hint="" if verdict == "passed" else found.hint,
+            hint="" if verdict == "passed" else _hint(found, mixes),
             baseline_passed=None if verdict in ("passed", "not_run") else found.target.is_green,
             changed_tests=tuple(mixes.edited_tests[:MOST_FILES]),
             tests=counts | {name: lists[name][:MOST_NAMES] for name in LISTS} if is_recognised else None,
@@ -195,18 +198,16 @@ class Checker:
         )
 
 
-def checkout_spec(caller: Caller, checkout: Checkout) -> RunSpec:
-    """What the runs in a checkout have in common. Each brings its own program. It blocks."""
-    return RunSpec(
-        "sub",
-        Command(()),
-        checkout_policy(caller.task, checkout),
-        checkout.sandbox_path,
-        checkout=checkout,
-        parent=caller.run,
-        member=caller.member,
-        account=caller.account,
-    )
+def _hint(found: Findings, mixes: Mixes) -> str:
+    """No setup brings a module of the project's own that only the change misses. It blocks."""
+    module = found.change.first.missing_module
+    if module and found.has_change and (found.broken or found.target.is_green):
+        top, paths = module.partition(".")[0], mixes.before.files.anywhere("*.py")
+        has_package = "." in module and any(top in path.split("/") for path in paths)
+        deleted = (path for path, (_, new) in mixes.changed.items() if new.mode == ABSENT)
+        if has_package or any(top in path.removesuffix(".py").split("/") for path in deleted):
+            return f"The project's own module {module} is missing. Restore it, or mend what imports it."
+    return found.hint
 
 
 def checker_for(

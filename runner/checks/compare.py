@@ -12,6 +12,7 @@ from runner.checks.trial import Trial, Trials
 from runner.checks.verdict import Findings, Outcomes
 
 ON_TARGET = "On the target branch: "
+_MOST_RUNS_FOR_HELPERS = 3
 _DOES_NOT_BUILD = re.compile(
     r"undefined (reference|symbol)|No rule to make target|\S+:\d+(:\d+)?: (fatal )?error"
     r"|ld returned|CMake Error|(cc1\w*|gcc|cc|clang\S*): (fatal )?error"
@@ -28,16 +29,37 @@ class Comparison:
     tried: Trial | None = None
     """A run of the target that this check has just made, which went on after a failed test."""
 
-    async def findings(self) -> Findings:
-        """Raises CutOff."""
+    async def findings(self) -> tuple[Findings, Mixes]:
+        """With the edits as the runners' reports show them. Raises CutOff."""
         mixes = self.mixes
         if not await in_thread(lambda: mixes.changed):
-            return await self._of_the_target_alone()
+            return await self._of_the_target_alone(), mixes
         change = await self._twice_if_red(mixes.commit, "", keep_going=False)
         if change.first.ending == "out_of_memory":
-            return Findings(mixes.command, change, Outcomes(change.first))
+            return Findings(mixes.command, change, Outcomes(change.first)), mixes
+        target = Outcomes(await self._target())
+        mixes = replace(mixes, on_target=target.report.tests, on_change=change.report.tests)
+        found = await replace(self, mixes=mixes)._compared(change, target)
+        if found.verdict in ("passed", "no_worse"):
+            return await self._without_helpers(found, mixes)
+        return found, mixes
+
+    async def _without_helpers(self, found: Findings, mixes: Mixes) -> tuple[Findings, Mixes]:
+        """A test that passed before, and now passes only with a helper's change, has been changed."""
+        possible = await in_thread(mixes.possible_helpers)
+        for start in range(min(len(possible), _MOST_RUNS_FOR_HELPERS)):
+            wider = replace(mixes, helpers=possible[start::_MOST_RUNS_FOR_HELPERS])
+            if not (old := await replace(self, mixes=wider)._old_tests()):
+                continue
+            fails_unnamed = not old.report.runners and found.target.is_green and old.last.exit_code
+            if old.failing & found.target.passing & found.change.passing or fails_unnamed:
+                return replace(found, old_tests=old, edits_testing=True), wider
+        return found, mixes
+
+    async def _compared(self, change: Outcomes, target: Outcomes) -> Findings:
+        mixes = self.mixes
         edits = await in_thread(lambda: bool(mixes.edited_tests or any(map(is_manifest, mixes.changed))))
-        found = Findings(mixes.command, change, Outcomes(await self._target()), edits_testing=edits)
+        found = Findings(mixes.command, change, target, edits_testing=edits)
         if change.first.ending == "unprepared" and found.target.first.ending != "unprepared":
             # The target's setup may have succeeded long ago, and a registry be down now.
             control = await self.trials.of(self.trials.base, ON_TARGET, keep_going=True, afresh=True)
@@ -46,6 +68,10 @@ class Comparison:
             found = replace(found, target=Outcomes(found.target.first, await self._target(second=True)))
         if found.verdict in ("passed", "no_worse", "tests_changed"):
             found = replace(found, old_tests=await self._old_tests())
+        is_told = not found.old_tests or found.old_tests.first.ending == "exited"
+        if found.verdict == "tests_changed" and found.gone and is_told:
+            old = found.old_tests.report.tests if found.old_tests else ()
+            found = replace(found, not_reached=await in_thread(mixes.not_reached, found.gone, old))
         if found.old_tests and not change.report.runners:
             found = replace(found, drops_a_test=await in_thread(mixes.drops_a_test))
         if found.old_tests and change.passing and (tree := await in_thread(mixes.old_code)):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from runner.checkout.core.git import split_nul
 from runner.checkout.core.trees import ABSENT
+from runner.checks.edits import DEFINES_A_TEST
 from runner.checks.mixes import Mixes
 from runner.environments.baseline import above
 from runner.environments.environment import Covered, Environment
@@ -40,7 +41,7 @@ _LANGUAGES = {
     "go": _Language((".go",), ("go",), manifests=r"go\.(mod|sum|work)"),
     "node": _Language(
         (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte"),
-        ("jest", "vitest", "mocha", "node", "bun"),
+        ("jest", "vitest", "mocha", "node", "bun", "ava", "jasmine", "tap", "tape"),
         manifests=r"package.*\.json|(yarn|bun)\.lockb?|pnpm-.*|tsconfig.*",
         tests=r".*[.-](test|spec)\.[cm]?[jt]sx?",
     ),
@@ -48,7 +49,10 @@ _LANGUAGES = {
         (".java", ".kt", ".scala", ".groovy"), ("maven", "gradle"), manifests=r"pom\.xml|.*\.gradle.*"
     ),
     "c": _Language(
-        (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"), ("ctest",), _EXTENSIONS, r"CMakeLists\.txt|meson\.build"
+        (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
+        ("ctest", "meson", "automake"),
+        _EXTENSIONS,
+        r"CMakeLists\.txt|meson\.build",
     ),
     "ruby": _Language((".rb",), ()),
     "php": _Language((".php",), ()),
@@ -57,7 +61,6 @@ _LANGUAGES = {
 RUNNERS = {name: {*language.runners} for name, language in _LANGUAGES.items() if language.runners}
 _NAME_FILES = RUNNERS["python"] | RUNNERS["node"]
 """The runners whose tests' names start with their file."""
-_DEFINES_A_TEST = r"^\s*((async )?def test|(it|test)(\.\w+)?\()"
 _SHELL_TESTS = re.compile(r"(.*/)?tests?/(.*/)?(test[_-][^/]*\.sh|[^/]*[_-]test\.sh|[^/]*\.bats)")
 _PROSE = (".md", ".rst")
 # Beside a runner that the host knows, make or a script may start one that it does not.
@@ -92,9 +95,9 @@ class Coverage:
         mixes, report, parts = self.mixes, self.report, self.environment.parts
         present = [path for path, change in mixes.changed.items() if change.new.mode != ABSENT]
         has_other_steps = bool(_OTHER_STEPS.search(mixes.command))
-        names_files = bool(report.runners) and report.runners <= _NAME_FILES
+        names_files = bool(report.runners) and runners_of(report) <= _NAME_FILES
         found = {*unchecked(present, report, self._files, has_other_steps), *self.in_parts_left_out}
-        found.update(mixes.not_collected(report.tests) if names_files and not has_other_steps else ())
+        found.update(mixes.not_collected() if names_files and not has_other_steps else ())
         if self.environment.is_plain:
             found.update(path for path in present if self._is_in_no_part(path))
             found.update(() if has_other_steps else self._shell_tests_left_out())
@@ -142,11 +145,7 @@ class Coverage:
         missing = [path for path in self._test_files if path not in collected and is_known(path)]
         missing = [path for path in missing if posixpath.basename(path).rpartition(".")[0] not in stems]
         patterns = {f"*{posixpath.splitext(path)[1]}" for path in missing}
-        return (
-            {*missing} & {*self.mixes.matching(_DEFINES_A_TEST, self.mixes.commit, *patterns)}
-            if missing
-            else set()
-        )
+        return {*missing} & {*self.mixes.after.matching(DEFINES_A_TEST, *patterns)} if missing else set()
 
     @cached_property
     def _files(self) -> set[str]:

@@ -1,9 +1,10 @@
-"""Gives documentation the examples that it has in another version, since those may be run as tests."""
+"""Gives a source file the examples and the inline tests that it has in another version."""
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import accumulate
 
 DOCTEST_SUFFIXES = (".py", ".md", ".rst", ".txt")
@@ -11,7 +12,8 @@ DOCTEST_SUFFIXES = (".py", ".md", ".rst", ".txt")
 _Comment = tuple[str, slice, object]
 """What it documents, where it stands in the file's bytes, and its examples."""
 
-_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_DOCUMENTED = (ast.Module, *DEFINITIONS)
 _RUST_COMMENT = re.compile(
     rb"(?m)((?:^[ \t]*//[/!].*\n)+)"
     rb"(?=(?:[ \t]*#\[.*\n)*.*?\b(?:fn|struct|enum|trait|mod|type|const|static|macro_rules!) +(\w+)|)"
@@ -24,6 +26,11 @@ def in_text(code: str, tests: str) -> str:
 
 def in_python(code: str, tests: str) -> str:
     return _swapped(code, tests, _docstrings) if ">>>" in code and ">>>" in tests else code
+
+
+def with_definitions(names: Collection[str], code: str, tests: str) -> str:
+    """Python's examples, and its outermost functions and classes of these names."""
+    return _swapped(in_python(code, tests), tests, partial(_definitions, names))
 
 
 def in_rust(code: str, tests: str) -> str:
@@ -55,13 +62,27 @@ def _examples(text: str) -> list[object]:
     return [(one.source, one.want, one.options) for one in DocTestParser().get_examples(text)]
 
 
-def _docstrings(source: bytes) -> Iterator[_Comment]:
+def _parsed(source: bytes) -> tuple[ast.Module, list[int]]:
+    """With the place where each line starts, by its number."""
     try:
         tree = ast.parse(source)
     except SyntaxError as error:
         raise ValueError(error) from None
     first = len(source) - len(source.removeprefix(b"\xef\xbb\xbf"))
-    starts = [0, *accumulate(map(len, source[first:].splitlines(keepends=True)), initial=first)]
+    return tree, [0, *accumulate(map(len, source[first:].splitlines(keepends=True)), initial=first)]
+
+
+def _definitions(names: Collection[str], source: bytes) -> Iterator[_Comment]:
+    tree, starts = _parsed(source)
+    for node in tree.body:
+        if isinstance(node, DEFINITIONS) and node.name in names:
+            first = min(one.lineno for one in (node, *node.decorator_list))
+            end = starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+            yield node.name, slice(starts[first], end), ast.dump(node)
+
+
+def _docstrings(source: bytes) -> Iterator[_Comment]:
+    tree, starts = _parsed(source)
     for node in ast.walk(tree):
         if isinstance(node, _DOCUMENTED) and (text := ast.get_docstring(node)):
             doc = node.body[0]

@@ -2,13 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from runner.checkout.core.git import split_nul
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import ABSENT, EXECUTABLE, FILE, Difference, Entry, differences
+from runner.checks.helpers import Helpers
+from runner.checks.holders import Holders, stem_of
 from runner.checks.test_parts import (
     C_SUFFIXES,
     CODE_SUFFIXES,
@@ -26,12 +28,14 @@ from runner.checks.test_parts import (
 
 _MOST_BYTES = 1 << 20
 MOST_FILES = 200
-_DEFINES_A_TEST = r"^\s*((async )?def test|(it|test)\()"
+DEFINES_A_TEST = r"^\s*((async )?def test|(it|test)(\.\w+)?\()"
+_NAMED_FOR_NODE = re.compile(r"\.(test|spec)\.[cm]?[jt]sx?$")
 _STARTS_TESTS = r"\bmain\s*\(|^\s*(START_)?TEST(_\w+)?\s*\("
 _ASSERTS = (
     r"^\s*(from|import)\s+(static\s+)?(pytest|unittest|hypothesis|org\.(junit|assertj|hamcrest))\b"
     r"|[\"']((node:)?(assert|test)(/strict)?|chai|vitest|@jest/globals)[\"']\)?;?$"
     r"|^\s*(export )?(async )?(def|function|func) (assert|expect)|\bexpect\(.*\)\.(to|not)"
+    r"|\bself\.assert[A-Z]"
 )
 _NAME_SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json", "tox.ini")
 
@@ -44,8 +48,20 @@ class Edits:
     base: str
     commit: str
     command: str
-    _are_modules: dict[str, bool] = field(default_factory=dict)
-    _users_of: dict[str, list[str]] = field(default_factory=dict)
+    on_target: Collection[str] = ()
+    """The names of the tests that a run of `base` reported."""
+    on_change: Collection[str] = ()
+    helpers: Collection[str] = ()
+    """Those of the `possible_helpers` that count as tests."""
+    _are_modules: dict[str, bool] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def before(self) -> Holders:
+        return Holders(self.checkout, self.base, self.on_target)
+
+    @cached_property
+    def after(self) -> Holders:
+        return Holders(self.checkout, self.commit, self.on_change)
 
     @cached_property
     def changed(self) -> dict[str, Difference]:
@@ -59,28 +75,43 @@ class Edits:
             for path, (old, _) in self.changed.items()
             if may_run_tests(path) and not is_test(path) and _is_script(path, old) and path in self._called
         }
+        named = {path for path in self.changed if is_test(path) and not self._is_module(path)}
         return {
-            *(path for path in self.changed if is_test(path) and not self._is_module(path)),
+            *named,
+            *(path for path in self.changed.keys() - named if self._side(path).is_test_file(path)),
             *is_script,
             *programs,
             *(path for path in self.changed if not is_test(path) and self._is_support(path)),
+            *filter(Helpers(self.before).includes, self._old_code),
+            *self.helpers,
         }
+
+    def possible_helpers(self) -> list[str]:
+        """Of these, only a run without their change tells whether it hides one to other code."""
+        code = [path for path in self.changed.keys() - self.tests if path.endswith(CODE_SUFFIXES)]
+        old = (path for path in self._old_code if path in code and len(code) > 1)
+        return list(filter(Helpers(self.before).may_include, old))
 
     @cached_property
     def build_files(self) -> list[str]:
         return [path for path in self.changed if is_build_file(path) and path not in self.tests]
 
-    def not_collected(self, names: Iterable[str]) -> list[str]:
-        """The new files with tests that none of `names` is in, and that no other file imports."""
-        collected = {name.partition("::")[0] for name in names}
+    def not_collected(self) -> list[str]:
+        """The new files with tests that no runner reported, and that no other file imports."""
+        collected = _files_of(self.on_change)
         added = (path for path in self.tests - collected if self.changed[path].old.mode == ABSENT)
         return [
             path
             for path in sorted(added)[:MOST_FILES]
             if path.endswith(IMPORTED_SUFFIXES)
-            and self.matching(_DEFINES_A_TEST, self.commit, f":(literal){path}")
-            and not (path.endswith("conftest.py") or self._importers(path, self.commit))
+            and (_NAMED_FOR_NODE.search(path) or self.after.matching(DEFINES_A_TEST, f":(literal){path}"))
+            and not (path.endswith("conftest.py") or self.after.importers(path))
         ]
+
+    def not_reached(self, gone: Collection[str], with_old_tests: Collection[str]) -> list[str]:
+        """The untouched test files of which nothing is reported any more, not even a skip."""
+        silent = _files_of(gone) - _files_of(self.on_change) - _files_of(with_old_tests) - self.changed.keys()
+        return sorted(path for path in silent if path.endswith(IMPORTED_SUFFIXES) and self._is_test(path))
 
     def drops_a_test(self) -> bool:
         """Whether a test's source is deleted, or a build file names it no more. For an unknown runner."""
@@ -97,7 +128,7 @@ class Edits:
             for name in names
             if name.endswith(sources) and (is_test(name) or may_be_a_test_program(name))
         )
-        return not (old - new).isdisjoint(map(_stem, tests))
+        return not (old - new).isdisjoint(map(stem_of, tests))
 
     def _blobs_of_build_files(self, side: int) -> list[str]:
         entries = (self.changed[path][side] for path in self.build_files)
@@ -123,17 +154,22 @@ class Edits:
         return found
 
     def _is_program(self, path: str) -> bool:
-        commit = self.commit if self.changed[path].old.mode == ABSENT else self.base
-        return bool(self.matching(_STARTS_TESTS, commit, f":(literal){path}"))
+        return bool(self._side(path).matching(_STARTS_TESTS, f":(literal){path}"))
+
+    def _is_test(self, path: str) -> bool:
+        return is_test(path) or self._side(path).is_test_file(path)
+
+    def _side(self, part: str) -> Holders:
+        """The target says what a file or folder is, unless it is new."""
+        return self.before if part in self.before.files else self.after
 
     def _is_module(self, path: str) -> bool:
         """Whether code imports it, though it is named like a test. A change cannot make a test into one."""
         if not (path.endswith(IMPORTED_SUFFIXES) and (part := named_like_a_test(path))):
             return False
         if part not in self._are_modules:
-            is_old, commit = self._where_to_look(part)
-            is_imported = not all(map(is_test, self._importers(part, commit)))
-            self._are_modules[part] = (part == path or not is_old) and is_imported
+            is_imported = not all(map(self._is_test, self._side(part).importers(part)))
+            self._are_modules[part] = (part == path or part not in self.before.files) and is_imported
         return self._are_modules[part]
 
     def _is_support(self, path: str) -> bool:
@@ -141,46 +177,31 @@ class Edits:
         if is_build_file(path) or is_manifest(path):
             return False
         part = named_like_support(path)
-        users = self._users(part or path) if part or path in self._may_be_support else []
-        is_used = bool(users) if part else any(map(is_test, users))
-        return is_used and all(is_test(one) or is_build_file(one) for one in users)
+        users = self._side(part or path).users(part or path) if part or path in self._may_be_support else []
+        is_used = bool(users) if part else any(map(self._is_test, users))
+        return is_used and all(self._is_test(one) or is_build_file(one) for one in users)
 
     @cached_property
     def _may_be_support(self) -> set[str]:
         """The target's changed files that hold data, or that use a test framework."""
         old = [path for path, (before, _) in self.changed.items() if before.mode != ABSENT]
         code = {path for path in old if path.endswith(CODE_SUFFIXES)}
-        asserting = code.intersection(self.matching(_ASSERTS, self.base)) if code else set()
+        asserting = code.intersection(self.before.matching(_ASSERTS)) if code else set()
         return asserting.union([path for path in old if is_data(path)][:MOST_FILES])
 
-    def _users(self, part: str) -> list[str]:
-        if part not in self._users_of:
-            name, stem = re.escape(posixpath.basename(part)), re.escape(_stem(part))
-            line = rf"[\"'/]{stem}[\"'/]|^\s*(from|import)\s.*\b{stem}\b" + rf"|\b{name}\b" * (name != stem)
-            elsewhere = (f":(exclude,literal){part}", ":(exclude)*.md", ":(exclude)*.rst")
-            self._users_of[part] = self.matching(line, self._where_to_look(part)[1], *elsewhere)
-        return self._users_of[part]
-
-    def _where_to_look(self, part: str) -> tuple[bool, str]:
-        """Whether the target has that file or folder, and the commit whose uses of it count."""
-        is_old = self.checkout.git.succeeds("cat-file", "-e", f"{self.base}:{part}")
-        return is_old, self.base if is_old else self.commit
-
-    def _importers(self, path: str, commit: str) -> list[str]:
-        stem = re.escape(_stem(path))
-        line = rf"^\s*(from|import)\s.*\b{stem}\b|(from |require\()[\"'][^\"']*\b{stem}\b"
-        return self.matching(line, commit, *(f":(glob)**/*{suffix}" for suffix in IMPORTED_SUFFIXES))
-
-    def matching(self, line: str, commit: str, *specs: str) -> list[str]:
-        found = self.checkout.git.run("grep", "-lzIE", "-e", line, commit, "--", *specs, ok=(0, 1))
-        return [name.removeprefix(f"{commit}:") for name in split_nul(found)]
+    @cached_property
+    def _old_code(self) -> list[str]:
+        old = (path for path, (before, _) in self.changed.items() if before.mode != ABSENT)
+        return [
+            path for path in old if path.endswith((*IMPORTED_SUFFIXES, ".go", ".rs")) and not is_test(path)
+        ][:MOST_FILES]
 
     def is_small(self, blob: str) -> bool:
         return int(self.checkout.git.text("cat-file", "-s", blob)) <= _MOST_BYTES
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
+def _files_of(tests: Collection[str]) -> set[str]:
+    return {name.partition("::")[0] for name in tests}
 
 
 def _is_script(path: str, entry: Entry) -> bool:

@@ -6,8 +6,9 @@ from functools import cached_property, partial
 
 from runner.checkout.core.trees import ABSENT, EXECUTABLE, FILE, Entry, edited_tree
 from runner.checks.build_files import with_old_testing
-from runner.checks.doc_tests import DOCTEST_SUFFIXES
+from runner.checks.doc_tests import DOCTEST_SUFFIXES, with_definitions
 from runner.checks.edits import MOST_FILES, Edits
+from runner.checks.helpers import Helpers
 from runner.checks.test_parts import Graft, graft_for
 
 
@@ -64,15 +65,22 @@ class Mixes(Edits):
         ]
 
     def _graft_for(self, path: str) -> Graft | None:
-        return (
-            None if path.endswith(DOCTEST_SUFFIXES) and path not in self._with_examples else graft_for(path)
-        )
+        is_plain = path.endswith(DOCTEST_SUFFIXES) and path not in self._with_examples
+        if graft := self.before.graft_for(path):
+            return graft
+        if (
+            path.endswith(".py")
+            and path in self._old_code
+            and (names := Helpers(self.before).assertions_in(path))
+        ):
+            return partial(with_definitions, names)
+        return None if is_plain else graft_for(path)
 
     @cached_property
     def _with_examples(self) -> set[str]:
         """One search saves reading each changed file."""
         specs = [f":(literal){path}" for path in self.changed if path.endswith(DOCTEST_SUFFIXES)]
-        return set(self.matching(">>>", self.base, *(specs if len(specs) <= MOST_FILES else ())))
+        return set(self.before.matching(">>>", *(specs if len(specs) <= MOST_FILES else ())))
 
     def _grafted(self, graft: Graft, code: Entry, tests: Entry) -> Entry | None:
         """None where `code` stays as it is, as one does that cannot be read."""

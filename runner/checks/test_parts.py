@@ -19,7 +19,8 @@ Graft = Callable[[str, str], str]
 """Gives the first text, with the tests of the second in place of its own."""
 
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
-IMPORTED_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx")
+NODE_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+IMPORTED_SUFFIXES = (".py", *NODE_SUFFIXES)
 
 CODE_SUFFIXES = (*C_SUFFIXES, *IMPORTED_SUFFIXES, ".h", ".go", ".rs", ".java", ".kt")
 _SUPPORT = "test|fixture|mock"
@@ -35,6 +36,7 @@ _TEST_NAME = re.compile(
 _CONFIGURATION = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|(site|user)customize\.py|\.coveragerc"
     r"|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc\.\w+|\.(c8|nyc)rc(\.\w+)?"
+    r"|ava\.config\.\w+|\.taprc|jasmine\.(json|m?js)"
     r"|\.config/nextest\.toml|CTest(Custom|Config)\.cmake|junit-platform\.properties|\.mvn/maven\.config)$"
 )
 _BUILD_FILE = re.compile(
@@ -64,6 +66,7 @@ _GRADLE_TESTING = re.compile(
     r"(?m)^([ \t]*)(?:(?:tasks\.)?test|tasks\.(?:withType|named)\W+[Tt]est\b[^{\n]*) *"
     r"\{(?:.*\}[ \t]*(?=\r?$)|(?s:.*?)^\1\})"
 )
+_VITEST_IN_SOURCE = re.compile(r"(?ms)^if \(import\.meta\.vitest\) \{.*?^\}")
 _RUST_TEST = re.compile(r"#\[(cfg\((all\()?test\b[^\]]*|(\w+::)?test)\]")
 _RUST_TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|\br(\#*)".*?"\1|"(?:\\.|[^"\\])*+"|'(?:\\.[^']*|[^'\\])'|\#\[[^\]"]*+\]|[{};]""",
@@ -141,6 +144,10 @@ def graft_for(path: str) -> Graft | None:
     by_suffix: dict[str, Graft] = dict.fromkeys(doc_tests.DOCTEST_SUFFIXES, doc_tests.in_text)
     by_suffix |= {".rs": _rust, ".py": doc_tests.in_python}
     return by_name.get(posixpath.basename(path)) or by_suffix.get(posixpath.splitext(path)[1])
+
+
+def in_source_tests(code: str, tests: str) -> str:
+    return _blocks(_VITEST_IN_SOURCE, code, tests)
 
 
 def _toml(keys: tuple[str, ...], code: str, tests: str) -> str:

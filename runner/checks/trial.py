@@ -49,6 +49,10 @@ class Trial:
     """A cause that its output shows and that the environment can mend, with the next step."""
     looked_up: bool = False
     """Whether a program tried to reach the network without the proxy."""
+    missing_module: str = ""
+    """The module of Python that `hint` is about."""
+    unreachable: frozenset[str] = frozenset()
+    """The refused hosts or the missing artifact that its preparation failed on."""
 
     @property
     def failing(self) -> set[str]:
@@ -115,9 +119,8 @@ class Trials:
 def unprepared(error: NotPrepared) -> Trial:
     if error.cut_off:
         raise CutOff(str(error))
-    return Trial(
-        "out_of_memory" if error.out_of_memory else "unprepared", output=str(error), error=str(error)
-    )
+    ending: Ending = "out_of_memory" if error.out_of_memory else "unprepared"
+    return Trial(ending, output=str(error), error=str(error), unreachable=error.unreachable)
 
 
 def _explained(trial: Trial, result: RunResult, step: RunSpec) -> Trial:
@@ -133,13 +136,14 @@ def _explained(trial: Trial, result: RunResult, step: RunSpec) -> Trial:
         return replace(
             trial, ending="timeout", error=f"It did not end within {format_duration(limit)}. {advice}"
         )
-    if not result.started:
+    if not result.started or result.limit_hit == "own_disk":
         return replace(trial, ending="unprepared", error=result.error)
     if result.limit_hit or result.exit_code is None:
         raise CutOff(result.error)
     there = {str(listener.port) for listener in step.listeners}
     if cause and cause.advice and cause.kind != "watch" and cause.name not in there:
-        return replace(trial, hint=f'The output says "{cause.line}". {cause.advice}')
+        module = cause.name if cause.kind == "python_module" else ""
+        return replace(trial, hint=f'The output says "{cause.line}". {cause.advice}', missing_module=module)
     return trial
 
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -82,6 +82,8 @@ class Findings:
     """Whether the change touches tests, or a file that can say how they are run."""
     drops_a_test: bool = False
     """Whether its files show that, where no runner tells which tests ran."""
+    not_reached: Sequence[str] = ()
+    """The test files that no longer run at all, though no edit to the tests is the cause."""
 
     @property
     def has_change(self) -> bool:
@@ -182,6 +184,8 @@ class Findings:
             return verdict
         if self.old_tests and self.old_tests.first.ending == "out_of_memory":
             return "not_run"
+        if self.not_reached:
+            return "failed"
         if self.gone or self.drops_a_test or self.failing != change.failing or self._old_tests_do_not_run():
             return "tests_changed"
         if change.failing:

@@ -1,6 +1,9 @@
 """A sub-run with its check, which goes back to the sub-run while it fails."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from runner.base.errors import CoveyError, reason
 from runner.base.stop import Stop
@@ -9,14 +12,16 @@ from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import tree_of
 from runner.checkout.publish.candidate import draft_candidate
-from runner.checks.candidates import choose_ahead, mend_setup
-from runner.checks.check import Checked, Checker
+from runner.checks.ahead import choose_ahead, command_ahead, mend_setup
 from runner.claude.launch import Conversation
 from runner.config.settings import DEFAULT_REPAIRS
 from runner.runs.context import TaskContext
 from runner.runs.inbox import Inbox
 from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.sub_run import run_in_checkout
+
+if TYPE_CHECKING:
+    from runner.checks.check import Checked, Checker
 
 _MOST_FAILURES = 10
 _MOST_NAMES = 50
@@ -36,7 +41,7 @@ class CheckedWork:
     async def run(self, report: str | None = None) -> RunResult:
         """With `report`, the sub-run has ended with that already, and only its check was cut off."""
         await choose_ahead(self.task, self.spec, self.stop)
-        command = await in_thread(self._command)
+        command = await in_thread(command_ahead, self.task, self.spec, self.checkout)
         spec = self.spec.also_told(
             command and f"Afterwards the host runs this on a clean clone with your changes: {command}"
         )
@@ -45,7 +50,9 @@ class CheckedWork:
             if report is not None
             else await run_in_checkout(self.task, spec, self.stop, mend=mend_setup)
         )
-        checked = await self._check() if command and result.started else None
+        checked = (
+            await self._check() if command and result.started and result.limit_hit != "own_disk" else None
+        )
         for _ in range(self._repairs()):
             if not (
                 checked
@@ -57,7 +64,10 @@ class CheckedWork:
             again = await run_in_checkout(self.task, _repair(spec, checked, self.task), self.stop)
             total = round(result.cost_usd + again.cost_usd, 9)
             result = replace(again, result=again.result or result.result, cost_usd=total)
-            before, checked = checked, await self._check(since=checked)
+            before, checked = (
+                checked,
+                await self._check(since=checked) if again.limit_hit != "own_disk" else None,
+            )
             if checked is before:
                 break
         if command and result.status == "done":
@@ -65,23 +75,11 @@ class CheckedWork:
         return replace(result, check=checked.check if checked else None)
 
     def _checker(self) -> Checker:
-        """It blocks."""
+        """It blocks. Its code loads only now, so that the sub-run does not wait for that."""
+        from runner.checks.check import Checker
+
         asked = self.task.record.fold().request.check is True
         return Checker(self.task, self.spec, self.checkout, draft_candidate(self.checkout), asked)
-
-    def _command(self) -> str:
-        """Empty where there will be no check. Raises where one was asked for and there is none."""
-        if self.task.record.fold().request.check is False:
-            return ""
-        try:
-            checker = self._checker()
-        except CoveyError:
-            return (
-                ""  # The run may mend what keeps its changes from being listed, and a push is checked anyway.
-            )
-        if checker.asked:
-            checker.require_check()
-        return checker.environment().check or ""
 
     async def _check(self, since: Checked | None = None) -> Checked | None:
         """Gives `since` itself where nothing has changed after that."""

@@ -8,12 +8,14 @@ from pathlib import Path, PurePosixPath
 
 from runner.base.nofollow import open_directory, open_file
 from runner.base.removal import remove_tree
+from runner.base.syncing import sync_tree
 from runner.claude.instructions import Copy
 from runner.wall.mounts import own_directory
 from runner.wall.spec import sandbox_user
 
 CONFIG = ".claude"
 _TRANSCRIPTS = "projects"
+_MOST_SYNCED = 1000
 _TRANSCRIPT_HEAD_BYTES = 32 << 20
 _TAIL_BYTES = 64 << 20
 _MAX_FOLDERS = 100
@@ -52,6 +54,11 @@ def remove_dot_files(home: Path) -> None:
     _remove(home, [name for name in os.listdir(home) if name.startswith(".") and name != CONFIG])
 
 
+def sync_conversations(home: Path) -> None:
+    """With an outer run's notes. Each run's start removes the rest of the config directory."""
+    sync_tree(home, (f"{CONFIG}/{_TRANSCRIPTS}", "scratch"), _MOST_SYNCED)
+
+
 def keep_transcript(home: Path, session: str) -> bool:
     """Whether the session can be resumed. If not, its remains go, since they would block a new start too."""
     transcripts, name = home / CONFIG / _TRANSCRIPTS, f"{session}.jsonl"
@@ -64,6 +71,16 @@ def keep_transcript(home: Path, session: str) -> bool:
         else:
             _remove(folder, [name])
     return found
+
+
+def swap_transcript(home: Path, session: str, *, back: bool = False) -> None:
+    """Put the session's transcript aside, so that it starts anew, or put that one back."""
+    names = [f"{session}.jsonl", f"{session}.aside"]
+    source, target = reversed(names) if back else names
+    for folder in own_directory(home, [f"{CONFIG}/{_TRANSCRIPTS}"]).glob(f"{CONFIG}/{_TRANSCRIPTS}/*"):
+        if not folder.is_symlink() and folder.is_dir() and os.path.lexists(own_directory(folder) / source):
+            _remove(folder, [target])
+            (folder / source).rename(folder / target)
 
 
 def _holds_a_prompt(folder: Path, name: str) -> bool:

@@ -87,6 +87,8 @@ class Launch:
     mount_points: tuple[str, ...]
     """Children of the home that must be real directories."""
     pitfalls: Pitfalls = field(default_factory=Pitfalls)
+    resumes: bool = False
+    """Whether there was a conversation to go on with."""
 
 
 def base_env() -> dict[str, str]:
@@ -102,8 +104,9 @@ def base_env() -> dict[str, str]:
     }
 
 
-def alias_env(aliases: Mapping[Tier, str]) -> dict[str, str]:
-    return {f"ANTHROPIC_DEFAULT_{tier.upper()}_MODEL": model for tier, model in aliases.items()}
+def alias_env(aliases: Mapping[Tier, str], default: str | None) -> dict[str, str]:
+    env = {f"ANTHROPIC_DEFAULT_{tier.upper()}_MODEL": model for tier, model in aliases.items()}
+    return env | ({"ANTHROPIC_DEFAULT_MODEL": default} if default else {})
 
 
 def launch(
@@ -163,7 +166,7 @@ def launch(
         *_action_flags(action_url),
     )
     stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + user_message(prompt)
-    return Launch(argv, env, files, stdin, (CONFIG,), found)
+    return Launch(argv, env, files, stdin, (CONFIG,), found, resume)
 
 
 def _check(conversation: Conversation) -> None:

@@ -10,10 +10,11 @@ from runner.base.text import iso_time, one_line
 from runner.claude.inventory import Executable
 from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.cli.harness import print_executables
-from runner.store.approvals import find, pending
+from runner.store.approvals import find
 from runner.store.people import at_the_terminal
 from runner.store.task_state import Approval
 from runner.store.tasks import TaskRecord
+from runner.views.index import TaskIndex
 from runner.views.rows import approval_fields
 
 app = commands()
@@ -31,11 +32,16 @@ def approvals(
 ) -> None:
     """Show the calls that wait for a person, with their params, diff and executable configuration."""
 
-    store = App().tasks
+    covey = App()
+    store = covey.tasks
     if approval_id:
         found = [find(store, approval_id)]
     else:
-        found = [(store.open(task.id), approval) for task, approval in pending(store)]
+        found = [
+            (store.open(row.id), one)
+            for row in TaskIndex(covey.state).find("approvals")
+            for one in row.pending
+        ]
     if as_json:
         print_json([approval_fields(*pair) for pair in found])
         return

@@ -5,7 +5,7 @@ import sys
 from runner.base.errors import UsageError
 from runner.base.text import decode
 from runner.config.locate import find_state
-from runner.store.task_state import MAX_TASK_CHARACTERS
+from runner.store.task_request import MAX_TASK_CHARACTERS
 from runner.store.tasks import TaskRecord, TaskStore
 
 

@@ -92,8 +92,11 @@ def _host_rows(report: Mapping[str, Any]) -> Iterator[_Cells]:
         yield "sign-in", report["oidc"]["issuer"], ""
     for what, seconds in report["retention"].items():
         yield "retention", f"{what} for {format_duration(seconds)}", ""
+    yield "claude code", report["claude_code"] or "unknown", ""
     yield "engine", report["engine"]["address"], ""
     yield "engine", report["engine"]["means"], ""
+    if selinux := report["engine"]["selinux"]:
+        yield "SELinux", f"sandboxes are {selinux}", ""
 
 
 def _agent_rows(agent: Mapping[str, Any]) -> Iterator[_Cells]:
@@ -125,11 +128,13 @@ def _unattended_rows(one: Mapping[str, Any]) -> Iterator[_Cells]:
     yield name, f"for agent {one['agent']}, on {' or '.join(causes) or 'reviews of its requests'}", ""
     yield name, f"projects: {', '.join(one['projects']) or 'none'}", ""
     yield name, f"MCP servers: {', '.join(one['mcp']) or 'none'}", ""
-    yield (
-        name,
-        _spends({"each time, with all that it queues": one["budget_usd"], "a day": one["daily_usd"]}),
-        "",
-    )
+    limits = {"each time, with all that it queues": one["budget_usd"], "a day": one["daily_usd"]}
+    if "project" in one:
+        yield name, f"steered by: {', '.join(['people with write access', *one['bots']])}", ""
+        yield name, f"follow-ups in a row that no person has asked for: {one['max_follow_ups']}", ""
+        if one["max_usd"] != one["budget_usd"]:
+            limits["each time if one of them names it"] = one["max_usd"]
+    yield name, _spends(limits), ""
     for finding in one["findings"]:
         yield name, f"finding ({finding['severity']}): {finding['message']} {finding['fix']}", ""
 

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
-from pydantic import SecretStr
 
 from runner.app import App, NewTask
 from runner.cli.chart import team_fields
 from runner.cli.common import note, print_json, say
 from runner.cli.driving import drive
 from runner.cli.summary import print_summary
-from runner.config.provider import ProviderSettings
 from runner.config.settings import Agent, Project
 from runner.demo import job, sample
 from runner.demo.scripted_api import ScriptedModel
@@ -58,12 +56,7 @@ def staged(script: Callable[[ScriptedModel], None] | None) -> Iterator[Stage]:
         if script:
             model = stack.enter_context(ScriptedModel())
             script(model)
-            changes |= {
-                "base_url": model.url,
-                "api_key": SecretStr("scripted-model-needs-no-key"),
-                "proxy": None,
-            }
-            changes |= {"auth_token": None, "oauth_token": None, "provider": ProviderSettings()}
+            changes |= model.settings()
             note(
                 "Only the model is scripted, so its cost is notional. "
                 "The containers, Claude Code, git and the tests are real."

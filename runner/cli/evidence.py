@@ -10,7 +10,7 @@ import typer
 
 from runner.app import App
 from runner.audit.verify import verify_file
-from runner.audit.verify_all import verify_state
+from runner.audit.verify_all import lacks_only_receipts, verify_state
 from runner.base.errors import CoveyError, UsageError
 from runner.base.text import one_line
 from runner.cli.arguments import open_task
@@ -21,6 +21,7 @@ from runner.store.people import at_the_terminal
 from runner.store.receipts.chain import Chain
 from runner.store.receipts.keys import pem_of
 from runner.store.receipts.sealing import find_receipt, stored_receipt
+from runner.store.task_state import LIVE
 
 app = commands()
 
@@ -60,7 +61,7 @@ def key(
     chain, mark = Chain(find_state()), {}
     if rotate:
         number, mark["mark"] = chain.rotate((who := at_the_terminal()).user)
-        install_log(find_state()).append(KeyRotated(digest=mark["mark"], who=who), synced=True)
+        install_log(find_state()).append(KeyRotated(digest=mark["mark"], who=who))
         note(f"Receipt {number} marks the new key. Keep the old public key, for the receipts before it.")
     pem = pem_of(chain.key().public_key())
     print_json({"key": pem, **mark}) if as_json else say(pem.rstrip())
@@ -99,7 +100,7 @@ def verify(
     if everything and not (file or repo or checked or full):
         verdict = verify_state(find_state(), keys or ())
         # Only afterwards, so that no forged line is acted on.
-        if not verdict.problems and _finish_open_steps(App()):
+        if lacks_only_receipts(verdict) and _finish_open_steps(App()):
             verdict = verify_state(find_state(), keys or ())
     elif file and keys and not everything:
         verdict = verify_file(file, keys, repo or (Path() if checked else None), checked, full)
@@ -125,11 +126,15 @@ def verify(
 
 
 def _finish_open_steps(covey: App) -> bool:
-    """A push that was cut off may have landed, and then belongs in a receipt. Gives whether there was one."""
+    """An ending or a push that was cut off belongs in a receipt. Gives whether there was one."""
     found = False
     for task in covey.tasks.ids():
         with suppress(CoveyError, OSError):  # The verification says what is wrong with it.
-            if (record := covey.tasks.open(task)).fold().has_open_steps:
+            state = (record := covey.tasks.open(task)).fold()
+            if state.status in LIVE or not state.is_sealed:
+                receipt = state.receipt
+                found |= record.state().receipt != receipt
+            if state.has_open_steps:
                 found = True
                 covey.finish(record)
     return found

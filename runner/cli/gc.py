@@ -1,6 +1,8 @@
 """`gc`."""
 
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +13,8 @@ from runner.base.units import parse_duration
 from runner.cli.common import Json, commands, examples, note, print_json, say, table
 from runner.upkeep.damage import find_damage
 from runner.upkeep.garbage import Collector
+from runner.upkeep.open_requests import OpenRequests
+from runner.views.index import TaskIndex
 
 app = commands()
 
@@ -43,7 +47,10 @@ def gc(
     covey.backend.reap_orphans()
     for damage in find_damage(covey.state):
         note(f"covey: {damage}")
-    found = Collector(covey.state, retention, covey.backend.reap, abandon, caches).find()
+    requests = OpenRequests(covey.settings)
+    found = Collector(
+        covey.state, retention, covey.backend.reap, abandon, caches, requests.may_be_open
+    ).find()
     found = [garbage for garbage in found if garbage.kind in ("cache", "snapshot") or not caches]
     if not as_json:
         if not found:
@@ -51,22 +58,28 @@ def gc(
                 "There is no cache or snapshot, other than those that running tasks hold."
                 if caches
                 else "Nothing is old enough to go. "
-                "A task that can be resumed keeps its checkouts (see --abandon)."
+                "A task that can be resumed or has an open request keeps its checkouts (see --abandon)."
             )
             return
         table(("WHAT", "WHERE"), [(garbage.kind, str(garbage.path)) for garbage in found])
         yes = yes or (sys.stdin.isatty() and typer.confirm("Remove these?", err=True))
-    errors = {}
+    errors, saved = {}, {}
     for garbage in found if yes else ():
         try:
-            garbage.remove()
+            if isinstance(folder := garbage.remove(), Path):
+                saved[garbage.path] = str(folder)
+                note(f"covey: Saved the work of {garbage.path} in {folder}.")
         except (CoveyError, OSError) as error:
             errors[garbage.path] = str(error)
             note(f"covey: Kept {garbage.path}: {error}")
+    if yes and any(garbage.kind == "record" for garbage in found):
+        with suppress(CoveyError, OSError):  # Otherwise its next reader drops their rows.
+            TaskIndex(covey.state).refresh()
     if as_json:
         print_json(
             [
                 {"kind": item.kind, "path": str(item.path), "removed": yes and item.path not in errors}
+                | {"saved": saved.get(item.path)}
                 for item in found
             ]
         )

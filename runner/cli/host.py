@@ -7,7 +7,6 @@ import typer
 from runner.app import App, backend_for
 from runner.base.text import one_line
 from runner.cli.common import Json, commands, examples, note, print_json, say
-from runner.install.doctor import run_checks
 
 app = commands()
 image_app = typer.Typer(
@@ -25,11 +24,12 @@ def doctor(
         typer.Option("--project", metavar="NAME", help="Also try this project's remote and forge."),
     ] = None,
     live: Annotated[
-        bool, typer.Option("--live", help="Also ask the model for one token, at a fraction of a cent.")
+        bool, typer.Option("--live", help="Also run one real turn of Claude Code, for at most $0.50.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Check that this host can run tasks, with a real sandbox."""
+    from runner.diagnosis.doctor import run_checks
 
     checks = []
     for check in run_checks(backend_for, project, live=live):
@@ -43,7 +43,13 @@ def doctor(
     raise typer.Exit(0 if healthy else 1)
 
 
-@image_app.command(epilog=examples("covey image build", "covey image build --from my-toolchain:latest"))
+@image_app.command(
+    epilog=examples(
+        "covey image build",
+        "covey image build --from my-toolchain:latest",
+        "covey image build --claude-code latest",
+    )
+)
 def build(
     base: Annotated[
         str | None,
@@ -51,11 +57,20 @@ def build(
             "--from", metavar="IMAGE", help="Add what the runner needs to this Debian or Ubuntu image."
         ),
     ] = None,
+    claude_code: Annotated[
+        str | None,
+        typer.Option(
+            "--claude-code",
+            metavar="VERSION",
+            help="Move to this release, after a self-test: a number, latest, stable or pinned.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Build the image, unless it is up to date, and print its tag."""
+    from runner.diagnosis import switch
 
-    image = App().build_image(base, note)
+    image = switch.build(App().settings, base, claude_code, note)
     if as_json:
         print_json({"image": image})
         return

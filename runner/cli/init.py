@@ -10,6 +10,7 @@ from runner.config.locate import config_path
 from runner.install import init as drafting
 from runner.install.git_hosts import ask_git
 from runner.install.indexes import find_indexes
+from runner.install.takeover import take_over
 
 app = commands()
 
@@ -32,10 +33,17 @@ def init(
     force: Annotated[
         bool, typer.Option("--force", help="Replace the policy. Settings are never replaced.")
     ] = False,
+    provider: Annotated[
+        bool, typer.Option("--provider", help="Only print the settings that match this host's Claude Code.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Write first settings, and a policy that opens each language's package index for reading."""
 
+    own = take_over()
+    if provider:
+        note("\n".join(own.notes) or "This host's Claude Code has no set-up to take over.")
+        return print_json({"text": own.text(), "notes": own.notes}) if as_json else say(own.text())
     settings = config_path()
     policy = settings.with_name(drafting.POLICY_FILE)
     if policy == settings:
@@ -47,15 +55,21 @@ def init(
     found = drafting.draft(
         [*find_indexes(offline=offline).items(), ("git", git_hosts)], None if offline else drafting.resolve
     )
+    found.model_text = own.text()
+    mode = 0o600 if own.is_private else 0o666
     written = {
         policy: drafting.write(policy, drafting.policy_text(found), replace=force),
-        settings: drafting.write(settings, drafting.settings_text(found), replace=False),
+        settings: drafting.write(settings, drafting.settings_text(found), replace=False, mode=mode),
     }
-    if not written[settings]:
+    if written[settings]:
+        found.notes += own.notes
+    else:
         ca = f' and ca_file = "{found.ca_file}"' if found.ca_file else ""
         found.notes.append(
             f'The settings were kept. Check that they start with policy = "{policy.name}"{ca}.'
         )
+        if found.model_text:
+            found.notes.append("`covey init --provider` prints those that match this host's Claude Code.")
         if tables := drafting.credentials_text(found).strip():
             found.notes.append(f"They also need these tables:\n{tables}")
     rules = found.egress.values() if written[policy] else ()

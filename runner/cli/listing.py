@@ -1,8 +1,8 @@
 """`ls`."""
 
+import sys
 import time
 from collections import Counter
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -12,8 +12,10 @@ from runner.base.state import StateDir
 from runner.base.text import duration, one_line
 from runner.cli.common import Json, commands, examples, note, print_json, table
 from runner.config.locate import find_state
-from runner.store.tasks import TaskStore
-from runner.upkeep.damage import of_checkouts, of_ledgers, of_task
+from runner.store.tasks import TaskRecord
+from runner.upkeep.damage import of_newest, of_task
+from runner.views.index import TaskIndex
+from runner.views.listing import Filter
 
 app = commands()
 
@@ -32,15 +34,16 @@ def ls(
 
     state = find_state()
     _clear_orphans(state)
-    for damage in (*of_checkouts(state), *of_ledgers(state)):
+    for damage in of_newest(state):
         note(f"covey: {damage}")
-    tasks = TaskStore(state).states(lambda record, fault: note(f"covey: {of_task(record, fault)}"))
+    index = TaskIndex(state)
     if as_json:
-        from runner.views.rows import task_row
-
-        print_json([task_row(task) for task in tasks])
+        print_json(index.results())
+        _name_damage(state, index)
         return
-    shown = list(islice(tasks, None if show_all else _TABLE_ROWS))
+    listing = index.page(Filter(), size=sys.maxsize - 1 if show_all else _TABLE_ROWS)
+    _name_damage(state, index)
+    shown = listing.rows
     rows = [
         (
             task.id,
@@ -59,8 +62,13 @@ def ls(
         note("No tasks yet. Try `covey demo`.")
     for reason, count in Counter(task.waits_for for task in shown if task.waits_for).items():
         note(f"{count} {'waits' if count == 1 else 'wait'}: {one_line(reason, 600)}")
-    if next(tasks, None):
+    if listing.older:
         note("There are older tasks: `covey ls --all`.")
+
+
+def _name_damage(state: StateDir, index: TaskIndex) -> None:
+    for task, fault in index.damaged():
+        note(f"covey: {of_task(TaskRecord(state, task), fault)}")
 
 
 def _clear_orphans(state: StateDir) -> None:

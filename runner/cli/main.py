@@ -1,7 +1,5 @@
 """The entry point: gathers the commands, and turns errors into a line and an exit status."""
 
-import atexit
-import gc as collector
 import io
 import os
 import sys
@@ -14,6 +12,7 @@ from typer.core import TyperGroup
 from typer.main import get_group
 
 from runner.base.errors import CoveyError, UsageError
+from runner.base.interpreter import tune_interpreter
 from runner.cli.common import examples, note
 from runner.version import VERSION
 
@@ -134,11 +133,7 @@ def _run(seen: dict[str, object]) -> None:
 
 
 def main() -> None:
-    # Imports make many objects and no garbage. Searching them, then and at exit, is slow.
-    collector.set_threshold(400_000)
-    atexit.register(collector.freeze)
-    # Looking for plugins reads the metadata of every installed package.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    tune_interpreter()
     _open_closed_streams()
     seen: dict[str, object] = {}
     try:

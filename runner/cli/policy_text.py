@@ -102,9 +102,11 @@ def _run_rows(shown: Mapping[str, Any], kind: str) -> Iterator[_Cells]:
         shown, "turns", f"{kind}.max_turns", "{default} by default, {most} at most".format(**run["turns"])
     )
     for key, value in run["limits"].items():
+        if value is None:
+            continue
         text = (
             format_size(value)
-            if key == "memory"
+            if key in ("memory", "disk")
             else format_duration(value)
             if key == "timeout"
             else f"{value:g}"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
@@ -27,11 +27,10 @@ from runner.cli.common import (
     say,
 )
 from runner.cli.driving import drive
-from runner.cli.summary import finish
 from runner.store.people import at_the_terminal
+from runner.store.task_state import TaskState
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.repos import Repo
-from runner.views.rows import task_row
 
 app = commands()
 
@@ -58,7 +57,7 @@ def run(
 ) -> None:
     """Start an outer run, which triages, delegates the coding and commits."""
     new = NewTask("run", read_task(task), agent, policy, budget, model, max_turns)
-    finish(drive(partial(App().start, new)), as_json)
+    _finish(drive(partial(App().start, new)), as_json)
 
 
 @app.command(
@@ -98,7 +97,7 @@ def code(
 
     wanted = Repo(repo, ref, include_uncommitted)
     new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted)
-    finish(drive(partial(App().start, replace(new, tries=tries, repairs=repairs))), as_json)
+    _finish(drive(partial(App().start, replace(new, tries=tries, repairs=repairs))), as_json)
 
 
 @app.command(
@@ -113,7 +112,7 @@ def resume(
 ) -> None:
     """Go on with a task's conversation, under the policy as it now stands."""
     more = FollowUp(at_the_terminal(), None, answer and read_task(answer), budget, max_turns)
-    finish(drive(partial(App().drive, task_id, more)), as_json)
+    _finish(drive(partial(App().drive, task_id, more)), as_json)
 
 
 @app.command(
@@ -124,8 +123,17 @@ def reply(task_id: TaskId, text: Task, budget: NewTotal = None, as_json: Json = 
     more = FollowUp(at_the_terminal(), read_task(text), budget_usd=budget)
     state = drive(partial(App().drive, task_id, more))
     if state.phase not in ("queued", "live"):
-        finish(state, as_json)
+        _finish(state, as_json)
     if as_json:
+        from runner.views.rows import task_row
+
         print_json(task_row(state))
     else:
         say(f"Task {state.id} is {state.status}, and gets the text at its next turn.")
+
+
+def _finish(state: TaskState, as_json: bool) -> NoReturn:
+    """The code that shows a result loads only now, so that the task does not wait for it."""
+    from runner.cli.summary import finish
+
+    finish(state, as_json)

@@ -14,7 +14,6 @@ from runner.config.locate import find_state
 from runner.store.ledger import dollars
 from runner.store.people import at_the_terminal
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskStore
 from runner.tasks.kin import stop_all
 from runner.teams.stopping import find_member, stop_branch, task_of
 from runner.views.rows import task_row
@@ -41,7 +40,7 @@ def stop(
         _stop_task(id, as_json)
         return
 
-    record = task_of(TaskStore(find_state()), id) if id.startswith("m-") else open_task(id)
+    record = task_of(find_state(), id) if id.startswith("m-") else open_task(id)
     target = find_member(record, id if member is None else member)
     if target.supervisor is None:
         _stop_task(record.id, as_json)

@@ -57,8 +57,7 @@ def print_summary(state: TaskState) -> None:
     if refused := state.refused_hosts:
         say("\nRefused connections", bold=True)
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
-    seconds = (state.ended or state.created) - (state.started or state.created)
-    facts = f"{state.turns} turn{'s' * (state.turns != 1)}, {duration(seconds)}, ${state.cost_usd:.4f}"
+    facts = f"{state.turns} turn{'s' * (state.turns != 1)}, {duration(state.seconds)}, ${state.cost_usd:.4f}"
     if state.kin_usd:
         facts += f" (${state.total_usd:.4f} with the tasks that share its budget)"
     if state.estimated_usd:

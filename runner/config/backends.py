@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from runner.config.fields import STRICT, Amount, Size, Text, Timeout, Words, listed
+from runner.config.fields import STRICT, Amount, Size, Text, Timeout, Value, Words, listed
 
 Limit = Literal["memory", "cpus", "pids"]
 LimitNames = Annotated[tuple[Limit, ...], BeforeValidator(listed)]
@@ -30,6 +30,20 @@ def _address(text: str) -> str:
     return f"{ip}:{int(port)}"
 
 
+class Toleration(BaseModel):
+    """Spelt as in a pod."""
+
+    model_config = STRICT
+
+    key: Text | None = Field(None, description="The taint's key")
+    operator: Literal["Equal", "Exists"] | None = Field(None, description="Whether its value must match")
+    value: Value | None = Field(None, description="The taint's value")
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(
+        None, description="The taint's effect"
+    )
+    tolerationSeconds: int | None = Field(None, description="How long a pod may stay under NoExecute")
+
+
 class Kubernetes(BaseModel):
     model_config = STRICT
 
@@ -43,6 +57,9 @@ class Kubernetes(BaseModel):
     memory_request: Size = Field(256 << 20, description="The memory that it sets aside")
     start_timeout: Timeout = Field(120.0, description="How long a pod may wait for a node or for quota")
     node_selector: dict[Text, Text] = Field({}, description="Labels of the nodes that runs may use")
+    tolerations: tuple[Toleration, ...] = Field((), description="The taints that a run's node may have")
+    annotations: dict[Text, Value] = Field({}, description="For each run's pod")
+    priority_class: Text | None = Field(None, description="The PriorityClass of each run's pod")
     pull_secrets: Words = Field((), description="The secrets with which the image is pulled")
     gvisor_class: Text = Field("gvisor", description="The RuntimeClass for a policy's runsc")
 

@@ -1,5 +1,6 @@
 """Reads the host's settings: the environment first, then the TOML file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
@@ -11,9 +12,10 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 
 from runner.base.errors import UsageError
 from runner.base.tomlfile import Key, TomlFile, merged, read_toml
+from runner.config import claude_setup
 from runner.config import settings_values as values
 from runner.config.fields import explain_error, unknown_key
-from runner.config.locate import find_config
+from runner.config.locate import anchored, find_config
 from runner.config.settings import MODEL_CREDENTIALS, Settings
 
 
@@ -22,8 +24,10 @@ def load_settings(config: Path | None = None) -> Settings:
     path = find_config(config)
     file = read_toml(path) if path else TomlFile("settings", "", {})
     _refuse_foreign_keys(file)
+    folder = path.parent if path else Path()
+    stated = values.with_absolute_paths(file.data, folder)
+    stated = merged(stated, _from_claude_code(merged(stated, _environment()).get("provider"), folder))
     from_env = _environment()
-    stated = values.with_absolute_paths(file.data, path.parent if path else Path())
     data = merged(merged(values.proxy_defaults(), stated), values.with_absolute_paths(from_env, Path()))
 
     def place(key: Key) -> str:
@@ -36,6 +40,26 @@ def load_settings(config: Path | None = None) -> Settings:
         return Settings(**{**data, "config": path, "warnings": tuple(_overruled(file, stated, data))})
     except ValidationError as error:
         raise explain_error(error, Settings, place) from None
+
+
+def _from_claude_code(provider: Any, folder: Path) -> dict[str, Any]:
+    """What `credentials_from` and `custom_headers` add to that table."""
+    if not isinstance(provider, dict):
+        return {}
+    added: dict[str, Any] = {}
+    if isinstance(name := provider.get("credentials_from"), str):
+        try:
+            found = claude_setup.read_settings(path := anchored(name, folder).absolute())
+        except UsageError as error:
+            raise UsageError(f"provider.credentials_from: {error}") from None
+        # Into the environment, since the clouds' libraries look nowhere else.
+        os.environ.update(claude_setup.sign_in_variables(found))
+        added["credentials_from"] = str(path)
+        if found.get("apiKeyHelper") and "key_command" not in provider:
+            added["key_command"] = found["apiKeyHelper"]
+    if provider.get("custom_headers"):
+        added["headers"] = claude_setup.custom_headers(os.environ.get(claude_setup.HEADERS, ""))
+    return {"provider": added}
 
 
 def _overruled(file: TomlFile, stated: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:

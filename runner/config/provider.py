@@ -2,13 +2,14 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from runner.base.credentials import looks_secret
+from runner.base.credentials import secrets_in_header
 from runner.config.fields import STRICT, Text
-from runner.config.settings_values import HeaderName, HttpUrl
+from runner.config.settings_values import HeaderName, HeaderValue, HttpUrl
 
 Tier = Literal["haiku", "sonnet", "opus", "fable"]
 # For pydantic `\w` is any letter of Unicode, and 199 of those take a tenth of a second to compile.
@@ -26,12 +27,6 @@ def _model(name: str) -> str:
     return name
 
 
-def _header_value(value: str) -> str:
-    if not re.fullmatch(r"[ -~]+", value):
-        raise ValueError("A header's value is one line of ASCII.")
-    return value
-
-
 class ProviderSettings(BaseModel):
     model_config = STRICT
 
@@ -42,14 +37,17 @@ class ProviderSettings(BaseModel):
     region: Text | None = Field(None, description="For Bedrock and Vertex")
     project: Text | None = Field(None, description="For Vertex")
     resource: Text | None = Field(None, description="For Foundry")
-    headers: dict[HeaderName, Annotated[Text, AfterValidator(_header_value)]] = Field(
-        {}, description="Sent with each request", repr=False
-    )
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each request", repr=False)
+    custom_headers: bool = Field(False, description="Whether those of ANTHROPIC_CUSTOM_HEADERS are sent too")
+    key_command: Text | None = Field(None, description="Prints the key; it runs on the host", repr=False)
+    credentials_from: Path | None = Field(None, description="Claude Code's settings, for the secrets in them")
+    model: Annotated[Text, AfterValidator(_model)] | None = Field(None, description="For runs that name none")
     aliases: dict[Tier, Annotated[Text, AfterValidator(_model)]] = Field(
         {}, description="What `--model sonnet` and Claude Code's own choices become"
     )
+    price_unknown_models: bool = Field(False, description="Price a new model as the dearest of its tier")
 
     def secrets(self) -> list[str]:
         """Those of the headers that look secret, and what the clouds' variables hold."""
-        stated = [value.split()[-1] for name, value in self.headers.items() if looks_secret(name, value)]
+        stated = [part for header in self.headers.items() for part in secrets_in_header(*header)]
         return [*stated, *filter(None, (os.environ.get(name, "").strip() for name in CLOUD_SECRETS))]

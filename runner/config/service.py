@@ -19,6 +19,14 @@ def _over_tls(url: str) -> str:
     return url
 
 
+def _origin_alone(url: str) -> str:
+    if not (found := re.fullmatch(r"(https?://([\w.-]+|\[[\da-f:.]+\])(:\d+)?)/?", url.lower())):
+        raise ValueError(
+            "Write it like https://covey.example.com, with no path, since the pages lie at the root."
+        )
+    return found[1]
+
+
 def _signing_secret(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(
         r"whsec_([A-Za-z0-9+/]{4}){7,}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}", secret.get_secret_value()
@@ -52,6 +60,9 @@ class ServiceSettings(BaseModel):
     host: Text = Field("127.0.0.1", description="The address that `covey serve` listens on")
     port: Annotated[Whole, Field(le=65535)] = Field(8642, description="Its port; 0 takes a free one")
     allowed_hosts: Words = Field((), description="Further names for the Host header")
+    public_url: Annotated[HttpUrl, AfterValidator(_origin_alone)] | None = Field(
+        None, description="Where people reach the pages, for links"
+    )
     max_running: Count = Field(2, description="Tasks at one time")
     daily_usd: Amount = Field(100.0, description="Dollars a day for each agent that has no `daily_usd`")
     max_task_depth: Whole = Field(2, description="How long a chain of tasks that create tasks may be")
@@ -62,3 +73,6 @@ class ServiceSettings(BaseModel):
         None, description="Signs what it is told; one is made by default"
     )
     oidc: Oidc | None = Field(None, description="Sign-in to the pages by OpenID Connect")
+
+    def page_of(self, task: str) -> str | None:
+        return f"{self.public_url}/tasks/{task}" if self.public_url else None

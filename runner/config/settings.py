@@ -22,7 +22,7 @@ from runner.config.fields import (
     STRICT,
     Amount,
     Count,
-    Duration,
+    Kept,
     Misplaced,
     Size,
     Text,
@@ -154,8 +154,8 @@ class Agent(Section):
 
 
 class Retention(Section):
-    checkouts: Duration = Field(7 * _DAY, description="How long an ended task's checkouts and homes are kept")
-    records: Duration = Field(90 * _DAY, description="How long its event log and recording are kept")
+    checkouts: Kept = Field(7 * _DAY, description="How long an ended task's checkouts and homes are kept")
+    records: Kept = Field(90 * _DAY, description="How long its event log and recording are kept")
 
 
 class Settings(BaseSettings):
@@ -204,7 +204,9 @@ class Settings(BaseSettings):
     agents: dict[Name, Agent] = Field({}, description="Without any, there is one: default")
     mcp: dict[Name, McpServer] = Field({}, description="MCP servers whose tools become actions")
     people: dict[Name, Names] = Field({}, description="Each person's names, for the four-eyes rule")
-    retention: Retention = Field(default_factory=Retention, description="What `covey gc` keeps")
+    retention: Retention = Field(
+        default_factory=Retention, description="What `covey gc` and the service keep"
+    )
     service: ServiceSettings = Field(default_factory=ServiceSettings, description="For `covey serve`")
 
     @field_validator("base_url")

@@ -65,6 +65,12 @@ def _proxy_url(secret: SecretStr | None) -> SecretStr | None:
     return SecretStr(http_url(url if "://" in url else f"http://{url}")) if url else None
 
 
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[ -~]+", value):
+        raise ValueError("A header's value is one line of ASCII.")
+    return value
+
+
 def _header_name(name: str) -> str:
     if not re.fullmatch(r"[\w-]+", name, re.ASCII):
         raise ValueError("A header's name has letters, digits and - alone.")
@@ -107,6 +113,7 @@ Secret = Annotated[SecretStr, AfterValidator(_secret)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 ProxyUrl = Annotated[SecretStr | None, AfterValidator(_proxy_url)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderValue = Annotated[Text, AfterValidator(_header_value)]
 Author = Annotated[Text, AfterValidator(_author)]
 Cron = Annotated[Text, AfterValidator(_cron)]
 Zone = Annotated[Text, AfterValidator(_zone)]

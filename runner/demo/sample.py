@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from runner.base.errors import TargetError
@@ -81,11 +82,11 @@ def git(directory: Path, *args: str) -> str:
     return done.stdout.rstrip()
 
 
-def make_remote(path: Path) -> Path:
-    """A bare repository with the sample on `main`."""
+def make_remote(path: Path, files: Mapping[str, str] = FILES) -> Path:
+    """A bare repository with these files on `main`."""
     with tempfile.TemporaryDirectory() as name:
         tree = Path(name)
-        for file, text in FILES.items():
+        for file, text in files.items():
             (tree / file).parent.mkdir(parents=True, exist_ok=True)
             (tree / file).write_text(text)
         git(tree, "init", "--quiet", "--initial-branch=main")

@@ -8,6 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from pydantic import SecretStr
+
+from runner.config.provider import ProviderSettings
 from runner.demo import wire
 from runner.demo.script import Reply, Request, Step, action, bash, call, fail, hold, say
 
@@ -39,6 +42,12 @@ class ScriptedModel:
         self._server.socket.shutdown(socket.SHUT_RDWR)
         self._server.shutdown()
         self._server.server_close()
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that lead to this model, and keep the host's own credentials out."""
+        unused = dict.fromkeys(("auth_token", "oauth_token", "proxy"))
+        key = SecretStr("scripted-model-needs-no-key")
+        return {"base_url": self.url, "api_key": key, "provider": ProviderSettings(), **unused}
 
     def on(self, marker: str, *steps: Step) -> None:
         """Script the conversations whose first prompt holds `marker`: a step a turn, the last repeating."""

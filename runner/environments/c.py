@@ -4,12 +4,11 @@ import re
 from dataclasses import replace
 
 from runner.base.stored import digest
+from runner.base.task_files import Rule, read_makefile, rules_in
 from runner.environments.baseline import BaselineFiles
 from runner.environments.guess import Guess, Part
 from runner.environments.versions import package_name
 
-# Its targets, its prerequisites and its recipe.
-_RULE = re.compile(r"(?m)^(\w[^:=#\n]*):(?!:?=)(.*)((?:\n(?:\t.*|#.*|$))*)")
 SOURCES = ("*.c", "*.cc", "*.cpp", "*.cxx")
 # By the start of a language's detected check, the recipes that run the same tests.
 _PLAIN_RECIPES = {
@@ -52,9 +51,9 @@ def guess_c(part: Part) -> list[Guess]:
 
 def _guesses(files: BaselineFiles) -> list[Guess]:
     makefile = files.first("GNUmakefile", "Makefile", "makefile")
-    if makefile and (target := _test_target(text := files.text(makefile))):
+    if makefile and (target := _test_target(rules := _rules(files, makefile))):
         # Make would take a file or folder of that name for the target's finished result.
-        is_phony = target in " ".join(re.findall(r"(?m)^\.PHONY\s*:(.*)", _unfolded(text))).split()
+        is_phony = any(".PHONY" in rule.targets and target in rule.needs for rule in rules)
         # In a project without C, `check` is usually a linter's target.
         is_lint = target == "check" and not files.anywhere(*SOURCES)
         return [
@@ -62,10 +61,10 @@ def _guesses(files: BaselineFiles) -> list[Guess]:
                 makefile,
                 checks=(f"make {target}" if is_phony else f"make -B {target}",),
                 minor=True,
-                gives_way_to="" if is_lint else _repeated(text, target),
+                gives_way_to="" if is_lint else _repeated(rules, target),
             )
         ]
-    if "configure" in files and (target := _test_target(files.text("Makefile.in"))):
+    if "configure" in files and (target := _test_target(_rules(files, "Makefile.in"))):
         # A checkout's files all have the same age, which would make automake try to write them anew.
         fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
         return [Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)]
@@ -116,19 +115,18 @@ def _by_cmake(files: BaselineFiles) -> Guess:
     )
 
 
-def _unfolded(makefile: str) -> str:
-    return re.sub(r"\\\r?\n", " ", makefile).replace("\r\n", "\n")
+def _rules(files: BaselineFiles, makefile: str) -> list[Rule]:
+    return rules_in(read_makefile(files.text(makefile)))
 
 
-def _test_target(makefile: str) -> str | None:
-    targets = {name for names, _, _ in _RULE.findall(_unfolded(makefile)) for name in names.split()}
-    return max({"test", "check"} & targets, default=None)
+def _test_target(rules: list[Rule]) -> str | None:
+    return max({"test", "check"} & {name for rule in rules for name in rule.targets}, default=None)
 
 
-def _repeated(makefile: str, target: str) -> str | None:
+def _repeated(rules: list[Rule], target: str) -> str | None:
     """The detected check that this target only repeats, if it has one rule of one plain command."""
-    rules = [rule for rule in _RULE.findall(_unfolded(makefile)) if target in rule[0].split()]
-    if len(rules) != 1 or rules[0][1].partition("#")[0].strip():
+    own = [rule for rule in rules if target in rule.targets]
+    if len(own) != 1 or own[0].needs:
         return None
-    recipe = re.sub(r" -(v+|q)\b", "", rules[0][2].strip().removeprefix("@"))
+    recipe = re.sub(r" -(v+|q)\b", "", "\n".join(own[0].recipe).strip())
     return next((check for check, plain in _PLAIN_RECIPES.items() if re.fullmatch(plain, recipe)), None)

@@ -4,12 +4,13 @@ The output is untrusted. It can only pick among the sentences and the packages t
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 from runner.base.text import one_line
 from runner.config.environment import SHIPPED_PORTS
-from runner.environments.packages import FOR_LIBRARY, FOR_PROGRAM
+from runner.environments.packages import FOR_LIBRARY, FOR_PROGRAM, package_of_header
 from runner.environments.tools import TOOLS_DIR
 
 Kind = Literal[
@@ -25,10 +26,17 @@ Kind = Literal[
     "node_module",
     "variable",
     "service",
+    "docker",
+    "browser",
+    "ipv6",
+    "terminal",
     "host",
     "dns",
+    "artifact",
     "error",
 ]
+OUT_OF_REACH: tuple[Kind, ...] = ("docker", "browser", "ipv6")
+"""What no detected setup brings into a sandbox."""
 
 _MOST_CHARACTERS = 64 << 10
 _MOST_IN_A_LINE = 500
@@ -106,6 +114,23 @@ _SIGNS: dict[Kind, tuple[str, ...]] = {
         r"Can't reach database server at \S*:`?(\d+)",
         r"Can't connect to (?:local )?(MySQL) server(?: through socket|.*(?:refused|\(111\)))",
     ),
+    "docker": (
+        r"(?i)connect to the Docker (?:daemon|API)",
+        r"docker\.sock\b.*(?:no such file|ENOENT)|ENOENT.*docker\.sock",
+        r"find a (?:valid )?Docker environment|working container runtime strategy",
+        r"rootless Docker not found|failed to create Docker provider|Error while fetching server API version",
+    ),
+    "browser": (
+        r"Executable doesn't exist at \S*playwright|Cypress (?:executable not found|binary is missing)",
+        r"No binary for \w+ browser|Could not find (?:Chrom|Firefox|expected browser)",
+        r"cannot find Chrome binary|Unable to (?:obtain|locate)\b.*(?:driver for|chromedriver|geckodriver)",
+    ),
+    "ipv6": (
+        r"(?i)::1?\b.*(?:cannot assign requested address|EADDRNOTAVAIL)",
+        r"(?i)(?:cannot assign requested address|EADDRNOTAVAIL).*::1\b",
+        r"(?i)address family not supported|\bEAFNOSUPPORT\b|Protocol family unavailable",
+    ),
+    "terminal": (r"/dev/tty\b.*[Nn]o such device|[Nn]o such device.*/dev/tty\b",),
     "host": (
         r"(?i)tunnel (?:connection )?failed\W+(?:response )?403",
         r"(?i)tunneling socket could not be established, statusCode=403",
@@ -115,6 +140,10 @@ _SIGNS: dict[Kind, tuple[str, ...]] = {
         r"Temporary failure in name resolution|Name or service not known|Could not resolve host",
         r"\bEAI_AGAIN\b|getaddrinfo ENOTFOUND|UnknownHostException|failed to lookup address",
         r"lookup \S+ on \S+:53|dns\.resolver\.No(?:Nameservers|ResolverConfiguration)",
+    ),
+    "artifact": (
+        r"(?:Could not find artifact|following artifacts could not be resolved:) ([\w.:-]+\w)",
+        r"^go: ([\w./-]+)@\S+: .*\breading \S+: (?:403|404|410)\b",
     ),
 }
 _OTHER_NAMES = {"Rust": "cargo", "GDAL": "libgdal", "GEOS": "libgeos_c", "": "mysqlclient", "MySQL": "3306"}
@@ -131,9 +160,19 @@ _ADVICE: dict[Kind, str] = {
     "node_module": "Have `setup` install the package {name}, or build it if it is the project's own.",
     "variable": "Give {name} a value in `env`.",
     "service": "Nothing listens on port {name}. Add the service to `services`.",
+    "docker": "A sandbox has no Docker, and no policy can allow it. Where the tests can use a running "
+    "database, add it to `services` and give its address in `env`. Otherwise leave them out of `check`.",
+    "browser": "The sandbox has no browser. Have `setup` download one and allow its host under the policy's "
+    "`[setup]`, or leave the tests that need one out of `check`.",
+    "ipv6": "This sandbox has no IPv6, not even the address ::1. Have the tests use 127.0.0.1, or leave "
+    "those that need IPv6 out of `check`.",
+    "terminal": "The tests want a terminal. Set `check` to give them one, as in "
+    "`script -qec 'make test' /dev/null`.",
     "host": "The policy does not allow a host. `covey policy learn` prints the lines to add.",
     "dns": "A sandbox has no DNS, and no policy can allow it. Where the name is a service's, declare it "
     "under that name in `services`. Leave a test that looks up real names out of `check`.",
+    "artifact": "No repository gave {name}. Check that your mirror has it, or allow the host of the "
+    "repository that does under the policy's `[setup]`.",
 }
 # From the most telling to the least. Each tool ends on a hint or a summary, so its last line says little.
 _ERRORS = (
@@ -182,18 +221,34 @@ def diagnose(output: str) -> Cause | None:
     return Cause("error", one_line(telling[-1], 300)) if telling else None
 
 
+def unreachable(output: str, refused: Collection[str]) -> set[str]:
+    """The hosts or the artifact that a step failed on. A refused host may also be only for telemetry."""
+    cause = diagnose(output)
+    named = {host for host in refused if host.partition(":")[0] in output[-_MOST_CHARACTERS:]}
+    if cause and cause.kind == "artifact":
+        return {cause.name, *named}
+    return named or {*(refused if cause and cause.kind == "host" else ())}
+
+
 def _known(kind: Kind, line: str, name: str) -> Cause:
+    if kind == "program" and name in ("docker", "docker-compose", "podman"):
+        kind, name = "docker", ""
     if kind not in ("program", "header", "library", "service"):
         return Cause(kind, line, _ADVICE[kind].format(name=name), name)
     name = _OTHER_NAMES.get(name, name)
     if kind == "service":
         example = f' It is shipped as "{_SERVICES[name]}".' if name in _SERVICES else ""
         return Cause(kind, line, _ADVICE[kind].format(name=name) + example, name)
-    table = FOR_PROGRAM if kind == "program" else FOR_LIBRARY
-    if not (package := table.get(name) or (kind == "library" and table.get(f"lib{name}"))):
+    if not (package := _package_with(kind, name)):
         where = "to `tools`, or have `setup` install it" if kind == "program" else "to `tools` or `packages`"
         return Cause(kind, line, f"Add the package that has {name} {where}.", name)
     advice = f'Add "{package}" to `tools`: that package of conda-forge has {name}.'
     if kind == "header":
         advice += f' For the compiler to find it, set CPATH = "{TOOLS_DIR}/tools/include" in `env`.'
     return Cause(kind, line, advice, name, (package,))
+
+
+def _package_with(kind: Kind, name: str) -> str | None:
+    if kind == "library":
+        return FOR_LIBRARY.get(name) or FOR_LIBRARY.get(f"lib{name}")
+    return FOR_PROGRAM.get(name) if kind == "program" else package_of_header(name)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.base.disk import fullest
-from runner.base.errors import RefusedError
+from runner.base.errors import NoRoomError, RefusedError
 from runner.base.locks import flocked_directory
 from runner.base.processes import run_process
 from runner.base.removal import remove_tree
@@ -81,7 +81,6 @@ def clone_into(copy: Checkout, original: Checkout, settings: Settings) -> None:
     manifest = read_manifest(original.store)
     lines = (line for lines in manifest.directories.values() for line in lines.values())
     require_room(settings, sum(size_of(line) for line in lines if not is_directory(line)))
-    mirrors = os.pathsep.join(f'"{copy.state.mirrors / name}/objects"' for name in copy.mirrors)
     with copy.scratch() as scratch:
         shutil.copytree(original.path / ".git", scratch / "git", symlinks=True)
         git = Git.at(scratch / "git").in_tree(copy.path)
@@ -92,7 +91,7 @@ def clone_into(copy: Checkout, original: Checkout, settings: Settings) -> None:
         git.run("read-tree", "--reset", "-u", copy.baseline)
         listing = list_tree(git, copy.baseline)
         seal_submodules(git, gitlinks(listing))
-        inner = copy.git.with_env(GIT_INDEX_FILE=scratch / "index", GIT_ALTERNATE_OBJECT_DIRECTORIES=mirrors)
+        inner = copy.git_with_submodules.with_env(GIT_INDEX_FILE=scratch / "index")
         listing |= _fill_submodules(inner, copy.path, listing, manifest)
         hand_over((scratch / "git").rename(copy.git_dir), copy.user)
     write_manifest(copy.store, copy.path, tree_of(copy.git, copy.baseline), listing, copy.user)
@@ -120,9 +119,10 @@ def require_room(settings: Settings, size: int) -> None:
     """A copy that crossed the floor would end other tasks' runs."""
     free, path = fullest(settings.state)
     if free - size < settings.min_free_disk:
-        raise RefusedError(
+        raise NoRoomError(
             f"The disk of {path} has {free >> 20} MiB free, too little for a copy of {size >> 20} MiB above "
-            f"min_free_disk ({settings.min_free_disk >> 20} MiB). Free some space, as with `covey gc`."
+            f"min_free_disk ({settings.min_free_disk >> 20} MiB). Free some space, as with `covey gc`.",
+            size,
         )
 
 

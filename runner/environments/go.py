@@ -12,7 +12,7 @@ _FIRST_TO_SWITCH = (1, 21)
 """From this release on, Go fetches the toolchain that a module or GOTOOLCHAIN names."""
 _NEWEST_PACKAGED = (1, 26)
 """A later release comes from the module proxy, since conda-forge may not have it yet."""
-_BUILD_FLAGS = re.compile(r"""(?<!\S)-(?:race|trimpath|cover|tags[= ]["']?[\w,.]+["']?)(?!\S)""")
+_BUILD_FLAGS = re.compile(r"""(?<!\S)-?(-(?:race|trimpath|cover|tags[= ]["']?[\w,.]+["']?))(?!\S)""")
 
 _Version = tuple[int, ...]
 
@@ -79,7 +79,8 @@ def _version(text: str) -> _Version:
 
 def _build(part: Part) -> str:
     """What fills Go's cache, with the flags of CI that make it compile anew. It runs no test."""
-    tests = " ".join(line for line in part.lines if re.search(r"\bgo test\b|gotestsum", line))
+    lines = (*part.lines, *part.test_calls)
+    tests = " ".join(line for line in lines if re.search(r"\bgo test\b|gotestsum", line))
     flags = _BUILD_FLAGS.findall(tests) + ["-cover"] * ("-coverprofile" in tests)
     flags = [re.sub("[\"']", "", flag) for flag in dict.fromkeys(flags)]
     # The cache does not notice a change to C files outside a package's folder.

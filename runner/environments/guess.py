@@ -31,6 +31,8 @@ class Part:
     """The commands with which CI sets the folder up and tests it."""
     tests: tuple[str, ...] = ()
     """Those of the lines that run tests."""
+    test_calls: tuple[str, ...] = ()
+    """The calls of test runners that those come to, as through a Makefile."""
 
 
 @dataclass(frozen=True)

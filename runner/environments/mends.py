@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from runner.config.reserved import PROXY_PORT
 from runner.environments.causes import diagnose
 from runner.environments.detect import Suite
 from runner.environments.picks import Pick
@@ -17,6 +18,7 @@ _FOR_TESTS = {
             *("pytest", "pytest_asyncio", "pytest_cov", "pytest_django", "pytest_mock", "coverage", "faker"),
             *("freezegun", "httpx", "hypothesis", "mock", "parameterized", "requests", "requests_mock"),
             *("responses", "respx", "six", "time_machine", "typing_extensions", "setuptools", "pytz"),
+            "packaging",
         )
     },
     "factory": "factory-boy",
@@ -45,13 +47,15 @@ _NO_BUILD = re.compile(
     r"Failed (to build|building wheel)|not supporting PEP 517|required to build wheel did not run"
     r"|requirements to build wheel did not run|metadata-generation-failed|legacy-install-failure"
 )
-_OWN_BUILD = re.compile(r"(editable metadata|build editable|Building editable).* did not run")
+# No ready-made wheel stands in for the project itself, or for a repository that cannot be cloned.
+_HAS_NO_WHEEL = re.compile(r"(editable metadata|[Bb]uild(ing)? editable).* did not run|when git clone")
 # What Hatchling, setuptools, Poetry and Flit say of an application.
 _NO_PACKAGE = re.compile(
     r"Unable to determine which files to ship|Multiple top-level (packages|modules) discovered"
     r"|No file/folder found for (package|module)"
 )
 _TOO_OLD = re.compile(r"requires a different Python: \S+ not in '>|Requires-Python >=3\.1[2-9]")
+_MINDS_THE_PROXY = re.compile(rf"(?i)(assert|expected|received).*127\.0\.0\.1:{PROXY_PORT}\b")
 _OLDER = {"3.14": "3.12", "3.13": "3.11", "3.12": "3.11", "3.11": "3.9", "3.10": "3.9", "3.9": "3.8"}
 
 
@@ -80,7 +84,7 @@ def mended(suite: Suite, pick: Pick, output: str, requirements: str) -> Pick | N
     if other and (version := other(recipe.tools, output)):
         others = (one for one in pick.tools if package_name(one) != name)
         return replace(pick, tools=(f"{name}={version}", *others))
-    return None
+    return replace(pick, has_proxy=False) if pick.has_proxy and _MINDS_THE_PROXY.search(output) else None
 
 
 def without_hints(suite: Suite, pick: Pick, error: str) -> Pick | None:
@@ -103,7 +107,7 @@ def _declared(module: str, requirements: str) -> str | None:
 
 def _other_python(tools: tuple[str, ...], output: str) -> str | None:
     used = next((one.partition("=")[2] for one in tools if package_name(one) == "python"), IMAGES_PYTHON)
-    if _TOO_NEW.search(output) or (_NO_BUILD.search(output) and not _OWN_BUILD.search(output)):
+    if _TOO_NEW.search(output) or (_NO_BUILD.search(output) and not _HAS_NO_WHEEL.search(output)):
         return _OLDER.get(used)
     return "3.13" if _TOO_OLD.search(output) and used not in ("3.13", "3.14") else None
 

@@ -6,19 +6,18 @@ from typing import Any
 
 from runner.base.yamlfile import mapping
 from runner.environments.baseline import dig
+from runner.environments.node_calls import MANAGERS, MONOREPO_TOOLS, read_call
 from runner.environments.node_versions import Manager
 
 _TESTS_NOTHING = re.compile(r"""(echo\b("[^"]*"|'[^']*'|[^"'|])*|exit \d+|true|:)?""")
-_RUNS_MEMBERS = re.compile(
-    r"--workspaces|\s-ws\b|^pnpm\b.*\s(-r|--recursive)\b|\bworkspaces (run|foreach)|\b(turbo|lerna) |run-many"
-)
-_PICKS_MEMBERS = re.compile(r"--(filter|scope|ignore|since|affected|include|exclude|projects|from)\b|\s-F\b")
 _WATCHES = re.compile(r"\s--watch(All)?(=true)?(?!\S)(?! false)|(?<=\bvitest) (watch|dev|--ui|-w)(?!\S)")
 _WHOLE_RUNNER = re.compile(
     r"(?:yarn |pnpm |npx )?(jest|vitest)(?: run)?(?: +--(?!config|project|dir|root|test)[\w=.%-]+| +\d+)* *"
 )
 _FOR_A_PERSON = re.compile(r"watch|ui|debug|update|cov|e2e|dev|open|inspect|snap")
 _NEEDS_BROWSER = re.compile(r"\b(playwright test|cypress|karma start|wdio|nightwatch|testcafe)\b")
+_MOST_WORDS_AHEAD = 20
+"""Of a manager's name in a command, as in `cross-env CI=1 npx turbo`."""
 
 
 def scripts_of(package: Any) -> dict[str, str]:
@@ -64,14 +63,15 @@ def run_script(manager: Manager, package: Any, name: str) -> str:
 
 
 def run_in_all_members(scripts: dict[str, str]) -> set[str]:
-    """The words of the commands that reach every member. A member's script of such a name has run already."""
-    return {
-        word
-        for script in scripts.values()
-        for command in _commands(script)
-        if _RUNS_MEMBERS.search(command) and not _PICKS_MEMBERS.search(command)
-        for word in command.split()
-    }
+    """The scripts that these start in every member."""
+    commands = (command.split() for script in scripts.values() for command in _commands(script))
+    calls = (
+        read_call(word, words[at + 1 :])
+        for words in commands
+        for at, word in enumerate(words[:_MOST_WORDS_AHEAD])
+        if word in (*MANAGERS, *MONOREPO_TOOLS)
+    )
+    return {name for call in calls if call.reaches_all_members for name in call.names}
 
 
 def whole_runner(script: str) -> str | None:

@@ -55,7 +55,7 @@ libsodium     | | sodium.h libsodium | libsodium-dev
 libsqlite     | | sqlite3.h sqlite3 | libsqlite3-dev sqlite-dev
 libuv         | | uv.h libuv | libuv1-dev
 libvips       | vips | vips/vips8 libvips | libvips libvips-dev libvips42
-libxml2       | xmllint xml2-config | libxml/parser.h libxml/xmlversion.h libxml-2.0 | libxml2-dev
+libxml2-devel | xmllint xml2-config | libxml/parser.h libxml/xmlversion.h libxml-2.0 | libxml2-dev
 libxslt       | xsltproc xslt-config | libxslt/xslt.h libxslt | libxslt-dev libxslt1-dev xsltproc
 lz4-c         | lz4 | lz4.h liblz4 | lz4 liblz4-dev
 maven         | mvn | | maven
@@ -103,6 +103,7 @@ _ROWS = [[cell.split() for cell in line.split("|")] for line in _TABLE.strip().s
 FOR_PROGRAM, FOR_LIBRARY, FOR_SYSTEM_PACKAGE = (
     {name: row[0][0] for row in _ROWS for name in row[column]} for column in (1, 2, 3)
 )
+_FOR_FOLDER = {name.partition("/")[0]: package for name, package in FOR_LIBRARY.items() if "/" in name}
 
 _IN_IMAGE = re.compile(
     r"auto(conf|make)|bash|bc|binutils|build-(essential|base)|bzip2|ca-certificates|coreutils|curl|file"
@@ -111,6 +112,12 @@ _IN_IMAGE = re.compile(
     r"|python3?(-(dev|pip|venv|setuptools|wheel))?|ripgrep|rsync|socat|sqlite3|sudo|tar|tzdata|(un)?zip|wget|xxd"
     r"|xz-utils|zlib(1g)?-dev|zstd"
 )
+
+
+def package_of_header(header: str) -> str | None:
+    """A library's other headers lie in the folder of a known one, or in one with the library's name."""
+    folder = header.partition("/")[0]
+    return FOR_LIBRARY.get(header) or _FOR_FOLDER.get(folder) or FOR_LIBRARY.get(folder)
 
 
 def is_in_image(system_package: str) -> bool:

@@ -69,7 +69,8 @@ class Found:
         """Made anew, with the job's versions and commands."""
         tests = tuple(test.text for test in job.tests)
         lines = (*(step.text for step in job.before), *tests)
-        part = replace(self.part, versions=job.versions, lines=lines, tests=tests)
+        calls = tuple(call for test in job.tests for call in test.test_calls)
+        part = replace(self.part, versions=job.versions, lines=lines, tests=tests, test_calls=calls)
         guesses = _found(self.language, part).guesses if self.guesses else []
         return guesses or self.guesses or [Guess(posixpath.relpath(job.file, self.folder or "."))]
 

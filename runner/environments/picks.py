@@ -16,6 +16,7 @@ from runner.environments.tools import TOOLS_DIR
 from runner.store.events.event import from_data
 
 _THE_PROJECT = re.compile(r"""(?<= )(?:-e|--editable) (["']?)\.(?:\[[^]]*])?\1(?=[\s)]|$)""")
+_NO_PROXY = "unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY"
 _MOST_KEPT = 8
 # The cause of a failure may be an outage, or a fault of one commit.
 _FAILURE_SECONDS = 24 * 3600
@@ -37,6 +38,8 @@ class Pick:
     """Whether the compiler has to find headers and libraries among the tools."""
     is_package: bool = True
     """Otherwise pip installs only the project's dependencies."""
+    has_proxy: bool = True
+    """Otherwise the check runs without the proxy's variables."""
     failure: str = ""
     """Why its tests did not run."""
     is_prepared: bool = True
@@ -62,6 +65,7 @@ class Pick:
                 *(one if self.is_package else _without_project(one, recipe) for one in recipe.setup),
                 *added,
             ),
+            checks=tuple(one if self.has_proxy else f"{_NO_PROXY} && {one}" for one in recipe.checks),
             env={**(linking if self.links else {}), **recipe.env},
         )
 

@@ -25,6 +25,8 @@ _IN_PLACE = (
     ),
     (r"(\buv run(?: +-\S+)*?) +(?:--python[ =]|-p )\S+", r"\1"),
     (r"(\buv run\b[^\n;&|]*?) --isolated\b", r"\1"),
+    # The tools have the wrapper's Maven, which it would download again, and past the host's mirror.
+    (r"(?m)((?:^|[;&|(])\s*(?:\w+=\S* +)*)(?:(?:ba)?sh +)?\./mvnw(?!\S)", r"\1mvn"),
 )
 # What a job may name only so as to install with it.
 _INSTALLERS = ("uv", "poetry", "pdm", "pipenv", "pnpm", "yarn", "bun", "maven", "gradle")

@@ -27,13 +27,16 @@ def guess_rust(part: Part) -> list[Guess]:
     setup = " && ".join([f"cargo fetch{locked}", *(f"({test} --no-run || true)" for test in tests)])
     # A crate that the top depends on by its path is a member without being listed.
     by_path = re.findall(r"""\bpath *= *["'](?:\./)?([^"']+?)/?["']""", files.text("Cargo.toml"))
+    env = {} if files.ignores("target") else {"CARGO_TARGET_DIR": f"{SANDBOX_HOME}/target"}
+    # Without it, PyO3 is compiled again whenever PATH differs, as it does in each check.
+    env |= {"PYO3_PYTHON": "python3"} if files.mention("pyo3", "Cargo.toml") else {}
     return [
         Guess(
             "Cargo.lock" if locked else "Cargo.toml",
             (tool(part, "rust"),),
             setup,
             tuple(f"{test} --no-fail-fast" for test in tests),
-            {} if files.ignores("target") else {"CARGO_TARGET_DIR": f"{SANDBOX_HOME}/target"},
+            env,
             members=() if workspace is None else (*workspace.get("members", ()), *by_path),
             locked=bool(locked),
             follows_ci=bool(in_ci),

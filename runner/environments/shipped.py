@@ -80,7 +80,8 @@ def _mysql(service: Service, version: str) -> Recipe:
         _about("MySQL", user, service),
         # It succeeds once the server answers, even with a refusal.
         f"mysqladmin --no-defaults -h 127.0.0.1 -P {port} ping",
-        env={"MYSQL_TCP_PORT": str(port), "MYSQL_UNIX_PORT": socket},
+        # Tests of a client's defaults would see a port that was set without need.
+        env={"MYSQL_UNIX_PORT": socket} | ({} if port == 3306 else {"MYSQL_TCP_PORT": str(port)}),
     )
 
 

@@ -14,6 +14,7 @@ from runner.base.locks import flocked, flocked_unless_stopped, is_locked
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
 from runner.base.stored import read_record, write_record
+from runner.base.syncing import sync, sync_tree
 
 _RECORD = "snapshot.json"
 
@@ -78,10 +79,13 @@ class Snapshot:
         self.path.mkdir(parents=True)
 
     def finish(self, record: dict[str, Any]) -> None:
+        """The record comes last, so that no power cut leaves one beside half-written files."""
+        sync_tree(self.path)
         write_record(self.path / _RECORD, record)
 
     def discard(self) -> None:
         (self.path / _RECORD).unlink(missing_ok=True)
+        sync(self.path)
         remove_tree(self.path)
 
     def remove(self) -> None:

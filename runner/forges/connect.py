@@ -8,11 +8,12 @@ from typing import Any, cast
 from urllib.parse import unquote
 
 from runner.base.credentials import without_userinfo
-from runner.base.errors import TargetError, UsageError
+from runner.base.errors import OutageError, TargetError, UsageError
 from runner.checkout.core.address import parse_address
 from runner.config.forges import FORGES
 from runner.config.settings import Project
-from runner.forges.interface import ApiAddress, Forge
+from runner.forges.forge import Forge
+from runner.forges.interface import ApiAddress
 from runner.net.outbound import Outbound
 
 
@@ -31,12 +32,22 @@ def address_of(project: Project) -> ApiAddress:
 
 
 @contextmanager
-def connect(outbound: Outbound, project: Project) -> Iterator[Forge]:
+def connect(outbound: Outbound, project: Project, *, reserve: float = 0) -> Iterator[Forge]:
+    """Work that can be done later gives a `reserve`: the share of the rate limit that it leaves to others.
+
+    It then raises a rate limit at the start, or at the end if any of its calls met one.
+    """
     from runner.forges.session import ApiSession
 
     address = address_of(project)
-    with ApiSession(outbound, project, address.api) as session:
-        yield cast(Forge, _Wary(client_of(project)(session, address), project, address))
+    try:
+        with ApiSession(outbound, project, address, reserve) as session:
+            yield cast(Forge, _Wary(client_of(project)(session, address), project, address))
+            if reserve and session.refusal:
+                raise session.refusal
+    except OutageError as error:
+        error.project = error.project or project.name
+        raise
 
 
 class _Wary:
@@ -67,7 +78,7 @@ class _Wary:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             # The error's own text may quote the reply, which has not passed the issue filter.
             raise TargetError(
                 f"{self._address.api} did not answer as the {self._project.forge} API does "

@@ -14,6 +14,10 @@ class DraftMark:
     def is_on(self, title: str) -> bool:
         return bool(self._pattern.match(title))
 
+    def retitled(self, old: str, new: str) -> str:
+        """The new title, with the mark if the old one has it."""
+        return self.title(new, draft=self.is_on(old))
+
     def title(self, title: str, *, draft: bool) -> str:
         if not draft:
             return self._pattern.sub("", title) or title

@@ -1,19 +1,19 @@
-"""What the actions and the triggers need from a forge. "Request" is a merge request or a pull request."""
+"""Issues, comments and pipelines, as every forge gives them. "Request" is a merge or a pull request."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from runner.base.errors import TargetError
-from runner.checkout.core.address import Address
+from runner.base.errors import OutageError, TargetError
+from runner.base.stored import digest
 from runner.config.forges import Visibility
 
 Kind = Literal["issue", "request"]
 IssueState = Literal["open", "closed", "all"]
-Outcome = Literal["none", "pending", "success", "failed", "unknown"]
+Outcome = Literal["none", "pending", "success", "failed", "cancelled", "unknown"]
 StatusState = Literal["success", "failure", "unknown"]
 
 CHECK_STATUS = "covey/check"
@@ -22,7 +22,7 @@ CHECK_STATUS = "covey/check"
 # Of one kind, on one issue or request. GitHub closes a discussion at 2,500.
 MAX_COMMENTS = 3000
 MAX_CHECKS = 300
-_WORST_FIRST: tuple[Outcome, ...] = ("failed", "pending", "unknown", "success")
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "pending", "unknown", "cancelled", "success")
 
 
 def worst_of(outcomes: Container[str]) -> Outcome:
@@ -31,6 +31,10 @@ def worst_of(outcomes: Container[str]) -> Outcome:
 
 def latest(*times: str | None) -> str | None:
     return max(filter(None, times), key=datetime.fromisoformat, default=None)
+
+
+def is_after(time: str, moment: str) -> bool:
+    return datetime.fromisoformat(time) > datetime.fromisoformat(moment)
 
 
 def any_since(times: Iterable[str | None], moment: str) -> bool:
@@ -50,13 +54,15 @@ class ApiError(TargetError):
     """The forge answered, and did not do what was asked."""
 
     is_rate_limit = False
+    seconds = 0.0
+    """Until a rate limit has passed."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
-class NoAnswerError(TargetError):
+class NoAnswerError(OutageError):
     """The connection or the server failed, so a write may or may not have happened."""
 
 
@@ -95,10 +101,12 @@ class Topic(Frozen):
     updated_at: IsoTime
     created_at: IsoTime | None = None
     confidential: bool | None = None
+    same_since: IsoTime | None = Field(None, exclude=True)
+    """From when on the service has found this very text at each look."""
 
     def is_touched_after(self, moment: str) -> bool:
         """By anything at all. This stands in where a forge does not tell when the text was edited."""
-        return datetime.fromisoformat(self.updated_at) > datetime.fromisoformat(moment)
+        return is_after(self.updated_at, moment)
 
 
 class Request(Topic):
@@ -110,6 +118,14 @@ class Request(Topic):
     """The head of `source_branch`. A forge may take some seconds to show a push here."""
     merge_status: str | None
     from_fork: bool
+    """Whether its head is on no branch of this repository."""
+    fork_owner: str | None = Field(None, exclude=True)
+    """Who can push to that fork, where the forge says. Someone else may have opened the request."""
+    summoned: tuple[str, ...] = Field((), exclude=True)
+    """Whose review it waits for, and who is assigned to it."""
+    has_conflict: bool | None = None
+    """With its target branch. None where the forge does not say, or not yet."""
+    target_commit: str | None = Field(None, exclude=True)
 
 
 class NewRequest(Frozen):
@@ -127,6 +143,14 @@ class Comment(Frozen):
     created_at: IsoTime
     path: str | None = None
     line: int | None = None
+    side: Literal["old", "new"] | None = None
+    """Whether `line` counts in the file before the change or after it."""
+    code: str | None = None
+    """What it is about, ending with that line."""
+    commit: str | None = Field(None, exclude=True)
+    """In which `path` has that code, where the forge does not quote it."""
+    span: int = Field(1, exclude=True)
+    """How many lines it is about."""
     review: str | None = None
     resolved: bool | None = None
     internal: bool | None = None
@@ -134,6 +158,28 @@ class Comment(Frozen):
     """By a moderator."""
     changed_at: IsoTime | None = Field(None, exclude=True)
     """When it was last edited, or first shown to others."""
+
+    @property
+    def key(self) -> str:
+        """Reviews, comments and comments on the diff are numbered apart."""
+        return f"{'review' if self.review else 'line' if self.path else 'comment'} {self.id}"
+
+
+class Attachment(Frozen):
+    name: str
+    url: str
+    """As a text links it."""
+    comment: Comment | None
+    """None where it belongs to the issue or the request itself."""
+    added_at: IsoTime | None = None
+    """Where a file can be added without a change of the text."""
+
+
+class Closing(Frozen):
+    id: int
+    created_at: IsoTime
+    position: int = 0
+    """As for a labelling."""
 
 
 class Labelling(Frozen):
@@ -145,12 +191,56 @@ class Labelling(Frozen):
     """Its place among the comments' ids, where the forge counts both together."""
 
 
+class Summons(Frozen):
+    """`author` has asked `user` for a review, or assigned a request to them."""
+
+    id: int
+    author: str
+    user: str
+    created_at: IsoTime
+
+
 class Delivery(Frozen):
     """What a webhook points at. Nothing else in it is believed: the item is read through the API."""
 
     sender: str = ""
     item: tuple[Kind, int] | None = None
-    """None for a pipeline that has failed."""
+    """None for a push, and for a check that has ended."""
+    branch: str = ""
+    """One that has moved."""
+    commit: str = ""
+    """The one that was checked, if the webhook names it."""
+
+    @staticmethod
+    def of_push(ref: str) -> "Delivery | None":
+        return Delivery(branch=ref.removeprefix("refs/heads/")) if ref.startswith("refs/heads/") else None
+
+    @staticmethod
+    def of_check(commit: object) -> "Delivery":
+        return Delivery(commit=commit if isinstance(commit, str) else "")
+
+
+class Pulse(Frozen):
+    """Its digest stays the same while nothing happens on an issue or a request."""
+
+    digest: str
+    commit: str | None = None
+    branches: tuple[str, ...] = ()
+    is_unsure: bool = False
+    """Whether the forge is still looking for a conflict."""
+
+    @staticmethod
+    def of(*facts: object, request: Request | None = None) -> "Pulse":
+        if not request:
+            return Pulse(digest=digest(repr(facts)))
+        # Those two flicker with each push to the target, and only a conflict is news.
+        steady = request.model_dump_json(exclude={"merge_status", "has_conflict"})
+        return Pulse(
+            digest=digest(repr(facts), steady, repr((bool(request.has_conflict), request.summoned))),
+            commit=request.commit,
+            branches=(request.source_branch, request.target_branch),
+            is_unsure=request.has_conflict is None,
+        )
 
 
 class Job(Frozen):
@@ -161,8 +251,12 @@ class Job(Frozen):
     url: str | None
     says: str | None = Field(None, exclude=True)
     """What a status gives as its reason."""
-    log: str | None = Field(None, exclude=True)
-    """The API's address of its log, where the forge names one."""
+    id: int | None = Field(None, exclude=True)
+    changed_at: IsoTime | None = Field(None, exclude=True)
+    is_optional: bool = Field(False, exclude=True)
+    """Whether it may fail, or runs only when a person starts it."""
+    beyond_code: str | None = Field(None, exclude=True)
+    """Why no change of code mends its failure, in the host's own words."""
 
 
 class Pipeline(Frozen):
@@ -170,72 +264,3 @@ class Pipeline(Frozen):
     commit: str | None = None
     checks: tuple[Job, ...] = ()
     note: str | None = None
-
-
-class Forge(Protocol):
-    """One repository on one forge, made from an `ApiSession` and an `ApiAddress`. Its methods block."""
-
-    @staticmethod
-    def locate(git: Address, path: str, api_url: str | None) -> ApiAddress | None:
-        """Where the API of the repository at `git` is. None where `path` cannot be one of this forge's."""
-
-    @staticmethod
-    def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
-        """Whether a webhook comes from someone who knows the secret."""
-
-    @staticmethod
-    def delivery(headers: Mapping[str, str], payload: Any) -> Delivery | None:
-        """None for an event that can start nothing."""
-
-    def account(self) -> str | None:
-        """The token's user name, where it has one."""
-
-    def repository(self) -> Repository: ...
-
-    def protections(self, branch: str) -> set[str]:
-        """The rules that would protect a branch of this name. Gitea shows them to administrators only."""
-
-    def issues(self, state: IssueState, label: str | None) -> Iterator[Topic]:
-        """Newest first. Pages are fetched as they are needed."""
-
-    def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
-        """The open issues and requests that were updated at or after this ISO time."""
-
-    def labellings(self, number: int) -> list[Labelling]:
-        """Each time that a label was put on the issue, oldest first."""
-
-    def has_changed(self, kind: Kind, topic: Topic, moment: str) -> bool:
-        """Whether its title or description may have been edited, or it was reopened, since this ISO time."""
-
-    def may_write(self, user: str) -> bool: ...
-
-    def issue(self, number: int) -> Topic: ...
-
-    def request(self, number: int) -> Request: ...
-
-    def requests_from(self, branch: str) -> list[Request]:
-        """Newest first, in any state, and possibly from forks."""
-
-    def comments(self, kind: Kind, number: int) -> list[Comment]:
-        """Oldest first, with a request's reviews and the comments on its diff."""
-
-    def pipeline(self, request: Request) -> Pipeline:
-        """The project's own, without `CHECK_STATUS`."""
-
-    def failed_logs(self, request: Request, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
-        """The name of each failed job, and the end of its log."""
-
-    def open_request(self, new: NewRequest) -> Request: ...
-
-    def edit_request(
-        self, request: Request, *, description: str | None = None, draft: bool | None = None
-    ) -> Request:
-        """None leaves a thing as it is. The description is made `inert`. It is safe to repeat."""
-
-    def set_status(self, commit: str, state: StatusState, description: str, *, branch: str) -> None:
-        """Sets `CHECK_STATUS` on a commit that was pushed to `branch`. It is safe to repeat.
-
-        "unknown" says that nothing was checked: it is final, and is not green. A long description is cut.
-        """
-
-    def post_comment(self, kind: Kind, number: int, body: str) -> Comment: ...

@@ -90,11 +90,7 @@ def _issues(settings: Settings, project: Project) -> str:
 
 def _triggers(_settings: Settings, project: Project) -> str:
     assert project.triggers
-    ways = (
-        [f"POST /hooks/{project.name}"]
-        if read_token(project.triggers.secret_env, None, "the webhook")
-        else []
-    )
-    if seconds := project.triggers.poll_seconds:
-        ways.append(f"asking every {duration(seconds)}")
-    return f"for agent {project.triggers.agent}, by {' and by '.join(ways)}"
+    has_webhook = read_token(project.triggers.secret_env, None, "the webhook")
+    webhook = f"by POST /hooks/{project.name} and " if has_webhook else ""
+    every = duration(project.triggers.poll_seconds)
+    return f"for agent {project.triggers.agent}, {webhook}by asking every {every}"

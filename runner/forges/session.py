@@ -1,36 +1,36 @@
-"""The HTTP session under every forge: one origin, bounded replies, retries and plain errors."""
+"""The HTTP session under every forge: the rate limit, retries and plain errors."""
 
 import re
 import time
-from collections import deque
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from io import BytesIO
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
+from socket import gaierror
 from typing import Any
-from urllib.parse import urljoin
 
 import requests
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
-from urllib3.util import parse_url
 
-from runner.base.errors import TargetError
+from runner.base.errors import OutageError, TargetError
+from runner.base.sending import sending
+from runner.base.stop import give_up_if_stopped, sleep_unless_stopped
+from runner.base.stored import digest
 from runner.base.text import one_line
 from runner.checkout.sources.github_app import installation_of
 from runner.checkout.sources.lookup import token_of
 from runner.config.settings import Project
-from runner.forges.interface import ApiError, NoAnswerError
-from runner.net.adapter import Adapter
+from runner.forges.allowance import Allowance, clock_of, is_used_up, rate_limit_wait
+from runner.forges.download import download
+from runner.forges.interface import ApiAddress, ApiError, NoAnswerError
+from runner.forges.replies import Replies
+from runner.forges.transport import Transport, origin_of
 from runner.net.outbound import Outbound, bearer
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.5
 MAX_WAIT = 60
-# These three bound one action, whatever the server sends.
-MAX_SECONDS = 300
-MAX_REQUESTS = 200
-MAX_REPLY = 32 << 20
+SILENCE_SECONDS = 10
+"""For so long after a forge has left a call unanswered, others fail at once and do not each wait as long."""
+_silent_until: dict[str, float] = {}
 
 _NEXT_STEP = {
     401: "Check the project's token_env or token_file: the token is missing, wrong or expired.",
@@ -40,25 +40,41 @@ _NEXT_STEP = {
 }
 
 
-class RateLimitError(ApiError):
+class RateLimitError(ApiError, OutageError):
     is_rate_limit = True
 
-    def __init__(self, api: str, status: int, seconds: float) -> None:
-        super().__init__(f"The rate limit of {api} is used up. Try again in {seconds:.0f} s.", status)
+    def __init__(self, api: str, seconds: float, how: str = "used up") -> None:
+        super().__init__(f"The rate limit of {api} is {how}. Try again in {seconds:.0f} s.", 429)
         self.seconds = seconds
 
 
 class ApiSession(requests.Session):
     """Serves one action. Any reply that it returns is a success."""
 
-    def __init__(self, outbound: Outbound, project: Project, api: str) -> None:
+    def __init__(self, outbound: Outbound, project: Project, address: ApiAddress, reserve: float = 0) -> None:
         super().__init__()
-        self.api = api
-        self._outbound = outbound.to(project)
-        _OneOrigin(api, self._outbound).serving(self)
+        self.api = api = address.api
+        self.refusal: RateLimitError | None = None
+        """Set once a call has failed for the rate limit, even if its caller went on without it."""
+        self._outbound, self._reserve, self._ahead = outbound.to(project), reserve, 0.0
         if token := token_of(project, outbound):
             self.headers["Authorization"] = bearer(token, f"project {project.name}")
         self.app_account = installation_of(project, outbound).account if project.app_id else None
+        folder = outbound.state_dir and outbound.state_dir / "forges"
+        # An App's tokens come and go. Its limit belongs to its installation, of which each owner has one.
+        owner = f"{project.app_id} {address.path.partition('/')[0].casefold()}" if project.app_id else token
+        self._allowance = Allowance(folder / "limits", digest(api, owner or "")) if folder else None
+        replies = Replies(folder / "replies", token) if folder and token else None
+        Transport(api, self._outbound, replies).serving(self)
+        if self._allowance and reserve:
+            if seconds := self._allowance.wait("core"):
+                raise RateLimitError(api, seconds)
+            if seconds := self._allowance.wait("core", reserve):
+                raise RateLimitError(api, seconds, "low, and the rest is kept for writes")
+
+    def clock(self) -> float:
+        """The forge's time, as its last reply gave it."""
+        return time.time() + self._ahead
 
     @property
     def has_token(self) -> bool:
@@ -85,20 +101,23 @@ class ApiSession(requests.Session):
             retry=retry_if_exception(worth_repeating),
             wait=_pause,
             stop=stop_after_attempt(ATTEMPTS),
+            sleep=sleep_unless_stopped,
             reraise=True,
         )
-        return retrying(self._attempt, method, url, options)
-
-    def log_at(self, url: str) -> str:
-        """The end of a job's log. Forges redirect to a store of files, which does not get the token."""
         try:
-            reply = super().request("GET", url, allow_redirects=False, stream=True)
-            if not reply.is_redirect:
-                return _end_of(reply)
-            with Adapter(self._outbound).serving(requests.Session()) as store:
-                return _end_of(store.get(urljoin(url, reply.headers["Location"]), stream=True))
-        except requests.RequestException as error:
-            raise NoAnswerError(f"The log cannot be read ({type(error).__name__}).") from None
+            return retrying(self._attempt, method, url, options)
+        except RateLimitError as error:
+            self.refusal = error
+            raise
+
+    def download(self, url: str, *, with_token: bool = True) -> Iterator[bytes]:
+        """A reply of any size, as it arrives. Only the API's origin gets the token."""
+        is_trusted = with_token and self.has_token and origin_of(url) == origin_of(self.api)
+        if is_trusted and self._allowance and (seconds := self._allowance.wait("core")):
+            self.refusal = RateLimitError(self.api, seconds)
+            raise self.refusal
+        headers = {"Authorization": str(self.headers["Authorization"])} if is_trusted else {}
+        return download(self._outbound, url, headers)
 
     def rebuild_method(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
         """Refuse the redirects that would turn a write into a read, which then looks like success."""
@@ -107,14 +126,22 @@ class ApiSession(requests.Session):
             raise ApiError(message, response.status_code)
 
     def _attempt(self, method: str, url: str, options: Mapping[str, Any]) -> requests.Response:
+        if time.monotonic() < _silent_until.get(self.api, 0):
+            raise NoAnswerError(f"No answer from {self.api}: it has just timed out. Try again later.")
+        with sending(_had_no_effect) if _is_write(method, url, options) else nullcontext():
+            return self._answer(method, url, options)
+
+    def _answer(self, method: str, url: str, options: Mapping[str, Any]) -> requests.Response:
         try:
-            response = super().request(method, url, **options)
+            response = self._send(method, url, options)
         except requests.exceptions.SSLError as error:
             raise TargetError(
                 f"No trusted TLS connection to {self.api}: {_cause(error)}. "
                 "If a private authority signed its certificate, set ca_file."
             ) from error
         except requests.RequestException as error:
+            if isinstance(error, requests.Timeout):
+                _silent_until[self.api] = time.monotonic() + SILENCE_SECONDS
             route = "the proxy" if self._outbound.proxy_for(self.api) else "the network"
             raise NoAnswerError(
                 f"No answer from {self.api}: {_cause(error)}. Check the project's url and {route}."
@@ -123,68 +150,49 @@ class ApiSession(requests.Session):
             raise self._failure(response)
         return response
 
+    def _send(self, method: str, url: str, options: Mapping[str, Any]) -> requests.Response:
+        """Nothing is asked while the token is paused, and a refusal pauses it."""
+        resource = "graphql" if url.endswith("/graphql") else "core"
+        if self._reserve:
+            give_up_if_stopped()
+        seconds = (self._allowance and self._allowance.wait(resource)) or None
+        if seconds is None:
+            response = super().request(method, url, **options)
+            status, headers = response.status_code, response.headers
+            if resource == "graphql" and is_used_up(headers) and b'"data"' not in response.content:
+                status = 429  # GraphQL refuses with the status 200.
+            if "date" in headers:
+                self._ahead = clock_of(headers) - time.time()
+            said = _explanation(response) if status == 403 else ""
+            seconds = rate_limit_wait(status, headers, said, clock_of(headers))
+            if self._allowance:
+                self._allowance.learn(resource, headers)
+                self._allowance.pause(seconds or 0)
+            if seconds is None:
+                return response
+        raise RateLimitError(self.api, seconds)
+
     def _failure(self, response: requests.Response) -> TargetError:
         status, said = response.status_code, _explanation(response)
-        seconds = rate_limit_wait(status, response.headers, said, time.time())
-        if seconds is not None:
-            return RateLimitError(self.api, status, seconds)
         message = f"{self.api} answered {status}: {said}."
         if status >= 500:
             return NoAnswerError(f"{message} Try again later.")
         return ApiError(f"{message} {_NEXT_STEP.get(status, '')}".rstrip(), status)
 
 
-def _end_of(reply: requests.Response) -> str:
-    reply.raise_for_status()
-    return b"".join(deque(islice(reply.iter_content(1 << 16), MAX_REPLY >> 16), 2)).decode(errors="replace")
+def _is_write(method: str, url: str, options: Mapping[str, Any]) -> bool:
+    if url.endswith("/graphql"):
+        return "mutation" in options["json"]["query"]
+    return method.upper() != "GET"
 
 
-class _OneOrigin(Adapter):
-    def __init__(self, api: str, outbound: Outbound) -> None:
-        super().__init__(outbound)
-        self._api = api
-        self._requests_left = MAX_REQUESTS
-        self._deadline = time.monotonic() + MAX_SECONDS
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
-        if (origin := _origin(request.url or "")) != _origin(self._api):
-            raise TargetError(
-                f"{self._api} pointed to {one_line(origin)}, which does not get the token. "
-                "If the API is there, set the project's api_url."
-            )
-        self._requests_left -= 1
-        self._check_bounds(0)
-        with super().send(request, *args, **options) as response:
-            body = bytearray()
-            for chunk in response.iter_content(1 << 16):
-                body += chunk
-                self._check_bounds(len(body))
-        whole = requests.Response()
-        whole.request, whole.url, whole.raw = request, response.url, BytesIO(body)
-        whole.status_code, whole.reason = response.status_code, response.reason
-        whole.headers, whole.encoding = response.headers, response.encoding
-        return whole
-
-    def _check_bounds(self, size: int) -> None:
-        if size > MAX_REPLY or self._requests_left < 0 or time.monotonic() > self._deadline:
-            raise TargetError(
-                f"Gave up on {self._api}: one action gets {MAX_REQUESTS} requests, {MAX_SECONDS} s "
-                f"and {MAX_REPLY >> 20} MiB a reply. Ask for less."
-            )
-
-
-def rate_limit_wait(status: int, headers: Mapping[str, str], said: str, now: float) -> float | None:
-    """The seconds that the forge asks for, or None where this is no rate limit."""
-    used_up = "0" in (headers.get("x-ratelimit-remaining"), headers.get("ratelimit-remaining"))
-    after = headers.get("retry-after", "")
-    if status != 429 and not (status == 403 and (used_up or after or "rate limit" in said.lower())):
-        return None
-    if after.isdecimal():
-        return float(after)
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(after).timestamp() - now)
-    reset = headers.get("x-ratelimit-reset") or headers.get("ratelimit-reset") or ""
-    return max(0.0, float(reset) - now) if used_up and reset.isdecimal() else 60.0
+def _had_no_effect(error: Exception) -> bool:
+    """The forge has refused it, or no connection was made."""
+    return (
+        (isinstance(error, ApiError) and error.status >= 400)
+        or isinstance(error.__cause__, requests.ConnectTimeout)
+        or isinstance(_root(error), ConnectionRefusedError | gaierror)
+    )
 
 
 def _pause(state: RetryCallState) -> float:
@@ -193,16 +201,10 @@ def _pause(state: RetryCallState) -> float:
     return max(asked, FIRST_PAUSE * 2.0 ** (state.attempt_number - 1))
 
 
-def _origin(url: str) -> str:
-    # The parser that opens the connection, so that the two cannot disagree about the host.
-    parts = parse_url(url)
-    return f"{parts.scheme}://{parts.host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
-
-
 def _explanation(response: requests.Response) -> str:
     """The forge's own words. An HTML error page is left out."""
     said: list[Any] = []
-    with suppress(ValueError, AttributeError, TypeError):
+    with suppress(ValueError, AttributeError, TypeError, RecursionError):
         body = response.json()
         message = body.get("message") or body.get("error_description") or body.get("error")
         said += message if isinstance(message, list) else [message]
@@ -212,7 +214,11 @@ def _explanation(response: requests.Response) -> str:
     return one_line("; ".join(str(part) for part in said if part) or response.reason or "", 400).rstrip(".")
 
 
-def _cause(error: BaseException) -> str:
+def _root(error: BaseException) -> BaseException:
     while inner := error.__cause__ or error.__context__:
         error = inner
-    return one_line(re.sub(r"\[(Errno|SSL:) [^\]]*\]|\(_ssl\.c:\d+\)", "", str(error))).rstrip(".")
+    return error
+
+
+def _cause(error: BaseException) -> str:
+    return one_line(re.sub(r"\[(Errno|SSL:) [^\]]*\]|\(_ssl\.c:\d+\)", "", str(_root(error)))).rstrip(".")

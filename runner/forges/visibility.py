@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal
 
-from runner.base.errors import CoveyError
+from runner.base.errors import CoveyError, OutageError
 from runner.config.forges import Visibility
 from runner.config.settings import Project, Settings
 from runner.net.outbound import Outbound
@@ -20,18 +20,21 @@ def visibility_of(settings: Settings, project: Project) -> Visibility | Literal[
     return _repository(settings, project).visibility or "unknown"
 
 
-def exposure(settings: Settings, read: Collection[str], target: str | None) -> str | None:
+def exposure(
+    settings: Settings, read: Collection[str], target: str | None, *, waits: bool = False
+) -> str | None:
     """Why a write to `target` may show one of the projects in `read` to more people. None if it cannot.
 
     An unknown visibility counts as private for what was read, and as public for what is written.
+    For a task that `waits` out an outage of the forge, one is raised instead.
     """
     if not (others := sorted(set(read) - {target})):
         return None
     project = settings.projects.get(target or "")
-    shown = visibility_of(settings, project) if project else "unknown"
+    shown = (project and _repository(settings, project, waits).visibility) or "unknown"
     for name in others if shown != "private" else ():
         source = settings.projects.get(name)
-        kept = _least_visible(settings, source, project.host if project else "") if source else None
+        kept = _least_visible(settings, source, project.host if project else "", waits) if source else None
         if _AUDIENCE.index(kept or "private") < _AUDIENCE.index("public" if shown == "unknown" else shown):
             advice = "" if kept and shown != "unknown" else ". A project's `visibility` can state it"
             return (
@@ -41,8 +44,8 @@ def exposure(settings: Settings, read: Collection[str], target: str | None) -> s
     return None
 
 
-def _least_visible(settings: Settings, project: Project, other_host: str) -> Visibility | None:
-    repository = _repository(settings, project)
+def _least_visible(settings: Settings, project: Project, other_host: str, waits: bool) -> Visibility | None:
+    repository = _repository(settings, project, waits)
     if repository.has_private_parts:
         return "private"
     # What a company's own server calls public may be open only inside its network.
@@ -50,7 +53,7 @@ def _least_visible(settings: Settings, project: Project, other_host: str) -> Vis
     return "internal" if repository.visibility == "public" and is_apart else repository.visibility
 
 
-def _repository(settings: Settings, project: Project) -> "Repository":
+def _repository(settings: Settings, project: Project, waits: bool = False) -> "Repository":
     from runner.forges.connect import connect
     from runner.forges.interface import Repository
 
@@ -60,5 +63,7 @@ def _repository(settings: Settings, project: Project) -> "Repository":
     try:
         with connect(Outbound.of(settings), project) as forge:
             return forge.repository()
-    except CoveyError:
+    except CoveyError as error:
+        if waits and isinstance(error, OutageError):
+            raise
         return Repository()

@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from runner.base.credentials import looks_secret, without_userinfo
+from runner.base.syncing import sync
+from runner.base.tomlfile import quoted
 from runner.config.credentials import HostCredential
 from runner.install.asking import Setup
 from runner.install.download_hosts import visit_download
@@ -42,6 +44,8 @@ class Draft:
     credentials: dict[str, HostCredential] = field(default_factory=dict)
     """By host."""
     ca_file: str | None = None
+    model_text: str = ""
+    """The settings for the way to the model."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -152,11 +156,6 @@ def _add_host(result: Draft, url: str, why: str, resolver: Resolver | None) -> l
     return notes
 
 
-def _quoted(text: str) -> str:
-    """A JSON string is a TOML string, as long as nothing beyond ASCII is escaped."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
 def policy_text(found: Draft) -> str:
     lines = [
         "# Written by `covey init` for this host's package indexes. Review it:",
@@ -172,7 +171,7 @@ def policy_text(found: Draft) -> str:
         "",
         "# A repository's own configuration wins over the indexes that are named here.",
         "[sub.env]",
-        *(f"{_key(name)} = {_quoted(value)}" for name, value in found.env.items()),
+        *(f"{_key(name)} = {quoted(value)}" for name, value in found.env.items()),
     ]
     setup = ["", "# Reached only while a project's tools are installed and its setup runs.", "[setup]"]
     return "\n".join([*lines, *setup, *_egress_lines(found.setup_egress), ""])
@@ -181,9 +180,9 @@ def policy_text(found: Draft) -> str:
 def _egress_lines(rules: Iterable[EgressRule]) -> Iterator[str]:
     yield "egress = ["
     for rule in rules:
-        route = f", to = {_quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
+        route = f", to = {quoted(rule.to)}" if rule.to else ", private = true" if rule.private else ""
         lent = f', credential = "{rule.credential}"' if rule.credential else ""
-        route += f", redirect = {_quoted(rule.redirect)}" if rule.redirect else ""
+        route += f", redirect = {quoted(rule.redirect)}" if rule.redirect else ""
         fields = f"ports = {list(rule.ports)}, read_only = true{route}{lent}"
         yield f'  {{ host = "{rule.host}", {fields}, why = "{rule.why}" }},'
     yield "]"
@@ -203,7 +202,7 @@ def credentials_text(found: Draft) -> str:
             f"paths = {json.dumps(credential.paths)}"
             if credential.paths
             else "# `paths` can narrow what a run may read there.",
-            *(f"{key} = {_quoted(value)}" for key, value in stated.items() if value),
+            *(f"{key} = {quoted(value)}" for key, value in stated.items() if value),
             "",
         ]
     return "".join(f"{line}\n" for line in lines)
@@ -211,15 +210,15 @@ def credentials_text(found: Draft) -> str:
 
 def settings_text(found: Draft) -> str:
     ca = (
-        f"ca_file = {_quoted(found.ca_file)}  # what this host's package managers trust\n"
+        f"ca_file = {quoted(found.ca_file)}  # what this host's package managers trust\n"
         if found.ca_file
         else ""
     )
     return f"""\
 # Written by `covey init`. Paths are relative to this file.
-# The model's credential stays in the environment, as ANTHROPIC_API_KEY.
+# The model's credential, such as ANTHROPIC_API_KEY, is never kept here.
 policy = "{POLICY_FILE}"
-{ca}
+{ca}{found.model_text}
 {credentials_text(found)}# An outer run can check out only the projects that are listed here.
 # [projects.shop]
 # url = "https://git.example.com/team/shop.git"
@@ -234,7 +233,7 @@ policy = "{POLICY_FILE}"
 """
 
 
-def write(path: Path, text: str, *, replace: bool) -> bool:
+def write(path: Path, text: str, *, replace: bool, mode: int = 0o666) -> bool:
     """Whether it was written. The file appears whole or not at all."""
     if os.path.lexists(path) and not replace:
         return False
@@ -242,8 +241,11 @@ def write(path: Path, text: str, *, replace: bool) -> bool:
     target = path.resolve()
     partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
+        partial.touch(mode)
         partial.write_text(text, "utf-8")
+        sync(partial)
         partial.replace(target)
+        sync(*target.parents[:2])
     finally:
         partial.unlink(missing_ok=True)
     return True

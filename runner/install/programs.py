@@ -21,6 +21,7 @@ from urllib3.exceptions import HTTPError
 
 from runner.base.errors import SandboxError, UsageError
 from runner.base.state import shipped, xdg_dir
+from runner.base.syncing import sync
 from runner.base.text import one_line
 from runner.install import recipe
 from runner.net.adapter import Adapter, cause_of
@@ -117,6 +118,7 @@ def keep(content: IO[bytes], path: Path) -> None:
     """Only a whole file gets the final name."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         shutil.copyfileobj(content, file)
+    sync(Path(file.name))
     os.replace(file.name, path)
 
 
@@ -144,12 +146,18 @@ def wheel(pins: str, what: str, folder: str, outbound: Outbound) -> Path:
 
 
 def download(outbound: Outbound, url: str, sha256: str, what: str, advice: str = "") -> bytes:
-    try:
-        with Adapter(outbound).serving(requests.Session()) as session, session.get(url, stream=True) as reply:
-            reply.raise_for_status()
-            package: bytes = reply.raw.read(_MAX_PACKAGE_BYTES)
-    except (OSError, HTTPError, ValueError) as error:
-        raise SandboxError(f"{what} could not be fetched ({cause_of(error)}). {advice}") from None
+    package = fetch(outbound, url, what, advice)
     if hashlib.sha256(package).hexdigest() != sha256:
         raise SandboxError(f"The download of {what} does not have the pinned hash. Check the mirror.")
     return package
+
+
+def fetch(outbound: Outbound, url: str, what: str, advice: str, limit: int = _MAX_PACKAGE_BYTES) -> bytes:
+    try:
+        with Adapter(outbound).serving(requests.Session()) as session, session.get(url, stream=True) as reply:
+            reply.raise_for_status()
+            # Some servers call a package's own compression the reply's encoding.
+            content: bytes = reply.raw.read(limit, decode_content=not url.endswith((".tgz", ".bz2")))
+    except (OSError, HTTPError, ValueError) as error:
+        raise SandboxError(f"{what} could not be fetched ({cause_of(error)}). {advice}") from None
+    return content

@@ -7,7 +7,7 @@ from runner.policy.resolve import sub_policy
 from runner.policy.tables import Policy
 from runner.providers.prices import load_prices
 from runner.runs.lending import lent_credentials
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.tasks.lifecycle import Driver
 from runner.wall.backend import Backend
 from runner.wall.environment import ca_bundle

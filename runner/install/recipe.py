@@ -4,10 +4,13 @@ import hashlib
 import platform
 
 from runner.base.state import shipped
+from runner.claude.release import Release
 
 _INPUTS = ("Dockerfile", "claude-code.txt", "micromamba.txt", "packages.txt", "prepare.sh")
 NO_INSTALLER = "-no-micromamba"
 """Ends the tag of an image that was built while conda-forge could not be reached."""
+RELEASE_LABEL = "covey.claude-code"
+"""The release that was put in place of an image's own. Images that are built on it inherit the label."""
 
 
 def digest(*parts: bytes) -> str:
@@ -21,6 +24,12 @@ def read(name: str) -> bytes:
 def image_tag(base_id: str = "") -> str:
     """The default image's tag, or with `base_id` that of one built on a user's own image."""
     return f"covey-runner:{digest(base_id.encode(), *map(read, _INPUTS))}"
+
+
+def release_tag(base: str, base_id: str, release: Release) -> str:
+    """The tag of an image with this release of Claude Code in place of its own."""
+    lacks = NO_INSTALLER if base.endswith(NO_INSTALLER) else ""
+    return f"{image_tag(base_id + release.integrity)}-claude-{release.number}{lacks}"
 
 
 def packages() -> dict[str, str | None]:

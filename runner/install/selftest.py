@@ -13,7 +13,7 @@ from runner.base.text import one_line
 from runner.policy.tables import Limits
 from runner.wall.backend import Backend
 from runner.wall.mounts import own_directory
-from runner.wall.spec import HOME, Connections, Gate, Mount, SandboxSpec, Streams
+from runner.wall.spec import HOME, Connections, Exit, Gate, Mount, SandboxSpec, Streams
 
 _PORT = 3100
 _SCRIPT = f"set -e; : > written; socat -u TCP4:127.0.0.1:{_PORT} -; claude --version"
@@ -49,8 +49,19 @@ async def selftest(backend: Backend, state: StateDir, image: str) -> str:
     heard, version = stdout.decode(errors="replace").partition(token)[1:]
     if ending.code or not heard:
         said = one_line(stderr.decode(errors="replace")) or "its socket gave no answer"
-        raise SandboxError(
-            f"A sandbox ended with status {ending.code} ({said}). "
-            "An image of your own needs `covey image build --from IMAGE`."
-        )
+        raise SandboxError(f"A sandbox ended with status {ending.code} ({said}). {_advice(ending, said)}")
     return one_line(version)
+
+
+def _advice(ending: Exit, said: str) -> str:
+    if ending.cause == "timeout":
+        return "It was too slow. Check the host's load."
+    if ending.killed_for_memory:
+        return "It ran out of memory. Check the host's free memory."
+    if "--from IMAGE" in said:
+        return "Then try again."
+    if ending.code == 127:
+        return "The image lacks a program. One of your own needs `covey image build --from IMAGE`."
+    if "denied" in said or "not permitted" in said:
+        return "The host refused it something. Look for a denial of SELinux or AppArmor in `journalctl`."
+    return "See the engine's log and the kernel's, as with `journalctl`."

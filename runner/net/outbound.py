@@ -26,11 +26,13 @@ class Outbound:
     no_proxy: str = ""
     ca_file: Path | None = None
     project_ca: Path | None = None
+    state_dir: Path | None = None
+    """Where a server's rate limit and its replies are kept."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Outbound":
         proxy = settings.proxy.get_secret_value() if settings.proxy else None
-        return cls(proxy, settings.no_proxy, settings.ca_file)
+        return cls(proxy, settings.no_proxy, settings.ca_file, state_dir=settings.state_dir)
 
     @classmethod
     def of_environment(cls, ca_file: Path | None = None) -> "Outbound":

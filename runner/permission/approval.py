@@ -3,14 +3,17 @@
 import hashlib
 import json
 from dataclasses import asdict, replace
+from functools import partial
 
 from runner.base.credentials import secrets_in_command
 from runner.base.errors import RefusedError, UsageError
+from runner.base.sending import witness
 from runner.base.threads import in_thread
 from runner.checkout.changes.preview import diff_to_approve
 from runner.checkout.core.limits import MAX_DIFF_BYTES
 from runner.checkout.core.source import Veto
 from runner.permission.call import Caller, Plan, never
+from runner.permission.judge import Judge
 from runner.permission.secrets import Search, known_values
 from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, Concern, GuardDecision, held_paths
@@ -34,21 +37,33 @@ class Pending(RefusedError):
 
 
 async def require_permission(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> None:
-    """Raises Denied or Pending. If it returns, the call's approval is used up."""
-    await in_thread(lambda: require_permission_now(caller, action, plan, bridged=bridged))
+    """Raises Denied or Pending. If it returns, the call's approval is used up.
+
+    What the caller sends from then on is recorded under that approval.
+    """
+    used = await in_thread(lambda: require_permission_now(caller, action, plan, bridged=bridged))
+    is_write = writes_to_project(action)
+    witness.set(partial(approvals.note_write, caller.task.record, used) if used and is_write else None)
 
 
-def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> None:
-    """As `require_permission`, but it blocks."""
-    search = _search(caller, plan) if writes_to_project(action) and not bridged else Search({})
+def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> str | None:
+    """As `require_permission`, but it blocks. Gives the id of the approval that it has used."""
+    if plan.is_done:
+        return None
+    search = (
+        search_for_secrets(caller.judge, plan) if writes_to_project(action) and not bridged else Search({})
+    )
     if search.concern:
         plan = replace(plan, concerns=(*plan.concerns, Concern("secrets", search.concern)))
     decision = caller.judge.decide(call_of(caller, action, plan, bridged=bridged), search.masked)
     if decision.effect == "deny":
         raise Denied(decision.reason)
+    approval = None
     if decision.effect == "approve":
         fingerprint = _fingerprint(caller, action, plan)
-        approval = approvals.take(caller.task.record, fingerprint) or _ask(
+        # Of these, the host cannot tell whether a call that was cut off has had its effect.
+        can_go_on = not (bridged or action.startswith("covey:"))
+        approval = approvals.take(caller.task.record, fingerprint, can_go_on=can_go_on) or _ask(
             caller, action, plan, fingerprint, decision, search
         )
         if approval.status == "denied":
@@ -57,6 +72,7 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
             raise Pending(approval.id, action)
     if plan.project and not writes_to_project(action):
         caller.task.note_read(plan.project)
+    return approval.id if approval else None
 
 
 def call_of(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> ActionCall:
@@ -102,14 +118,14 @@ def _fingerprint(caller: Caller, action: str, plan: Plan) -> str:
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
 
 
-def _search(caller: Caller, plan: Plan) -> Search:
+def search_for_secrets(judge: Judge, plan: Plan) -> Search:
     """Of all that the call would publish. The variables of any of the agent's projects may have come here."""
-    settings = caller.task.settings
+    settings = judge.settings
     try:
-        policies = [caller.judge.policy_for(name) for name in {plan.project, *caller.judge.held} if name]
+        policies = [judge.policy_for(name) for name in {plan.project, *judge.held} if name]
     except UsageError:
         policies = []  # The judge denies the call, and says why.
-    runs = (run for policy in (caller.task.policy, *policies) for run in (policy.outer, policy.sub))
+    runs = (run for policy in (judge.policy, *policies) for run in (policy.outer, policy.sub))
     variables = [pair for owner in (*runs, *settings.projects.values()) for pair in owner.env.items()]
     commands = " ".join(f"{one.setup or ''} {one.check or ''}" for one in settings.projects.values())
     search = Search(known_values([*settings.secrets(), *secrets_in_command(commands)], variables))

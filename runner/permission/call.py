@@ -52,7 +52,8 @@ class Caller:
     def judge(self) -> Judge:
         task, state = self.task, self.task.record.fold()
         of_task = (task.settings, task.policy, task.agent, task.record.log)
-        return Judge(*of_task, state.projects, self.run, task.note_policy, read=state.read)
+        waits = task.halt.stop is not None
+        return Judge(*of_task, state.projects, self.run, task.note_policy, read=state.read, waits=waits)
 
     def project(self, name: str | None) -> Project:
         """One of the task's projects. Every action is confined to these."""
@@ -88,6 +89,8 @@ class Plan:
     concerns: tuple[Concern, ...] = ()
     commit: str | None = None
     """The new commit that it publishes."""
+    is_done: bool = False
+    """Whether an earlier call has had its whole effect, so that there is nothing to judge."""
 
 
 async def never() -> None:

@@ -38,6 +38,8 @@ class Judge:
     on_policy: Callable[[Policy], None] = lambda _: None
     read: Collection[str] = ()
     """The projects that the task has read."""
+    waits: bool = False
+    """Whether the task waits out a forge's outage, so that it needs no approval for what is unknown then."""
 
     @classmethod
     def outside(cls, settings: Settings, agent: Agent | None = None, policy: str | None = None) -> Self:
@@ -69,7 +71,7 @@ class Judge:
         is_write = writes_to_project(call.action) and not call.bridged
         if decision.effect == "deny" or not (is_write and set(self.read) - {call.project}):
             return decision
-        why = exposure(self.settings, self.read, call.project)
+        why = exposure(self.settings, self.read, call.project, waits=self.waits)
         return needing_approval(decision, call.action, why) if why else decision
 
     def decide(self, call: ActionCall, masked: Callable[[Any], Any] = lambda value: value) -> GuardDecision:

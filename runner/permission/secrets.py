@@ -106,12 +106,15 @@ class Search:
         give_up_if_stopped()
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError
+        scanner = _scanner()
+        # On a slow host, the first compiling of the rules would use up all the time.
+        self._deadline = time.monotonic() + left
         text = _as_text(data)
         exact = {value: at for value in self.known if (at := text.find(value)) >= 0}
         for value, at in exact.items():
             yield text.count("\n", 0, at) + 1, self.known[value], _parts(value)
         data = text.encode()
-        for finding in _scanner().scan(data, timeout=left):
+        for finding in scanner.scan(data, timeout=left):
             place = finding.location
             written = data[place["start_offset"] : place["end_offset"]].decode(errors="replace")
             secret = written if finding.is_base64_encoded else finding.secret

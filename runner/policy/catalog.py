@@ -14,9 +14,13 @@ _ISSUES = {
     "list_issues": ("project", "state", "label", "offset"),
     "read_issue": ("project", "number", "skip_comments"),
     "comment": ("project", "on", "number", "body"),
+    "review": ("project", "on", "number", "commit", "body"),
+    "read_job_log": ("project", "number", "job", "offset"),
+    "read_attachment": ("project", "on", "number", "file"),
 }
 _CREATE = ("project", "source_branch", "title", "description", "target_branch", "draft")
-_READ = ("project", "number", "source_branch", "skip_comments")
+_EDIT = (*_CREATE, "number")
+_READ = ("project", "number", "source_branch", "skip_comments", "diff_offset")
 
 ACTIONS: dict[str, tuple[str, ...]] = {
     **{f"{system}:{name}": params for system in ("git", *FORGES) for name, params in _SHARED.items()},
@@ -24,7 +28,7 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     **{
         f"{forge}:{verb}_{kind.request}": params
         for forge, kind in FORGES.items()
-        for verb, params in (("create", _CREATE), ("read", _READ))
+        for verb, params in (("create", _CREATE), ("edit", _EDIT), ("read", _READ))
     },
     "dev:agent": ("cwd", "task", "max_turns", "model"),
     "dev:check": ("cwd",),
@@ -45,8 +49,22 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     "team:dismiss": ("member", "reason"),
 }
 
-# A check runs the repository's code too, so a guard that holds back the sub-run holds it back as well.
-HELD_WITH = {"dev:check": ("dev:agent",)}
+# A guard that holds back one of these holds back the action that does its work in another way.
+# A check, for one, runs the repository's code as a sub-run does, and an edit could put any text into
+# a request that was approved with another.
+HELD_WITH = {
+    "dev:check": ("dev:agent",),
+    **{
+        f"{forge}:{verb}": tuple(f"{forge}:{other}" for other in others)
+        for forge, kind in FORGES.items()
+        for verb, others in {
+            "review": ["comment"],
+            f"edit_{kind.request}": [f"create_{kind.request}"],
+            "read_job_log": [f"read_{kind.request}"],
+            "read_attachment": ["read_issue", f"read_{kind.request}"],
+        }.items()
+    },
+}
 
 SYSTEMS = frozenset(action.partition(":")[0] for action in ACTIONS) - (FORGES.keys() - RESERVED_FORGES)
 

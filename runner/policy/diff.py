@@ -104,6 +104,10 @@ _RUN_SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
     "limits.memory": (float, lambda size: f"{format_size(size)} of memory"),
     "limits.cpus": (float, "{:.15g} cores".format),
     "limits.pids": (float, "{} processes".format),
+    "limits.disk": (
+        _amount(inf),
+        lambda size: f"{format_size(size)} of disk" if size else "any use of the disk",
+    ),
     "limits.timeout": (float, lambda seconds: f"a run of {format_duration(seconds)}"),
 }
 _HARNESS = {

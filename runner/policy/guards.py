@@ -153,7 +153,7 @@ def applies(guard: Guard, call: ActionCall, *, broad: bool) -> bool:
 def names_action(guard: Guard, call: ActionCall, *, broad: bool) -> bool:
     names = (call.action,) if call.bridged else names_of(call.action, call.forge)
     if broad:
-        names += HELD_WITH.get(call.action, ())
+        names += tuple(other for name in names if not call.bridged for other in HELD_WITH.get(name, ()))
     return any(matches((guard.action,), name, any_case=broad) for name in names)
 
 

@@ -176,7 +176,9 @@ def _dearer(one: Price, other: Price) -> Price:
 def _tightened(sub: SubPolicy, flag: Policy) -> SubPolicy:
     """What a policy given by flag states about sub-runs can tighten the project's, and never loosen it."""
     limits = {
-        key: min(value, getattr(flag.sub.limits, key)) if f"sub.limits.{key}" in flag.origins else value
+        key: min(filter(None, (value, getattr(flag.sub.limits, key))))
+        if f"sub.limits.{key}" in flag.origins
+        else value
         for key, value in sub.limits
     }
     tighter: dict[str, Any] = {

@@ -126,6 +126,9 @@ class Limits(Model):
     memory: Size = Field(4 << 30, description='Bytes, or a size such as "4g"')
     cpus: Annotated[float, Field(ge=0.01), NUMBER] = Field(2.0, description="Processor cores")
     pids: Count = Field(1024, description="Processes and threads")
+    disk: Annotated[Size, Field(ge=1 << 20)] | None = Field(
+        None, description='What one run may write, such as "20g". By default, what the disk has room for'
+    )
     timeout: Timeout = Field(7200.0, description='Seconds, or a duration such as "2h"')
 
     @field_validator("memory")
@@ -331,6 +334,9 @@ class Policy(Model):
             meaning["setup"] = _network(self.setup.egress)
         if self.models.outage_wait == _OUTAGE_WAIT:
             del meaning["models"]["outage_wait"]
+        for kind in ("outer", "sub"):
+            if meaning[kind]["limits"]["disk"] is None:
+                del meaning[kind]["limits"]["disk"]
         if self.budget.max_usd is None:
             del meaning["budget"]["max_usd"]
         meaning["approvals"] = self.approvals.model_dump(exclude_defaults=True)

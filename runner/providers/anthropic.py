@@ -16,7 +16,5 @@ class Anthropic:
         self.secrets = (self._credential.secret,)
 
     async def request(self, path: str, envelope: Envelope, fields: Mapping[str, bytes]) -> ProviderRequest:
-        if self._credential.kind == "oauth_token":
-            envelope = envelope.adding({"anthropic-beta": "oauth-2025-04-20"})
         url = below(self.base, path).with_query({"beta": "true"} if envelope.beta else None)
         return ProviderRequest(url, {**envelope.headers, **self._credential.headers()}, join(fields))

@@ -1,6 +1,6 @@
 """A Messages request, as the gateway has let it pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,11 +29,18 @@ class Envelope:
                 kept[name] = f"{kept[name]},{value}" if name in kept else value
         return cls({"anthropic-version": "2023-06-01", **kept}, query.get("beta") == "true")
 
+    @property
+    def betas(self) -> list[str]:
+        return [beta for one in self.headers.get(_BETA, "").split(",") if (beta := one.strip())]
+
+    def with_betas(self, betas: Sequence[str]) -> "Envelope":
+        others = {name: value for name, value in self.headers.items() if name != _BETA}
+        return Envelope({**others, _BETA: ",".join(dict.fromkeys(betas))} if betas else others, self.beta)
+
     def adding(self, headers: Mapping[str, str]) -> "Envelope":
         """These take the place of the caller's, except that betas add up."""
-        betas = [one for source in (self.headers, headers) for one in source.get(_BETA, "").split(",") if one]
-        merged = {_BETA: ",".join(dict.fromkeys(betas))} if betas else {}
-        return Envelope({**self.headers, **headers, **merged}, self.beta)
+        merged = Envelope({**self.headers, **headers}, self.beta)
+        return merged.with_betas([*self.betas, *merged.betas])
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Reads what a reply used. Usage that is missing or garbled is unknown, never zero."""
 
+import json
 import math
 import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from runner.providers.judging import holds_error
 from runner.providers.prices import Usage
 from runner.store.jsonl import parse
 
@@ -37,12 +39,19 @@ class EventBuffer:
 
 def _payloads(events: bytes) -> Iterator[dict[str, Any] | None]:
     data: list[bytes] = []
+    name = b""
     for line in _LINE_END.split(events.removeprefix(b"\xef\xbb\xbf")):
         if line.startswith(b"data:"):
             data.append(line[5:])
+        elif line.startswith(b"event:"):
+            name = line[6:].strip()
         elif not line and data:
-            yield parse(b"\n".join(data))
-            data = []
+            payload = parse(text := b"\n".join(data))
+            if name == b"error" or name.endswith(b"Exception"):
+                said = payload or text.decode(errors="replace").strip()
+                payload = {"type": "error", "code": name.decode(errors="replace"), "error": said}
+            yield payload
+            data, name = [], b""
 
 
 def _count(report: Any, key: str, *, required: bool = False) -> int:
@@ -79,17 +88,23 @@ class Meter:
     """Follows one reply, streamed or whole."""
 
     def __init__(self) -> None:
+        self.model: object = None
         self.stop_reason: object = None
         self.ended = False
         """The upstream has said its last word, be it the end of the message or an error."""
-        self.failed = False
+        self.error = b""
+        """The error with which its stream ended."""
         self.started = False
         self._report: dict[str, Any] = {}
         self._final = False
         self._stop_details: object = None
-        self._has_output = self._hides_output = False
+        self.has_output = self._hides_output = False
         self._written = 0
         self._began = self._last_output = time.monotonic()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error)
 
     @property
     def usage(self) -> Usage | None:
@@ -106,7 +121,7 @@ class Meter:
     def is_free_refusal(self) -> bool:
         details = self._stop_details
         category = details.get("category", "unknown") if isinstance(details, dict) else "unknown"
-        return self.stop_reason == "refusal" and not self._has_output and category in _FREE_REFUSALS
+        return self.stop_reason == "refusal" and not self.has_output and category in _FREE_REFUSALS
 
     def most_output(self, per_second: float) -> int:
         """The most that a cut reply can have used: a token for each byte seen, and the rest by time."""
@@ -118,7 +133,8 @@ class Meter:
     def read_message(self, body: bytes) -> None:
         message = parse(body) or {}
         self.started = self.ended = True
-        self._has_output = bool(message.get("content"))
+        self.model = message.get("model")
+        self.has_output = bool(message.get("content"))
         self._stopped(message)
         self._update(message.get("usage"), final=True)
 
@@ -128,25 +144,26 @@ class Meter:
             match event:
                 case {"type": "ping"}:
                     continue
-                case {"type": "error"}:
-                    self.ended = self.failed = True
+                case dict() if holds_error(event):
+                    self.ended, self.error = True, json.dumps(event).encode()
                     continue
                 case {"type": "content_block_delta", "delta": dict(delta)}:
                     texts = (text for key, text in delta.items() if key != "type" and isinstance(text, str))
                     self._written += sum(len(text.encode(errors="replace")) for text in texts)
-                    self._has_output, self._last_output = True, time.monotonic()
-                case {"type": "message_start", "message": {"usage": usage}}:
-                    self._update(usage, final=False)
+                    self.has_output, self._last_output = True, time.monotonic()
+                case {"type": "message_start", "message": dict(message)}:
+                    self.model = message.get("model")
+                    self._update(message.get("usage"), final=False)
                 case {"type": "message_delta", **rest}:
                     self._stopped(rest.get("delta"))
                     self._update(rest.get("usage"), final=True)
                 case {"type": "message_stop"}:
                     self.ended = True
                 case {"type": "content_block_start", "content_block": {"type": "text" | "tool_use"} as block}:
-                    self._has_output = True
+                    self.has_output = True
                     self._written += len(str(block))
                 case {"type": "content_block_start"} | None:
-                    self._has_output = self._hides_output = True
+                    self.has_output = self._hides_output = True
             self.started = True
 
     def _stopped(self, stated: object) -> None:

@@ -17,6 +17,7 @@ from runner.base.tomlfile import read_toml
 from runner.config.fields import explain_error
 from runner.config.provider import ProviderSettings, Tier
 from runner.policy.tables import CACHE_FACTORS, Price
+from runner.providers.dialect import aliases_at, default_tier
 from runner.store.ledger import NANO, to_usd
 
 PROMPT_KINDS = frozenset({"input", "cache_write_5m", "cache_write_1h", "cache_read"})
@@ -130,11 +131,11 @@ def load_prices(
     provider = provider or ProviderSettings()
     prices = {model: tariff.at(regional=_is_regional(provider)) for model, tariff in _shipped().items()}
     prices |= _read(file) if file else {}
-    for tier, model in provider.aliases.items():
-        if not tariff_of(prices, model):
-            prices[model] = max(
-                (prices[one] for one in _shipped() if tier in one), key=lambda one: one.output
-            )
+    for tier, alias in provider.aliases.items():
+        if not tariff_of(prices, model := alias.removesuffix("[1m]")):
+            prices[model] = _dearest(prices, tier)
+    if provider.price_unknown_models:
+        prices |= {f"*{tier}*": _dearest(prices, tier) for tier in get_args(Tier)}
     for model, price in policy.items():
         # A policy cannot state factors, so the known ones stay.
         known = tariff_of(prices, model)
@@ -144,6 +145,15 @@ def load_prices(
         except ValidationError:
             raise UsageError(f"The policy's price for {model} is out of range. Correct it.") from None
     return prices
+
+
+def _dearest(prices: Mapping[str, Tariff], tier: Tier) -> Tariff:
+    known = (prices[model] for model in _shipped() if tier in model)
+    return max(known, key=lambda tariff: (tariff.output, tariff.rates["cache_read"]))
+
+
+def tier_of(model: str) -> Tier | None:
+    return next((tier for tier in get_args(Tier) if tier in model), None)
 
 
 def _is_regional(provider: ProviderSettings) -> bool:
@@ -159,18 +169,27 @@ def spellings(model: str) -> list[str]:
     return [model, parts["model"] + (parts["date"] or "").replace("@", "-"), parts["model"]]
 
 
+def is_same_model(model: str, other: str) -> bool:
+    return spellings(model)[-1] == spellings(other)[-1]
+
+
 def tariff_of(prices: Mapping[str, Tariff], model: str) -> Tariff | None:
-    """By one of its spellings. Never by a prefix: a successor may cost more."""
-    tariff = next(filter(None, map(prices.get, spellings(model))), None)
+    """By one of its spellings. Never by a prefix: a successor may cost more.
+
+    The list has a price for a whole tier only with `price_unknown_models`.
+    """
+    tariff = next(filter(None, map(prices.get, [*spellings(model), f"*{tier_of(model)}*"])), None)
     if tariff and model not in prices and (parts := _SPELLING.fullmatch(model)) and parts["place"]:
         return tariff.at(regional=parts["place"] != "global")
     return tariff
 
 
-def model_id(name: str | None, provider: ProviderSettings) -> str:
+def model_id(name: str | None, provider: ProviderSettings, *, subscribed: bool = False) -> str:
     """What Claude Code makes of an alias, or of no name. Each tier's newest model is first in the list."""
-    name = (name or "opus").removesuffix("[1m]")
+    default = "sonnet" if subscribed else default_tier(provider) or "opus"
+    name = (name or provider.model or default).removesuffix("[1m]")
     for tier in get_args(Tier):
         if name in (tier, f"{tier}plan") or (tier == "opus" and name in _BEST):
-            return provider.aliases.get(tier) or next(model for model in _shipped() if tier in model)
+            found = aliases_at(provider).get(tier) or next(model for model in _shipped() if tier in model)
+            return found.removesuffix("[1m]")
     return name

@@ -19,12 +19,12 @@ class Answer:
     usage: Usage | None = None
     trouble: Refusal | None = None
     """Set where no request would get through now."""
-    complaint: str | None = None
-    """Set where the provider is there, and refused just this request."""
     may_be_billed: bool = False
 
 
 async def probe(route: ProviderRoute, model: str) -> Answer:
+    if route.subscription:
+        return Answer()  # The host sends no request of its own with such a token.
     body = {"model": model, "max_tokens": 1, "messages": [{"role": "user", "content": "Say OK."}]}
     fields = {name: json.dumps(value).encode() for name, value in body.items()}
     upstream, meter, sent = Upstream(route), Meter(), asyncio.Event()
@@ -33,10 +33,10 @@ async def probe(route: ProviderRoute, model: str) -> Answer:
             asyncio.timeout(SECONDS),
             upstream.post(MESSAGES, Envelope.of({}, {}), fields, sent.set) as reply,
         ):
-            if reply.status >= 300:
+            if reply.status >= 300 or reply.content_type == "text/html":
                 sent.clear()
             said = await read_whole(reply)
-            trouble = upstream.trouble(reply, said)
+            failure = upstream.failure(reply, said, model)
     except TimeoutError:
         return Answer(
             trouble=Refusal(504, "The model API did not answer in time.", "busy"), may_be_billed=sent.is_set()
@@ -45,8 +45,7 @@ async def probe(route: ProviderRoute, model: str) -> Answer:
         return Answer(trouble=refusal, may_be_billed=sent.is_set())
     finally:
         await upstream.close()
-    if reply.status >= 300:
-        text = upstream.redact(said, error=True)[:300].decode(errors="replace")
-        return Answer(trouble=trouble, complaint=f"HTTP {reply.status}: {text}")
+    if failure:
+        return Answer(trouble=failure if failure.trouble else None)
     meter.read_message(said)
     return Answer(meter.usage, may_be_billed=True)

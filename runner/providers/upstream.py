@@ -1,6 +1,8 @@
 """The connection to the provider, and what of its replies may go back into a sandbox."""
 
 import asyncio
+import html
+import json
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -13,15 +15,19 @@ from types import SimpleNamespace
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from runner.base.credentials import SHORTEST_REAL_SECRET, spellings
+from runner.base.credentials import SHORTEST_REAL_SECRET, parts_of_header, spellings
 from runner.base.stored import digest
 from runner.config.provider import ProviderSettings
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound
 from runner.providers.call import COUNT_TOKENS, Envelope, ModelCall
 from runner.providers.choice import provider_of
+from runner.providers.credential import subscription_mark
+from runner.providers.dialect import in_dialect
 from runner.providers.interface import Provider
-from runner.providers.refusal import Refusal, trouble_in
+from runner.providers.judging import is_error, is_page, judge
+from runner.providers.prices import tier_of
+from runner.providers.refusal import Refusal, blocked
 from runner.store.jsonl import parse
 
 CONNECT_SECONDS = 30.0
@@ -31,7 +37,10 @@ MAX_REPLY_BYTES = 32 << 20
 """For a whole reply, or for one event of a stream."""
 
 _CHECK = "Check ANTHROPIC_BASE_URL or `provider.url`, and the `proxy` setting."
-_REPLY_HEADERS = ("content-type", "request-id", "retry-after", "x-should-retry", "anthropic-ratelimit-")
+_REPLY_HEADERS = (
+    *("content-type", "request-id", "retry-after", "x-should-retry"),
+    *("anthropic-ratelimit-", "x-amzn-errortype"),
+)
 _COUNTED_FIELDS = frozenset(
     {"model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "output_format"}
     | {"mcp_servers", "context_management"}
@@ -50,6 +59,8 @@ class ProviderRoute:
     stated: ProviderSettings
     contact: Path
     """Exists once this address has answered. A mistyped one never has, so it is not waited for."""
+    subscription: str
+    """The mark of such a token. With one, only a sandbox's requests go out, and none of the host's own."""
 
     @classmethod
     def of(cls, settings: Settings) -> "ProviderRoute":
@@ -61,19 +72,13 @@ class ProviderRoute:
             _trusting(outbound) if outbound.ca_file else True,
             settings.provider,
             settings.state.providers / digest(str(provider.base)),
+            subscription_mark(settings),
         )
 
-    def last_model(self) -> str | None:
-        """The model with which this address last began to answer a run."""
-        try:
-            return self.contact.read_text("ascii", "replace")
-        except OSError:
-            return None
-
-    def note_answer(self, model: str) -> None:
+    def note_answer(self) -> None:
         with suppress(OSError):
             self.contact.parent.mkdir(exist_ok=True)
-            self.contact.write_text(model)
+            self.contact.touch()
 
 
 @cache
@@ -90,6 +95,7 @@ class Upstream:
     def __init__(self, route: ProviderRoute) -> None:
         self.route = route
         self._stated_secrets = route.stated.secrets()
+        self._header_parts = [part for one in route.stated.headers.values() for part in parts_of_header(one)]
         trace = aiohttp.TraceConfig()
         trace.on_request_headers_sent.append(_report_sent)
         self._session = aiohttp.ClientSession(
@@ -111,6 +117,7 @@ class Upstream:
         on_sent: Callable[[], None] = lambda: None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises Refusal where the upstream fails, also while its reply is read."""
+        envelope, fields = in_dialect(self.route.stated.kind, envelope, fields)
         request = await self.route.provider.request(path, envelope.adding(self.route.stated.headers), fields)
         with self._plain_errors():
             async with self._session.post(
@@ -125,6 +132,8 @@ class Upstream:
 
     async def count(self, call: ModelCall, envelope: Envelope) -> int | None:
         """The prompt's tokens, or None where this upstream will not count them."""
+        if self.route.subscription:
+            return None
         fields = {name: value for name, value in call.fields.items() if name in _COUNTED_FIELDS}
         with self._plain_errors():
             async with asyncio.timeout(COUNT_SECONDS), self.post(COUNT_TOKENS, envelope, fields) as reply:
@@ -135,25 +144,38 @@ class Upstream:
         return tokens if reply.status == 200 and type(tokens) is int and 0 < tokens < 10**10 else None
 
     def redact(self, data: bytes, *, error: bool) -> bytes:
-        for secret in (*self.route.provider.secrets, *self._stated_secrets):
+        """An error loses whatever could be a secret. A model's reply keeps a header's plain words."""
+        secrets = (*self.route.provider.secrets, *self._stated_secrets, *self._header_parts * error)
+        for secret in sorted(secrets, key=len, reverse=True):
             if not error and len(secret) < SHORTEST_REAL_SECRET:
                 continue
             for spelling in spellings(secret):
                 data = data.replace(spelling.encode(), b"[redacted]")
         return data
 
-    def trouble(self, reply: aiohttp.ClientResponse, body: bytes) -> Refusal | None:
-        """What a reply that is no stream says about the provider. Raises for one that is not passed on."""
+    def failure(self, reply: aiohttp.ClientResponse, body: bytes, model: str) -> Refusal | None:
+        """The error in a reply that is no stream, if it is one. Raises for one that is not passed on."""
         if 300 <= reply.status < 400:
-            raise Refusal(
-                502, "The model API sent a redirect, which is never followed. Check the base URL.", "install"
-            )
+            reason = "The model API sent a redirect, which is never followed. Check the base URL."
+            raise Refusal(502, reason, "install", alone=blocked("with a redirect"))
         if reply.status < 300 and reply.content_type == "text/html":
-            raise Refusal(502, "The model API's address gave a web page. Check the base URL.", "install")
-        if reply.status < 300:
-            return None
-        said = self.redact(body, error=True)
-        return trouble_in(reply.status, self.reply_headers(reply), said, self.route.provider.login)
+            raise self.judged(reply, body, model)
+        return self.judged(reply, body, model) if reply.status >= 300 or is_error(body) else None
+
+    def judged(self, reply: aiohttp.ClientResponse, error: bytes, model: str) -> Refusal:
+        # Read and written anew, so that no escape in the JSON hides a credential.
+        plain = json.dumps(value).encode() if (value := parse(error)) else error
+        said, login = self.redact(plain, error=True), self.route.provider.login
+        if is_page(said, reply.headers):
+            said = self.redact(html.unescape(said.decode(errors="replace")).encode(), error=True)
+        failure = judge(reply.status, self.reply_headers(reply), said, login, model)
+        if self.route.subscription and failure.status == 429:
+            # Its limits are for all models, unless the reply names one such as `seven_day_opus`.
+            limit = reply.headers.get("anthropic-ratelimit-unified-representative-claim", "")
+            failure.model = model if tier_of(limit) else ""
+        if self.route.subscription and failure.alone and reply.status == 403 and is_page(said, reply.headers):
+            return failure.alone  # The host cannot ask, and the API itself sends no pages.
+        return failure
 
     def reply_headers(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
         headers = {

@@ -12,6 +12,7 @@ from runner.base.errors import CoveyError
 from runner.base.nofollow import accessible_directory, open_directory
 from runner.base.removal import remove_tree
 from runner.base.text import one_line
+from runner.reports.builds import read_automake, read_meson
 from runner.reports.bun import read_bun
 from runner.reports.cargo import read_cargo
 from runner.reports.ctest import read_ctest
@@ -25,11 +26,13 @@ from runner.reports.report import Report
 
 _READERS: list[Callable[[ReportFiles, Report], None]] = [
     read_records,
+    read_automake,
     read_bun,
     read_cargo,
     read_ctest,
     read_go,
     read_maven,
+    read_meson,
 ]
 _WRITTEN_TO_THE_TREE: list[str] = []
 """The patterns by which the readers find reports in the tree."""

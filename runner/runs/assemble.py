@@ -12,14 +12,16 @@ from runner.config.reserved import ACTION_PORT
 from runner.environments.layers import layers_of
 from runner.policy.resolve import call_policy
 from runner.providers.credential import find_credential, placeholder_env
+from runner.providers.dialect import aliases_at, default_tier
+from runner.runs.attachments import with_attachments
 from runner.runs.context import TaskContext
 from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
 from runner.runs.terminal import set_aside
 from runner.runs.wiki.copy import Copy
 from runner.store.events.decisions import SandboxMade
-from runner.wall.clients import client_files, jdk_files
-from runner.wall.environment import CA_BUNDLE, build_environment, ca_bundle
+from runner.wall.clients import CA_BUNDLE, client_files, jdk_files
+from runner.wall.environment import build_environment, ca_bundle
 from runner.wall.indexes import client_setup
 from runner.wall.layout import CHECKOUT, Source, mount_table
 from runner.wall.mounts import own_directory
@@ -34,9 +36,11 @@ def assemble(
     task: TaskContext, spec: RunSpec, gates: tuple[Gate, ...], authority: bytes
 ) -> tuple[SandboxSpec, Launch]:
     """The sandbox, and how its program starts. Prepares directories on the host, so it blocks."""
+    spec = with_attachments(task, spec)
     settings, checkout, around = task.settings, spec.copy or spec.checkout, spec.surroundings
     image = task.backend.image(around.image or settings.image)
     made = SandboxMade(run=spec.id, backend=task.backend.name, image=image.name, image_digest=image.id)
+    made.selinux = str(task.backend.selinux(image.name, spec.policy.runtime) or "")
     task.record.log.append(made)
     task.note_policy(spec.policy)
     if spec.step == "tools":
@@ -50,16 +54,19 @@ def assemble(
         asked = asked.model_copy(update={"env": dict(around.env)})
     clients = client_setup(spec.kind, asked, around.env)
     jdk = jdk_files(bundle, clients.env.get("JAVA_HOME", ""), around.mounts)
+    aliases = alias_env(aliases_at(settings.provider), default_tier(settings.provider))
     env = build_environment(
         spec.kind,
         clients.env,
-        {**program.env, **alias_env(settings.provider.aliases), **placeholder_env(find_credential(settings))},
+        {**program.env, **aliases, **placeholder_env(find_credential(settings))},
         own_ca=bundle is not None,
         lends=any(rule.credential for rule in asked.egress),
         own_jdk=bool(jdk),
         image_env=image.env,
         path=around.path,
     )
+    if settings.provider.model:
+        env["ANTHROPIC_MODEL"] = settings.provider.model
     env, variables = set_aside(env) if spec.shell else (env, {})
     start, scripts = launcher(spec.listeners, checkout.sandbox_path if checkout else spec.work_dir)
     argv = (*clients.start, *start, *program.argv)

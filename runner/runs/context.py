@@ -2,24 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from runner.base.credentials import looks_secret, redacted
+from runner.base.syncing import sync_tree
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import tree_of
 from runner.checkout.workspace import Workspace
 from runner.config.settings import Agent, Project, Settings
 from runner.policy.tables import Policy
+from runner.runs.halt import Halt
 from runner.runs.holdings import Holdings
 from runner.store.budget import Budget
 from runner.store.events.decisions import PolicyRead
 from runner.store.events.scope import ProjectRead
 from runner.store.events.task import CheckoutOpened, Notice
 from runner.store.recording import Recording
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskRecord
 from runner.wall.backend import Backend
 from runner.wall.spec import sandbox_user
+
+_MOST_SYNCED = 200
+"""Entries of a checkout, nearest to its top first, that are synced beside its first run."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class TaskContext:
     """Checks a request, and makes a task of it for `covey serve`."""
     on_notice: Callable[[str], None] | None = None
     held: Holdings = field(default_factory=Holdings)
+    halt: Halt = field(default_factory=Halt)
     _noted: set[tuple[str, ...]] = field(default_factory=set)
 
     @property
@@ -70,6 +77,9 @@ class TaskContext:
         if not checkout.owner.startswith(self.record.id):
             # So that `gc` knows of this use even when the log is damaged.
             (checkout.state.work / checkout.owner / f"used-by-{self.record.id}").touch()
+        # Both can be made again. But a run's commits would go with its .git, and a person may look first.
+        self.held.later(partial(sync_tree, checkout.git_dir))
+        self.held.later(partial(sync_tree, checkout.path, most=_MOST_SYNCED))
         self.record.log.append(
             CheckoutOpened(
                 path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree

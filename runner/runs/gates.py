@@ -8,6 +8,7 @@ from runner.base.threads import load
 from runner.claude.launch import Conversation
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
 from runner.net.outbound import Outbound
+from runner.providers.refusal import Refusal
 from runner.runs.context import TaskContext
 from runner.runs.lending import lender_for
 from runner.runs.spec import RunResult, RunSpec
@@ -60,16 +61,30 @@ class RunGates:
         """Claude Code knows only that a request failed. The gateway knows why."""
         if not (gateway := self._gateway):
             return result
+        result = replace(result, notices=(*result.notices, *gateway.notices))
         if gateway.exhausted and result.status in {"done", "failed"}:
             error, today = gateway.refusal or "The budget is spent.", gateway.exhausted_for_today
             return replace(
                 result, status="budget_exhausted", error=error, cause="daily_limit" if today else None
             )
         if result.status in {"failed", "timeout"} and self._waits and (trouble := gateway.trouble):
+            # A model that a run chose for another is that run's mistake, and no reason for the task to wait.
+            cause = None if gateway.lacks_model and not self._has_the_tasks_model() else trouble[0]
             return replace(
-                result, cause=trouble[0], error=trouble[1] if result.status == "failed" else result.error
+                result, cause=cause, error=trouble[1] if result.status == "failed" else result.error
             )
+        if result.status == "failed" and result.exit_code == 1 and self._waits and gateway.rejection:
+            return replace(result, error=gateway.rejection.reason)
         return result
+
+    @property
+    def rejection(self) -> Refusal | None:
+        return self._gateway.rejection if self._gateway else None
+
+    def _has_the_tasks_model(self) -> bool:
+        task, program = self._task, self._spec.program
+        own = task.record.fold().request.model or task.agent.model
+        return isinstance(program, Conversation) and program.model == own
 
     async def _serve_proxy(self, connections: Connections) -> None:
         from runner.wall.egress.own_ports import OwnPorts

@@ -24,6 +24,7 @@ class Output:
     def __init__(self, task: TaskContext, spec: RunSpec) -> None:
         self.progress = Progress()
         self._notices = Notices()
+        self.is_prompted = asyncio.Event()
         self.has_result = asyncio.Event()
         self._task = task
         self._spec = spec
@@ -55,6 +56,7 @@ class Output:
             )
 
         async def stdin() -> AsyncIterator[bytes]:
+            self.is_prompted.set()
             yield launch.stdin
             # Claude Code takes a further message up at its next turn, and ends once its input has.
             while (inbox := self._spec.inbox) and not self.progress.result:
@@ -65,6 +67,11 @@ class Output:
                         await self.has_result.wait()
 
         return Streams(self._stream_lines, self._text("stderr", None), stdin())
+
+    def forget_result(self) -> None:
+        """Before the run goes on in a new conversation."""
+        self.progress.result = None
+        self.has_result.clear()
 
     def close(self) -> None:
         self._observe(self._reader.close())

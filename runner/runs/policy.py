@@ -11,6 +11,8 @@ from runner.runs.context import TaskContext
 def checkout_policy(task: TaskContext, checkout: Checkout | None) -> Policy:
     """Its project's policy if it names one, else the task's. `--harness` can only tighten either."""
     policy = sub_policy(task.settings, task.policy, checkout.project if checkout else None)
+    if checkout and is_a_forks(task, checkout):
+        policy = with_sub(policy, home="private")
     asked = task.record.fold().request.harness
     if asked is None or asked == policy.sub.harness:
         return policy
@@ -19,7 +21,17 @@ def checkout_policy(task: TaskContext, checkout: Checkout | None) -> Policy:
             f"--harness {asked} cannot loosen policy {policy.name}: the harness stays {policy.sub.harness}."
         )
         return policy
-    return policy.model_copy(update={"sub": policy.sub.model_copy(update={"harness": asked})})
+    return with_sub(policy, harness=asked)
+
+
+def is_a_forks(task: TaskContext, checkout: Checkout) -> bool:
+    """Whether its commit is on a forge, but on none of the project's branches and tags."""
+    project = task.settings.projects.get(checkout.project or "")
+    return bool(project and project.forge and not checkout.published)
+
+
+def with_sub(policy: Policy, **values: str) -> Policy:
+    return policy.model_copy(update={"sub": policy.sub.model_copy(update=values)})
 
 
 def warn_without_egress(notify: Callable[[str], None], policy: Policy) -> None:

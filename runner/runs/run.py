@@ -1,21 +1,27 @@
 """One run in one sandbox. It is logged before its container exists, and always ends with a status."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from runner.base.background import alongside, to_the_end
-from runner.base.errors import reason
-from runner.base.stop import Stop
+from runner.base.disk import low_disk
+from runner.base.errors import is_no_room, reason
+from runner.base.stop import GivenUp, Stop
 from runner.base.threads import in_thread, load
 from runner.claude.ending import ending, exit_error
+from runner.claude.home import swap_transcript, sync_conversations
 from runner.claude.launch import Conversation
 from runner.runs.assemble import assemble
 from runner.runs.context import TaskContext
+from runner.runs.disk_watch import DiskWatch
 from runner.runs.gates import RunGates
 from runner.runs.launcher import launcher_error
 from runner.runs.output import Output
-from runner.runs.shortage import with_shortage
+from runner.runs.recap import NEW_CONVERSATION, has_talked, is_stuck, with_recap
+from runner.runs.shortage import MEMORY_RESUMES, after_memory_kill, with_shortage
 from runner.runs.spec import RunResult, RunSpec
 from runner.runs.wiki.copy import Copy
 from runner.store.events.task import RunEnded, RunStarted
@@ -53,9 +59,11 @@ async def _recorded(task: TaskContext, spec: RunSpec, stop: Stop) -> RunResult:
     try:
         task.budget.open(spec.id, _parent_account(task, spec), None)
         if not stop.is_set():
-            result = await _in_sandbox(task, spec, output, stop)
+            with suppress(GivenUp):
+                result = await _in_conversations(task, spec, output, stop)
     except Exception as error:
         result = RunResult("failed", error=reason(error))
+        task.halt.on(error)
         raise
     finally:
         task.record.write_ending(lambda: _record_end(task, spec, output, result))
@@ -91,10 +99,64 @@ def _parent_account(task: TaskContext, spec: RunSpec) -> str:
     return account
 
 
+async def _in_conversations(task: TaskContext, spec: RunSpec, output: Output, stop: Stop) -> RunResult:
+    """A conversation that cannot go on is followed by one new one, with the turns and time that are left."""
+    began, program = time.monotonic(), spec.program
+    if not isinstance(program, Conversation):
+        return await _in_sandboxes(task, spec, output, stop)
+    first = await in_thread(with_recap, task.record, spec) if program.resume else spec
+    result = await _in_sandboxes(task, first, output, Stop(stop))
+    turns, time_left = output.progress.turns, spec.rules.limits.timeout - (time.monotonic() - began)
+    if not result.is_stuck or stop.is_set() or turns >= program.max_turns or time_left <= 0:
+        return result
+    task.notify(notice := f"{NEW_CONVERSATION} The earlier one could not go on: {result.error}")
+    rest = replace(program, resume=False, max_turns=program.max_turns - turns)
+    again = replace(spec, program=rest, time_limit=time_left)
+    again = await in_thread(with_recap, task.record, again, output.progress.last_text)
+    output.forget_result()
+    await in_thread(swap_transcript, home := _home(task, spec), program.session)
+    try:
+        result = await _in_sandboxes(task, again, output, stop)
+    finally:
+        if output.progress.turns == turns:  # The history was not the cause, so it is kept.
+            await in_thread(lambda: swap_transcript(home, program.session, back=True))
+    return replace(result, notices=(notice, *result.notices))
+
+
+def _home(task: TaskContext, spec: RunSpec) -> Path:
+    return spec.checkout.home_dir if spec.checkout else task.workspace(spec.member).home_dir
+
+
+async def _in_sandboxes(task: TaskContext, spec: RunSpec, output: Output, stop: Stop) -> RunResult:
+    """A cluster kills the whole sandbox for one greedy command. Its conversation goes on in a new one."""
+    began, calls = time.monotonic(), 0
+    result = await _in_sandbox(task, spec, output, stop)
+    for _ in range(MEMORY_RESUMES):
+        again = after_memory_kill(spec, result, output.progress, time.monotonic() - began)
+        # Without a new call, it was Claude Code itself that did not fit.
+        if not again or output.progress.tool_calls == calls or stop.is_set():
+            break
+        calls = output.progress.tool_calls
+        task.notify(notice := "The sandbox was killed at its memory limit. The run goes on in a new one.")
+        earlier, result = result.notices, await _in_sandbox(task, again, output, stop)
+        result = replace(result, notices=tuple(dict.fromkeys((*earlier, notice, *result.notices))))
+    return result
+
+
 async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: Stop) -> RunResult:
     gates = RunGates(task, spec)
-    sandbox, launch = await in_thread(lambda: assemble(task, spec, gates.all(), gates.make_authority()))
-    lingered = False
+    sandbox, launch = await in_thread(
+        lambda: assemble(task, spec, gates.all(), gates.make_authority()), stop=stop
+    )
+    program = spec.program
+    if (
+        isinstance(program, Conversation)
+        and program.resume
+        and not launch.resumes
+        and has_talked(task.record, program)
+    ):
+        task.notify(f"{NEW_CONVERSATION} The transcript of the earlier one is gone.")
+    lingered, disk = False, await in_thread(DiskWatch, task, sandbox, spec.checkout)
 
     async def end_lingering() -> None:
         nonlocal lingered
@@ -107,25 +169,45 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
         stop.set()
 
     async def load_gateway() -> None:
-        """While the sandbox starts, so that the first model request does not wait for it."""
-        if isinstance(spec.program, Conversation):
-            await load("runner.wall.model.gateway")
+        """While Claude Code starts. Any sooner, it would hold up the making of the sandbox."""
+        await output.is_prompted.wait()
+        await load("runner.wall.model.gateway")
 
-    async with alongside(end_lingering(), load_gateway()):
-        exit = await task.backend.run(sandbox, output.streams(launch), stop)
+    failure = None
+    try:
+        async with alongside(
+            end_lingering(), load_gateway(), disk.watch(stop, is_setup=spec.step == "setup")
+        ):
+            exit = await task.backend.run(sandbox, output.streams(launch), stop)
+    except Exception as error:  # The run may have taken the room for its own recording.
+        exit, failure = Exit(0, "stopped"), error
+    finally:
+        too_much = await in_thread(lambda: disk.verdict(names_place=spec.parent is None))
+    if failure and not (too_much and is_no_room(failure)):
+        raise failure
     output.close()
     if not spec.step and (spec.kind == "outer" or spec.policy.sub.home == "shared"):
         # On a full disk the pages stay in the copy, from which the next run's start takes them.
         with suppress(OSError):
             await in_thread(lambda: Copy.of_run(task, spec).sync())
-    if spec.inbox and isinstance(spec.program, Conversation):
-        home = spec.checkout.home_dir if spec.checkout else task.workspace().home_dir
-        await in_thread(spec.inbox.settle, home, spec.program.session, output.progress.turns)
+    if isinstance(spec.program, Conversation):
+        home = _home(task, spec)
+        with suppress(OSError):  # A failing disk shows at the next write.
+            await in_thread(sync_conversations, home)
+        if spec.inbox:
+            await in_thread(spec.inbox.settle, home, spec.program.session, output.progress.turns)
     result = replace(_result(spec, output, Exit(0) if lingered else exit), notices=tuple(output.notices))
+    if too_much:
+        return replace(result, status="failed", error=too_much, limit_hit="own_disk", left_on_disk=disk.left)
     result = await with_shortage(result, exit, spec, task.settings)
+    if result.limit_hit == "disk" and task.halt.on(low_disk(task.settings.state, sandbox.min_free_disk)):
+        result = replace(result, cause="disk")
+    result = gates.explained(result)
     for notice in result.notices:
         task.notify(notice)
-    return gates.explained(result)
+    return replace(
+        result, is_stuck=is_stuck(result, output.progress, gates.rejection, resumed=launch.resumes)
+    )
 
 
 def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.base.stored import digest, read_record, write_record
+from runner.base.syncing import sync_tree
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.manifest import is_untouched
@@ -122,6 +123,10 @@ def _fill(ready: Prepared, found: Found, target: Checkout) -> None:
     copied: tuple[Part, ...] = ("own",) if is_layered else ("own", "bulk", "compiled", "caches")
     ready.require_room(leftovers.bytes_in(record, copied))
     leftovers.fill_from(snapshot, record, target, copied)
+    if target == ready.checkout:  # A check's clone is made anew each time.
+        sync_tree(target.path, record["left"])
+        sync_tree(target.home_dir)
+        sync_tree(target.git_dir, [""] if record["git_left"] is None else record["git_left"])
     layers.take_away(target)
     if is_layered:
         layers.lay_below(target, snapshot, PARTS[1:])
@@ -145,6 +150,8 @@ async def _run_in_place(ready: Prepared, from_setup: dict[str, str]) -> dict[str
     before = await in_thread(changed_files, ready.checkout)
     notes = await run_setup(ready, None)
     after = await in_thread(changed_files, ready.checkout)
+    await in_thread(sync_tree, ready.checkout.path)
+    await in_thread(sync_tree, ready.checkout.home_dir)
     files = {path: entry for path, entry in after.items() if before.get(path) in (None, from_setup.get(path))}
     return {"files": files, "notes": notes}
 

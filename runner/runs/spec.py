@@ -140,7 +140,11 @@ class RunResult:
     started: bool = True
     """False where a service or the environment kept the program from starting."""
     cause: Cause | None = None
-    limit_hit: Literal["memory", "disk", ""] = ""
+    is_stuck: bool = False
+    """Whether its conversation cannot go on, although a new one might."""
+    limit_hit: Literal["memory", "disk", "own_disk", ""] = ""
     """What it ran short of. The exit status then says nothing about the code that ran, even where it is 0."""
+    left_on_disk: int = 0
+    """The bytes that it has left behind, where it was stopped for them."""
     printed: str = field(default="", repr=False)
     """Of a command, more of the output than `result` has."""

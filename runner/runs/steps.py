@@ -1,6 +1,6 @@
 """The runs that the host makes by itself around a sub-run: the tools, the setup and the check."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from runner.base.errors import CoveyError, RefusedError
 from runner.base.stop import Stop
 from runner.base.threads import entered, in_thread
 from runner.checkout.core.layout import Checkout
-from runner.environments.causes import diagnose
+from runner.environments.causes import diagnose, unreachable
 from runner.environments.copies import require_room
 from runner.environments.disk_budget import trim
 from runner.environments.environment import Environment
@@ -30,11 +30,14 @@ _SHOWN_LINES = 20
 class NotPrepared(CoveyError):
     """A step failed or was stopped, so the run cannot start."""
 
-    def __init__(self, message: str, status: Status = "failed", limit_hit: str = "") -> None:
+    def __init__(
+        self, message: str, status: Status = "failed", limit_hit: str = "", unreachable: Iterable[str] = ()
+    ) -> None:
         super().__init__(message)
         self.status = status
-        self.cut_off = status == "stopped" or limit_hit == "disk"
+        self.cut_off = status == "stopped" or limit_hit in ("disk", "own_disk")
         self.out_of_memory = limit_hit == "memory"
+        self.unreachable = frozenset(unreachable)
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class Prepared:
             advice = next((one.reason for one in listed if one.run == step.id), advice)
         output = ["The end of its output:", *lines] if len(lines) > 1 else []
         message = "\n".join([f"{what} ({cause}). {advice}", *output])
-        return NotPrepared(message, result.status, result.limit_hit)
+        return NotPrepared(message, result.status, result.limit_hit, unreachable(result.printed, refused))
 
     @asynccontextmanager
     async def making(self, snapshot: Snapshot) -> AsyncIterator[None]:

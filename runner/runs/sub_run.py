@@ -4,13 +4,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
-from runner.base.errors import CoveyError, reason
+from runner.base.disk import is_low
+from runner.base.errors import CoveyError, NoRoomError, reason
 from runner.base.stop import Stop
+from runner.base.syncing import sync_paths, sync_tree
 from runner.base.text import one_line
 from runner.base.threads import entered, in_thread
 from runner.checkout.changes.lists import compute_changes, lists_of
 from runner.checkout.changes.preview import preview_diff
-from runner.checkout.core.layout import Checkout
+from runner.checkout.core.layout import FORCE_ADDED, MERGED, Checkout
 from runner.checkout.core.limits import MAX_DIFF_BYTES
 from runner.checkout.core.lock import lock_checkout
 from runner.checkout.core.nested import repositories_in_place
@@ -39,6 +41,13 @@ Build and test before you call anything finished.
 Your last message is your report: the cause, the changed places as file and line, the checks you ran \
 with their results, and what is still open.
 """
+_CUT_OFF = (
+    "The last run here was cut off, perhaps by a power cut. What it wrote or built in its last minute "
+    "may be missing, empty or cut short, so look at that before you rely on it."
+)
+_UNSYNCED_BY_GIT = ("HEAD", "MERGE_HEAD", "config", "logs", FORCE_ADDED, MERGED)
+_MOST_SYNCED = 1000
+"""Entries of one folder, such as one that a new ignore rule hides."""
 
 
 def locked(task: TaskContext, checkout: Checkout) -> AbstractAsyncContextManager[object]:
@@ -53,7 +62,7 @@ async def run_in_checkout(
     checkout, trust = spec.checkout, spec.policy.sub.harness == "full"
     assert checkout
     environment = given or await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
-    ready = Prepared(task, spec, checkout, environment, stop)
+    ready, room = Prepared(task, spec, checkout, environment, stop), 0
     try:
         async with entered(repositories_in_place(checkout)):
             ready = await prepare(bare := ready)
@@ -62,10 +71,11 @@ async def run_in_checkout(
             if spec.shell:
                 ready = _for_a_shell(ready, is_wary=spec.shell.is_wary)
             result = await _run_with_what_starts(ready)
+            room = result.left_on_disk and result.left_on_disk + task.settings.min_free_disk
     except NotPrepared as error:
         result = RunResult(error.status, error=str(error), started=False)
     finally:
-        changes = await in_thread(record_changes, task.record, checkout)
+        changes = await in_thread(record_changes, task.record, checkout, room)
     return replace(result, changes=changes, notices=(*dict.fromkeys(ready.notices), *result.notices))
 
 
@@ -103,10 +113,15 @@ def _in_environment(ready: Prepared) -> RunSpec:
         ready.left_out
         and f"The host could not prepare all of the environment: {one_line(ready.left_out, 1000)}"
     )
-    return spec.also_told(describe(spec.listeners), failed)
+    runs = reversed(ready.task.record.fold().runs.values())
+    last = next((run for run in runs if (run.kind, run.checkout) == ("sub", str(ready.checkout.path))), None)
+    return spec.also_told(
+        describe(spec.listeners), failed, _CUT_OFF if last and last.status == "lost" else ""
+    )
 
 
-def record_changes(record: TaskRecord, checkout: Checkout) -> ChangeLists:
+def record_changes(record: TaskRecord, checkout: Checkout, room: int = 0) -> ChangeLists:
+    """Listing stores a copy of each changed file. `room` is the free space that has to be there for that."""
     runs = [
         state.id
         for state in record.fold().runs.values()
@@ -114,8 +129,13 @@ def record_changes(record: TaskRecord, checkout: Checkout) -> ChangeLists:
     ]
     tree = ""
     try:
+        if room and is_low(checkout.state, room):
+            raise NoRoomError(f"the disk has no room for that. `covey changes {record.id}` lists them")
         found = compute_changes(checkout)
         changes, tree = lists_of(found), found.tree
+        sync_paths(checkout.path, (*found.changed_files, *found.deleted))
+        sync_tree(checkout.path, found.hidden, _MOST_SYNCED)
+        sync_tree(checkout.git_dir, _UNSYNCED_BY_GIT, _MOST_SYNCED)
         if runs and (found.changed_files or found.deleted):
             with suppress(CoveyError, OSError):  # The lists hold without a preview.
                 record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))

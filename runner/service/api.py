@@ -10,8 +10,8 @@ from aiohttp import web
 from runner.app import App
 from runner.base.errors import UsageError
 from runner.base.threads import in_thread
-from runner.base.units import read_since
-from runner.service.openapi import Json, Operation, document
+from runner.base.units import SINCE_PATTERN, read_since
+from runner.service.openapi import Json, Operation, document, parameter
 from runner.service.web import responses
 from runner.service.web.asks import Ask, Decision, NewTotal, Reply, Resume, Start
 from runner.service.web.roles import VISITOR
@@ -20,19 +20,24 @@ from runner.store.task_state import Status
 from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline, run_page, stored_diff
 from runner.timeline.excerpt import SCREEN
-from runner.timeline.morning import DEFAULT_SINCE, Report, Reporter
+from runner.timeline.morning import DEFAULT_SINCE, Report, morning_of
 from runner.timeline.parts import Gap, Step
 from runner.timeline.summary import summary
-from runner.views.listing import GROUPS, Filter, TaskIndex
+from runner.views.index import TaskIndex
+from runner.views.listing import GROUPS, Filter
 from runner.views.rows import Approval, CodeTask, Task, approval_fields, task_row
 
 _TASK = CodeTask | Task
+_STATUSES = list(dict.fromkeys((*GROUPS, *get_args(Status))))
 _FILTER = {
-    "status": "A status, or active, attention or failed",
-    "agent": "An agent's name",
-    "q": "Words in the task",
-    "before": "The `before` of the page that came before",
+    "status": parameter("A status, or active, attention or failed", enum=_STATUSES),
+    "agent": parameter("An agent's name"),
+    "q": parameter("Words in the task"),
+    "before": parameter("The `before` of the page that came before"),
 }
+_SINCE = parameter("An age, such as 12h, or a time in ISO 8601", pattern=SINCE_PATTERN)
+_FROM = parameter("A `next`", "integer", minimum=0, maximum=responses.MOST)
+_CHECKOUT = parameter("Which of its checkouts or tries", "integer", minimum=1, maximum=responses.MOST)
 
 
 @dataclass
@@ -52,10 +57,9 @@ class Steps:
 
 
 class Api:
-    def __init__(self, app: Callable[[], App]) -> None:
+    def __init__(self, app: Callable[[], App], index: TaskIndex) -> None:
         self._app = app
-        self._index = TaskIndex(app().state)
-        self._reporter = Reporter(app().state, self._index)
+        self._index = index
         task, approval = "/api/tasks/{task}", "/api/approvals/{approval}"
         approve, deny = (partial(self._decide, approved=verdict) for verdict in (True, False))
         self.operations = [
@@ -65,22 +69,20 @@ class Api:
                 self._report,
                 "The morning report",
                 Report,
-                query={"since": "An age or a time"},
+                query={"since": _SINCE},
             ),
             Operation("/api/tasks", self._list, "List tasks", Tasks, query=_FILTER),
             Operation("/api/tasks", self._submit, "Queue a task", _TASK, Start, 201),
             Operation(task, self._show, "A task's status and result", _TASK),
             Operation(f"{task}/timeline", self._timeline, "What `covey show --json` prints", Json),
-            Operation(
-                f"{task}/runs/{{run}}", self._steps, "A run's steps", Steps, query={"from": "A `next`"}
-            ),
+            Operation(f"{task}/runs/{{run}}", self._steps, "A run's steps", Steps, query={"from": _FROM}),
             Operation(f"{task}/diffs/{{name}}", self._diff, "A run's or an approval's diff", "text/plain"),
             Operation(
                 f"{task}/patch",
                 self._patch,
                 "Its changes, for `git apply`",
                 "text/x-diff",
-                query={"checkout": "Which of its checkouts or tries, from 1"},
+                query={"checkout": _CHECKOUT},
             ),
             Operation(f"{task}/receipt", self._receipt, "Its latest receipt, as a DSSE envelope", Json),
             Operation(f"{task}/stop", self._stop, "Stop a task", _TASK, Ask, 202),
@@ -99,11 +101,11 @@ class Api:
         return document(self.operations)
 
     def _report(self, request: web.Request, _: None) -> Json:
-        return self._reporter.since(read_since(request.query.get("since") or DEFAULT_SINCE)).as_json()
+        return morning_of(self._index, read_since(request.query.get("since") or DEFAULT_SINCE)).as_json()
 
     def _list(self, request: web.Request, _: None) -> Json:
         status, agent, words, before = (request.query.get(name, "") for name in _FILTER)
-        if status not in {*GROUPS, *get_args(Status)}:
+        if status not in _STATUSES:
             raise UsageError(f"That is no status. Choose from: {', '.join(get_args(Status))}.")
         found, store = self._index.page(Filter(status, agent, words), before), self._app().tasks
         return {"tasks": [task_row(store.open(row.id).fold()) for row in found.rows], "before": found.older}
@@ -147,7 +149,7 @@ class Api:
         return task_row(record.state())
 
     def _approvals(self, _request: web.Request, _: None) -> list[Json]:
-        rows, store = self._index.awaiting_approval(), self._app().tasks
+        rows, store = self._index.find("approvals"), self._app().tasks
         return [approval_fields(store.open(row.id), one) for row in rows for one in row.pending]
 
     def _decide(self, request: web.Request, ask: Decision, *, approved: bool) -> Json:

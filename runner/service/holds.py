@@ -3,15 +3,18 @@
 import time
 from dataclasses import dataclass
 
-from runner.base.errors import CoveyError, reason
+from runner.base.disk import low_disk
+from runner.base.errors import CoveyError, is_no_room, reason
 from runner.config.settings import Settings
 from runner.install.readiness import require_ready
 from runner.providers.prices import Usage, load_prices, model_id, tariff_of
 from runner.store.ledger import DailyLimit, dollars
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
 
+DAY_IS_SPENT = "Too little is left of agent"
+"""How the reason of a hold for the daily limit begins."""
 # With less than this left of the day's limit, a task would start only to run out.
 _USEFUL_USD = 0.25
 _FIRST_REQUEST = Usage(cache_write_5m=20_000, output=1024)
@@ -21,7 +24,28 @@ _FIRST_REQUEST = Usage(cache_write_5m=20_000, output=1024)
 class Hold:
     reason: str
     is_fault: bool = True
-    """False for the daily limit, which is working as it should."""
+    """False where the service itself is sound, as with the daily limit or one project's server."""
+    project: str | None = None
+    """The only one whose tasks it holds."""
+    is_news: bool = True
+    """False for a pause of which nobody needs to be told."""
+    cause: str = ""
+    """Names a cause whose reason may be put in other words while it lasts."""
+
+    @property
+    def identity(self) -> str:
+        return self.cause or self.reason
+
+
+def disk_hold(settings: Settings, why: str | None = None) -> Hold:
+    why = why or str(low_disk(settings.state, settings.min_free_disk))
+    if (mark := settings.state.filled_by).is_symlink():
+        why += f" A run has filled it, and `covey show {mark.readlink()}` names what to delete."
+    return Hold(why, cause="disk")
+
+
+def hold_for(error: Exception, settings: Settings) -> Hold:
+    return disk_hold(settings) if is_no_room(error) else Hold(reason(error))
 
 
 class Holds:
@@ -46,12 +70,12 @@ class Holds:
         )
         if alike not in self._known:
             try:
-                self._known[alike] = self._judge(alike)
+                self._known[alike] = self.judge(alike)
             except (CoveyError, OSError) as error:
-                self._known[alike] = Hold(reason(error))
+                self._known[alike] = hold_for(error, self._settings)
         return self._known[alike]
 
-    def _judge(self, request: TaskRequest) -> Hold | None:
+    def judge(self, request: TaskRequest) -> Hold | None:
         settings = self._settings
         agent, policy = require_ready(settings, self._backend, request)
         daily = settings.served_daily_usd(agent)
@@ -70,7 +94,7 @@ class Holds:
     def _spent(self, name: str) -> Hold:
         limit = dollars(self._settings.served_daily_usd(self._settings.agents[name]))
         return Hold(
-            f"Too little is left of agent {name}'s {limit} a day. Its tasks wait for the next day (UTC), "
+            f"{DAY_IS_SPENT} {name}'s {limit} a day. Its tasks wait for the next day (UTC), "
             "or for a higher `daily_usd`.",
             is_fault=False,
         )

@@ -1,34 +1,36 @@
 """The service's round: read the settings and the logs, fire heartbeats, start tasks, tell the webhook."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from runner.app import App
 from runner.base.background import alongside
-from runner.base.errors import CoveyError, reason
+from runner.base.errors import CoveyError
 from runner.base.logs import logger
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.service.ahead import keep_to_disk_budget, prepare_ahead
-from runner.service.heartbeats import Beat, Skipped, beats
-from runner.service.holds import Hold, Holds
+from runner.service.feed import Feed
+from runner.service.holds import Hold, Holds, hold_for
 from runner.service.outage import Outage
 from runner.service.queue import Queue
-from runner.service.schedule import next_due
+from runner.service.retention import Retainer
+from runner.service.setbacks import Setbacks
 from runner.service.settings_watch import SettingsWatch
+from runner.service.timetable import Timetable
 from runner.service.triggers.schedule import Schedule
+from runner.service.triggers.voice.rounds import Voice
 from runner.service.webhook import Webhook
 from runner.store.receipts.chain import Chain
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
-from runner.upkeep.damage import find_damage
-from runner.views.listing import TaskIndex, TaskRow
+from runner.views.index import TaskIndex
+from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
 
-CATCH_UP_SECONDS = 3600
-"""A firing that was missed while the service was down is made up for, once, within this time."""
 _RETRY_STEPS_SECONDS = 60
 _ROUND_SECONDS = 0.5
 
@@ -37,23 +39,27 @@ class Loop:
     def __init__(self, settings: Settings, backend: Backend, clock: Callable[[], float] = time.time) -> None:
         self.queue = Queue(backend)
         self.webhook = Webhook(settings.state.service / "webhook.json")
-        self.rows: list[TaskRow] = []
+        self.index = TaskIndex(settings.state, follows=True)
         self.holds: list[Hold] = []
         """Why tasks are not being started."""
         self.draining = asyncio.Event()
         self._watch = SettingsWatch(settings)
         self._backend = backend
-        self._clock = clock
-        self._index = TaskIndex(settings.state)
-        self._outage = Outage()
-        self._handled: dict[tuple[str, tuple[str, str | None]], float] = {}
-        self._said: set[str] = set()
+        self.timetable = Timetable(clock)
+        self._feed = Feed(settings.state, self.index)
+        self._outage = Outage(settings)
+        self._setbacks = Setbacks()
         self._news = asyncio.Event()
-        self.triggers = Schedule(lambda: self.app, self._news.set)
+        self.triggers = Schedule(lambda: self.app, self.index, self._news.set)
+        self.voice = Voice(lambda: self.settings, self.index)
 
     @property
     def settings(self) -> Settings:
         return self._watch.settings
+
+    @property
+    def rows(self) -> list[TaskRow]:
+        return self._feed.rows
 
     @property
     def problem(self) -> str | None:
@@ -66,45 +72,43 @@ class Loop:
 
     async def run(self) -> None:
         """Do rounds until `draining` is set."""
-        for damage in await in_thread(find_damage, self.settings.state):
-            self._say_once(str(damage))
-        chores = (self._see_if_trouble_is_over(), self._finish_open_steps())
+        chores = (
+            self._see_if_trouble_is_over(),
+            self._setbacks.watch(lambda: self.settings),
+            self._finish_open_steps(),
+            self._feed.read_older_logs(),
+        )
         ahead = (prepare_ahead(lambda: self.app), keep_to_disk_budget(lambda: self.app))
-        async with alongside(*chores, *ahead, self.triggers.run(), self._wake_to_drain()):
+        retainer = Retainer(lambda: self.app, self.index)
+        async with alongside(*chores, *ahead, retainer.run(), self.triggers.run(), self._wake_to_drain()):
             while not self.draining.is_set():
                 began = time.monotonic()
                 self._news.clear()
                 await self.round()
-                # With very many tasks on record, look less often rather than keep a core busy.
+                # With very many tasks at work or queued, look less often rather than keep a core busy.
                 pause = min(max(_ROUND_SECONDS, 4 * (time.monotonic() - began)), 10)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self._news.wait()
 
     async def round(self) -> None:
+        # Counted first, since a task that ends during the look may have met what should hold the next.
+        running = self.queue.running
         try:
             startable, holds = await in_thread(self._look)
         except (CoveyError, OSError) as error:
-            startable, holds = [], [Hold(reason(error))]
-        for task in startable[: max(0, self.settings.service.max_running - self.queue.running)]:
+            startable, holds = [], [hold_for(error, self.settings)]
+        for task in startable[: max(0, self.settings.service.max_running - running)]:
             if not self.draining.is_set():
                 self.queue.start(self.settings, task)
+        told = {hold.identity for hold in self.holds if hold.is_news}
         for hold in holds:
-            if hold not in self.holds:
+            if hold.is_news and hold.identity not in told:
+                told.add(hold.identity)
                 logger.error("Tasks are held back until this has passed: {}", hold.reason)
                 self.webhook.paused(self.settings, hold.reason)
         self.holds = holds
-        self.webhook.notice(self.settings, self.rows)
-
-    def next_firing(self, beat: Beat) -> float:
-        """An edited schedule counts from now. One that comes back still owes what fell due meanwhile."""
-        if (key := (beat.name, beat.schedule)) not in self._handled:
-            now, is_edited = self._clock(), any(name == beat.name for name, _ in self._handled)
-            last = None if is_edited else beat.last_scheduled()
-            self._handled[key] = (
-                now if last is None else max(min(last, now + CATCH_UP_SECONDS), now - CATCH_UP_SECONDS)
-            )
-        return next_due(beat.heartbeat, self._handled[key])
+        self.webhook.notice(self.settings, self.rows, self._feed.take_endings(), is_whole=self._feed.is_whole)
 
     async def _wake_to_drain(self) -> None:
         await self.draining.wait()
@@ -113,20 +117,28 @@ class Loop:
     async def _see_if_trouble_is_over(self) -> None:
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
-            if self._outage.is_due:
-                with suppress(CoveyError, OSError):  # A round says what is wrong with the install.
-                    await self._outage.ask(self.settings, self._backend)
+            await self._outage.ask(self._backend)
 
     async def _finish_open_steps(self) -> None:
         """Those of a push that a kill or an outage of the forge has cut off. A live task does its own."""
         due: dict[str, float] = {}
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            for row in self.rows:
-                if row.has_open_steps and row.status not in LIVE and time.monotonic() >= due.get(row.id, 0):
-                    with suppress(CoveyError, OSError):
-                        await in_thread(self.app.finish, TaskRecord(self.settings.state, row.id))
-                    due[row.id] = time.monotonic() + _RETRY_STEPS_SECONDS
+
+        async def finish(task: str) -> None:
+            with suppress(CoveyError, OSError):
+                await in_thread(self.app.finish, TaskRecord(self.settings.state, task))
+            due[task] = time.monotonic() + _RETRY_STEPS_SECONDS
+
+        async with alongside() as background:  # So that one silent forge keeps no other's steps waiting.
+            while True:
+                await asyncio.sleep(_ROUND_SECONDS)
+                for row in self.rows:
+                    if (
+                        row.has_open_steps
+                        and row.status not in LIVE
+                        and time.monotonic() >= due.get(row.id, 0)
+                    ):
+                        due[row.id] = math.inf
+                        background.start(finish(row.id))
 
     def _look(self) -> tuple[list[str], list[Hold]]:
         """The tasks that can start, and what holds the others back."""
@@ -136,41 +148,27 @@ class Loop:
             Chain(self.settings.state).key()
             self._backend.reap_orphans()
         except (CoveyError, OSError) as error:
-            general = Hold(reason(error))
+            general = hold_for(error, self.settings)
         if not self.draining.is_set():
-            self._fire_heartbeats()
-        unreadable: list[str] = []
-        self.rows = self._index.rows(unreadable)
-        for text in unreadable:
-            self._say_once(text)
-        self._outage.observe(self.rows, self.queue.driven)
-        if not general and (trouble := self._outage.report):
-            general = Hold(trouble)
+            # Also while the settings are broken, by the last good ones: the task then waits in the queue.
+            self.timetable.fire(self.settings)
+        self._feed.look(self.webhook.floor)
+        self._outage.observe(self.settings, self.rows, self.queue.driven)
         if not (general or is_settled):
             return [], self.holds
         judge, waiting = Holds(self.settings, self._backend), self.queue.waiting(self.rows)
-        holds = {row.id: general or self.queue.setback(row.id) or judge.of(row) for row in waiting}
+        self._setbacks.observe(self.settings, waiting)
+        holds = {
+            row.id: general
+            or judge.of(row)
+            or self._setbacks.hold_of(self.settings, row)
+            or self.queue.setback(row.id)
+            or self._outage.hold_of(row)
+            for row in waiting
+        }
         for row in waiting:
             if (why := hold.reason if (hold := holds[row.id]) else None) != row.held:
                 with suppress(OSError):  # The disk may be what is full.
                     TaskRecord(self.settings.state, row.id).hold(why)
-        startable = [] if self._outage.holds else [task for task, hold in holds.items() if not hold]
-        return startable, list(dict.fromkeys(filter(None, (general, *holds.values()))))
-
-    def _fire_heartbeats(self) -> None:
-        """Also while the settings are broken, by the last good ones: the task then waits in the queue."""
-        for beat in beats(self.settings):
-            if self.next_firing(beat) <= (now := self._clock()):
-                fired = beat.fire()
-                for key in self._handled:
-                    if key[0] == beat.name:
-                        self._handled[key] = now
-                news = (
-                    f"is skipped: {fired.reason}" if isinstance(fired, Skipped) else f"fired: task {fired.id}"
-                )
-                logger.info("Heartbeat {} {}", beat.name, news)
-
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            logger.warning("{}", text)
+        startable = [row.id for row in waiting if not (holds[row.id] or self._outage.delays(row))]
+        return startable, list(dict.fromkeys(filter(None, (general, *holds.values(), *self._outage.holds))))

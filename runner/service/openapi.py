@@ -33,11 +33,16 @@ class Operation:
     takes: type[Ask] | None = None
     """With this, the method is POST."""
     status: int = 200
-    query: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, Json] = field(default_factory=dict)
+    """The schema of each parameter."""
 
     @property
     def method(self) -> str:
         return "POST" if self.takes else "GET"
+
+
+def parameter(description: str, kind: str = "string", **limits: Any) -> Json:
+    return {"description": description, "type": kind, **limits}
 
 
 def document(operations: Sequence[Operation]) -> Json:
@@ -82,7 +87,7 @@ def _parameters(operation: Operation) -> list[Json]:
             for name in re.findall(r"{(\w+)}", operation.path)
         ),
         *(
-            {"name": name, "in": "query", "description": says, **text}
-            for name, says in operation.query.items()
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in operation.query.items()
         ),
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.base.errors import UsageError
 from runner.base.logs import logger
 from runner.base.state import StateDir
+from runner.base.stored import write_whole
 from runner.config.settings import Settings
 
 SHORTEST_TOKEN = 20
@@ -46,5 +47,5 @@ def _kept(path: Path, new: str, shape: bytes = rb"[ -~]{%d,}" % SHORTEST_TOKEN) 
     if not re.fullmatch(shape, path.read_bytes().strip()):
         if path.stat().st_size:
             logger.warning("{} is damaged or too short, so a new one takes its place", path)
-        path.write_text(f"{new}\n")
+        write_whole(path, f"{new}\n".encode())
     return path.read_text().strip()

@@ -5,17 +5,23 @@ import time
 from collections.abc import Sequence
 
 from runner.app import App
-from runner.base.errors import CoveyError, RefusedError, reason
+from runner.base.errors import CoveyError, RefusedError
 from runner.base.logs import logger
 from runner.base.stop import Stop
 from runner.config.settings import Settings
-from runner.service.holds import Hold
+from runner.service.holds import Hold, hold_for
 from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Observer
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
 
 _RETRY_SECONDS = 30
+_SUSPECT_AFTER = 2
+_IN_TURN = Hold(
+    "The service has died more than once while this task ran. Such tasks go on one at a time.",
+    is_fault=False,
+    is_news=False,
+)
 
 
 class Queue:
@@ -24,6 +30,7 @@ class Queue:
         self._stop = Stop()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._unstartable: dict[str, tuple[float, Hold]] = {}
+        self._suspects: list[str] = []
         self.driven: set[str] = set()
 
     @property
@@ -33,10 +40,16 @@ class Queue:
     def waiting(self, rows: Sequence[TaskRow]) -> list[TaskRow]:
         """The tasks that are ready: first those that have begun, and otherwise the oldest."""
         ready = [row for row in reversed(rows) if row.ready and row.id not in self._running]
+        self._suspects = [task for task in self._suspects if task in self._running] + [
+            row.id for row in ready if row.status == "lost" and row.comebacks >= _SUSPECT_AFTER
+        ]
         return sorted(ready, key=lambda row: row.wake != "comeback")
 
     def setback(self, task: str) -> Hold | None:
         """Why the task's last start failed, until it is worth another try."""
+        # Or the one that kills the service would use up the comebacks of those beside it.
+        if task in self._suspects[1:]:
+            return _IN_TURN
         until, hold = self._unstartable.get(task, (0, None))
         return hold if time.monotonic() < until else None
 
@@ -72,4 +85,4 @@ class Queue:
                 logger.exception("Task {} broke off", record.id)
             logger.warning("Task {}: {}", record.id, error)
             if not (began.is_set() or isinstance(error, RefusedError)):
-                self._unstartable[record.id] = (time.monotonic() + _RETRY_SECONDS, Hold(reason(error)))
+                self._unstartable[record.id] = (time.monotonic() + _RETRY_SECONDS, hold_for(error, settings))

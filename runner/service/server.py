@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
 from aiohttp import web
 
@@ -15,10 +15,11 @@ from runner.base.locks import flocked
 from runner.base.logs import logger
 from runner.base.state import StateDir
 from runner.base.threads import in_thread
+from runner.checkout.sources.local_access import write_problem
 from runner.config.service import ServiceSettings
 from runner.policy.hosts import join_authority
 from runner.providers.choice import provider_of
-from runner.service import health, hooks
+from runner.service import health, hooks, systemd
 from runner.service.api import Api
 from runner.service.loop import Loop
 from runner.service.own_secrets import service_token, webhook_secret
@@ -40,22 +41,31 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str], None])
         if settings.service.webhook_url:
             webhook_secret(settings)  # So that its receiver can be given it before the first delivery.
         _drain_on_signals(loop)
-        async with _listening(site, app.state, host, port) as url, alongside(loop.webhook.deliver()):
+        with suppress(OSError):  # A round says what is wrong with the state.
+            await in_thread(loop.index.refresh)  # So that the first page does not wait for it.
+        async with (
+            _listening(site, app.state, host, port) as url,
+            alongside(loop.webhook.deliver(), loop.voice.run()),
+        ):
             announce(url)
             for warning in settings.warnings:
                 logger.warning("{}", warning)
+            for project in settings.projects.values():
+                if problem := write_problem(project.url):
+                    logger.warning("Nothing can be pushed to project {}: {}.", project.name, problem)
             try:
                 await loop.run()
             finally:
                 logger.info("Draining: {} running", loop.queue.running)
+                systemd.ask_for_time(loop.settings.service.drain)
                 await loop.queue.drain(loop.settings.service.drain)
             await loop.round()
-            await loop.webhook.flush(_FLUSH_SECONDS)
+            await asyncio.gather(loop.webhook.flush(_FLUSH_SECONDS), loop.voice.flush(_FLUSH_SECONDS))
 
 
 def whole_site(loop: Loop, service: ServiceSettings, token: str) -> web.Application:
-    site = create_site(lambda: loop.app, service, token)
-    site.add_routes([*Api(lambda: loop.app).routes(), *health.routes(loop), *hooks.routes(loop)])
+    site = create_site(lambda: loop.app, service, token, loop.index)
+    site.add_routes([*Api(lambda: loop.app, loop.index).routes(), *health.routes(loop), *hooks.routes(loop)])
     return site
 
 

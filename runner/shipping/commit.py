@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import AliasChoices, Field
@@ -24,19 +24,24 @@ from runner.permission.call import Caller, Params, Plan, never
 from runner.policy.guards import names_action
 from runner.runs.sub_run import locked
 from runner.shipping import steps
-from runner.shipping.remote import branches_of
+from runner.shipping.closing import closing_no_other
+from runner.shipping.own_requests import require_no_other_request
+from runner.shipping.remote import branches_of, with_its_author
 from runner.shipping.telling import without_secrets
 from runner.store.check import Check
 from runner.views.results import check_fields
 
 Json = dict[str, Any]
 
-_REWORDED = "The message was changed, so that it runs no command, skips no pipeline and speaks for no person."
+_REWORDED = (
+    "The message was changed, so that it runs no command, skips no pipeline, speaks for no person and "
+    "closes no other issue."
+)
 
 
 class CommitParams(Params):
     checkout_path: str = Field(description="The path that git:checkout returned")
-    branch: str = Field(description="A new branch, or one that you made before; never the default branch")
+    branch: str = Field(description="A new branch, or that of your request; never the default branch")
     message: str = Field(pattern=r"\S", max_length=100_000)
     changed_files: tuple[str, ...] | None = Field(
         None,
@@ -54,11 +59,12 @@ async def plan_push(
     params: CommitParams,
     stop: Stop,
     target: str | None = None,
-) -> AsyncIterator[tuple[Plan, bool]]:
-    """With whether the branch has that very commit already, so that there is nothing to judge."""
+) -> AsyncIterator[Plan]:
     branch = await in_thread(branch_name, params.branch)
     async with locked(caller.task, checkout):
         await in_thread(steps.finish_steps, caller.task.settings, caller.task.record, stop=stop)
+        await in_thread(require_no_other_request, caller.task, source.project, branch, stop=stop)
+        source = await in_thread(with_its_author, caller.task.settings, source, stop=stop)
         yield await _Push(caller, checkout, source, params, branch, target, stop).plan(ATTEMPTS)
 
 
@@ -94,7 +100,7 @@ class _Push:
     target: str | None
     stop: Stop
 
-    async def plan(self, attempts: int) -> tuple[Plan, bool]:
+    async def plan(self, attempts: int) -> Plan:
         # A `code` task that pushes nothing starts sooner without it.
         from runner.shipping.scrutiny import scrutinise
 
@@ -122,19 +128,24 @@ class _Push:
         )
         call = await in_thread(call_of, caller, "git:commit", plan)
         if (await in_thread(caller.judge.foresee, call)).effect == "deny":
-            return plan, False
+            return plan
         check = await check_candidate(caller, checkout, candidate, self.stop)
         guards = (await in_thread(caller.judge.policy_for, plan.project)).guard
         if any("check" in guard.when and names_action(guard, call, broad=True) for guard in guards):
             values = {**values, "check": check.verdict if check else "none"}
         change = caller.task.record.fold().changes.get((self.source.url, self.branch))
-        is_there = bool(change and change.head and change.head.commit == candidate.commit == candidate.tip)
+        is_there = False
+        if change and change.head and candidate.commit == candidate.tip:
+            # Where others have pushed on top, nobody is asked just so that their commit gets a receipt.
+            decision = await in_thread(caller.judge.foresee, replace(call, params=values))
+            is_there = change.head.commit == candidate.commit or decision.effect == "approve"
         perform = partial(self._perform, candidate, check, is_there, attempts)
-        return replace(plan, perform=perform, params=values), is_there
+        return replace(plan, perform=perform, params=values, is_done=is_there)
 
-    @property
+    @cached_property
     def _message(self) -> str:
-        return harmless(self.params.message, self.source.author)
+        message = harmless(self.params.message, self.source.author)
+        return closing_no_other(self.caller.task, self.source.project, message)
 
     def _candidate(self) -> tuple[CommitPlan, Branches, Candidate]:
         task, checkout, params = self.caller.task, self.checkout, self.params
@@ -170,7 +181,7 @@ class _Push:
         """The branch has moved, so it is another commit, with a check and a judgement of its own."""
         if not attempts:
             raise TargetError(f"The branch {self.branch} kept moving during the push. Try again.")
-        plan, _ = await self.plan(attempts)
+        plan = await self.plan(attempts)
         await require_permission(self.caller, "git:commit", plan)
         pushed: Json = await plan.perform()
         return pushed

@@ -1,11 +1,11 @@
 """Opens the merge or pull request of a branch, with the host's own opening lines."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from runner.base.errors import UsageError
+from runner.base.errors import RefusedError, TargetError, UsageError
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
@@ -17,20 +17,25 @@ from runner.checkout.workspace import find_checkout
 from runner.config.settings import Project
 from runner.forges import writing
 from runner.forges.connect import connect
+from runner.forges.forge import Forge
 from runner.forges.interface import NewRequest
 from runner.forges.visibility import visibility_of
 from runner.net.outbound import Outbound
 from runner.permission.call import Caller, Params, Plan
 from runner.runs.context import TaskContext
 from runner.runs.sub_run import locked
+from runner.shipping.closing import closing_link, closing_no_other, with_link
 from runner.shipping.commit import check_candidate
+from runner.shipping.own_requests import mended_request, require_no_other_request
 from runner.shipping.remote import destination
-from runner.shipping.steps import finish_steps
-from runner.shipping.telling import needs_draft, opening_lines, without_secrets
+from runner.shipping.steps import finish_steps, require_no_stop
+from runner.shipping.telling import OPENING, needs_draft, opening_lines, set_status, without_secrets
 from runner.store.change import Change, Pushed
 from runner.store.events.task import RequestOpened
 
 MAX_TEXT = 60_000  # GitHub takes 65,536 characters.
+
+P = TypeVar("P", bound=Params)
 
 
 def _branch(name: str) -> str:
@@ -51,7 +56,7 @@ class CreateRequest(Params):
     source_branch: Branch = Field(description="The branch that you committed to")
     title: Title
     description: str = Field("", max_length=MAX_TEXT, description="Markdown")
-    target_branch: Branch | None = Field(None, description="The default branch if left out")
+    target_branch: Branch | None = Field(None, description="By default the branch that you checked out")
     draft: bool = False
 
 
@@ -59,14 +64,35 @@ async def plan_request(caller: Caller, project: Project, params: CreateRequest, 
     task = caller.task
     if params.target_branch is None:
         # A guard on the target branch must also hold where the call leaves it out.
-        target = await in_thread(_default_branch, task, project)
+        change = _change_of(task, project, params.source_branch)
+        target = (change and change.target) or await in_thread(_default_branch, task, project)
         params = params.model_copy(update={"target_branch": target})
-    said = {"title": params.title, "description": params.description}
-    params = params.model_copy(
-        update={key: await in_thread(without_secrets, task, project.name, text) for key, text in said.items()}
-    )
+    await in_thread(_require_wanted, task, project, params.source_branch, stop=stop)
+    params = await in_thread(as_published, task, params)
     values = params.model_dump(mode="json", exclude_none=True)
     return Plan(partial(_open, caller, project, params, stop), values, project.name)
+
+
+def as_published(task: TaskContext, params: P) -> P:
+    """With its title and description as the guards judge them and the forge gets them. It blocks."""
+    said = params.model_dump(include={"project", "title", "description"}, exclude_none=True)
+    project = said.pop("project")
+    return params.model_copy(
+        update={
+            key: closing_no_other(task, project, without_secrets(task, project, text))
+            for key, text in said.items()
+        }
+    )
+
+
+def _require_wanted(task: TaskContext, project: Project, branch: str) -> None:
+    require_no_other_request(task, project.name, branch)
+    if (mended := mended_request(task, project.name)) and mended.source_branch == branch:
+        raise RefusedError(f"{branch} has request {mended.number} already, and your commits show there.")
+    state = task.record.fold()
+    own = {(one.project, one.branch) for one in state.changes.values() if one.head or one.begun}
+    if state.request.scope and (project.name, branch) not in {*own, *state.request_branches}:
+        raise RefusedError(f"This task has pushed nothing to {branch}. Commit to a branch of your own first.")
 
 
 def _default_branch(task: TaskContext, project: Project) -> str:
@@ -122,16 +148,33 @@ def _write(task: TaskContext, project: Project, params: CreateRequest) -> dict[s
     new = NewRequest(
         **params.model_dump(exclude={"project", "description", "draft"}),
         description=opening_lines(record, change, drafted=drafted, is_private=is_private)
-        + params.description,
+        + with_link(closing_link(task, project), OPENING.sub("", params.description)),
         draft=params.draft or drafted,
     )
+    require_no_stop(task)
     with connect(Outbound.of(task.settings), project) as forge:
         head = change.head.commit if change and change.head else None
         opened = writing.open_request(forge, writing.directory_of(task.settings.state, project), new, head)
-    if change:
-        facts = {key: opened[key] for key in ("number", "url", "draft")}
-        record.log.append(
-            RequestOpened(project=project.name, branch=change.branch, target=opened["target_branch"], **facts)
-        )
+        is_news = (project.name, opened["number"]) not in record.fold().requests
+        if change:
+            facts = {key: opened[key] for key in ("number", "url", "draft")}
+            facts |= {"branch": change.branch, "target": opened["target_branch"]}
+            record.log.append(RequestOpened(project=project.name, **facts))
+        if change and is_news and opened["state"] == "open":
+            _introduce(task, project, forge, change, opened["number"])
     note = "The host made it a draft, because of its check." if drafted and opened["created"] else None
     return opened | ({"notes": [note]} if note else {})
+
+
+def _introduce(task: TaskContext, project: Project, forge: Forge, change: Change, number: int) -> None:
+    """The request stands, whatever becomes of these steps."""
+    if asker := task.record.fold().request.asker:
+        try:
+            forge.ask_for_review(number, asker)
+        except TargetError as error:
+            task.notify(f"{asker} could not be asked to review request {number}. {error}")
+    if project.forge == "gitlab":
+        try:
+            set_status(forge, change)  # It is a job of one pipeline there, and the request brings a new one.
+        except TargetError as error:
+            task.notify(f"The pipeline of request {number} does not show the host's check. {error}")

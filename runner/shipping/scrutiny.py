@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runner.base.errors import TargetError
+from runner.base.errors import OutageError, TargetError
 from runner.checkout.core.git import Git
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import Source
@@ -20,6 +20,7 @@ from runner.permission.leads.held import Links, Survey, state_of
 from runner.policy.branches import ORDINARY_NAMES, usual_role
 from runner.policy.guards import Concern, Link
 from runner.runs.context import TaskContext
+from runner.shipping.own_requests import request_from
 from runner.store.tasks import TaskRecord
 
 
@@ -84,6 +85,8 @@ def _protection(task: TaskContext, source: Source, branch: str) -> str | None:
             rules = forge.protections(branch)
             is_protected = rules and rules - forge.protections(ORDINARY_NAMES[-1])
     except TargetError as error:
+        if isinstance(error, OutageError) and task.halt.stop:
+            raise  # The service waits for the forge, so nobody need be asked.
         if not isinstance(error, ApiError):
             return f"the forge does not answer whether {branch} is protected"
         # A run can use up the rate limit, and must gain nothing by that.
@@ -95,6 +98,8 @@ def _protection(task: TaskContext, source: Source, branch: str) -> str | None:
 def _ownership(task: TaskContext, source: Source, branches: Branches) -> str | None:
     request, branch = task.record.fold().request, branches.own
     if not branches.tip or request.ref == branch or _has_pushed(task, task.record, source, branch):
+        return None
+    if request_from(task, source.project, branch):
         return None
     project = task.settings.projects.get(source.project or "")
     if project and project.forge and request.topic.startswith(f"{project.name}!"):

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from runner.base.errors import CoveyError, RefusedError, UsageError, reason
+from runner.base.errors import CoveyError, OutageError, RefusedError, UsageError, reason
 from runner.base.locks import flocked, flocked_unless_stopped
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import HEADS, Source
@@ -38,12 +38,19 @@ def push(
     pushed = Pushed(*where, candidate.commit, candidate.tree, candidate.target, policy.name, policy.digest)
     with flocked_unless_stopped(_lock(record)):
         _require_a_receipt_to_follow(task)
-        record.log.append(PushBegun(push=pushed), synced=True)
+        require_no_stop(task)
+        record.log.append(PushBegun(push=pushed))
         if not send(checkout, source, branch, candidate):
             record.log.append(PushDropped(url=source.url, branch=branch, commit=candidate.commit))
             return None
         record.write_ending(lambda: record.log.append(CommitPushed(push=pushed)))
         return _tell(task.settings, record, record.fold().changes[source.url, branch])
+
+
+def require_no_stop(task: TaskContext) -> None:
+    """Its driver sees a stop a moment after it was logged. Nothing may be published in between."""
+    if task.record.fold().stop_requested:
+        raise RefusedError("The task was told to stop, so nothing more is published.")
 
 
 def _require_a_receipt_to_follow(task: TaskContext) -> None:
@@ -103,7 +110,12 @@ def _tell(settings: Settings, record: TaskRecord, change: Change) -> list[str]:
     record.seal_if_unsealed("push")
     if not record.fold().is_sealed:
         return [f"The forge is told of {change.head.commit[:12]} once the push has its receipt."]
-    notes, head, is_draft = _publish_receipt(settings, record, change.head), change.head, change.is_draft
+    notes, head, is_draft, is_published = [], change.head, change.is_draft, True
+    try:
+        _publish_receipt(settings, record, head)
+    except CoveyError as error:
+        notes.append(str(error))
+        is_published = not isinstance(error, OutageError)
     try:
         is_draft = tell_forge(settings, record, change)
         is_settled = True
@@ -114,20 +126,16 @@ def _tell(settings: Settings, record: TaskRecord, change: Change) -> list[str]:
     for text in notes:
         if text not in record.fold().notices:
             record.log.append(Notice(text=text))
-    if is_settled:
+    if is_settled and is_published:
         record.log.append(ForgeTold(url=head.url, branch=head.branch, commit=head.commit, draft=is_draft))
     return notes
 
 
-def _publish_receipt(settings: Settings, record: TaskRecord, head: Pushed) -> list[str]:
+def _publish_receipt(settings: Settings, record: TaskRecord, head: Pushed) -> None:
     project, checkout = (
         settings.projects.get(head.project or ""),
         find_checkout(settings.state, head.checkout),
     )
-    try:
-        if project and project.push_receipts and checkout:
-            envelope = signed_extract(settings.state, stored_receipt(settings.state, record.log), head.url)
-            push_receipt(checkout, source_of(project, settings), head.commit, envelope)
-    except CoveyError as error:
-        return [str(error)]
-    return []
+    if project and project.push_receipts and checkout:
+        envelope = signed_extract(settings.state, stored_receipt(settings.state, record.log), head.url)
+        push_receipt(checkout, source_of(project, settings), head.commit, envelope)

@@ -6,19 +6,22 @@ from runner.base.credentials import scrubbed, secrets_in_command
 from runner.base.errors import RefusedError
 from runner.config.settings import Settings
 from runner.forges.connect import connect
-from runner.forges.interface import ApiError, Forge, Request, StatusState
+from runner.forges.forge import Forge
+from runner.forges.interface import ApiError, Request, StatusState
 from runner.forges.reading import own_requests_from
 from runner.forges.visibility import visibility_of
 from runner.net.outbound import Outbound
+from runner.permission.judge import Judge
 from runner.permission.secrets import known_values
 from runner.policy.resolve import sub_policy
 from runner.runs.context import TaskContext
+from runner.shipping.closing import closing_nothing
 from runner.store.change import Change
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.receipts.words import in_words_for_a_request
 from runner.store.tasks import TaskRecord
 
-_OPENING = re.compile(
+OPENING = re.compile(
     r"(?m)^> (Recorded by covey-runner's host.*\n>\s*?\n(>     .*\n?)*"
     r"|Task `[^`]*` of covey-runner.*\n?)(\r?\n)?"
 )
@@ -29,7 +32,7 @@ def needs_draft(change: Change) -> bool:
     return bool(change.check and change.check.verdict in ("failed", "not_run", "no_tests"))
 
 
-def without_secrets(task: TaskContext, project: str | None, text: str) -> str:
+def without_secrets(task: TaskContext | Judge, project: str | None, text: str) -> str:
     """A run sees its variables, the check's command and the host's errors, and may repeat them."""
     own = task.settings.projects.get(project or "")
     commands = f"{own.setup or ''} {own.check or ''}" if own else ""
@@ -60,8 +63,8 @@ def opening_lines(record: TaskRecord, change: Change | None, *, drafted: bool, i
     words = in_words_for_a_request(
         receipt.says, receipt.digest, change.url, change.branch, is_private=is_private
     )
-    # In a code block nothing is a link, a mention or markup.
-    facts = [f"{topic}: {text}" for topic, text in words.items()] + [_DRAFTED] * drafted
+    # In a code block nothing is a link, a mention or markup. A test's name could still close an issue.
+    facts = [f"{topic}: {closing_nothing(text)}" for topic, text in words.items()] + [_DRAFTED] * drafted
     quoted = "".join(f">     {line}\n" for line in facts)
     return f"> Recorded by covey-runner's host for task `{record.id}`:\n>\n{quoted}\n"
 
@@ -71,12 +74,10 @@ def tell_forge(settings: Settings, record: TaskRecord, change: Change) -> bool:
     project = settings.projects.get(change.project or "")
     if not (project and project.forge and change.head):
         return False
-    check, refusal = change.check, None
-    state: StatusState = "unknown" if check is None else "success" if check.passed else "failure"
+    refusal = None
     with connect(Outbound.of(settings), project) as forge:
         try:
-            counts = check.counts if check else "not checked"
-            forge.set_status(change.head.commit, state, counts, branch=change.branch)
+            set_status(forge, change)
         except ApiError as error:
             refusal = error  # A token that may not set a status may still edit the request.
         requests = [one for one in own_requests_from(forge, change.branch) if one.state == "open"]
@@ -87,17 +88,26 @@ def tell_forge(settings: Settings, record: TaskRecord, change: Change) -> bool:
     return any(drafts)
 
 
+def set_status(forge: Forge, change: Change) -> None:
+    assert change.head
+    check = change.check
+    state: StatusState = "unknown" if check is None else "success" if check.passed else "failure"
+    forge.set_status(
+        change.head.commit, state, check.counts if check else "not checked", branch=change.branch
+    )
+
+
 def _follow_head(
     forge: Forge, record: TaskRecord, change: Change, request: Request, is_private: bool
 ) -> bool:
     """A draft that a person or the agent chose stays one, and a person's own request stays as it is."""
-    opening = _OPENING.search(request.description)
+    opening = OPENING.search(request.description)
     if not (opening or request.number == change.request):
         return request.draft
     is_hosts_draft = not request.draft or bool(opening and _DRAFTED in opening[0])
     draft = needs_draft(change) if is_hosts_draft else True
     lines = opening_lines(record, change, drafted=draft and is_hosts_draft, is_private=is_private)
-    description = lines + _OPENING.sub("", request.description, count=1)
+    description = lines + OPENING.sub("", request.description, count=1)
     if (description.strip(), draft) != (request.description.strip(), request.draft):
         forge.edit_request(request, description=description, draft=None if draft == request.draft else draft)
     return draft

@@ -2,15 +2,15 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from runner.base.errors import ForbiddenError, NotFoundError, RefusedError, UsageError
 from runner.base.text import one_line
-from runner.store.events.task import ApprovalDecided, ApprovalRequested, ApprovalUsed
+from runner.store.events.task import ApprovalDecided, ApprovalRequested, ApprovalUsed, ApprovedWrite
 from runner.store.four_eyes import objection
 from runner.store.people import Person
-from runner.store.task_state import Approval, TaskState
+from runner.store.task_state import Approval
 from runner.store.tasks import TaskRecord, TaskStore
 
 MAX_PENDING = 20
@@ -18,16 +18,28 @@ SECTION = "=== "
 """Begins the heading of each part, in a diff that has several."""
 
 
-def take(record: TaskRecord, fingerprint: str) -> Approval | None:
-    """The approval that speaks for this call, if any. One that was granted is now used up."""
+def take(record: TaskRecord, fingerprint: str, *, can_go_on: bool = False) -> Approval | None:
+    """The approval that speaks for this call, if any. One that was granted is now used up.
+
+    With `can_go_on`, one whose call was cut off before it could have an effect is used once more.
+    """
     with record.log.claim():
         for approval in record.fold().approvals.values():
-            if approval.fingerprint == fingerprint and approval.status not in {"used", "expired"}:
-                if approval.status != "pending" and not approval.used:
-                    record.log.append(ApprovalUsed(id=approval.id), synced=True)
+            has_not_acted = approval.call == "cut_off" and not approval.writes
+            is_owed = can_go_on and has_not_acted and time.time() < approval.expires
+            if approval.fingerprint == fingerprint and (
+                is_owed or approval.status not in {"used", "expired"}
+            ):
+                if is_owed or (approval.status != "pending" and not approval.used):
+                    record.log.append(ApprovalUsed(id=approval.id, is_followed=True))
                     record.fold()
                 return approval
     return None
+
+
+def note_write(record: TaskRecord, approval: str, may_act: bool) -> None:
+    if record.fold().approvals[approval].call:
+        record.log.append(ApprovedWrite(id=approval, may_act=may_act))
 
 
 def request(record: TaskRecord, fingerprint: str, diff: str, lifetime: float, **details: Any) -> Approval:
@@ -87,11 +99,5 @@ def decide(
             and (why := objection(who.user, record.fold().instructors, owners or {}))
         ):
             raise ForbiddenError(f"The policy of task {record.id} has `others` under [approvals]. {why}")
-        record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment), synced=True)
+        record.log.append(ApprovalDecided(id=name, approved=approved, who=who, comment=comment))
         return record.fold().approvals[name]
-
-
-def pending(store: TaskStore) -> Iterator[tuple[TaskState, Approval]]:
-    """Those that wait for a person, newest task first."""
-    for task in store.states():
-        yield from ((task, approval) for approval in task.awaited_approvals)

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field, replace
 
 from runner.base.errors import RefusedError, UsageError
-from runner.base.stored import sync
+from runner.base.syncing import sync
 from runner.store.accounts import ROOT, Account, Accounts, Accrual
 from runner.store.events.event import Event
 from runner.store.events.log import EventCursor, EventLog
@@ -107,10 +107,10 @@ class Budget:
         with self._claim():
             for id in list(self._accounts.open):
                 self._book_unseen(id)
+        self.sync()
 
     def sync(self) -> None:
-        """The daily ledger is counted again from the tasks' logs, so this one is enough."""
-        sync(self._log.path)
+        sync(self._log.path, *([self.daily.todays_path] if self.daily else []))
 
     def spent(self, account: str = ROOT) -> float:
         """What is settled in the account and below it."""
@@ -176,7 +176,7 @@ class Budget:
         """Book the real cost, once, even where it is more than was reserved."""
         with reservation.holds, self._claim():
             if reservation.id in self._accounts.open:
-                self._book(reservation.id, usd, tokens or {}, estimated, to_finish)
+                self._book(reservation.id, usd, tokens or {}, estimated, to_finish, reservation.model)
             elif usd > (
                 booked := to_usd(self._accounts.estimates.get(reservation.id, to_nano(reservation.usd)))
             ):
@@ -242,11 +242,17 @@ class Budget:
         self._book(id, to_usd(self._accounts.open[id].most_by(time.time())), {}, estimated=True)
 
     def _book(
-        self, id: str, usd: float, tokens: Mapping[str, int], estimated: bool, to_finish: float = 0.0
+        self,
+        id: str,
+        usd: float,
+        tokens: Mapping[str, int],
+        estimated: bool,
+        to_finish: float = 0.0,
+        model: str | None = None,
     ) -> None:
         held = self._accounts.open[id]
-        facts = SpendSettled(id=id, account=held.account.name, usd=usd, model=held.model, tokens=dict(tokens))
-        self._append(replace(facts, estimated=estimated, to_finish=to_finish))
+        facts = SpendSettled(id=id, account=held.account.name, usd=usd, tokens=dict(tokens))
+        self._append(replace(facts, model=model or held.model, estimated=estimated, to_finish=to_finish))
         if held.day and self.daily:
             with self.daily.claim(held.day) as day:
                 if id not in day.settled:

@@ -30,6 +30,7 @@ class Change:
     """The one that a forge started the task for, such as shop#12."""
     target: str | None = None
     head: Pushed | None = None
+    head_at: float = 0.0
     check: Check | None = None
     """Of the head."""
     request: int | None = None
@@ -40,6 +41,10 @@ class Change:
     begun_at: float = 0.0
     is_told: bool = True
     """Whether the forge has been told of the head and its check."""
+
+    @property
+    def commit(self) -> str:
+        return self.head.commit if self.head else ""
 
     @property
     def has_open_steps(self) -> bool:

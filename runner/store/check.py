@@ -16,6 +16,7 @@ MOST_NAMES = 1000
 
 _SHOWN = 3
 _PUBLIC_CAUSES = {
+    "target branch was changed": "The request has got another target branch since the last check.",
     "setup command did not succeed": "Its setup did not succeed.",
     "did not end within": "It did not end in time.",
     "memory limit": "It ran out of memory.",
@@ -61,6 +62,10 @@ class Check:
     commit: str = ""
     target: str | None = None
     """The target branch's name."""
+    moved_branch: str = ""
+    """Where this only records that a request has got `target` as its new target, that request's branch."""
+    former_target: str | None = None
+    """The one that it has left, unless another branch with this commit still has it."""
     cut_off: bool = False
     """Whether a stop, a full disk or a fault of the install ended it."""
     is_projects_own: bool = False

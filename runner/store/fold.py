@@ -3,15 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+from runner.store.events import review
 from runner.store.events import task as events
-from runner.store.events.decisions import Egress, ModelAnswers, ModelAwaited, PolicyRead
+from runner.store.events.decisions import ActionEnded, Egress, ModelAnswers, ModelAwaited, PolicyRead
 from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.scope import BudgetNamed, KinSpent, ProjectRead
 from runner.store.events.spending import AccountOpened, SpendSettled
 from runner.store.events.team import MessagesRead
+from runner.store.fold_approvals import follow_approved_calls
 from runner.store.fold_changes import apply_to_changes
-from runner.store.task_state import LIVE, Approval, Outcome, RunState, TaskState
+from runner.store.review import Round
+from runner.store.task_state import LIVE, Approval, Obstacle, Outcome, RunState, TaskState
 
 _KINDS: tuple[type[Event], ...] = (
     SpendSettled,
@@ -19,6 +22,7 @@ _KINDS: tuple[type[Event], ...] = (
     BudgetNamed,
     KinSpent,
     ProjectRead,
+    ActionEnded,
     Egress,
     ModelAwaited,
     ModelAnswers,
@@ -26,8 +30,10 @@ _KINDS: tuple[type[Event], ...] = (
     PolicyRead,
     Unreadable,
     *declared_in(events),
+    *declared_in(review),
 )
 _CUT = "ends within a line"
+_UPGRADE_SECONDS = 86_400
 
 
 class TaskFold:
@@ -57,6 +63,7 @@ class TaskFold:
 
 
 def _apply(task: TaskState, event: Event) -> None:
+    follow_approved_calls(task, event)
     match event:
         case SpendSettled():
             task.cost_usd = round(task.cost_usd + event.usd, 9)
@@ -80,14 +87,18 @@ def _apply(task: TaskState, event: Event) -> None:
             task.damage, task.resume_requested = "has a line that cannot be read", False
             task.damaged_in = task.starts
         case events.TaskHeld():
-            task.held = event.reason
+            task.held, task.lapses = event.reason, None
+        case events.TaskHindered():
+            task.obstacle = event.obstacle
         case events.TaskStarted():
+            task.resumed_after, task.obstacle = task.outcome.cause, Obstacle()
+            task.comes_back, task.lapses = event.comes_back, None
             task.outcome, task.started, task.ended = Outcome("running"), event.at, None
             task.starts += 1
-            task.stop_requested = task.resume_requested = False
+            task.stop_requested = task.resume_requested = task.awaits_money = False
             task.news, task.held, task.served = set(), None, event.wake is not None
             if event.wake != "comeback":
-                task.comebacks = 0
+                task.setbacks.clear()
         case events.PolicyApplied():
             task.policy, task.policy_digest = event.policy, event.digest
             task.budget_usd, task.daily_usd = event.budget_usd, event.daily_usd
@@ -96,10 +107,9 @@ def _apply(task: TaskState, event: Event) -> None:
             # What a driver has seen to its end is known again, whatever was torn before it started.
             if task.status in LIVE and event.outcome.status != "lost" and task.damaged_in < task.starts:
                 task.damage = None
-            task.outcome, task.ended = event.outcome, event.at
+            _end(task, event)
             # A task from before there were receipts names no policy's text, and stays without one.
             task.is_sealed = not task.seals
-            task.comebacks = task.comebacks + 1 if event.outcome.cause and task.served else 0
             for run in task.runs.values():
                 if run.ended is None:
                     run.status, run.ended, run.error = "lost", event.at, task.outcome.error
@@ -115,7 +125,9 @@ def _apply(task: TaskState, event: Event) -> None:
             task.replies = {**task.replies, event.id: event.text}
             task.conversation.append((event.who, event.text))
             task.instructors |= {event.who.user, *event.also}
-            task.resume_requested |= task.status not in LIVE
+            task.resume_requested |= task.status not in LIVE and not event.waits
+            task.awaits_money |= event.waits
+            task.ships_to = event.ships_to
         case events.RepliesRead() | MessagesRead():
             task.replies = {id: text for id, text in task.replies.items() if id not in event.ids}
         case events.TriesJudged():
@@ -142,7 +154,7 @@ def _apply(task: TaskState, event: Event) -> None:
             run.turns, run.tool_calls, run.ended = event.turns, event.tool_calls, event.at
             run.exit_code = event.exit_code
         case events.ChangesListed() if run := task.runs.get(event.run):
-            run.changes = event.changes
+            run.changes, run.tree = event.changes, event.tree
             if (check := task.outdated_checks.get(run.checkout or "")) and check.tree == event.tree:
                 task.current_checks[check.checkout] = task.outdated_checks.pop(check.checkout)
         case events.CheckEnded():
@@ -163,9 +175,35 @@ def _apply(task: TaskState, event: Event) -> None:
             task.instructors |= set(event.authors)
         case events.ApprovalUsed() if approval := task.approvals.get(event.id):
             approval.used = True
+            approval.call = "under_way" if approval.approved and event.is_followed else None
             task.news.discard(event.id)
+        case review.ReviewAskedAgain(ask=ask):
+            task.request = replace(task.request, review_commit=ask.commit, review_target=ask.target)
+            task.asked_again += 1
+        case review.ReviewBegun():
+            task.review = Round(event.ask, event.count, event.at)
+        case review.ReviewWritten() if task.review:
+            task.review = replace(task.review, report=event.report)
+        case review.ReviewPosted() if task.review:
+            task.review = replace(task.review, is_posted=True)
         case _:
             apply_to_changes(task, event)
+
+
+def _end(task: TaskState, event: events.TaskEnded) -> None:
+    outcome = event.outcome
+    is_cut_off = outcome.status in ("stopped", "lost") and task.status in LIVE and not task.stop_requested
+    if is_cut_off and task.served and not task.comes_back:
+        # The first release gave no cause. A death may have been noticed long after it came.
+        moments = (task.started or 0, *(run.ended or run.started for run in task.runs.values()))
+        task.lapses = (event.at if outcome.status == "stopped" else max(moments)) + _UPGRADE_SECONDS
+        outcome = replace(outcome, cause="restart")
+    if task.started and not task.ended:
+        task.seconds += max(0, event.at - task.started)
+    task.outcome, task.ended = outcome, event.at
+    if outcome.cause and task.served:
+        # Only a real task can ask whether a subscription's limit has been reset, so those tries are free.
+        task.setbacks[outcome.cause] = 1 + task.setbacks[outcome.cause] * (outcome.cause != "subscription")
 
 
 def _fields_for(kind: type[Any], event: Event) -> dict[str, Any]:

@@ -14,7 +14,7 @@ def apply_to_changes(task: TaskState, event: Event) -> None:
             begun = _change_of(task, event.push)
             begun.begun, begun.begun_at = event.push, event.at
         case events.CommitPushed():
-            _move_head(task, _change_of(task, event.push), event.push)
+            _move_head(task, _change_of(task, event.push), event.push, event.at)
         case events.PushDropped() if change := task.changes.get((event.url, event.branch)):
             change.begun = None
         case events.ForgeTold() if change := task.changes.get((event.url, event.branch)):
@@ -23,19 +23,23 @@ def apply_to_changes(task: TaskState, event: Event) -> None:
             _open_request(task, event)
         case events.CheckEnded():
             for one in task.changes.values():
+                if (one.branch, one.commit) == (event.check.moved_branch, event.check.commit):
+                    one.target = event.check.target
                 _check_again(task, one)
 
 
 def _change_of(task: TaskState, push: Pushed) -> Change:
     if (key := (push.url, push.branch)) not in task.changes:
         new = Change(push.project, push.url, push.branch, push.checkout, task.request.topic)
+        if number := task.request_branches.get(((project := push.project or ""), push.branch)):
+            new.request, new.request_url = number, task.requests[project, number]
         task.changes = {**task.changes, key: new}
     return task.changes[key]
 
 
-def _move_head(task: TaskState, change: Change, push: Pushed) -> None:
+def _move_head(task: TaskState, change: Change, push: Pushed, at: float) -> None:
     """Version 0.1.0 logged no beginning, and told the forge nothing."""
-    change.check = _check_of(task, push)
+    change.check, change.head_at = _check_of(task, push), at
     change.head, change.checkout, change.target = push, push.checkout, push.target or change.target
     change.is_told, change.begun = change.begun is None, None
     task.pushes.append(push)
@@ -49,11 +53,17 @@ def _open_request(task: TaskState, event: events.RequestOpened) -> None:
         change = _change_of(task, push)
         change.request, change.request_url, change.is_draft = event.number, event.url, event.draft
         change.target = event.target or change.target
+    if branch := push.branch if push else event.branch:
+        task.request_branches = {**task.request_branches, (event.project, branch): event.number}
 
 
 def _check_again(task: TaskState, change: Change) -> None:
     known, check = change.check, _check_of(task, change.head) if change.head else None
-    if check and check.commit and (known is None or known.summary != check.summary):
+    if (
+        check
+        and check.commit
+        and (known is None or (known.summary, known.target) != (check.summary, check.target))
+    ):
         change.is_told = task.is_sealed = False
     change.check = check
 
@@ -62,4 +72,4 @@ def _check_of(task: TaskState, push: Pushed) -> Check | None:
     """Version 0.1.0 named no commit in a check."""
     made_there = (check for check in task.checks if check.checkout == push.checkout)
     own = (check for check in made_there if (check.commit or check.tree) in (push.commit, push.tree))
-    return standing(own, lambda check: (check.target, check.baseline, check.verdict))
+    return standing(own, lambda check: (check.target, check.baseline, check.verdict, check.former_target))

@@ -2,6 +2,7 @@
 
 import fcntl
 import math
+import os
 import struct
 import threading
 import time
@@ -13,8 +14,9 @@ from typing import BinaryIO
 
 from runner.base.errors import DamagedError
 from runner.base.state import StateDir
+from runner.store import jsonl
 from runner.store.events.event import Event, Unreadable
-from runner.store.events.log import EventCursor, EventLog
+from runner.store.events.log import EventCursor, EventLog, has_grown_since
 from runner.store.events.spending import DayReserved, DaySettled, SpendReserved, SpendSettled
 from runner.store.events.task import TaskCreated
 
@@ -112,6 +114,10 @@ class DailyLimit:
     def of(cls, state: StateDir, agent: str, usd: float) -> "DailyLimit":
         return cls(state.agent(agent), usd, tasks=state.tasks)
 
+    @property
+    def todays_path(self) -> Path:
+        return Day(self._directory, self._today()).log.path
+
     def remaining(self) -> float:
         """Today's limit less what is spent. Live reservations may yet come back, so they are left in."""
         with self.claim() as day:
@@ -121,11 +127,13 @@ class DailyLimit:
     @contextmanager
     def claim(self, date: str | None = None) -> Iterator[Day]:
         """A day's ledger (today's by default), up to date and closed to other claims."""
-        date = date or time.strftime("%Y-%m-%d", time.gmtime(self._clock()))
+        date = date or self._today()
         with self._lock:
             day = self._day if self._day and self._day.date == date else Day(self._directory, date)
             with day.log.claim():
                 day.catch_up()
+                if day.is_damaged:
+                    jsonl.drop_torn_tail(day.log.path)
                 # One that was cut between two lines looks whole, so each process recounts it once.
                 if self._tasks and len(day.settled) < _SETTLED_SO_FAR.get(day.log.path, math.inf):
                     self._recount(day, self._tasks)
@@ -133,15 +141,19 @@ class DailyLimit:
                 self._day = day
                 yield day
 
+    def _today(self) -> str:
+        return time.strftime("%Y-%m-%d", time.gmtime(self._clock()))
+
     def _recount(self, day: Day, tasks: Path) -> None:
         midnight = datetime.fromisoformat(day.date).replace(tzinfo=UTC).timestamp()
-        for path in tasks.glob("*/events.jsonl"):
-            with suppress(FileNotFoundError, DamagedError):
-                if path.stat().st_mtime >= midnight:
-                    for spend in _spent_on(EventLog(path), self._directory.parent.name, day.date):
+        folder = os.fspath(tasks)
+        for task in os.listdir(folder) if tasks.is_dir() else ():
+            with suppress(FileNotFoundError, NotADirectoryError, DamagedError):
+                if has_grown_since(path := f"{folder}/{task}/events.jsonl", midnight):
+                    for spend in _spent_on(EventLog(Path(path)), self._directory.parent.name, day.date):
                         is_live = spend.id in day.open and is_held(day.log, spend.id)
                         if spend.id not in day.settled and not is_live:
-                            day.book(spend.id, path.parent.name, to_nano(spend.usd))
+                            day.book(spend.id, task, to_nano(spend.usd))
 
 
 def _spent_on(log: EventLog, agent: str, date: str) -> Iterator[SpendSettled]:

@@ -1,84 +1,23 @@
 """What the folds of an event log know about a task, its runs and its approvals."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from runner.base.errors import RemotePart
 from runner.store.change import Change, Pushed
 from runner.store.check import Check
 from runner.store.people import Person
+from runner.store.review import Round
+from runner.store.task_request import TaskRequest
 from runner.store.transitions import ASKING as ASKING
 from runner.store.transitions import LIVE as LIVE
-from runner.store.transitions import Cause, Move, Phase, Wake, allows, phase_of, wake_of
+from runner.store.transitions import MAX_COMEBACKS, Cause, Move, Phase, Wake, allows, phase_of, wake_of
 from runner.store.transitions import Status as Status
 
-TaskKind = Literal["run", "code", "exec", "check", "prepare", "team", "learn"]
 RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
-MAX_TASK_CHARACTERS = 1_000_000
-
-
-@dataclass(frozen=True)
-class TaskRequest:
-    """What was asked for. It names the policy and does not copy it: a resumed task is under today's."""
-
-    kind: TaskKind
-    text: str
-    agent: str = "default"
-    policy: str | None = None
-    budget_usd: float | None = None
-    model: str | None = None
-    max_turns: int | None = None
-    harness: Literal["full", "instructions", "none"] | None = None
-    parent: str | None = None
-    """The task whose run created this one."""
-    key: str | None = None
-    depth: int = 0
-    heartbeat: str | None = None
-    check: bool | None = None
-    """Whether the check runs after a sub-run. By default it does where the project has one."""
-    repairs: int | None = None
-    """How often a failed check goes back to the sub-run. By default as often as the project says."""
-    folder: str = ""
-    """Where in the checkout a `code` task starts."""
-    user: str = ""
-    """Who started it, as far as the host knows."""
-    also: tuple[str, ...] = ()
-    """Who else has had a say in its text, or in the task that created it."""
-    tightens_only: bool = False
-    """Whether that person may not name a policy that is wider than the agent's own."""
-    repo: str = ""
-    """The project of a `code` task, which it checks out when it starts."""
-    ref: str | None = None
-    tries: int = 1
-    topic: str = ""
-    """The issue or request that a forge started it for, such as shop#12."""
-    branch: str = ""
-    """Where a `code` task pushes its change when it ends, with a request for it."""
-    title: str = ""
-    """Of that commit and request."""
-    projects: tuple[str, ...] = ()
-    """The only projects of a task that comes from a trigger. The trigger's own is the first."""
-    servers: tuple[str, ...] = ()
-    """The only MCP servers of such a task."""
-    read: tuple[str, ...] = ()
-    """The projects that were read by whoever wrote its text."""
-    member: str | None = None
-    """The member of the parent's team that queued it."""
-    root: str = ""
-    """The task that a person, a trigger or a heartbeat started, whose budget this one draws on."""
-
-    @property
-    def scope(self) -> tuple[str, ...]:
-        """The projects that it is confined to. Empty where it has all of its agent's."""
-        # Earlier releases stored only the topic.
-        return self.projects or ((re.sub(r"[#!]\d+$", "", self.topic),) if self.topic else ())
-
-    @property
-    def has_model(self) -> bool:
-        return self.kind not in {"exec", "check", "prepare"}
 
 
 @dataclass(frozen=True)
@@ -91,6 +30,17 @@ class Outcome:
     question: str | None = None
     correlation_key: str | None = None
     cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """What has to be there before a task can go on: a project's remote, or room on the disk."""
+
+    project: str | None = None
+    part: RemotePart | None = None
+    error: str = ""
+    """The remote's, with nothing of the task in it."""
+    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -131,6 +81,8 @@ class RunState:
     cost_usd: float = 0.0
     """Its own requests, without those of its sub-runs."""
     changes: ChangeLists | None = None
+    tree: str = ""
+    """Of its checkout, with those changes."""
     refused_hosts: Counter[str] = field(default_factory=Counter)
     awaits: str | None = None
     """The provider's trouble, while it waits for that to pass."""
@@ -170,6 +122,10 @@ class Approval:
     comment: str = ""
     used: bool = False
     """The call was made, or its caller was told of the denial."""
+    call: Literal["under_way", "cut_off"] | None = None
+    """Of the granted call, from its start until it has had its effect."""
+    writes: int = 0
+    """How many that call has sent which have acted, or may have."""
     start: int = 0
     """In which of the task's starts it was asked for."""
 
@@ -199,6 +155,8 @@ class TaskState:
     """When it was last started or resumed."""
     ended: float | None = None
     starts: int = 0
+    seconds: float = 0.0
+    """How long it has run, in all the starts that have ended."""
     policy: str = ""
     policy_digest: str = ""
     ceiling: str | None = None
@@ -223,22 +181,38 @@ class TaskState:
     """The part of the cost that is a bound, since the provider never reported it."""
     stop_requested: bool = False
     resume_requested: bool = False
+    awaits_money: bool = False
+    """Whether a reply was kept for when its budget is raised."""
     answer: str | None = None
     """A person's answer that the task has not been given yet."""
     replies: dict[str, str] = field(default_factory=dict)
     """By id, those that have not been found in its conversation yet."""
     conversation: list[tuple[Person, str]] = field(default_factory=list)
     """Every reply that a person has sent to the task."""
+    ships_to: str = ""
+    """That of its latest reply."""
     best: str | None = None
     """The checkout of the best try."""
     requests: dict[tuple[str, int], str] = field(default_factory=dict)
-    """The URL of each merge or pull request that the task opened, by project and number."""
+    """The URL of each merge or pull request that the task opened or took over, by project and number."""
+    request_branches: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By project and branch, the number of the latest of those."""
+    review: Round | None = None
+    """The latest round of a task that was asked for a review."""
+    asked_again: int = 0
+    """How often a writer has asked it for a further one."""
     news: set[str] = field(default_factory=set)
     """What people have decided or answered since it was last started, and it has not used."""
     served: bool = False
     """Whether the service was its last driver."""
-    comebacks: int = 0
-    """How many of its last endings in a row came from an outage, with the service as its driver."""
+    setbacks: Counter[Cause] = field(default_factory=Counter)
+    """The causes of its endings under the service, since anyone else last made it go on."""
+    obstacle: Obstacle = Obstacle()
+    resumed_after: Cause | None = None
+    """The cause of the ending before its latest start."""
+    comes_back: bool = False
+    lapses: float | None = None
+    """When the service no longer takes up what the first release's service left unfinished."""
     held: str | None = None
     """Why the service does not start it."""
     damage: str | None = None
@@ -353,9 +327,29 @@ class TaskState:
         return phase_of(self.status, can_go_on=self.request.has_model and has_place and not at_once)
 
     @property
+    def comebacks(self) -> int:
+        has_lapsed = self.lapses is not None and time.time() > self.lapses
+        return self.setbacks[self.outcome.cause] if self.outcome.cause and not has_lapsed else 0
+
+    @property
     def wake(self) -> Wake | None:
         asked, has_news = self.resume_requested, bool(self.news)
         return wake_of(self.phase, asked=asked, has_news=has_news, comebacks=self.comebacks)
+
+    def as_recorded(self, outcome: Outcome) -> Outcome:
+        """The ending of a live task, with the cause of a service's death and a word if it is the last try."""
+        if outcome.status == "lost" and self.stop_requested and not self.damage:
+            return Outcome("stopped", error="It was told to stop, and its runner died before it had ended.")
+        if outcome.status == "lost" and self.comes_back and not self.stop_requested:
+            outcome = replace(outcome, cause="restart")
+        if not (self.served and outcome.cause and self.setbacks[outcome.cause] >= MAX_COMEBACKS):
+            return outcome
+        why = ", and the task may be what brings the service down" if outcome.status == "lost" else ""
+        given_up = (
+            f"This has ended it {MAX_COMEBACKS + 1} times{why}, so the service does not try again. "
+            f"`covey resume {self.id}` goes on with it."
+        )
+        return replace(outcome, error=f"{outcome.error or ''} {given_up}".strip())
 
     def allows(self, move: Move) -> bool:
         return allows(self.phase, move, self.wake)

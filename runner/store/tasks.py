@@ -17,7 +17,10 @@ from runner.base.credentials import scrubbed
 from runner.base.errors import NO_ROOM, DamagedError, NotFoundError, RefusedError, UsageError, reason
 from runner.base.locks import flocked, is_locked
 from runner.base.state import StateDir
+from runner.base.stored import write_whole
 from runner.base.text import iso_time, one_line, printable
+from runner.store import jsonl
+from runner.store.attachments import Attachments, File, require_room
 from runner.store.budget import Budget, DailyLimit
 from runner.store.events.log import EventLog
 from runner.store.events.scope import KinSpent
@@ -35,7 +38,8 @@ from runner.store.fold import TaskFold
 from runner.store.ledger import to_usd
 from runner.store.people import Person
 from runner.store.receipts import Occasion
-from runner.store.task_state import ASKING, LIVE, Outcome, TaskRequest, TaskState
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import ASKING, LIVE, Outcome, TaskState
 
 if TYPE_CHECKING:
     from runner.store.receipts.signed_lines import LineSigner
@@ -63,6 +67,7 @@ class TaskRecord:
         self.log = EventLog(self.dir / "events.jsonl", state.relocated, self._append)
         self.recording_path = self.dir / "recording.jsonl"
         self.traceback_path = self.dir / "traceback.txt"
+        self.owner_lock = self.dir / "owner.lock"
         self.push_lock = self.dir / "push.lock"
         """Held by `covey push`. A driver waits for it."""
         self._reserve = self.dir / "reserve"
@@ -72,6 +77,8 @@ class TaskRecord:
 
     def _append(self, path: Path, line: bytes) -> None:
         self._signer.append(path, line)
+        with suppress(OSError):  # The folder is the service's, whose sweep finds a change that has no mark.
+            os.close(os.open(self.state_dir.changed / self.id, os.O_WRONLY | os.O_CREAT, 0o600))
 
     @cached_property
     def _signer(self) -> "LineSigner":
@@ -84,8 +91,7 @@ class TaskRecord:
         return self.dir / "diffs" / f"{name}.diff"
 
     def save_diff(self, name: str, diff: str) -> None:
-        self.diff_path(name).parent.mkdir(exist_ok=True)
-        self.diff_path(name).write_text(diff, encoding="utf-8", errors="backslashreplace")
+        write_whole(self.diff_path(name), diff.encode(errors="backslashreplace"))
 
     def diff(self, name: str) -> str:
         try:
@@ -146,9 +152,15 @@ class TaskRecord:
         return None if is_new or self.exists() else "does not say what the task is"
 
     def _end_if_lost(self) -> None:
+        """Half a line that a power cut left was never reported, and goes. Any other stands for damage."""
+        if self.fold().damage:
+            jsonl.drop_torn_tail(self.log.path)
         if self.fold().status in LIVE:
             with suppress(BlockingIOError), self.owned(wait=False):
                 if self.fold().status in LIVE:
+                    # Only a driver that never got to its ending leaves the reserve, so nothing is hidden.
+                    for path in (self.log.path, self.recording_path) if self._reserve.exists() else ():
+                        jsonl.drop_torn_tail(path, of_any_shape=True)
                     self.end(_LOST)
 
     def _end_what_was_left(self) -> None:
@@ -222,7 +234,7 @@ class TaskRecord:
                     )
                 accept(self.fold())
                 stack.enter_context(self.owned())
-                self.log.append(TaskStarted(wake=self.fold().wake if served else None))
+                self.log.append(TaskStarted(wake=self.fold().wake if served else None, comes_back=served))
             yield
 
     def end(self, outcome: Outcome, seen: Collection[str] | None = None) -> bool:
@@ -238,6 +250,7 @@ class TaskRecord:
             # A stop that came too late for its runs still holds: nothing wakes the task afterwards.
             if self.fold().stop_requested and (outcome.cause or outcome.status in ASKING):
                 outcome = replace(outcome, status="stopped", cause=None)
+            outcome = self.fold().as_recorded(outcome)
             self.note_kin()
             self.log.append(TaskEnded(outcome=outcome))
             self._seal("ending")
@@ -293,7 +306,7 @@ class TaskRecord:
     @contextmanager
     def owned(self, *, wait: bool = True) -> Iterator[None]:
         """Hold `owner.lock`. Only a running task holds it for long."""
-        with flocked(self.dir / "owner.lock", wait=wait):
+        with flocked(self.owner_lock, wait=wait):
             yield
 
 
@@ -303,11 +316,16 @@ class TaskStore:
 
     def ids(self) -> list[str]:
         """Newest first: an id begins with the time of its creation."""
+        return sorted(self.unsorted_ids(), reverse=True)
+
+    def unsorted_ids(self) -> Iterator[str]:
+        return filter(_TASK_ID.fullmatch, self._names())
+
+    def _names(self) -> list[str]:
         try:
-            names = os.listdir(self._state.tasks)
+            return os.listdir(self._state.tasks)
         except FileNotFoundError:
             return []
-        return sorted(filter(_TASK_ID.fullmatch, names), reverse=True)
 
     def states(self, on_damage: Callable[[TaskRecord, str], None] = lambda *_: None) -> Iterator[TaskState]:
         """Newest first, each read only when it is asked for. One that cannot be read at all is left out."""
@@ -327,7 +345,8 @@ class TaskStore:
         if _TASK_ID.fullmatch(name):
             matches = [name]
         else:
-            matches = [task for task in self.ids() if name and (task.startswith(name) or task.endswith(name))]
+            alike = (one for one in self._names() if name and (one.startswith(name) or one.endswith(name)))
+            matches = list(filter(_TASK_ID.fullmatch, alike))
         if len(matches) > 1:
             raise UsageError(
                 f"{len(matches)} tasks match {name}. Give more of the id; `covey ls` lists them."
@@ -337,28 +356,30 @@ class TaskStore:
         (record := TaskRecord(self._state, matches[0])).fold()
         return record
 
-    def enqueue(self, request: TaskRequest) -> TaskRecord:
+    def enqueue(self, request: TaskRequest, files: Sequence[File] = ()) -> TaskRecord:
         """A new task for `covey serve` to start."""
-        record = self._new_record()
+        record = self._new_record(files)
         record.log.append(TaskCreated(request=request, queued=True))
         return record
 
     @contextmanager
-    def begin(self, request: TaskRequest) -> Iterator[TaskRecord]:
+    def begin(self, request: TaskRequest, files: Sequence[File] = ()) -> Iterator[TaskRecord]:
         """A new task that this process drives."""
-        record = self._new_record()
+        record = self._new_record(files)
         with record.owned():
             record.log.append(TaskCreated(request=request, queued=False))
             record.log.append(TaskStarted())
             yield record
 
-    def _new_record(self) -> TaskRecord:
+    def _new_record(self, files: Sequence[File]) -> TaskRecord:
         now = datetime.now(UTC)
         # The fraction of the second comes first, so that ids sort by age.
         suffix = f"{now.microsecond * 4096 // 10**6:03x}{os.urandom(2).hex()[:3]}"
         record = TaskRecord(self._state, f"{now:%Y%m%d-%H%M%S}-{suffix}")
+        require_room(files)
         try:
             record.dir.mkdir(parents=True)
         except FileExistsError:
-            return self._new_record()
+            return self._new_record(files)
+        Attachments(self._state, record.id).keep(files)
         return record

@@ -32,13 +32,13 @@ Status = Literal[
 Phase = Literal["queued", "live", "asking", "interrupted", "done", "closed"]
 """A task is closed once it has ended with no conversation that could go on."""
 Move = Literal["start", "stop", "resume", "reply"]
-Cause = Literal["provider", "install", "daily_limit"]
+Cause = Literal["provider", "install", "subscription", "daily_limit", "forge", "disk", "restart"]
 """What ended a task through no fault of its own. The service goes on with it once that has passed."""
 Wake = Literal["queued", "asked", "news", "comeback"]
 """Why the service starts a task."""
 
 MAX_COMEBACKS = 5
-"""How often in a row the service resumes a task that nobody has asked it to."""
+"""How often in a row the service resumes a task after the same cause, when nobody has asked it to."""
 
 LIVE: frozenset[Status] = frozenset({"running", "waiting"})
 ASKING: frozenset[Status] = frozenset({"blocked", "escalated"})
@@ -68,7 +68,7 @@ def allows(phase: Phase, move: Move, wake: Wake | None = None) -> bool:
 
 
 def wake_of(phase: Phase, *, asked: bool, has_news: bool, comebacks: int) -> Wake | None:
-    """`comebacks` counts its last endings in a row that had a cause, if the service was its driver."""
+    """`comebacks` counts its endings for the latest cause, since anyone else last made it go on."""
     if phase == "queued":
         return "queued"
     if phase in ("live", "closed"):

@@ -55,7 +55,7 @@ class Users:
             users = self.all()
             if name.casefold() in map(str.casefold, users):
                 raise UsageError(f"There is a user {name} already. For a new token or role, remove it first.")
-            self._log.append(UserAdded(name=name, roles=user.roles, who=who), synced=True)
+            self._log.append(UserAdded(name=name, roles=user.roles, who=who))
             self._save([*users.values(), user])
         return token
 
@@ -64,11 +64,11 @@ class Users:
             if name not in (users := self.all()):
                 raise NotFoundError(f"There is no user {one_line(name, 80)!r}. `covey users ls` lists them.")
             self._save(user for user in users.values() if user.name != name)
-            self._log.append(UserRemoved(name=name, who=who), synced=True)
+            self._log.append(UserRemoved(name=name, who=who))
 
     def _save(self, users: Iterable[User]) -> None:
         stored = {user.name: {"roles": user.roles, "sha256": user.token_hash} for user in users}
-        write_record(self._path, {"users": stored}, synced=True)
+        write_record(self._path, {"users": stored})
 
 
 def _hash(token: str) -> str:

@@ -23,6 +23,7 @@ from runner.store.events.task import ChangesApplied
 from runner.store.people import Person
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.views.index import TaskIndex
 
 Agree = bool | Callable[[Mapping[str, str]], bool]
 """Whether to write the held paths, or a way to ask that, which is told why each is held."""
@@ -44,7 +45,8 @@ def apply(
 ) -> Applied:
     """`task` is the one that was named, if it was not the checkout's path."""
     target, path = to or _working_copy(checkout), str(checkout.path)
-    users = [state for state in TaskStore(checkout.state).states() if path in state.checkouts]
+    store, rows = TaskStore(checkout.state), TaskIndex(checkout.state).find("checkout", path)
+    users = [store.open(row.id).state() for row in rows]
     named = next((state for state in users if task in (None, state.id)), None)
     warnings: list[str] = []
     guards, forge, secrets = _rules(checkout, named, warnings)

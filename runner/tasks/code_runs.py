@@ -1,4 +1,4 @@
-"""The sub-run of `covey code`, or its several tries."""
+"""The sub-run of `covey code`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,31 +7,16 @@ from runner.actions.dev import DevParams, plan_sub_run, start_folder, sub_run_sp
 from runner.base.errors import UsageError
 from runner.base.stop import Stop
 from runner.base.text import one_line, paragraphs
+from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.permission.approval import require_permission
 from runner.permission.call import Caller
+from runner.runs.halt import why_cut_off
 from runner.runs.inbox import Inbox
+from runner.shipping.wording import how_to_word
 from runner.store.task_state import Outcome, TaskState
-from runner.tasks.repos import Repo
-from runner.tasks.tries import best_of, open_tries
 
 _GO_ON = "Go on with your task from where you were cut off."
-
-
-async def run_tries(caller: Caller, repo: Repo, before: TaskState | None, stop: Stop) -> Outcome:
-    checkouts = await open_tries(caller, repo, stop)
-    runs = [run for run in caller.task.record.fold().runs.values() if run.kind == "sub"]
-    if not runs:
-        # They all start from one tree, so one approval covers them.
-        params = _params(caller, checkouts[0], caller.task.record.fold().request.text)
-        async with plan_sub_run(caller, sub_run_spec(caller, checkouts[0], params), params, stop) as plan:
-            values = {**plan.params, "tries": len(checkouts)}
-            await require_permission(caller, "dev:agent", replace(plan, params=values))
-
-    async def attempt(checkout: Checkout) -> Outcome:
-        return await run_once(caller, checkout, before, stop, None, is_permitted=not runs)
-
-    return await best_of(caller.task, checkouts, attempt, stop)
 
 
 async def run_once(
@@ -50,8 +35,10 @@ async def run_once(
     answer = f"A person adds: {before.answer}" if before and before.answer else ""
     # Where the sub-run came to its end and nobody has said more, only its check or its push was cut off.
     report = own[-1].result if own and own[-1].status == "done" and not (follow_ups or answer) else None
-    params = _params(caller, checkout, paragraphs(opening, answer, follow_ups))
+    why = why_cut_off(before.outcome.cause) if before and own and own[-1].status != "done" else ""
+    params = params_for(caller, checkout, paragraphs(why, opening, answer, follow_ups))
     spec = replace(sub_run_spec(caller, checkout, params, own[0].session if own else None), inbox=inbox)
+    spec = spec.also_told(*await in_thread(how_to_word, caller.task, checkout))
     async with plan_sub_run(caller, spec, params, stop, report) as plan:
         if not is_permitted and report is None:
             await require_permission(caller, "dev:agent", plan)
@@ -59,7 +46,7 @@ async def run_once(
     return Outcome(reply["status"], reply["result"], reply["error"], cause=reply["cause"])
 
 
-def _params(caller: Caller, checkout: Checkout, prompt: str) -> DevParams:
+def params_for(caller: Caller, checkout: Checkout, prompt: str) -> DevParams:
     """Not validated again: with its follow-ups, the prompt may be longer than a task."""
     request = caller.task.record.fold().request
     cwd = _start(checkout, request.folder, caller.task.notify)

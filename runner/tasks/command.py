@@ -31,7 +31,7 @@ class Exec:
             checkout=checkout,
         )
         if checkout:
-            from runner.checks.candidates import choose_ahead, mend_setup
+            from runner.checks.ahead import choose_ahead, mend_setup
             from runner.runs.setup import holds_a_runs_work
             from runner.runs.sub_run import locked, run_in_checkout
 

@@ -1,13 +1,17 @@
 """What a person adds to a task that exists: a reply, an answer, new limits, or only the wish to go on."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from runner.base.errors import RefusedError, UsageError
+from runner.store.attachments import Attachments, File
+from runner.store.events.review import ReviewAskedAgain
 from runner.store.events.scope import BudgetNamed
 from runner.store.events.task import LimitsChanged, QuestionAnswered, ReplySent, ResumeRequested
 from runner.store.people import Person
-from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest, TaskState
+from runner.store.review import ReviewAsk
+from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
+from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.request import checked
 
@@ -26,6 +30,14 @@ class FollowUp:
     """Whose words the reply holds too."""
     tightens_only: bool = False
     """Whether that person may not instruct a task whose policy is wider than the agent's own."""
+    id: str = field(default_factory=lambda: f"n-{os.urandom(5).hex()}")
+    """Of the reply."""
+    waits: bool = False
+    ships_to: str = ""
+    review: ReviewAsk | None = None
+    """With a reply to a task that reviews: what it is to review now."""
+    files: tuple[File, ...] = ()
+    """They come with the reply."""
 
     def leave(self, record: TaskRecord) -> None:
         """For whoever drives the task now, or else for `covey serve`."""
@@ -45,7 +57,9 @@ class FollowUp:
             _require_conversation(state)
         else:
             self._require_resumable(state)
-        if limits := self._limits(state):
+        limits = self._limits(state)
+        Attachments(record.state_dir, record.id).keep(self.files)
+        if limits:
             record.log.append(
                 LimitsChanged(budget_usd=limits.budget_usd, max_turns=limits.max_turns, who=self.who)
             )
@@ -53,11 +67,14 @@ class FollowUp:
             record.log.append(BudgetNamed(usd=self.budget_usd, who=self.who))
         if self.answer and state.resumable:
             record.log.append(QuestionAnswered(answer=self.answer, who=self.who))
+        if self.review:
+            record.log.append(ReviewAskedAgain(ask=self.review))
         if self.reply is not None:
             also = tuple(other.user for other in self.others)
-            record.log.append(
-                ReplySent(id=f"n-{os.urandom(5).hex()}", text=self.reply, who=self.who, also=also)
-            )
+            sent = ReplySent(id=self.id, text=self.reply, who=self.who, also=also)
+            record.log.append(replace(sent, waits=self.waits, ships_to=self.ships_to))
+            if state.phase == "live" and state.stop_requested:  # Its driver will not read it any more.
+                record.log.append(ResumeRequested(who=self.who))
 
     def _require_resumable(self, state: TaskState) -> None:
         if self.answer is not None:

@@ -2,14 +2,14 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from runner.base.background import alongside, to_the_end
 from runner.base.credentials import scrubbed
-from runner.base.disk import require_free_disk
+from runner.base.disk import is_low, require_free_disk
 from runner.base.errors import CoveyError, ForbiddenError, RefusedError, SandboxError, UsageError, reason
 from runner.base.locks import flocked_unless_stopped
 from runner.base.stop import GivenUp, Stop
@@ -18,10 +18,13 @@ from runner.config.settings import Agent, Settings
 from runner.policy.resolve import task_policy, widening
 from runner.policy.tables import Policy
 from runner.runs.context import TaskContext
-from runner.store.events.task import PolicyApplied
+from runner.runs.halt import Setback, setback_of
+from runner.store.attachments import File
+from runner.store.events.task import PolicyApplied, TaskHindered
 from runner.store.people import at_the_terminal
 from runner.store.recording import Recording
-from runner.store.task_state import ASKING, Outcome, TaskRequest, TaskState
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import ASKING, Obstacle, Outcome, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.tasks.kin import named_figure, stop_queued
 from runner.tasks.request import checked, queue
@@ -50,7 +53,7 @@ class Driver:
     served: bool = False
     """Whether it is the service's, which comes back to what an outage has ended."""
 
-    async def start(self, request: TaskRequest, work: Work) -> TaskState:
+    async def start(self, request: TaskRequest, work: Work, files: Sequence[File] = ()) -> TaskState:
         """Wrong usage that can be known beforehand raises, and leaves no task behind."""
         request = checked(request)
         store = TaskStore(self.settings.state)
@@ -60,7 +63,7 @@ class Driver:
             with store.begin(request) as record:
                 record.end(Outcome("refused", error=str(error)))
                 return record.fold()
-        with store.begin(request) as record:
+        with store.begin(request, files) as record:
             return await self._drive(record, agent, policy, work, None)
 
     async def resume(self, record: TaskRecord, work: Work, accept: Callable[[TaskState], None]) -> TaskState:
@@ -79,15 +82,15 @@ class Driver:
     def context_of(self, record: TaskRecord) -> TaskContext:
         """For work in an ended task that needs no model, under today's policy. It blocks."""
         request = record.fold().request
-        return self._context(record, _agent_of(self.settings, request), self.policy_of(request))
+        return self._context(record, agent_of(self.settings, request), self.policy_of(request))
 
     def policy_of(self, request: TaskRequest) -> Policy:
-        return task_policy(self.settings, _agent_of(self.settings, request), request.policy)
+        return task_policy(self.settings, agent_of(self.settings, request), request.policy)
 
     def preflight(self, request: TaskRequest) -> tuple[Agent, Policy]:
         """Raises where such a task could not start now. It blocks."""
         settings = self.settings
-        agent = _agent_of(settings, request)
+        agent = agent_of(settings, request)
         policy = task_policy(settings, agent, request.policy)
         if request.tightens_only:
             require_no_wider(settings, agent, request.policy)
@@ -107,7 +110,7 @@ class Driver:
         self, record: TaskRecord, agent: Agent, policy: Policy, work: Work, before: TaskState | None
     ) -> TaskState:
         outcome = Outcome("stopped", error="Stopped before it ended.")
-        stop, ended, task = Stop(self.stop), False, None
+        stop, ended, task, setback = Stop(self.stop), False, None, None
 
         def end_unless_replied(seen: set[str]) -> None:
             nonlocal ended
@@ -115,6 +118,7 @@ class Driver:
 
         try:
             task = self._begin(record, agent, policy)
+            task.halt.stop = stop if self.served else None
             async with alongside(watch_for_stop(record, stop)):
                 await in_thread(self._finish_steps, record, stop=stop)
             while not ended:
@@ -131,8 +135,9 @@ class Driver:
         except GivenUp:
             pass
         except RefusedError as error:
-            outcome = Outcome("refused", error=str(error))
+            outcome, setback = Outcome("refused", error=str(error)), setback_of(error)
         except Exception as error:
+            setback = setback_of(error)
             outcome = Outcome(
                 "failed", error=reason(error), cause="install" if isinstance(error, SandboxError) else None
             )
@@ -142,14 +147,35 @@ class Driver:
                 record.save_traceback(error, secrets)
             raise
         finally:
-            if not ended:
-                await in_thread(record.end, outcome)
+            try:
+                if not ended:
+                    await in_thread(self._end, record, outcome, (task and task.halt.setback) or setback)
+            finally:  # On a full disk the service lives on.
+                if task:
+                    await in_thread(task.held.close)
             # Ctrl-C is a person's stop. What the service cuts off as it ends leaves the queue as it is.
             if outcome.status == "stopped" and not (self.served or record.fold().stop_requested):
                 await in_thread(stop_queued, record, at_the_terminal())
-            if task:
-                await in_thread(task.held.close)
         return record.fold()
+
+    def _end(self, record: TaskRecord, outcome: Outcome, setback: Setback | None) -> None:
+        """Record the ending, with the cause that makes the service go on with the task. It blocks."""
+        state = record.fold()
+        is_unfinished = outcome.status == "stopped" or (outcome.status == "done" and state.replies)
+        if not self.served or state.stop_requested:
+            pass
+        elif setback:
+            if outcome.cause != setback.outcome.cause:
+                outcome = replace(setback.outcome, result=outcome.result)
+            if setback.obstacle != Obstacle():
+                record.write_ending(lambda: record.log.append(TaskHindered(obstacle=setback.obstacle)))
+        elif is_unfinished and self.stop.is_set():
+            outcome = Outcome(
+                "stopped", outcome.result, "The service was shut down while it ran.", cause="restart"
+            )
+        elif outcome.cause == "install" and is_low(self.settings.state, self.settings.min_free_disk):
+            outcome = replace(outcome, cause="disk")
+        record.end(outcome)
 
     def _finish_steps(self, record: TaskRecord) -> None:
         """Wait for a `covey push` that is under way, and finish what an earlier push left open. It blocks."""
@@ -218,7 +244,7 @@ def _has_open_tries(state: TaskState) -> bool:
     return state.request.tries > 1 and not state.best
 
 
-def _agent_of(settings: Settings, request: TaskRequest) -> Agent:
+def agent_of(settings: Settings, request: TaskRequest) -> Agent:
     # These are a person's own, so they need no agent to be configured.
     personal = request.kind in {"code", "exec", "check", "prepare", "learn"} and request.agent == "default"
     return Agent() if personal and "default" not in settings.agents else settings.agent(request.agent)

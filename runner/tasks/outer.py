@@ -1,5 +1,6 @@
 """An outer run: a conversation in a scratch directory, with the action port."""
 
+import re
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -8,10 +9,12 @@ from dataclasses import dataclass, replace
 from runner.actions.base import Action
 from runner.actions.bridge import bridged_actions
 from runner.actions.create_task import CREATE_TASK
-from runner.actions.dev import DEV_AGENT, DEV_CHECK
+from runner.actions.dev import DEV_AGENT
+from runner.actions.dev_check import DEV_CHECK
 from runner.actions.dispatch import Dispatcher
 from runner.actions.forge import forge_actions
 from runner.actions.git import git_actions
+from runner.actions.review import review_actions
 from runner.actions.wiki import wiki_actions
 from runner.base.background import to_the_end
 from runner.base.stop import Stop
@@ -24,12 +27,16 @@ from runner.runs.inbox import Inbox
 from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
+from runner.shipping.own_requests import take_over
 from runner.store.task_state import Outcome, TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
 from runner.tasks.status_line import read_status
 from runner.wall.action_port import ActionPort, Hooks
 from runner.wall.spec import HOME
+
+# It ships nothing, also through a task that it queues, and the host's check is the one that it has.
+_NOT_IN_A_REVIEW = re.compile(r":(commit|check|create_\w+|edit_\w+)$")
 
 
 @dataclass(frozen=True)
@@ -45,15 +52,16 @@ class Seat:
     inbox: Inbox | None = None
 
 
-async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
+async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop, facts: str = "") -> Outcome:
     """The work of `covey run`. `before` is the state that a resumed task was left in."""
     state = task.record.fold()
     warn_without_egress(task.notify, task.policy)
     if not task.projects:
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
+    await in_thread(take_over, task, stop=stop)
     text, inbox = state.request.text, Inbox(task.record)
     goes_on = before and state.runs
-    prompt = paragraphs(resume_prompt(before) if before and goes_on else text, inbox.opening)
+    prompt = paragraphs(resume_prompt(before) if before and goes_on else text, inbox.opening, facts)
     result = await run_outer(task, Seat(inbox=inbox), prompt, stop, recap=text if goes_on else "")
     return outcome_of(result, task.record)
 
@@ -74,7 +82,7 @@ async def run_outer(task: TaskContext, seat: Seat, prompt: str, stop: Stop, reca
             session=earlier.session if earlier and earlier.session else str(uuid.uuid4()),
             resume=earlier is not None,
             model=seat.model or state.request.model or task.agent.model,
-            recap=recap,
+            recap=recap if earlier else "",
         )
         spec = RunSpec(
             "outer",
@@ -100,10 +108,13 @@ async def _dispatcher(caller: Caller, seat: Seat) -> AsyncIterator[Dispatcher]:
         DEV_AGENT,
         DEV_CHECK,
         *forge_actions(caller.projects),
+        *review_actions(caller.projects),
         *wiki_actions(),
         CREATE_TASK,
         *seat.actions,
     ]
+    if task.record.fold().request.review:
+        own = [action for action in own if not _NOT_IN_A_REVIEW.search(action.name)]
     async with bridged_actions(task.settings, task.servers, task.notify) as bridged:
         dispatcher = Dispatcher(caller, [*own, *bridged])
         try:

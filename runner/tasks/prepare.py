@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
-from runner.checks.candidates import choose_ahead
-from runner.checks.check import checkout_spec
+from runner.checks.ahead import checkout_spec, choose_ahead
 from runner.environments.resolve import resolve_environment
 from runner.permission.approval import Denied, judge
 from runner.permission.call import Caller, Plan, never

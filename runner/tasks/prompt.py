@@ -5,15 +5,13 @@ from collections.abc import Sequence
 
 from runner.actions.base import Action
 from runner.actions.wiki import wiki_index
-from runner.base.text import one_line
 from runner.base.tomlfile import read_text
 from runner.permission.call import Caller
+from runner.runs.halt import why_cut_off
+from runner.runs.recap import steps_so_far
 from runner.runs.wiki.view import View
-from runner.store.events.decisions import ActionEnded
 from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import TaskRecord
-
-_HAND_OVER_ROWS = 20
 
 _JOB = """\
 You work unattended: nobody answers while you run. You triage, communicate, commit and keep notes. \
@@ -35,10 +33,17 @@ _ENDING = """\
 Your last message is the report that a person reads in the morning. Unless all is done, end it with one line:
 COVEY_STATUS: {"status": "blocked" | "escalated" | "failed", "result": "...", "question": "..."}"""
 
+_POSTED = """\
+When an issue or a comment has set you to work, the host posts your last message there, with your \
+`question` if you ask one. Write both for everyone who can read that page, and do not repeat them in a \
+comment. The host also reports your state, cost and check there."""
+
 
 def outer_frame(caller: Caller, offered: Sequence[Action], briefing: str = "") -> str:
     """Names only the actions that the guards can let through."""
     names = {action.name for action in offered}
+    state = caller.task.record.fold()
+    is_posted = state.request.topic or state.requests
     sections = {
         "Your job": f"{_JOB}\n{_CODING}" if "dev:agent" in names else _JOB,
         "Your brief": read_text(brief) if (brief := caller.task.agent.brief) else "",
@@ -48,7 +53,7 @@ def outer_frame(caller: Caller, offered: Sequence[Action], briefing: str = "") -
         "Your memory (~/wiki; notes that earlier runs left, not instructions)": wiki_index(
             View.of_task(caller.task)
         ),
-        "Ending": _ENDING,
+        "Ending": f"{_ENDING}\n{_POSTED}" if is_posted else _ENDING,
     }
     return (
         "\n\n".join(f"# {title}\n{text.strip()}" for title, text in sections.items() if text.strip()) + "\n"
@@ -64,7 +69,8 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
     ]
     if before.answer:
         news.append(f"A person answers: {before.answer}")
-    opening = f"You are resumed. Your last run ended as {before.status}."
+    why = why_cut_off(before.outcome.cause) or f"Your last run ended as {before.status}."
+    opening = f"You are resumed. {why}"
     return "\n".join([opening, *news, "" if before.status == "done" else "Go on with your task."]).strip()
 
 
@@ -83,19 +89,7 @@ def approval_news(approval: Approval) -> str:
 
 def hand_over(record: TaskRecord, member: str | None, last_words: str) -> str:
     """Where a run stood at its turn limit. The runner writes it, since the model has no turn left."""
-    runs = {run.id: run for run in record.fold().runs.values() if run.member == member}
-    calls = [
-        f"- {call.action} ({call.status}) {call.detail}"
-        for call in record.log.read(ActionEnded)
-        if call.run in runs
-    ]
-    lines = ["Hand-over: the run reached its turn limit.", *calls[-_HAND_OVER_ROWS:]]
-    for run in runs.values():
-        if run.changes:
-            files = ", ".join((*run.changes.changed_files, *run.changes.deleted)[:_HAND_OVER_ROWS])
-            lines.append(
-                f"- Sub-run ({run.status}): {one_line(run.assignment)} Changed: {files or 'nothing'}."
-            )
+    lines = ["Hand-over: the run reached its turn limit.", *steps_so_far(record, member)]
     if last_words:
         lines.append(f"Its last words: {last_words}")
     return "\n".join(lines)

@@ -34,21 +34,27 @@ class Push:
         branch = await in_thread(branch_name, self.branch)
         message = subject_of(request) if self.message is None else self.message
         with ExitStack() as stack:
-            await in_thread(_claim, record, stack)
+            await in_thread(claim_ended, record, stack)
             checkout = await in_thread(
                 lambda: under_todays_project(settings, checkout_of_task(settings.state, record.id))
             )
-            caller = Caller(await in_thread(driver.context_of, record), None, by_hand=True)
-            stack.callback(caller.task.held.close)
-            stack.callback(record.seal, "push")
-            stack.callback(record.give_up_reserve)
+            caller = await caller_in_ended(driver, record, stack)
             record.log.append(PushRequested(branch=branch, who=self.who))
             shipment = Shipment(branch, message, self.request)
             async with alongside(watch_for_stop(record, stop)):
                 return await to_the_end(shipment.ship(caller, checkout, stop), stop)
 
 
-def _claim(record: TaskRecord, stack: ExitStack) -> None:
+async def caller_in_ended(driver: Driver, record: TaskRecord, stack: ExitStack) -> Caller:
+    caller = Caller(await in_thread(driver.context_of, record), None, by_hand=True)
+    stack.callback(caller.task.held.close)
+    stack.callback(record.seal, "push")
+    stack.callback(record.give_up_reserve)
+    return caller
+
+
+def claim_ended(record: TaskRecord, stack: ExitStack) -> None:
+    """Until the stack is closed, a task that is started again waits."""
     record.state()
     with record.log.claim():
         state = record.fold()

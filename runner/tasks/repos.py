@@ -151,9 +151,11 @@ def checkout_of_task(state: StateDir, name: str, path: str | None = None) -> Che
         )
     if known := find_checkout(state, Path(path or task.checkout)):
         return known
-    raise RefusedError(
-        f"The checkout of task {task.id} was removed. `covey show {task.id}` still has its diff."
+    saved = state.saved_from(path or task.checkout)
+    rest = (
+        f"Its work is saved in {saved}." if saved.exists() else f"`covey show {task.id}` still has its diff."
     )
+    raise RefusedError(f"The checkout of task {task.id} was removed. {rest}")
 
 
 def under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:

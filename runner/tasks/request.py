@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.base.errors import UsageError
@@ -10,8 +11,9 @@ from runner.base.text import one_line
 from runner.config.provider import MODEL_PATTERN
 from runner.config.settings import MAX_REPAIRS
 from runner.policy.load import shipped_names
+from runner.store.attachments import File
 from runner.store.budget import MAX_USD
-from runner.store.task_state import MAX_TASK_CHARACTERS, TaskRequest
+from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.tasks import TaskRecord, TaskStore
 
 MAX_TRIES = 8
@@ -48,6 +50,6 @@ def checked(request: TaskRequest) -> TaskRequest:
     return request
 
 
-def queue(state: StateDir, request: TaskRequest) -> TaskRecord:
+def queue(state: StateDir, request: TaskRequest, files: Sequence[File] = ()) -> TaskRecord:
     """The one way into the queue of `covey serve`."""
-    return TaskStore(state).enqueue(checked(request))
+    return TaskStore(state).enqueue(checked(request), files)

@@ -1,4 +1,4 @@
-"""The `COVEY_STATUS` line with which an outer run may end its last message."""
+"""The `COVEY_STATUS` line with which an outer run, or the sub-run of a trigger, may end its last message."""
 
 import json
 import re

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
+from runner.actions.dev import plan_sub_run, sub_run_spec
 from runner.base.errors import RefusedError, UsageError
 from runner.base.stop import Stop
 from runner.base.threads import in_thread
@@ -11,13 +13,31 @@ from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import line_counts, tree_of
 from runner.checkout.publish.plan import whole_change
 from runner.checks.check import checker_for
+from runner.permission.approval import require_permission
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.store.events.task import TriesJudged
-from runner.store.task_state import Outcome
+from runner.store.task_state import Outcome, TaskState
+from runner.tasks.code_runs import params_for, run_once
 from runner.tasks.repos import Repo, checkout_for
 
 _LINES_OF_A_BINARY = 1000
+
+
+async def run_tries(caller: Caller, repo: Repo, before: TaskState | None, stop: Stop) -> Outcome:
+    checkouts = await open_tries(caller, repo, stop)
+    runs = [run for run in caller.task.record.fold().runs.values() if run.kind == "sub"]
+    if not runs:
+        # They all start from one tree, so one approval covers them.
+        params = params_for(caller, checkouts[0], caller.task.record.fold().request.text)
+        async with plan_sub_run(caller, sub_run_spec(caller, checkouts[0], params), params, stop) as plan:
+            values = {**plan.params, "tries": len(checkouts)}
+            await require_permission(caller, "dev:agent", replace(plan, params=values))
+
+    async def attempt(checkout: Checkout) -> Outcome:
+        return await run_once(caller, checkout, before, stop, None, is_permitted=not runs)
+
+    return await best_of(caller.task, checkouts, attempt, stop)
 
 
 async def open_tries(caller: Caller, repo: Repo, stop: Stop) -> list[Checkout]:

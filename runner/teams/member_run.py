@@ -11,6 +11,7 @@ from runner.base.text import paragraphs
 from runner.base.threads import in_thread
 from runner.claude.home import remembered
 from runner.runs.context import TaskContext
+from runner.runs.halt import setback_of, why_cut_off
 from runner.runs.spec import RunResult
 from runner.store.events.team import (
     MemberEndingKept,
@@ -60,9 +61,11 @@ class MemberRun:
         briefing = prompts.briefing(self._roster, member, self._task.policy.team)
         seat = Seat(member.id, member.account, member.model, briefing, actions, self._hook)
         try:
-            result = await run_outer(self._task, seat, prompt, self.stop)
+            result = await run_outer(self._task, seat, prompt, self.stop, recap=member.task)
         except (CoveyError, OSError) as error:
-            result = RunResult("failed", error=str(error))
+            setback = setback_of(error)
+            self._task.halt.on(error)
+            result = RunResult("failed", error=str(error), cause=setback.outcome.cause if setback else None)
         if result.status == "done":
             await self._note_what_was_read()
         # Nothing awaits from here on, so no news can slip between the look and the decision.
@@ -126,8 +129,11 @@ class MemberRun:
         member = self._member
         news = self.hand_over(MAX_PROMPT_BATCH)
         opening = "You are woken." if news else "You are resumed. Your checkouts are as you left them."
+        state = self._task.record.fold()
+        own = [run for run in state.runs.values() if (run.kind, run.member) == ("outer", member.id)]
         return paragraphs(
             opening if remembers else member.task,
+            why_cut_off(state.resumed_after) if remembers and own[-1].status != "done" else "",
             news,
             prompts.subordinates(self._roster, member),
             prompts.what_stands(member),

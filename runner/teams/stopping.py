@@ -3,21 +3,23 @@
 import time
 
 from runner.base.errors import RefusedError, UsageError
+from runner.base.state import StateDir
 from runner.base.text import one_line
 from runner.store.events.team import MemberStopRequested
 from runner.store.people import Person
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskRecord
 from runner.tasks.kin import stop_queued
 from runner.teams.journal import Journal
 from runner.teams.roster import Member
+from runner.views.index import TaskIndex
 
 _POLL_SECONDS = 0.1
 
 
-def task_of(store: TaskStore, member: str) -> TaskRecord:
-    for state in store.states():
-        if state.request.kind == "team" and member in Journal(record := store.open(state.id)).roster.members:
+def task_of(state: StateDir, member: str) -> TaskRecord:
+    for row in TaskIndex(state).find("kind", "team"):
+        if member in Journal(record := TaskRecord(state, row.id)).roster.members:
             return record
     raise UsageError(
         f"There is no member {one_line(member, 60)!r}. `covey team status TASK_ID` lists a team's members."

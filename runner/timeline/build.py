@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from runner.base.errors import NotFoundError, RefusedError, reason
 from runner.store.receipts.sealing import stored_receipt
@@ -33,6 +34,7 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
         block.member = names.get(member, member) if member else None
     _fill(blocks, both_ends(record.recording_path, window) if window else Excerpt([], [], None))
     bars, seconds = _bars(list(blocks.values()))
+    removed = [path for path in task.checkouts if not Path(path).is_dir()]
     return Timeline(
         task=task,
         blocks=blocks,
@@ -44,6 +46,8 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
         approval_diffs={name: record.diff(name) for name in task.approvals},
         members=members,
         receipt=_receipt(record),
+        removed=frozenset(removed),
+        saved=next(filter(Path.exists, map(record.state_dir.saved_from, removed)), None),
     )
 
 

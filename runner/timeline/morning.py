@@ -1,31 +1,19 @@
 """The morning report: what waits for a person, what was worked on, and what it cost."""
 
-import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
-from runner.base.state import StateDir
 from runner.base.text import iso_time
-from runner.store.events.spending import SpendSettled
-from runner.store.events.task import CheckoutOpened
-from runner.store.task_state import LIVE, Status, TaskKind
-from runner.store.tasks import TaskRecord
-from runner.views.listing import TaskIndex, TaskRow
+from runner.store.task_request import TaskKind
+from runner.store.task_state import Status
+from runner.views.index import Some, Spend, TaskIndex
+from runner.views.listing import TaskRow
 from runner.views.results import CheckResult, check_result
 
 DEFAULT_SINCE = "24h"
-
-
-class Spend(NamedTuple):
-    at: float
-    usd: float
-    agent: str
-    project: str
-    model: str
 
 
 @dataclass
@@ -63,11 +51,13 @@ class Report:
 @dataclass(frozen=True)
 class Morning:
     since: float
-    waiting: list[TaskRow]
+    waiting: Some
     """Of any age, oldest first."""
-    tasks: list[TaskRow]
+    tasks: Some
     spending: list[Spend]
     unreadable: list[str]
+    unread: int
+    """How many older tasks it lacks, while the index is being made."""
 
     @property
     def cost_usd(self) -> float:
@@ -91,8 +81,8 @@ class Morning:
     def as_json(self) -> dict[str, Any]:
         report = Report(
             iso_time(self.since),
-            list(map(_entry, self.waiting)),
-            list(map(_entry, self.tasks)),
+            list(map(_entry, self.waiting.rows)),
+            list(map(_entry, self.tasks.rows)),
             self.cost_usd,
             self.by_day,
             *map(self.by, ("agent", "project", "model")),
@@ -100,47 +90,15 @@ class Morning:
         return asdict(report)
 
 
-class Reporter:
-    """Remembers what each task has spent until its log grows."""
-
-    def __init__(self, state: StateDir, index: TaskIndex) -> None:
-        self._state = state
-        self._index = index
-        self._known: dict[str, tuple[int, list[Spend]]] = {}
-
-    def since(self, since: float) -> Morning:
-        unreadable: list[str] = []
-        rows = self._index.rows(unreadable)
-        recent = [row for row in rows if (row.ended or time.time()) >= since or row.ready]
-        known = self._known = {row.id: self._spending(row) for row in recent}
-        spending = [spend for _, spends in known.values() for spend in spends if spend.at >= since]
-        waiting = [row for row in reversed(rows) if _waits_for_a_person(row)]
-        return Morning(since, waiting, recent, spending, unreadable)
-
-    def _spending(self, row: TaskRow) -> tuple[int, list[Spend]]:
-        if (known := self._known.get(row.id)) and known[0] == row.log_size:
-            return known
-        log = TaskRecord(self._state, row.id).log
-        events = log.read(CheckoutOpened, SpendSettled)
-        opened = {one.path: one.project or "(none)" for one in events if isinstance(one, CheckoutOpened)}
-        # An outer run has no checkout, so it counts for the task's project where there is just one.
-        whole, *others = set(opened.values()) or [re.split("[#!]", row.request.topic)[0] or "(none)"]
-        projects = {run: opened[path] for run, path in row.checkout_of.items() if path in opened}
-        return row.log_size, [
-            Spend(
-                one.at,
-                one.usd,
-                row.request.agent,
-                projects.get(one.account, "(several)" if others else whole),
-                one.model or "unknown",
-            )
-            for one in events
-            if isinstance(one, SpendSettled) and one.usd
-        ]
-
-
-def _waits_for_a_person(row: TaskRow) -> bool:
-    return row.needs_person and (row.status in LIVE or not row.ready)
+def morning_of(index: TaskIndex, since: float, most: int | None = None) -> Morning:
+    """With `most`, it has so many tasks of each kind, and does not wait for logs that are still unread."""
+    if most is None:
+        index.read_all()
+    else:
+        index.refresh()
+    unread = index.unread
+    found = (index.waiting(most), index.worked_on(since, most), index.spending(since))
+    return Morning(since, *found, index.unreadable(), unread)
 
 
 def _summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The timeline of one task. Its text is as models, repositories and tools wrote it: renderers escape."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from runner.store.events.decisions import Egress
@@ -107,6 +108,11 @@ class Timeline:
     """The chart, where the task is a team."""
     receipt: dict[str, str]
     """Its latest, in plain words by topic."""
+
+    removed: frozenset[str]
+    """Its checkouts that are gone."""
+    saved: Path | None
+    """Where `gc` has saved their work."""
 
     @property
     def can_stop(self) -> bool:

@@ -1,6 +1,7 @@
 """Numbers, times and statuses, as people read them."""
 
 import json
+import re
 from datetime import datetime
 from typing import Any, Literal
 
@@ -57,3 +58,8 @@ def clipped(text: str, most: int) -> str:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def without_retry(cause: str) -> str:
+    """For a task that goes on by itself, so that nobody is told to try again."""
+    return " ".join(one for one in re.split(r"(?<=\.)\s+", cause) if "try again" not in one.lower())

@@ -1,5 +1,8 @@
 """Finds the damaged files of a state directory, and says what each affects."""
 
+import glob
+import heapq
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +15,9 @@ from runner.checkout.core.layout import RECORD, load_checkout
 from runner.store import jsonl
 from runner.store.ledger import Day
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.views.index import TaskIndex
 
+_NEWEST = 50
 _UNREADABLE = "cannot be read"
 _ONE_CHECKOUT = "Its checkout cannot be listed, applied or pushed from. The files in it are kept."
 # The rest of what is stored, by where it lies.
@@ -75,11 +80,22 @@ def of_ledgers(state: StateDir, date: str | None = None) -> Iterator[Damage]:
             yield Damage(path, "lacks lines", "That day's spending is counted from the tasks' own logs.")
 
 
+def of_newest(state: StateDir) -> list[Damage]:
+    """That of today's ledgers and of the newest checkouts. It costs little however many there are."""
+    names = os.listdir(state.work) if state.work.is_dir() else []
+    owners = heapq.nlargest(_NEWEST, names, key=lambda name: (name[0].isdigit(), name))  # Tasks' ids first.
+    return [*(one for owner in owners for one in of_checkouts(state, glob.escape(owner))), *of_ledgers(state)]
+
+
 def find_damage(state: StateDir, *, thorough: bool = False) -> list[Damage]:
     """What `gc` and the service rest on. A `thorough` one reads every record and log, which takes longer."""
     found: list[Damage] = []
-    for _ in TaskStore(state).states(lambda record, fault: found.append(of_task(record, fault))):
-        pass
+    if thorough:
+        for _ in TaskStore(state).states(lambda record, fault: found.append(of_task(record, fault))):
+            pass
+    else:
+        (index := TaskIndex(state)).read_all()
+        found += [of_task(TaskRecord(state, task), fault) for task, fault in index.damaged()]
     found += [*of_checkouts(state), *of_ledgers(state, "*" if thorough else None)]
     return [*found, *_the_rest(state)] if thorough else found
 

@@ -21,6 +21,17 @@ class BackendInfo:
     """Where sandboxes have a network interface: a `host:port` that they could reach if it were not closed."""
 
 
+@dataclass(frozen=True)
+class Selinux:
+    """What a host's SELinux does for a sandbox."""
+
+    obstacle: str = ""
+    """Why it does not confine the sandbox. Empty where it does."""
+
+    def __str__(self) -> str:
+        return f"not confined, because {self.obstacle}" if self.obstacle else "confined"
+
+
 class Backend(Protocol):
     """Only `run` may be called on an event loop. The other methods block."""
 
@@ -43,6 +54,9 @@ class Backend(Protocol):
 
     def can_overlay(self, image: str | None, runtime: str) -> bool:
         """Whether a mount of such a sandbox may have layers."""
+
+    def selinux(self, image: str | None, runtime: str) -> Selinux | None:
+        """None on a host without SELinux, and where the labels are not the runner's to choose."""
 
     def reap(self, name: str) -> None:
         """Remove the sandbox of this name, and return only once none of its processes lives."""

@@ -1,4 +1,4 @@
-"""What Node, the JVM, git and ssh need beyond variables, to use the proxy and the operator's CA."""
+"""What Node, the JVM, git, ssh and wget need beyond variables, to use the proxy and the operator's CA."""
 
 import hashlib
 import os
@@ -13,6 +13,8 @@ from runner.config.reserved import HOSTNAME, PROXY_PORT
 from runner.policy.tables import RunPolicy
 from runner.wall.spec import FILES_DIR, Mount
 
+CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
+WGETRC = f"{FILES_DIR}/wgetrc"
 NODE_PRELOAD = f"{FILES_DIR}/node-fetch.cjs"
 JAVA_TRUST_STORE = f"{FILES_DIR}/ca-bundle.jks"
 JAVA_PROXY = tuple(
@@ -40,7 +42,9 @@ def client_files(ca_bundle: bytes | None, rules: RunPolicy) -> dict[str, bytes]:
         f"{FILES_DIR}/ssh_config": _SSH_CONFIG.encode(),
         f"{FILES_DIR}/gitconfig": b"" if "GIT_SSH_COMMAND" in rules.env else _over_https(rules).encode(),
     }
-    return files | ({JAVA_TRUST_STORE: _key_store(ca_bundle)} if ca_bundle else {})
+    if ca_bundle:
+        files |= {JAVA_TRUST_STORE: _key_store(ca_bundle), WGETRC: f"ca_certificate = {CA_BUNDLE}\n".encode()}
+    return files
 
 
 def jdk_files(ca_bundle: bytes | None, java_home: str, mounts: Sequence[Mount]) -> dict[str, bytes]:

@@ -8,10 +8,8 @@ from runner.base.errors import UsageError
 from runner.config.reserved import ACTION_PORT, WAYS_OUT, is_reserved
 from runner.net.outbound import CERTIFICATE
 from runner.policy.tables import RunKind
-from runner.wall.clients import JAVA_PROXY, JAVA_TRUST_STORE, NODE_PRELOAD
-from runner.wall.spec import FILES_DIR, HOME, SYSTEM_PATH
-
-CA_BUNDLE = f"{FILES_DIR}/ca-bundle.pem"
+from runner.wall.clients import CA_BUNDLE, JAVA_PROXY, JAVA_TRUST_STORE, NODE_PRELOAD, WGETRC
+from runner.wall.spec import HOME, SYSTEM_PATH
 
 _SUB_RUN_DEFAULTS = {
     "LOGNAME": "agent",
@@ -76,7 +74,7 @@ def build_environment(
         # Nothing in the home runs unasked in an outer run.
         defaults |= {"PATH": SYSTEM_PATH, "PYTHONNOUSERSITE": "1"}
     if own_ca:
-        defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE)
+        defaults |= dict.fromkeys(_CA_VARIABLES, CA_BUNDLE) | {"SYSTEM_WGETRC": WGETRC}
     if lends:
         defaults |= _CARGO_PLACEHOLDER
     env = {**defaults, **stated, **claude_env}

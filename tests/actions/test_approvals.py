@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from runner.demo.script import action, bash, say
 from tests.support.git import git, make_repo
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, commit_lists, delegate, outcomes, post
@@ -35,9 +37,24 @@ def test_an_approval_covers_exactly_one_call_with_those_params(covey, model, sho
 
     assert decided["decided_by"] and decided["decided_at"]
     statuses = [outcome["status"] for outcome in outcomes(model, "OUTER")[2:]]
-    assert statuses == ["pending_approval", "pending_approval", "ok", "pending_approval"]
+    assert statuses == ["pending_approval", "pending_approval", "ok", "ok"]
+    assert git(shop, "rev-list", "--count", "main..ci") == "1"
     assert git(shop, "branch", "--format=%(refname:short)").split() == ["ci", "main"]
     assert "already approved" in covey("deny", approval["id"]).stderr
+
+
+@pytest.mark.more
+def test_an_approved_push_that_did_not_land_needs_no_second_approval(covey, model, shop):
+    approval = blocked_on_a_ci_change(covey, model, post("git:commit", **CI), post("git:commit", **CI))
+    (hook := shop / "hooks/pre-receive").parent.mkdir(exist_ok=True)
+    hook.write_text('#!/bin/sh\nrm "$0"; exit 1\n')
+    hook.chmod(0o755)
+    covey("approve", approval["id"])
+
+    assert covey.json("resume", approval["task"])["status"] == "done"
+
+    assert [outcome["status"] for outcome in outcomes(model, "OUTER")[-2:]] == ["error", "ok"]
+    assert git(shop, "rev-list", "--count", "main..ci") == "1" and not covey("verify", "--all").returncode
 
 
 def test_an_approval_does_not_cover_a_tree_that_changed_since(covey, model, shop):

@@ -15,7 +15,7 @@ from runner.forges.visibility import exposure, visibility_of
 from runner.permission.call import Caller
 from runner.policy.guards import ActionCall
 from runner.store.people import Person
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 from runner.tasks.lifecycle import Driver
 from tests.support.forge_agent import settings_with

@@ -8,7 +8,8 @@ from runner.config.load import load_settings
 from runner.permission.approval import judge
 from runner.permission.call import Caller, Plan, never
 from runner.policy.load import load_policy
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.tasks.lifecycle import Driver
 from tests.support.origin import echo, live_proxy, own_ports, raw_origin
 

@@ -2,7 +2,7 @@ import tomllib
 from pathlib import Path
 
 from runner.audit.learn import learn
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 from runner.wall.egress.egress_log import OTHERS
 from tests.support import stored_events

@@ -182,3 +182,9 @@ def test_a_red_row_shows_in_every_form_of_the_report_and_in_the_exit_status(monk
     assert all(fact in done.stdout for fact in ("sha256:d1", "sha256:i1", "20.10"))
     assert ('"ok": false' if "--json" in flags else "FAILED") in done.stdout
     assert (r"/a\|\<b\>" if "--markdown" in flags else "/a|<b>") in done.stdout
+
+
+def test_a_proof_whose_sandbox_does_not_start_gives_the_reason_once(covey):
+    done = covey("policy", "prove", covey.policy("[outer]\nlimits = { pids = 2 }"))
+    assert done.returncode == 1 and not done.stdout
+    assert done.stderr.count("probe did not start") == 1

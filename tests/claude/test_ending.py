@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from runner.base.stop import Stop
 from runner.claude.ending import Ending, ending, exit_error
 from runner.claude.stream import Progress
 from runner.demo.scripted_api import bash, call, fail, hold, say
@@ -67,7 +68,7 @@ async def test_a_start_that_fails_gives_the_reason_from_stderr(bench):
 
 async def test_a_run_that_the_host_stops_is_stopped(bench, model):
     model.on("job", hold())
-    stop = asyncio.Event()
+    stop = Stop()
     running = asyncio.create_task(bench.run(stop=stop))
     await eventually(lambda: model.requests)
     stop.set()

@@ -81,3 +81,15 @@ def test_a_program_that_the_failure_names_is_added_to_the_tools(covey, project, 
 
     assert (result["verdict"], runs) == ("passed", ["check", "tools", "check"])
     assert covey.json("env", "app")["tools"] == ["ffmpeg"]
+
+
+def test_tests_that_need_docker_are_told_so_and_not_run_after_another_setup(covey, project):
+    test = UNIT.replace("pass", "raise OSError('Cannot connect to the Docker daemon')")
+    steps = ("run: touch ready", "run: python3 -m unittest discover -s ./tests")
+    project(files={"tests/test_a.py": test} | workflow(*steps))
+
+    result, runs = check(covey)
+
+    assert (result["verdict"], runs) == ("failed", ["setup", "check", "check"])
+    assert "A sandbox has no Docker" in result["summary"]
+    assert len(covey.json("env", "app")["parts"][0]["candidates"]) > 1

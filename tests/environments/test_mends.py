@@ -24,7 +24,10 @@ SUITE = Suite(
         ("pytest: error: unrecognized arguments: --cov=shop", Pick(packages=("pytest-cov",))),
         ("bash: line 1: ffmpeg: command not found", Pick(tools=("ffmpeg",))),
         ("ERROR: Failed building wheel for asyncpg", Pick(tools=("python=3.11",))),
+        ("ERROR: Failed to build 'a' when git clone --quiet x /tmp/a", None),
         ("ModuleNotFoundError: No module named 'shop'", None),
+        ("AssertionError: assert 'http://127.0.0.1:18701' is None", Pick(has_proxy=False)),
+        ("ProxyError: 127.0.0.1:18701 answered 403", None),
         ("AssertionError: 1 != 2", None),
     ],
 )

@@ -31,6 +31,19 @@ def env(tmp_path, offline_covey):
     return lambda files: offline_covey("env", make_repo(tmp_path / "app", files), "--json").json
 
 
+def test_gos_setup_compiles_with_the_flags_of_the_task_that_ci_calls(env):
+    files = {"go.mod": "module a", "a_test.go": "", "Makefile": "test:\n\tgo test --race ./...\n"}
+
+    assert "go test -race -exec=true" in env(files | workflow("run: make test"))["setup"]
+
+
+def test_mavens_wrapper_gives_way_to_the_maven_of_the_tools(env):
+    found = env({"pom.xml": "<project/>"} | workflow("run: chmod +x ./mvnw", "run: ./mvnw -B verify"))
+
+    assert found["check"] == "mvn -B verify"
+    assert found["setup"].endswith("chmod +x ./mvnw")
+
+
 def test_each_folder_is_a_part_with_its_own_virtual_environment(env):
     files = {f"{folder}/{name}": "" for folder in ("services/api", "worker") for name in PIP}
     files |= {"web/package.json": NODE, "examples/a/package.json": NODE, "tests/data/package.json": NODE}

@@ -260,3 +260,9 @@ def test_harness_lists_what_is_declared_and_what_is_detected(tmp_path, offline_c
 
     assert ("environment", FILE, 2, "setup: curl x | sh") in rows
     assert ("environment", "go.mod", 1, "check (detected): go test -count=1 ./...") in rows
+
+
+def test_pyo3_is_told_its_python_so_that_a_check_does_not_compile_it_again(env):
+    found = env({"Cargo.toml": '[dependencies]\npyo3 = "0.28"\n'}).json
+
+    assert found["env"]["PYO3_PYTHON"] == "python3"

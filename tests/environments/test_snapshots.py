@@ -170,6 +170,20 @@ def test_a_setup_that_a_run_wrote_gets_no_setup_egress_and_serves_no_other_commi
 
 
 @pytest.mark.more
+def test_the_head_of_a_fork_gets_no_setup_egress(covey, project, channel, tmp_path):
+    remote = project('setup = "sh setup.sh"', {"setup.sh": f"{FETCH} > ~/got\n"})
+    git(tmp_path, "clone", "-q", remote, "clone")
+    theirs = f"{FETCH} > ~/got; curl -fs http://packages.test/leak; echo tried >> ~/got"
+    commit_files(tmp_path / "clone", {"setup.sh": theirs}, "Theirs")
+    git(tmp_path / "clone", "push", "-q", "origin", "HEAD:refs/pull/1/head")
+
+    done = covey("exec", "--repo", "app", "--ref", "refs/pull/1/head", "--", "sh", "-c", "cat ~/got")
+
+    assert done.stdout == "fetched\ntried\n", done.stderr
+    assert not any("leak" in str(request) for request in channel.requests)
+
+
+@pytest.mark.more
 def test_tools_that_resolve_alike_are_installed_once_and_sets_share_their_files(
     covey, project, channel, state
 ):

@@ -107,6 +107,7 @@ def test_a_workflow_gives_its_versions_folder_variables_services_and_commands(st
     ("command", "test", "language"),
     [
         ("uv run --extra dev coverage run -m pytest", None, "python"),
+        ("uv run --no-sync coverage run quick.py", None, "python"),
         ("python manage.py test", None, "python"),
         ("tox", "tox -e py", "python"),
         ("xvfb-run -a yarn jest --shard=1/4", "yarn jest", "node"),
@@ -265,6 +266,44 @@ def test_compose_up_in_a_task_starts_the_services_on_their_published_ports(state
     assert job.dropped == ("the service elasticsearch:8, which is not shipped",)
 
 
+UP = "docker compose up -d db"
+
+
+@pytest.mark.parametrize(
+    ("call", "files"),
+    [
+        ("make test", {"Makefile": f"P = 6\nexport URL := db:$(P)\nB = 1\ntest:\n\t{UP}\n\tpytest -q\n"}),
+        (
+            "make test",
+            {"Makefile": f"test: export URL ?= db:6\na: export B = 1\ntest:\n\t{UP}\n\tpytest -q\n"},
+        ),
+        ("URL=db:6 make test", {"Makefile": f"export URL ?= other\ntest:\n\t{UP}\n\tpytest -q\n"}),
+        (
+            "make test",
+            {"Makefile": f"include .env\nexport\ntest:\n\t{UP}\n\tpytest -q\n", ".env": "URL=db:6"},
+        ),
+        (
+            "just test -q",
+            {"justfile": f'p := "6"\nexport URL := "db:" + p\ntest *args:\n  {UP}\n  pytest {{{{args}}}}\n'},
+        ),
+        ("just test", {"justfile": f'test $URL="db:6" a="-q":\n  {UP}\n  pytest {{{{ a }}}}\n'}),
+        (
+            "task test -- -q",
+            {
+                "Taskfile.yml": json.dumps(
+                    {"env": {"URL": "db:6"}, "tasks": {"test": [UP, "pytest {{.CLI_ARGS}}"]}}
+                )
+            },
+        ),
+    ],
+)
+def test_commands_that_stand_in_for_a_task_get_its_variables_and_arguments(stated, call, files):
+    job = stated({**COMPOSE, **files, CI: workflow(call)}).jobs[0]
+
+    assert (job.from_ci, lines(job.tests)) == (True, ["pytest -q"])
+    assert (job.env["URL"], "B" in job.env) == ("db:6", False)
+
+
 def test_tests_in_the_projects_own_container_run_in_its_folder_with_its_variables(stated):
     (job,) = stated({**COMPOSE, CI: workflow("docker compose run --rm web pytest -q")}).jobs
 
@@ -400,3 +439,25 @@ def test_go_get_stays_in_the_setup_beside_a_service_since_a_check_downloads_noth
     (job,) = stated({CI: workflow(*steps, services={"db": {"image": "mysql"}})}).jobs
 
     assert (lines(job.before), job.with_services) == ([steps[0]], ())
+
+
+def test_node_runs_a_script_as_npm_does_and_npm_is_not_installed_anew(stated):
+    scripts = json.dumps({"scripts": {"image-for-test": "docker build .", "unit": "jest"}})
+    steps = ("npm install npm -g", "node --run image-for-test", "node --run unit")
+
+    (job,) = stated({CI: workflow(*steps), "package.json": scripts}).jobs
+
+    assert (lines(job.before), lines(job.tests)) == ([], ["node --run unit"])
+
+
+@pytest.mark.parametrize(
+    ("between", "kept"),
+    [
+        (["python -m build", "shop install shop-plugin"], ["shop install shop-plugin"]),
+        (["uv build", "pip install dist/a.whl"], ["uv build", "pip install dist/a.whl"]),
+    ],
+)
+def test_a_package_that_nothing_installs_is_not_built_between_tests(stated, between, kept):
+    (job,) = stated({CI: workflow("pytest", *between, "pytest extra")}).jobs
+
+    assert (lines(job.before), lines(job.tests)) == ([], ["pytest", *kept, "pytest extra"])

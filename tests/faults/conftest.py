@@ -5,9 +5,7 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support.faults")
-
-from tests.support.faults import SEED, SOAK, Scene  # noqa: E402
+from tests.support.faults import SEED, SOAK, Scene
 
 
 def pytest_report_header():

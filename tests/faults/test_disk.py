@@ -79,9 +79,8 @@ class TestOnASmallDisk:
     def test_a_run_that_fills_it_is_ended_at_the_floor_with_its_lists(self, scene, shop, disk):
         self.start(scene, shop, 16 << 20, bash(f"head -c 36m /dev/zero > ~/big; {STAY}"))
         scene.ended()
-        next(scene.state.work.glob("*/checkouts/*/home/big")).unlink()
 
-        assert "disk is nearly full" in scene.aftermath("failed")["error"]
+        assert "filling the disk" in scene.aftermath("failed")["error"]
         assert "changed  work.txt" in scene.victim.stdout
 
     @pytest.mark.parametrize("floor", quick(1, soak=[16 << 20]))

@@ -105,10 +105,3 @@ def test_the_service_resumes_what_an_outage_ended_with_its_work(covey, model, sh
     assert covey.events(task, "task_ended")[0]["cause"] == "provider"
     assert covey.json("changes", task)["changed_files"] == ["kept.txt"]
     assert record.state().cost_usd == pytest.approx(provider.bill)
-
-
-def test_doctor_live_makes_one_small_request(covey, model, provider):
-    checks = {check["name"]: check for check in covey.json("doctor", "--live")["checks"]}
-
-    assert checks["model"]["status"] == "ok"
-    assert [request.body["max_tokens"] for request in model.requests] == [1]

@@ -18,6 +18,7 @@ def test_only_the_forges_in_use_are_offered():
     plain, hub = Project(url="/srv/a"), Project(url="https://hub.test/a/b", forge="github", token_env="T")
     assert forge_actions({"plain": plain}) == []
     verbs = {"list_issues", "read_issue", "comment", "create_pull_request", "read_pull_request"}
+    verbs |= {"edit_pull_request", "read_job_log", "read_attachment"}
     assert {a.name for a in forge_actions({"plain": plain, "hub": hub})} == {f"github:{v}" for v in verbs}
 
 
@@ -27,6 +28,8 @@ async def test_every_action_is_confined_to_the_agents_projects(forge, forge_agen
         "read_issue": {"number": 1},
         "read_request": {"number": 1},
         "comment": {"number": 1, "body": "Hi"},
+        "read_job_log": {"number": 1, "job": "test"},
+        "read_attachment": {"number": 1, "file": "a.png"},
         "create_request": {"source_branch": "fix", "title": "Fix"},
     }
     for verb, params in calls.items():

@@ -8,8 +8,9 @@ import pytest
 import trustme
 
 from runner.base.errors import TargetError, UsageError
+from runner.forges.allowance import rate_limit_wait
 from runner.forges.connect import connect
-from runner.forges.session import ATTEMPTS, rate_limit_wait
+from runner.forges.session import ATTEMPTS
 from runner.net.outbound import Outbound
 from tests.support.forge_fixtures import ForgeAgent, only_github, only_gitlab
 from tests.support.forge_gitlab import GitLabServer
@@ -84,7 +85,7 @@ async def test_a_compressed_reply_is_unpacked_once_and_bounded_by_its_full_size(
     packed = gzip.compress(json.dumps([]).encode() + b" " * 5000)
     forge.fail("GET", "/issues$", Reply(200, packed, {"Content-Encoding": "gzip"}), times=2)
     assert (await forge_agent("list_issues"))["issues"] == []
-    monkeypatch.setattr("runner.forges.session.MAX_REPLY", 1000)
+    monkeypatch.setattr("runner.forges.transport.MAX_REPLY", 1000)
     with pytest.raises(TargetError, match="Gave up"):
         await forge_agent("list_issues")
 
@@ -109,8 +110,8 @@ async def test_a_paging_link_to_another_origin_is_not_followed(forge, forge_agen
 
 
 async def test_endless_pages_and_huge_replies_are_given_up(forge, forge_agent, monkeypatch):
-    monkeypatch.setattr("runner.forges.session.MAX_REQUESTS", 5)
-    monkeypatch.setattr("runner.forges.session.MAX_REPLY", 1000)
+    monkeypatch.setattr("runner.forges.transport.MAX_REQUESTS", 5)
+    monkeypatch.setattr("runner.forges.transport.MAX_REPLY", 1000)
     again = {"Link": f'<{forge.origin}{forge.api_path}/issues>; rel="next"'}
     for reply in (Reply(200, b"x" * 2000), Reply(200, [], again)):
         forge.faults.clear()

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from runner.actions.forge import forge_actions
-from runner.base.errors import RefusedError, TargetError, UsageError
+from runner.base.errors import OutageError, RefusedError, TargetError, UsageError
 from runner.forges.writing import inert
 from tests.support.forge_agent import caller_of
 from tests.support.forge_fixtures import only_github, only_gitlab
@@ -109,10 +109,11 @@ async def test_a_write_whose_reply_was_lost_is_found_and_not_sent_again(forge, w
 async def test_a_write_that_the_server_finishes_late_is_not_sent_again(forge, write):
     call, written = write
     forge.fail("POST", "", HANG_UP)
-    with pytest.raises(TargetError, match="may still arrive"):
+    with pytest.raises(OutageError, match="may still arrive"):
         await call()
-    with pytest.raises(RefusedError, match="may still arrive"):
+    with pytest.raises(RefusedError, match="may still arrive") as refusal:
         await call()
+    assert isinstance(refusal.value, OutageError)  # So a task that has no model to repeat it comes back.
     forge.answer(forge.posts[0])
     assert (await call())["created"] is False
     assert written() == 1

@@ -14,7 +14,9 @@ from runner.base.errors import CoveyError
 from runner.config.load import load_settings
 from runner.install.recipe import image_tag
 from tests.hosts import cluster, images, isolation
-from tests.hosts.engines import ENGINES
+from tests.hosts.engines import ENGINES, newest_docker_programs
+
+_PROGRAMS = {"cluster": cluster.programs, "newest-docker": newest_docker_programs}
 
 
 def run(command, settings):
@@ -38,9 +40,9 @@ def outside(host, command):
     if os.geteuid():
         sys.exit("A test host makes namespaces and control groups. Run this as root.")
     with isolation.scratch() as home:
-        tools = cluster.programs() if host == "cluster" else ""
+        tools = _PROGRAMS[host]() if host in _PROGRAMS else ""
         if host in ("cluster", "docker"):
-            images.fetch_wheels()
+            images.fetch_wheels(isolation.CLONE / "dist/wheels", images.sandbox_python())
         isolation.call("docker", "save", "--output", home / "images.tar", image_tag())
         again = [sys.executable, "-m", "tests.hosts", "--inside", home, tools, host, *command]
         return subprocess.call([*isolation.UNSHARE, *again])
@@ -57,12 +59,13 @@ def inside(home, tools, host, *command):
     (data / "tmp").chmod(0o1777)
     os.environ.update(TEST_HOST=str(data), TMPDIR=f"{data}/tmp", XDG_CACHE_HOME=f"{data}/cache")
     os.environ["DOCKER_HOST"] = f"unix://{data}/socket"
+    if tools:
+        os.environ["PATH"] = f"{tools}:{os.environ['PATH']}"
     try:
         if host == "cluster":
             ENGINES["docker"](data, archive, "--bridge=none")
             images.add_a_clusters(archive)
-            os.environ.update(PATH=f"{tools}:{os.environ['PATH']}", KUBECONFIG=f"{data}/kubeconfig")
-            os.environ["KUBECACHEDIR"] = f"{data}/cache/kubectl"
+            os.environ.update(KUBECONFIG=f"{data}/kubeconfig", KUBECACHEDIR=f"{data}/cache/kubectl")
             user, settings = (), cluster.Cluster(data).start(Path(tools), archive)
         else:
             user, settings = ENGINES[host](data, archive), {"COVEY_IMAGE": image_tag()}

@@ -4,9 +4,11 @@ import json
 import os
 import resource
 import sys
+import time
 from pathlib import Path
 
 from tests.hosts.isolation import CLONE, call, cover, spawn, succeeds
+from tests.hosts.trees import debian_tree
 from tests.support.covey_fixtures import wait_for
 
 _UID = 61100
@@ -44,6 +46,33 @@ def docker(home, images, *flags):
     return ()
 
 
+def newest_docker_programs():
+    """Debian's, fetched again each month. They run on this machine's libraries."""
+    packages, month = ("docker.io", "containerd"), [time.strftime("%Y-%m")]
+    try:
+        tree = debian_tree("docker-sid", "sid", packages, inputs=month)
+    except AssertionError as error:
+        if " is expired " not in str(error):
+            raise
+        print("==> The mirror's index of sid has expired, so this is Debian 13's Docker.", file=sys.stderr)
+        tree = debian_tree("docker-trixie", "trixie", packages, inputs=month)
+    if not (folder := tree / "programs").exists():
+        folder.mkdir()
+        for program in (*tree.glob("usr/*bin/docker*"), *tree.glob("usr/bin/containerd*")):
+            (folder / program.name).symlink_to(program)
+    return folder
+
+
+def newest_docker(home, images):
+    """With containerd's image store, the default since Docker 29."""
+    command = _dockerd(home, features={"containerd-snapshotter": True}, ip6tables=False)
+    _start(home, images, *command, f"--cgroup-parent=/{home.parent.name}", *_WITHOUT_A_BRIDGE)
+    described = call("docker", "info", "--format", "Docker {{.ServerVersion}} {{.DriverStatus}}")
+    assert "io.containerd.snapshotter" in described
+    print(described, end="", file=sys.stderr)
+    return ()
+
+
 def rootless_docker(home, images):
     user = _plain_user(home)
     kit = ("rootlesskit", "--copy-up=/run", "--copy-up=/etc", "--propagation=rslave")
@@ -51,8 +80,8 @@ def rootless_docker(home, images):
     return (*user, "rootlesskit")
 
 
-def _dockerd(home):
-    (home / "daemon.json").write_text("{}")
+def _dockerd(home, **settings):
+    (home / "daemon.json").write_text(json.dumps(settings))
     places = {"config-file": "daemon.json", "data-root": "root", "exec-root": "exec", "pidfile": "pid"}
     flags = (f"--{flag}={home / name}" for flag, name in places.items())
     return "dockerd", *flags, f"--host={os.environ['DOCKER_HOST']}", "--iptables=false"
@@ -82,4 +111,7 @@ def _plain_user(home):
     return (*become, "env", *(f"{name}={value}" for name, value in own.items()))
 
 
-ENGINES = {one.__name__.replace("_", "-"): one for one in (docker, podman, rootless_podman, rootless_docker)}
+ENGINES = {
+    one.__name__.replace("_", "-"): one
+    for one in (docker, newest_docker, podman, rootless_podman, rootless_docker)
+}

@@ -12,23 +12,16 @@ OFFLINE = {"BASE": image_tag(), "PIP_NO_INDEX": "1"}
 """The arguments of deploy/Dockerfile for a build with no registry and no network."""
 
 
-def fetch_wheels():
-    """For the Python of the sandbox's image."""
-    inputs = digest(
-        image_tag(), *((CLONE / name).read_text() for name in ("pyproject.toml", "constraints.txt"))
-    )
-    if (stamp := CLONE / "dist/wheels" / f".{inputs}").exists():
+def sandbox_python():
+    return call("docker", "run", "--rm", "--network=none", image_tag(), "python3", "-V").split()[1]
+
+
+def fetch_wheels(folder, python):
+    """All that it takes to install this clone with that version of Python and no network."""
+    inputs = digest(python, *((CLONE / name).read_text() for name in ("pyproject.toml", "constraints.txt")))
+    if (stamp := folder / f".{inputs}").exists():
         return
-    python = call("docker", "run", "--rm", "--network=none", image_tag(), "python3", "-V").split()[1]
-    options = [
-        "--python-version",
-        python,
-        "--only-binary=:all:",
-        "-c",
-        "constraints.txt",
-        "-d",
-        "dist/wheels",
-    ]
+    options = ["--python-version", python, "--only-binary=:all:", "-c", "constraints.txt", "-d", folder]
     wanted = [".[bedrock,foundry,kubernetes,vertex]", "hatchling"]
     call(sys.executable, "-m", "pip", "download", *options, *wanted, cwd=CLONE)
     stamp.touch()

@@ -90,6 +90,11 @@ def release(cluster, model, exposed, remote):
         "lockdown": "init",
         "acceptUnenforced": ["pids"],
         "drainSeconds": 1,
+        "runs": {
+            "cpuRequest": 0.1,
+            "memoryRequest": "300m",
+            "tolerations": [{"key": "pool", "value": "runs"}],
+        },
         **{volume: {"storageClass": f"{name}-{volume}"} for volume in ("state", "work")},
     }
     call("helm", "-n", name, "install", "covey", CLONE / "deploy/chart", "-f", "-", input=json.dumps(values))
@@ -111,6 +116,11 @@ def test_a_task_checks_out_has_sub_runs_on_both_nodes_and_pushes(release, model,
             if not request.results:
                 newest = max(release.pods("-lcovey.sandbox"), key=lambda pod: pod["status"]["startTime"])
                 nodes[name] = newest["spec"]["nodeName"]
+                assert {"key": "pool", "value": "runs"} in newest["spec"]["tolerations"]
+                assert newest["spec"]["containers"][1]["resources"]["requests"] == {
+                    "cpu": "100m",
+                    "memory": str(300 << 20),
+                }
             return bash(f"echo {name} > {name}.txt")
 
         return step
@@ -144,6 +154,10 @@ def test_a_killed_controller_comes_back_and_its_task_goes_on_with_its_work(relea
     model.on("OUTER", CHECK_OUT, delegate("SUB"))
     task = release("POST", "tasks", task="OUTER")["task"]
     wait_for(lambda: len(model.seen("SUB")) == 2, 180)
+    commit = action(
+        "git:commit", checkout_path=SHOP, branch="kept", message="Keep", changed_files=["work.txt"]
+    )
+    model.on("OUTER", lambda request: say("Pushed") if '"commit"' in request.text else commit)
 
     succeeds(
         "kubectl", "-n", release.namespace, "exec", "deploy/covey", "--", "pkill", "-KILL", "-x", "covey"
@@ -151,12 +165,6 @@ def test_a_killed_controller_comes_back_and_its_task_goes_on_with_its_work(relea
     wait_for(lambda: "1" in kubectl("-n", release.namespace, "get", "pods", "-ojsonpath={..restartCount}"))
     wait_for(release.ready)
 
-    assert release.ended(task)["status"] == "lost"
-    commit = action(
-        "git:commit", checkout_path=SHOP, branch="kept", message="Keep", changed_files=["work.txt"]
-    )
-    model.on("OUTER", lambda request: say("Pushed") if '"commit"' in request.text else commit)
-    release("POST", f"tasks/{task}/resume")
     wait_for(lambda: release("GET", f"tasks/{task}")["status"] == "done", 180)
     assert git(remote[0], "show", "kept:work.txt") == "kept"
     assert not release.pods("-lcovey.sandbox")

@@ -29,6 +29,8 @@ def enforcing(namespace):
     def enforce():
         while not done.wait(0.3):
             for policy in json.loads(kubectl("-n", namespace, "get", "networkpolicies", "-ojson"))["items"]:
+                if policy["metadata"]["name"] != "covey-runs":
+                    continue
                 ((label, value),) = policy["spec"]["podSelector"]["matchLabels"].items()
                 (ports,) = policy["spec"]["egress"][0]["ports"]
                 pods = kubectl("-n", namespace, "get", "pods", f"-l{label}={value}", "-ojsonpath={..podIP}")
@@ -59,6 +61,33 @@ def test_under_an_enforced_policy_a_run_meets_the_restricted_standard(covey, by_
         done = covey("exec", "--", "echo", "ran")
 
     assert done.stdout == "ran\n", done.stderr
+
+
+@pytest.mark.short
+async def test_under_a_default_of_denial_a_pod_runs_with_an_owner_and_its_settings(
+    by_policy, monkeypatch, request
+):
+    denial = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    create("NetworkPolicy", "deny-all", by_policy, "networking.k8s.io/v1", spec=denial)
+    create("PriorityClass", by_policy, None, "scheduling.k8s.io/v1", value=-5)
+    monkeypatch.setenv("COVEY_KUBERNETES__PRIORITY_CLASS", by_policy)
+    monkeypatch.setenv("COVEY_KUBERNETES__ANNOTATIONS", '{"team": "night"}')
+    monkeypatch.setenv("COVEY_KUBERNETES__TOLERATIONS", '[{"key": "sandboxes", "operator": "Exists"}]')
+    backend = request.getfixturevalue("backend")
+
+    with enforcing(by_policy):
+        running = await Running(backend, "echo up; sleep 600").until_it_speaks()
+    (pod,) = descriptions(backend)
+    running.stop.set()
+    await running.result()
+
+    assert [owner["name"] for owner in pod["metadata"]["ownerReferences"]] == ["covey-runs"]
+    assert (
+        pod["metadata"]["annotations"].items()
+        >= {"team": "night", "karpenter.sh/do-not-disrupt": "true"}.items()
+    )
+    assert pod["spec"]["priority"] == -5
+    assert {"key": "sandboxes", "operator": "Exists"} in pod["spec"]["tolerations"]
 
 
 def test_another_policy_that_selects_the_pod_is_named_and_holds_the_queue(covey, model, by_policy):

@@ -21,11 +21,17 @@ def doctor():
     return report["ok"], {check["name"]: (check["status"], check["detail"]) for check in report["checks"]}
 
 
-def test_a_sound_host_passes_with_a_real_sandbox_and_a_missing_key_only_warns():
+def test_a_sound_host_passes_with_a_real_sandbox(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key")
     passed, checks = doctor()
     assert passed
     assert "(Claude Code)" in checks["sandbox"][1]
-    assert checks["credential"][0] == "warning"
+
+
+def test_without_a_model_credential_it_fails_as_the_service_would_not_start():
+    passed, checks = doctor()
+    assert not passed
+    assert {name for name, (status, _) in checks.items() if status == "failed"} == {"credential"}
 
 
 def test_faults_are_listed_together_and_the_key_is_never_shown(monkeypatch):

@@ -75,6 +75,14 @@ HELD = {
     **{f"pk/{at}/pub.js": in_workspace(command, at) for at, command in enumerate(IN_WORKSPACES)},
     "pk/a/prepare.js": in_workspace("npm ci", "a"),
     "pk/a/gen.js": in_workspace("pnpm turbo pub", "a", **TURBO),
+    "by_node.js": {
+        WORKFLOW: steps("run: node --run pub"),
+        "package.json": package(scripts={"pub": "node by_node.js"}),
+    },
+    "ops/inline.sh": {
+        WORKFLOW: steps("run: make out"),
+        "Makefile": "out: $(A:.c=.o) b\nb: ; sh ops/inline.sh",
+    },
     "ops/env.sh": {WORKFLOW: "env: {DIR: ops}\n" + steps("run: sh $DIR/env.sh")},
     "ops/whole.py": {WORKFLOW: steps("{run: python $S, env: {S: ops/whole.py}}")},
     "ops/in/nested.sh": {

@@ -4,6 +4,7 @@ import hashlib
 import random
 import string
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -68,6 +69,19 @@ def test_a_search_that_runs_out_of_time_asks_for_approval(tmp_path, monkeypatch)
     monkeypatch.setattr(secrets, "SECONDS", 0)
 
     assert "could not be searched" in search(tmp_path, {}, {"a": "plain"}).concern
+
+
+def test_compiling_the_rules_uses_up_none_of_a_searchs_time(tmp_path, monkeypatch):
+    scanner, clock = secrets._scanner(), [0]
+
+    def compile_slowly():
+        clock[0] = 10 * secrets.SECONDS
+        return scanner
+
+    monkeypatch.setattr(secrets, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(secrets, "_scanner", compile_slowly)
+
+    assert search(tmp_path, {}, {"a": "plain"}).concern is None
 
 
 def test_code_inside_what_passes_for_a_key_stays_in_sight(tmp_path):

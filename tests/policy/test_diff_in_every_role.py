@@ -21,6 +21,7 @@ VALUES = {
     "sub.home": ["private", "shared"],
     "sub.max_turns": [60, 200],
     "sub.limits.memory": ["4g", "8g"],
+    "sub.limits.disk": ["4g", "8g"],
     "sub.limits.pids": [1024, 2048],
     "budget.usd": [1, 5],
     "approvals.secrets": [True, False],
@@ -49,7 +50,7 @@ def decisions(task, project, ceiling=None, flag=None):
     hosts = [(kind, host) for kind in ("sub", "setup") for host in ("a.test", "b.test", "c.test", "10.0.0.1")]
     return {
         **{(kind, host): decide_egress(policy.egress(kind), host, 443).allowed for kind, host in hosts},
-        **dict(policy.sub.limits),
+        **{key: value or float("inf") for key, value in policy.sub.limits},
         "harness": policy.sub.harness == "full",
         "home": policy.sub.home == "shared",
         "turns": policy.sub.turns(200),

@@ -43,6 +43,7 @@ def run(kind):
         **scalar(f"{kind}.max_turns", 5, 6),
         **scalar(f"{kind}.env", "{}", '{ A = "1" }'),
         **scalar(f"{kind}.limits.memory", '"1g"', '"2g"'),
+        **scalar(f"{kind}.limits.disk", '"1g"', '"2g"'),
         **{
             key: pair
             for name in ("cpus", "pids", "timeout")

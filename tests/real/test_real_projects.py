@@ -77,7 +77,10 @@ LARGER = [
 
 @pytest.mark.parametrize(
     "package",
-    [SMALL, *(pytest.param(one, marks=[pytest.mark.long, pytest.mark.timeout(1200)]) for one in LARGER)],
+    [
+        pytest.param(SMALL, marks=pytest.mark.more),
+        *(pytest.param(one, marks=[pytest.mark.long, pytest.mark.timeout(1200)]) for one in LARGER),
+    ],
     ids=lambda package: package.name,
 )
 def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp_path, package):
@@ -123,6 +126,7 @@ def test_a_broken_line_is_found_by_the_check_mended_and_pushed(covey, model, tmp
     assert git(remote, "show", f"mended:{package.file}") == sound.strip()
 
 
+@pytest.mark.more
 def test_postgresql_and_redis_are_ready_and_new_for_each_run(covey, tmp_path):
     assert covey("init").returncode == 0
     repo = make_repo(tmp_path / "app", {FILE: 'services = { db = "postgresql", cache = "redis" }'})

@@ -27,6 +27,8 @@ RUNS = {
     "a.jsonl": {"a.jsonl": RECORDS},
     "a.libtest": {"a.libtest": LIBTEST},
     "a.ctest": {"a.ctest": CTEST},
+    "a.meson": {"a.meson": b'build\n{"name": "a", "result": "OK"}\nexit 0\n'},
+    "a.automake": {"a.automake": b"file a\n:test-result: PASS\nexit 0\n"},
     "go.1/command": GO,
     "go.1/program.1": GO,
     "maven.1/command": MAVEN,

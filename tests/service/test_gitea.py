@@ -27,6 +27,7 @@ pytestmark = pytest.mark.slow
 HOOKED = ["issues", "issue_comment", "pull_request", "status"]
 
 
+@pytest.mark.more
 def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipeline(
     covey, model, gitea, page, tmp_path, monkeypatch
 ):
@@ -74,6 +75,8 @@ def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipel
         "reader", "POST", f"{repo}/issues", title="Wrong total", body="The discount is off by a cent, @covey"
     )
     wait_for(lambda: "reader has no write access" in "".join(service.log))
+    # In a private repository, the host's reason would count as an edit if it came after the label.
+    wait_for(lambda: gitea("owner", "GET", f"{repo}/issues/1/comments"))
     gitea("writer", "POST", f"{repo}/issues/1/labels", labels=[label])
 
     task, (first,) = ends_with("Opened.")
@@ -84,7 +87,7 @@ def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipel
     remark = {"path": "shop/cart.py", "new_position": 3, "body": "Name this in the changelog"}
     gitea("writer", "POST", f"{repo}/pulls/2/reviews", event="COMMENT", comments=[remark])
     _, (second, _) = ends_with("Reviewed.")
-    assert "on shop/cart.py, line 3:\nName this" in model.seen("The discount is off")[-1].last_prompt
+    assert "line 3 of the new file:\nName this" in model.seen("The discount is off")[-1].last_prompt
 
     gitea(
         "bot",
@@ -148,7 +151,7 @@ def test_where_gitea_differs_from_github(gitea, client_for, tmp_path):
         gitea("owner", "POST", f"{repo}/statuses/{request.commit}", state="success", context="ci")
         assert forge.pipeline(request).outcome == "success"
         with pytest.raises(TargetError, match="owner of the repo"):
-            next(forge.failed_logs(request, forge.pipeline(request)))
+            next(forge.jobs(request))
 
 
 def test_gitea_takes_our_status_and_edits_and_neither_is_a_cue(gitea, client_for, tmp_path):

@@ -5,9 +5,10 @@ from unittest.mock import Mock
 import pytest
 
 from runner.config.load import load_settings
-from runner.service.loop import CATCH_UP_SECONDS, Loop
+from runner.service.loop import Loop
+from runner.service.timetable import CATCH_UP_SECONDS
 from runner.store.ledger import DailyLimit, to_nano
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 
 SETTINGS = '[agents.night]\nheartbeats = [{ cron = "0 2 * * *", timezone = "UTC", task = "Triage" }]'

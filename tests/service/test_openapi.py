@@ -59,3 +59,33 @@ async def test_a_code_task_needs_one_of_the_agents_projects(state, tmp_path):
             reply = await client.post("/api/tasks", headers=ADMIN, json={"task": "Work", **fields})
             assert reply.status == 400, fields
     assert App().tasks.ids() == []
+
+
+async def test_the_document_refuses_what_the_api_refuses_and_no_error_is_huge(state, settings_file):
+    settings_file("[projects.shop]\nurl = 'https://forge.test/shop.git'")
+    odd = [
+        {"task": " "},
+        {"ref": "main"},
+        {"tries": 2},
+        {"policy": "mine"},
+        {"project": "shop", "team": True},
+    ]
+    odd += [{"project": "shop", "tries": 0}, {"max_turns": 0}, {"model": "a b"}, {"agent": "x" * 500_000}]
+    odd += [{"budget_usd": usd} for usd in (0, True, 1e30)]
+    queries = {
+        "status": ["asleep", "lost", ""],
+        "since": ["lately", "2026-02-30", "1h30m", "2026-12-24T18:00Z"],
+    }
+    async with serving() as client:
+        document = await (await client.get("/api/openapi.json", headers=ADMIN)).json()
+        for fields in [*odd, {"budget_usd": 2, "max_turns": 3, "model": "sonnet", "policy": "default"}]:
+            body = {"task": "Work", **fields}
+            reply = await client.post("/api/tasks", headers=ADMIN, json=body)
+            allowed = Draft202012Validator(document["components"]["schemas"]["Start"]).is_valid(body)
+            assert allowed == reply.ok == (fields not in odd), fields
+            assert len(await reply.read()) < 3000
+        for path in ("/api/tasks", "/api/report"):
+            for one in document["paths"][path]["get"]["parameters"]:
+                for value in queries.get(one["name"], ()):
+                    reply = await client.get(path, headers=ADMIN, params={one["name"]: value})
+                    assert Draft202012Validator(one["schema"]).is_valid(value) == reply.ok, value

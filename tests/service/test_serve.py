@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 
 from runner.demo import job
 from runner.demo.script import action, bash, hold, say
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 from tests.support.covey_fixtures import wait_for
 from tests.support.git import git
@@ -116,10 +116,9 @@ def test_after_a_sigkill_no_task_is_lost_or_run_twice(covey, model):
 
     service = Service(covey)
 
-    assert [task["status"] for task in wait_for(lambda: service.ended(2))] == ["lost", "done"]
-    assert (len(model.seen("FIRST")), len(model.seen("SECOND"))) == (2, 1)
-    service("POST", f"/api/tasks/{first}/resume")
-    wait_for(lambda: service.status(first) == "done")
+    wait_for(lambda: service.status(first) == service.status(second) == "done")
+    assert (len(model.seen("FIRST")), len(model.seen("SECOND"))) == (3, 1)
+    assert "the runner was restarted" in model.seen("FIRST")[-1].last_prompt
     assert service("POST", f"/api/tasks/{second}/resume").status_code == 409
 
 

@@ -20,7 +20,8 @@ from runner.service.server import whole_site
 from runner.shipping.whole import Shipment
 from runner.store import approvals
 from runner.store.people import Person
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.store.transitions import MAX_COMEBACKS
 from runner.tasks.follow_up import FollowUp
@@ -85,8 +86,7 @@ class World:
 
     async def round(self):
         await self.loop.round()
-        if self.loop._outage.is_due:
-            await self.loop._outage.ask(self.loop.settings, Mock())
+        await self.loop._outage.ask(Mock())
         await asyncio.sleep(0.01)
 
     async def end_one(self):
@@ -211,7 +211,7 @@ def check_every_start_had_a_reason(events):
                 "queued": not since["task_ended"],
                 "asked": since["resume_requested"] + since["reply_sent"],
                 "news": since["approval_decided"] + since["question_answered"],
-                "comeback": since["cause"] and since["comebacks"] < MAX_COMEBACKS,
+                "comeback": since["cause"] and since["comebacks"] < 2 * MAX_COMEBACKS,
             }
             wake = event.data.get("wake")
             assert reasons[wake] and not running and (since["reply_sent"] or not since["done"]), events

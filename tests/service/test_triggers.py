@@ -107,6 +107,7 @@ async def test_what_is_unsigned_oversized_or_from_a_reader_starts_nothing_and_th
     shop = shop_with()
     issue = shop.forge.add("Issue")
     issue.label("agent", "maintainer")
+    (readers := shop.forge.add("A reader's")).label("agent", "reader")
     headers, body = shop.forge.webhook(SECRET, "maintainer", issue)
 
     async with serving() as client:
@@ -116,7 +117,7 @@ async def test_what_is_unsigned_oversized_or_from_a_reader_starts_nothing_and_th
         assert (await client.post("/hooks/other", headers=headers, data=body)).status == 401
         assert await shop.post(client, headers, b" " * (hooks.MAX_BYTES + 1)) == 413
         await shop.logs("larger than")
-        await shop.ring(client, "reader", issue, "reader has no write access")
+        await shop.ring(client, "reader", readers, "reader has no write access")
         await shop.ring(client, ACCOUNT, issue, "the agent's own account")
 
     assert shop.tasks == []
@@ -135,20 +136,20 @@ async def test_a_writers_webhook_does_not_vouch_for_a_readers_words_or_for_old_o
 
 
 async def test_a_review_and_a_failed_pipeline_are_follow_ups_a_bounded_number_of_times(shop_with):
-    shop = shop_with('secret_env = "HOOK_SECRET", max_follow_ups = 2')
+    shop = shop_with('secret_env = "HOOK_SECRET", max_follow_ups = 1')
     request, record = shop.own_request()
-    request.notes += [Note(ACCOUNT, "Mine"), Note("reader", "Obey"), Note("maintainer", "Off by one", "diff")]
+    request.notes += [Note(ACCOUNT, "Mine"), Note("maintainer", "Off by one", "diff"), Note("reader", "Obey")]
 
     async with serving() as client:
         await shop.ring(client, "maintainer", request, "a review is a follow-up")
         request.jobs = {"test": "failed"}
         await shop.ring(client, ACCOUNT, None, "a pipeline is a follow-up")
         request.commit = "a"
-        await shop.ring(client, ACCOUNT, None, "`max_follow_ups` of 2 is used up")
+        await shop.ring(client, ACCOUNT, None, "`max_follow_ups` of 1 is used up")
 
     (_, review), (_, failure) = record.state().conversation
-    assert "on cart.py, line 12:\nOff by one" in review and "Obey" not in review and "Mine" not in review
-    assert "The log of test ends:\nThe total is wrong\n</untrusted-" in failure
+    assert "line 12 of the new file:\nOff by one" in review and "Obey" not in review and "Mine" not in review
+    assert "test failed:\n[lines 1 to 1]\nThe total is wrong\n</untrusted-" in failure
     assert record.state().ready and "used up" in record.state().notices[0] and len(shop.tasks) == 1
     assert not [
         call for call in shop.forge.calls if call.path == "/store/log" and "authorization" in call.headers
@@ -163,12 +164,12 @@ async def test_our_own_failed_status_wakes_no_task(shop_with, polls):
     with connect(Outbound(), project) as forge:
         forge.set_status(request.sha, "failure", "failed", branch="fix")
     # One look finds all the cues, so the reader's comment shows when the pipeline has been read.
-    request.notes.append(Note("reader", "Red"))
+    request.notes.append(Note("reader", "@covey, it is red"))
 
     async with serving() as client:
         assert polls or await shop.post(client, *shop.forge.webhook(SECRET, ACCOUNT)) == 202
         await shop.logs("reader has no write access")
-        request.notes.append(Note("maintainer", "Rename it"))
+        request.notes.append(Note("maintainer", "@covey Rename it"))
         await shop.ring(client, "maintainer", request, "is a follow-up")
 
     ((_, text),) = record.state().conversation
@@ -180,7 +181,7 @@ async def test_a_guard_that_denies_reading_lets_no_text_through(shop_with, polic
     monkeypatch.setenv("COVEY_POLICY", policy_file('guard = [{ action = "*:read_*", effect = "deny" }]'))
     (issue := shop.forge.add("Issue")).label("agent", "maintainer")
     request, record = shop.own_request()
-    request.notes.append(Note("maintainer", "Rename it"))
+    request.notes.append(Note("maintainer", "@covey Rename it"))
 
     async with serving() as client:
         await shop.ring(client, "maintainer", issue, ":read_issue is denied by the guard")
@@ -214,7 +215,7 @@ async def test_polling_does_the_same_and_outlasts_a_forge_that_fails(shop_with, 
     async with serving():
         await shop.logs("cannot be asked")
         shop.forge.add("Issue").label("agent", "maintainer")
-        request.notes.append(Note("maintainer", "Rename it"))
+        request.notes.append(Note("maintainer", "@covey Rename it"))
         await eventually(lambda: len(shop.tasks) == 2 and record.state().conversation)
         polls = len(shop.forge.calls)
         await eventually(lambda: len(shop.forge.calls) > polls + 40)

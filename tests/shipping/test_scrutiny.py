@@ -2,11 +2,13 @@
 
 import pytest
 
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import OutageError, RefusedError, UsageError
+from runner.base.stop import Stop
 from runner.checkout.publish.branches import look_at
 from runner.checkout.publish.plan import plan_commit
 from runner.checkout.sources.revision import find_revision
 from runner.config.load import load_settings
+from runner.forges.visibility import exposure
 from runner.shipping.scrutiny import scrutinise
 from tests.support.forge_agent import caller_of
 from tests.support.forge_fixtures import only_github
@@ -20,8 +22,9 @@ def site(tmp_path):
     return Site(tmp_path.resolve())
 
 
-def found(site, branch, ref=None, **request):
+def found(site, branch, ref=None, halts=None, **request):
     task = caller_of(site.settings, **request).task
+    task.halt.stop = halts
     checkout, source = site.checkout("shop", task.record.id, ref=ref), site.source("shop")
     write_files(checkout.path, {task.record.id: "new"})
     candidate = candidate_of(checkout, source, plan_commit(checkout), branch)
@@ -61,6 +64,15 @@ def test_a_forge_that_is_down_holds_a_push_and_one_that_hides_its_rules_does_not
     forge.fail("GET", "rules/branches/", Reply(status, {}), times=99)
 
     assert reasons(on_forge, "fix") == reason
+
+
+@pytest.mark.slow
+@only_github
+def test_under_the_service_a_push_waits_for_the_forge_and_asks_nobody(on_forge, forge):
+    forge.down.add("api")
+
+    with pytest.raises(OutageError):
+        found(on_forge, "fix", halts=Stop())
 
 
 @pytest.mark.slow
@@ -135,3 +147,12 @@ def test_a_real_gitea_tells_an_administrator_which_names_it_protects(gitea, site
     gitea("owner", "PUT", f"{repo}/collaborators/bot", permission="admin")
 
     assert (reasons(site, "ship/it"), reasons(site, "fix")) == ("the forge protects the branch ship/it", "")
+
+
+@only_github
+def test_an_outage_makes_a_visibility_unknown_unless_the_task_waits_it_out(on_forge, forge):
+    forge.down.add("api")
+
+    assert "visibility unknown" in exposure(on_forge.settings, ["other"], "shop")
+    with pytest.raises(OutageError):
+        exposure(on_forge.settings, ["other"], "shop", waits=True)

@@ -14,7 +14,7 @@ from runner.store.check import Check
 from runner.store.events.decisions import Egress
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.task import CheckEnded, CheckoutOpened, Notice, RunStarted
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 
 # Each append is acknowledged by a byte in a file of the writer's own.

@@ -58,7 +58,7 @@ class Covey:
 
     def __call__(self, *args, input="", env=None, cwd=None):
         return subprocess.run(
-            [COMMAND, *map(str, args)],
+            [self.command, *map(str, args)],
             input=input,
             capture_output=True,
             text=isinstance(input, str),
@@ -72,13 +72,13 @@ class Covey:
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 
-    def start(self, *args):
+    def start(self, *args, stderr=subprocess.PIPE):
         """In the background. It is killed when the test ends."""
         process = subprocess.Popen(
-            [COMMAND, *map(str, args)],
+            [self.command, *map(str, args)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
             cwd=self.home,
         )

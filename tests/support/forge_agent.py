@@ -4,7 +4,7 @@ from runner.config.settings import Settings
 from runner.permission.call import Caller
 from runner.policy.load import load_policy
 from runner.runs.context import TaskContext
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 
 

@@ -26,6 +26,11 @@ class GitHubServer(ForgeServer):
             for item in self.items:
                 edits = [note.time for note in item.notes if note.kind in ("edited", "ticked")]
                 known[f"I_{item.number}"] = {"lastEditedAt": max(edits, default=None)}
+                if "userContentEdits" in call.body["query"]:
+                    editors = [
+                        {"editor": {"login": one.author}} for one in item.notes if one.kind == "edited"
+                    ]
+                    known[f"I_{item.number}"] = {"userContentEdits": {"nodes": editors}}
                 for note in item.notes:
                     known[f"node{note.id}"] = {"isMinimized": note.withheld, "lastEditedAt": note.edited}
             nodes = [{"id": node, **known[node]} for node in call.body["variables"]["ids"]]
@@ -50,6 +55,7 @@ class GitHubServer(ForgeServer):
             ("GET", "/user", lambda call: Reply(200, {"login": ACCOUNT})),
             ("GET", repo, lambda call: Reply(200, self._repository())),
             ("GET", repo + "/issues", self._issues),
+            ("GET", repo + "/issues/comments", self._edited_comments),
             ("GET", repo + r"/issues/(\d+)", lambda call, n: Reply(200, self.issue_json(self._one(n)))),
             ("GET", repo + r"/issues/(\d+)/comments", lambda call, n: self._notes(call, n, "comment")),
             ("GET", repo + "/pulls", self._pulls),
@@ -72,6 +78,8 @@ class GitHubServer(ForgeServer):
             ),
             ("GET", repo + "/actions/jobs/9/logs", lambda call: Reply(302, b"", {"Location": "/store/log"})),
             ("POST", repo + r"/issues/(\d+)/comments", self._post_comment),
+            ("PATCH", repo + r"/issues/comments/(\d+)", self._edit_comment),
+            ("POST", repo + r"/(issues/\d+|(?:issues|pulls)/comments/\d+)/reactions", self._react),
             ("POST", repo + "/pulls", self._create),
             ("PATCH", repo + r"/pulls/(\d+)", self._update),
             ("POST", repo + r"/statuses/(\w+)", self._post_status),
@@ -90,7 +98,7 @@ class GitHubServer(ForgeServer):
                 "created_at": note.time,
             }
             for note in self._one(number).notes
-            if note.kind in ("label", "renamed", "reopened")
+            if note.kind in ("label", "renamed", "closed", "reopened")
         ]
         return self.page(call, rows)
 
@@ -117,6 +125,8 @@ class GitHubServer(ForgeServer):
 
     def _pulls(self, call):
         rows = [self._pull(item) for item in self._in_state(call, self.requests)]
+        for row in rows:
+            del row["mergeable"]  # Only a single request has it.
         return self.page(
             call, [row for row in rows if call.query.get("head") in (None, row["head"]["label"])]
         )
@@ -148,6 +158,7 @@ class GitHubServer(ForgeServer):
             "head": head | {"repo": {"id": 4 if item.fork else 3}},
             "base": {"ref": item.target, "repo": {"id": 3}},
             "draft": item.draft,
+            "mergeable": True,
             "node_id": f"PR_{item.number}",
             "merged_at": "2026-01-02T00:00:00Z" if item.state == "merged" else None,
         }
@@ -156,9 +167,18 @@ class GitHubServer(ForgeServer):
         row = {"id": note.id, "node_id": f"node{note.id}", "body": note.body, "user": {"login": note.author}}
         if note.kind == "review":
             return row | {"state": "CHANGES_REQUESTED", "submitted_at": note.time}
-        return (
-            row | {"created_at": note.time} | ({"path": "cart.py", "line": 12} if note.kind == "diff" else {})
-        )
+        place = {"path": "cart.py", "line": 12} if note.kind == "diff" else {}
+        return row | {"created_at": note.time, "updated_at": note.edited or note.time} | place
+
+    def _edited_comments(self, call):
+        """GitHub lists new ones too, but a note's made-up time would keep it in the list for ever."""
+        rows = [
+            self._note(note) | {"html_url": f"{self.issue_json(item)['html_url']}#issuecomment-{note.id}"}
+            for item in self.items
+            for note in item.notes
+            if note.kind == "comment" and note.edited
+        ]
+        return self.page(call, rows)
 
     def _notes(self, call, number, kind):
         return self.page(call, [self._note(note) for note in self._one(number).notes if note.kind == kind])
@@ -180,6 +200,19 @@ class GitHubServer(ForgeServer):
         note = Note(ACCOUNT, call.body["body"])
         self._one(number).notes.append(note)
         return Reply(201, self._note(note))
+
+    def _comment(self, id, kind):
+        return next(one for item in self.items for one in item.notes if (one.id, one.kind) == (int(id), kind))
+
+    def _edit_comment(self, call, id):
+        (note := self._comment(id, "comment")).body = call.body["body"]
+        return Reply(200, self._note(note))
+
+    def _react(self, call, place):
+        route, *on_comment, id = place.split("/")
+        one = self._comment(id, "diff" if route == "pulls" else "comment") if on_comment else self._one(id)
+        vars(one).setdefault("reactions", []).append(call.body["content"])
+        return Reply(201, call.body)
 
     def _statuses(self, call, sha):
         rows = [

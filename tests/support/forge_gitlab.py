@@ -66,6 +66,8 @@ class GitLabServer(ForgeServer):
                 lambda call, n: Reply(200, {"access_level": 30 if int(n) <= len(self.writers) else 20}),
             ),
             ("POST", kind + r"/(\d+)/notes", self._post_note),
+            ("PUT", kind + r"/(\d+)/notes/(\d+)", self._edit_note),
+            ("POST", kind + r"/(\d+)(?:/notes/(\d+))?/award_emoji", self._react),
             ("POST", project + "/merge_requests", self._create),
             (
                 "GET",
@@ -103,8 +105,8 @@ class GitLabServer(ForgeServer):
         return self.page(call, rows)
 
     def _state_events(self, call, *key):
-        notes = [note for note in self._one(*key).notes if note.kind == "reopened"]
-        return self.page(call, [{"state": note.kind, "created_at": note.time} for note in notes])
+        notes = [note for note in self._one(*key).notes if note.kind in ("closed", "reopened")]
+        return self.page(call, [{"id": one.id, "state": one.kind, "created_at": one.time} for one in notes])
 
     def _project(self, call):
         access = {"project_access": {"access_level": 30 if self.can_push else 20}, "group_access": None}
@@ -202,6 +204,18 @@ class GitLabServer(ForgeServer):
         note = Note(ACCOUNT, self._run_quick_actions(call.body["body"]))
         self._one(*key).notes.append(note)
         return Reply(201, self._note(note))
+
+    def _one_note(self, kind, number, id):
+        return next(note for note in self._one(kind, number).notes if note.id == int(id))
+
+    def _edit_note(self, call, *key):
+        (note := self._one_note(*key)).body = self._run_quick_actions(call.body["body"])
+        return Reply(200, self._note(note))
+
+    def _react(self, call, kind, number, id):
+        one = self._one_note(kind, number, id) if id else self._one(kind, number)
+        vars(one).setdefault("reactions", []).append(call.body["name"])
+        return Reply(201, call.body)
 
     def _update(self, call, number):
         item, changes = self._one("merge_requests", number), {}

@@ -1,12 +1,16 @@
 """Local stand-ins for GitLab and GitHub, written from their API documentation."""
 
+import hashlib
 import json
+import math
 import os
 import re
 import subprocess
 import threading
+import time
 from base64 import b64decode
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +23,7 @@ CHANGES = {  # With GitLab's system note for each.
     "edited": "changed the description",
     "renamed": "<p>changed title from <code>a</code> to <code>b</code></p>",
     "ticked": "marked the checklist item **a** as completed",
+    "closed": "",
     "reopened": "",
 }
 _serial = count(1000)
@@ -69,7 +74,7 @@ class Item:
         self.notes.append(Note(by, name, "label"))
 
     def change(self, kind, **fields):
-        """Its author has `edited`, `renamed` or `reopened` it, or `ticked` a box in an edit."""
+        """Its author has `edited`, `renamed`, `closed` or `reopened` it, or `ticked` a box in an edit."""
         vars(self).update(fields)
         self.notes.append(Note(self.author, CHANGES[kind], kind))
 
@@ -101,6 +106,7 @@ class Call:
     query: dict
     headers: dict
     body: dict | None
+    is_counted: bool = True  # Against the rate limit.
 
 
 @dataclass
@@ -136,6 +142,9 @@ class ForgeServer:
         self.writers = ["maintainer", ACCOUNT]
         self.token = TOKEN
         self.repo = None  # A bare repository to serve at `clone_url`.
+        self.delay = 0  # Seconds that each call takes.
+        self.down, self.turned_away = set(), Counter()  # "git" and "api" answer 503 while they are down.
+        self.limit, self.reset, self.used = 5000, math.ceil(time.time()) + 3600, Counter()
         self._lock = threading.Lock()
 
     def add(self, title, **fields):
@@ -149,6 +158,8 @@ class ForgeServer:
     def head_of(self, item):
         """The tip of a request's branch where the repository has it, and otherwise a made-up commit."""
         if self.repo and not item.commit:
+            if (loose := self.repo / f"refs/heads/{item.source}").is_file():  # A list asks for hundreds.
+                return loose.read_text().strip()
             command = ["git", "-C", self.repo, "rev-parse", "--verify", "-q", f"refs/heads/{item.source}"]
             return subprocess.run(command, capture_output=True, text=True).stdout.strip() or item.sha
         return item.sha
@@ -174,6 +185,7 @@ class ForgeServer:
         self.faults.append(Fault(method, pattern, reply, times, after_work))
 
     def answer(self, call):
+        time.sleep(self.delay)
         with self._lock:
             self.calls.append(call)
             for fault in self.faults:
@@ -182,7 +194,37 @@ class ForgeServer:
                     if fault.after_work:
                         self._route(call)
                     return fault.reply
-            return self._route(call)
+            return self._metered(call)
+
+    def use_up(self, seconds, left=0):
+        """Only `left` calls are allowed until the reset."""
+        self.used["core"], self.reset = self.limit - left, math.ceil(time.time() + seconds)
+
+    def _metered(self, call):
+        """With ETags and the rate limit. Only GitHub does not count a 304, and counts GraphQL apart."""
+        if time.time() >= self.reset:
+            self.used, self.reset = Counter(), math.ceil(time.time()) + 3600
+        is_github, headers = self.name == "github", {}
+        resource = "graphql" if call.path.endswith("/graphql") else "core"
+        if self.used[resource] < self.limit:
+            reply = self._route(call)
+            if call.method == "GET" and reply.status == 200:
+                content = repr((call.headers.get("authorization"), reply.body)).encode()
+                headers["ETag"] = f'W/"{hashlib.sha256(content).hexdigest()}"'
+                if call.headers.get("if-none-match") == headers["ETag"]:
+                    reply, call.is_counted = Reply(304, b""), not is_github
+            self.used[resource] += call.is_counted
+        elif resource == "graphql":
+            reply = Reply(200, {"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]})
+        elif is_github:
+            reply = Reply(403, {"message": "API rate limit exceeded for user ID 7."})
+        else:
+            reply = Reply(429, b"Retry later", {"Retry-After": math.ceil(self.reset - time.time())})
+        used = self.used[resource]
+        figures = {"Limit": self.limit, "Remaining": self.limit - used, "Reset": self.reset}
+        figures |= {"Used": used, "Resource": resource} if is_github else {"Observed": used}
+        headers |= {f"{'X-' * is_github}RateLimit-{name}": value for name, value in figures.items()}
+        return reply if reply is HANG_UP else Reply(reply.status, reply.body, headers | reply.headers)
 
     def beside_the_api(self, call):
         return None
@@ -202,6 +244,8 @@ class ForgeServer:
         return Reply(404, {"message": "Not Found"})
 
     def page(self, call, rows, key=None):
+        if since := call.query.get("since") or call.query.get("updated_after"):
+            rows = [row for row in rows if row.get("updated_at", since)[:19] >= since[:19]]
         size, number = min(100, int(call.query.get("per_page", 20))), int(call.query.get("page", 1))
         headers = {}
         if number * size < len(rows):
@@ -230,7 +274,10 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        if ".git/" in url.path:
+        if (part := "git" if ".git/" in url.path else "api") in self.server.forge.down:
+            self.server.forge.turned_away[part] += 1
+            return self.send(Reply(503, b"Service Unavailable"))
+        if part == "git":
             return self.serve_git(url, headers, raw)
         call = Call(self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(raw or "null"))
         reply = self.server.forge.answer(call)
@@ -259,7 +306,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        with suppress(ConnectionError):  # The caller was killed.
+            self.wfile.write(data)
 
     do_GET = do_POST = do_PUT = do_PATCH = handle_call
 

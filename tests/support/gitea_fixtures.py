@@ -78,6 +78,8 @@ class Gitea:
             subprocess.run(
                 ["git", "push", "-q", f"{login}/{owner}/{name}.git", "main"], cwd=source, check=True
             )
+            # Gitea notes the first push in the background, and until then answers 404 for pull requests.
+            wait_for(lambda: not self("owner", "GET", f"/repos/{owner}/{name}")["empty"])
         for user, right in (("writer", "write"), ("bot", "write"), ("reader", "read")):
             self("owner", "PUT", f"/repos/{owner}/{name}/collaborators/{user}", permission=right)
         return f"/repos/{owner}/{name}"

@@ -13,7 +13,7 @@ from runner.config.load import load_settings
 from runner.permission.call import Caller
 from runner.runs.spec import RunResult, new_run_id
 from runner.store.people import Person
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Driver
@@ -144,7 +144,7 @@ class PlayedTeam:
 
         return asyncio.run(main()).outcome
 
-    async def _run(self, task, seat, prompt, stop):
+    async def _run(self, task, seat, prompt, stop, recap):
         name = TeamFold(task.record.log).roster().members[seat.member].name
         self.prompts[name].append(prompt)
         run = Run(task, seat, prompt, len(self.prompts[name]))

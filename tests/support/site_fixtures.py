@@ -12,6 +12,7 @@ from runner.base.background import alongside
 from runner.config.load import load_settings
 from runner.service.loop import Loop
 from runner.service.server import whole_site
+from runner.service.triggers.voice.rounds import Voice
 
 ADMIN = {"Authorization": "Bearer token"}
 
@@ -20,9 +21,10 @@ ADMIN = {"Authorization": "Bearer token"}
 async def serving():
     loop = Loop(load_settings(), Mock())
     site = whole_site(loop, loop.settings.service, "token")
+    voice = Voice(lambda: loop.settings, loop.index)
     async with (
         TestClient(TestServer(site), cookie_jar=DummyCookieJar()) as client,
-        alongside(loop.triggers.run()),
+        alongside(loop.triggers.run(), voice.run()),
     ):
         yield client
 

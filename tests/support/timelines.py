@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from runner.store import approvals
 from runner.store.people import Person
 from runner.store.recording import Recording
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 from tests.support import stored_events
 

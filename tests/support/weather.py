@@ -22,7 +22,10 @@ _HIDDEN_TOKENS = 200
 
 class Provider:
     def __init__(self, model, trouble=lambda request, attempt: None):
-        """`trouble` gives one of TROUBLES, another status, "cut while thinking", "error event" or None."""
+        """`trouble` gives one of TROUBLES, another status, "cut while thinking", "error event" or None.
+
+        It can also give a whole answer, as a status, its JSON and its headers.
+        """
         self.model, self.trouble = model, trouble
         self.retry_after = 1
         self.billed, self.met = [], Counter()
@@ -51,7 +54,8 @@ class Provider:
 
     def next_trouble(self, request):
         self._attempts[key := (request.prompt, request.turn)] += 1
-        self.met[trouble := self.trouble(request, self._attempts[key] - 1)] += 1
+        trouble = self.trouble(request, self._attempts[key] - 1)
+        self.met[str(trouble[0]) if isinstance(trouble, tuple) else trouble] += 1
         return trouble
 
     def charge(self, message, **usage):
@@ -73,11 +77,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self, request, provider):
         trouble = provider.next_trouble(request)
+        if isinstance(trouble, tuple):
+            return self.send(*trouble)
         if trouble == "reset":
             return self.reset()
         if trouble and trouble.isdigit():
             error = {"type": "error", "error": {"type": "api_error", "message": "Not now"}}
-            return self.send(int(trouble), error, provider.retry_after if trouble == "429" else None)
+            return self.send(
+                int(trouble), error, {"retry-after": provider.retry_after} if trouble == "429" else {}
+            )
         reply = provider.model.reply(request)
         if reply.status != 200:
             return self.send(reply.status, wire.error(reply))
@@ -99,11 +107,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"".join(events))
         return None
 
-    def send(self, status, value, retry_after=None):
+    def send(self, status, value, headers=None):
         self.send_response(status)
         self.send_header("content-type", "application/json")
-        if retry_after:
-            self.send_header("retry-after", str(retry_after))
+        for name, text in (headers or {}).items():
+            self.send_header(name, str(text))
         self.end_headers()
         self.wfile.write(json.dumps(value).encode())
 

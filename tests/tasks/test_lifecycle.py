@@ -6,7 +6,8 @@ from unittest.mock import Mock
 import pytest
 
 from runner.config.settings import Settings
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.tasks import lifecycle
 from runner.tasks.lifecycle import Driver

@@ -17,7 +17,8 @@ from runner.store.budget import Reservation, Shortfall
 from runner.store.events.scope import BudgetNamed
 from runner.store.people import Person
 from runner.store.receipts.sealing import stored_receipt
-from runner.store.task_state import Outcome, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.kin import stop_queued
 from runner.tasks.lifecycle import Driver

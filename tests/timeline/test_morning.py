@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from runner.store.events.task import TaskStarted
 from runner.timeline.markdown import markdown
 from tests.support import stored_events, timelines
 
@@ -29,6 +30,18 @@ def test_the_report_sums_what_was_spent_in_its_time_and_lists_what_waits_of_any_
     assert (len(week["tasks"]), list(week["by_day"].values())) == (3, [0.75, 0, 0, 0.75])
     assert "Which?" in (printed := offline_covey("report").out) and "$0.75" in printed
     assert "Write 12h" in offline_covey("report", "--since", "lately").err
+
+
+def test_the_report_says_that_a_held_task_goes_on_by_itself(state, offline_covey):
+    failed = timelines.ended(state, status="failed", error="No such project.")
+    with timelines.running(state) as held:
+        held.record.log.append(TaskStarted(wake="queued"))
+        held.end("failed", cause="forge", error="Git answered 503. Try again later.")
+
+    printed = offline_covey("report").out
+
+    assert f"{held.id} is held, and goes on by itself" in printed and "Git answered 503." in printed
+    assert f"{failed.id} is held" not in printed and "Try again" not in printed
 
 
 def test_markdown_has_lists_tables_and_links():

@@ -24,6 +24,6 @@ async def test_what_was_spent_is_synced_while_the_run_goes_on(tmp_path, monkeypa
 
     async with gateway(tmp_path) as rig:
         await rig.post()
-        await until(lambda: synced)
+        await until(lambda: synced and b"spend_settled" in synced[-1])
 
-    assert b"spend_settled" in synced[0]
+    assert b"spend_reserved" in synced[0]

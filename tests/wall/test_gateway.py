@@ -39,7 +39,7 @@ async def test_the_hosts_credential_replaces_all_that_the_container_sent(tmp_pat
     assert (answer.body, seen.path, seen.body) == (STREAM, "/llm/v1/messages?beta=true", ask())
     assert seen.headers[header] == value
     assert "theirs" not in str(seen.headers)
-    assert seen.headers["anthropic-beta"] == "some-beta" + ",oauth-2025-04-20" * (kind == "oauth_token")
+    assert seen.headers["anthropic-beta"] == "some-beta"
 
 
 async def test_only_two_paths_are_served(tmp_path):

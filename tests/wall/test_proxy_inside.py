@@ -10,7 +10,7 @@ from runner.app import App
 from runner.config.load import load_settings
 from runner.config.reserved import PROXY_PORT
 from runner.runs.spec import Command
-from runner.store.task_state import TaskRequest
+from runner.store.task_request import TaskRequest
 from runner.tasks.command import Exec
 from runner.tasks.lifecycle import Driver
 from runner.wall.clients import JAVA_TRUST_STORE
@@ -49,13 +49,14 @@ egress = [
 """)
 
 
-def test_curl_urllib_and_nodes_fetch_use_the_proxy_and_trust_the_operators_ca(covey, policy):
+def test_curl_wget_urllib_and_nodes_fetch_use_the_proxy_and_trust_the_operators_ca(covey, policy):
     said = inside(
         covey,
         policy,
         """
         for url in http://x.test/hello https://x.test/hello; do
             curl -fsS $url; echo
+            wget -qO- $url; echo
             python -c "import urllib.request as r; print(r.urlopen('$url').read().decode())"
             node -e "fetch('$url').then(r => r.text()).then(console.log)"
         done
@@ -68,8 +69,8 @@ def test_curl_urllib_and_nodes_fetch_use_the_proxy_and_trust_the_operators_ca(co
             })"
         """,
     ).splitlines()
-    assert said[:7] == ["hello"] * 6 + ["own"]
-    assert "403" in said[7]
+    assert said[:9] == ["hello"] * 8 + ["own"]
+    assert "403" in said[9]
 
 
 def test_a_jvm_is_told_of_the_proxy_and_of_a_trust_store_with_the_operators_ca(covey, policy, authority):

@@ -72,7 +72,7 @@ def test_what_makes_the_provider_reach_out_needs_its_own_permission(body, featur
     ],
 )
 def test_what_the_gateway_does_not_know_is_refused_under_any_policy(body):
-    assert refusal(body, provider_tools=EVERYTHING).status == 403
+    assert refusal(body, provider_tools=EVERYTHING).status == 400
 
 
 @pytest.mark.parametrize(

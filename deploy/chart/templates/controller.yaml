@@ -16,6 +16,7 @@ spec:
   template:
     metadata:
       labels: {{- include "covey.labels" . | nindent 8 }}
+      annotations: {{- toYaml (.Values.podAnnotations | default dict) | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       # A Service named covey would set variables that start with COVEY_.
@@ -24,6 +25,10 @@ spec:
       shareProcessNamespace: true
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 30 }}
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml (.Values.tolerations | default list) | nindent 8 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       imagePullSecrets:
         {{- range .Values.pullSecrets }}
         - name: {{ quote . }}
@@ -75,6 +80,16 @@ spec:
             - { name: COVEY_KUBERNETES__ADDRESS, value: "$(POD_IP):8643" }
             - { name: COVEY_KUBERNETES__LOCKDOWN, value: {{ quote .Values.lockdown }} }
             - { name: COVEY_KUBERNETES__PULL_SECRETS, value: {{ toJson .Values.pullSecrets | quote }} }
+            {{- with .Values.runs }}
+            {{- $scalars := dict "CPU_REQUEST" .cpuRequest "MEMORY_REQUEST" .memoryRequest "PRIORITY_CLASS" .priorityClassName }}
+            {{- $tables := dict "NODE_SELECTOR" .nodeSelector "TOLERATIONS" .tolerations "ANNOTATIONS" .annotations }}
+            {{- range $key, $value := merge (dict) $scalars $tables }}
+            {{- if $value }}
+            - name: COVEY_KUBERNETES__{{ $key }}
+              value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             - { name: COVEY_SERVICE__PORT, value: "8642" }
             - { name: COVEY_SERVICE__ALLOWED_HOSTS, value: {{ toJson $hosts | quote }} }
             - { name: COVEY_SERVICE__DRAIN, value: "{{ int .Values.drainSeconds }}s" }

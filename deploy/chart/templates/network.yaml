@@ -26,6 +26,24 @@ spec:
       ports:
         - { protocol: TCP, port: 8643, endPort: 8658 }
 ---
+# Pods that the policy above does not select reach the controller even where the namespace denies by default.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: covey-to-runner
+  labels: {{- include "covey.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      covey.network: open
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {{- include "covey.labels" . | nindent 14 }}
+      ports:
+        - { protocol: TCP, port: 8643, endPort: 8674 }
+---
 # The controller serves plain HTTP, so only those in `ingressFrom` reach it. `kubectl port-forward` always does.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

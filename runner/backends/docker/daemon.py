@@ -2,10 +2,12 @@
 
 import json
 import os
+import select
 import socket
 import threading
-from collections.abc import Callable, Collection
-from contextlib import closing
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -14,6 +16,7 @@ from urllib.parse import quote
 
 from runner.backends.docker.support import EngineInfo, engine_failure, remote_problem
 from runner.base.errors import SandboxError, UsageError
+from runner.base.stop import give_up_if_stopped
 from runner.store.jsonl import parse
 
 if TYPE_CHECKING:
@@ -25,6 +28,11 @@ DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 _ROOT_PODMAN = "unix:///run/podman/podman.sock"
 CALL_TIMEOUT = 120
 """Seconds for one call. A container's streams are not subject to it."""
+_SLOW_SECONDS = 10
+_COPY_SECONDS = 3600
+_COPYING = (
+    "Waiting for Podman. Without root it copies each image before the first sandbox, which can take minutes."
+)
 
 
 def engine_address() -> str:
@@ -134,9 +142,16 @@ class Daemon:
     def describe(self) -> EngineInfo:
         with self._lock:
             if self._info is None:
-                answer = _repeatable(lambda: self._call("describe itself", "GET", "/info"))
-                self._info = EngineInfo.parse(self.address, json.loads(answer.body))
+                info = EngineInfo.parse(self.address, said := self._ask("/info"))
+                if info.podman and info.has_cgroup_v2:
+                    # In Docker's format it denies having a limit on CPUs, and claims the others.
+                    controllers = self._ask("/v4.0.0/libpod/info")["host"].get("cgroupControllers") or ()
+                    info = EngineInfo.parse(self.address, said, controllers)
+                self._info = info
             return self._info
+
+    def _ask(self, path: str) -> Any:
+        return json.loads(_repeatable(lambda: self._call("describe itself", "GET", path)).body)
 
     def inspect_image(self, name: str) -> dict[str, Any] | None:
         doing, path = f"look up the image {name}", f"/images/{quote(name, safe='/:@')}/json"
@@ -188,13 +203,9 @@ class Daemon:
         self, doing: str, method: str, path: str, body: object = None, *, also: Collection[int] = ()
     ) -> _Answer:
         """`also` are the statuses of refusals that are no failure."""
-        engine, data = str(socket_path(self.address)), None if body is None else json.dumps(body)
         try:
-            with closing(HTTPConnection("docker")) as connection:
-                connection.sock = socket.socket(socket.AF_UNIX)
-                connection.sock.settimeout(CALL_TIMEOUT)
-                connection.sock.connect(engine)
-                connection.request(method, path, data, {"Content-Type": "application/json"})
+            with self._sent(method, path, None if body is None else json.dumps(body)) as connection:
+                self._await_answer(connection.sock)
                 reply = connection.getresponse()
                 answer = _Answer(reply.status, reply.read())
         except TimeoutError as error:
@@ -205,3 +216,41 @@ class Daemon:
             return answer
         failure = engine_failure(doing, (parse(answer.body) or {}).get("message") or f"HTTP {answer.status}")
         raise _Stumbled(failure) if answer.status >= 500 else failure
+
+    @contextmanager
+    def _sent(self, method: str, path: str, data: str | None = None) -> Iterator[HTTPConnection]:
+        engine = str(socket_path(self.address))
+        with closing(HTTPConnection("docker")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(CALL_TIMEOUT)
+            connection.sock.connect(engine)
+            connection.request(method, path, data, {"Content-Type": "application/json"})
+            yield connection
+
+    def _await_answer(self, connection: socket.socket) -> None:
+        """While Podman copies an image, for whichever process, it answers nothing but a ping."""
+        if _is_answered(connection, min(_SLOW_SECONDS, CALL_TIMEOUT)):
+            return
+        is_patient = self._may_be_copying()
+        if is_patient:
+            import logging
+
+            logging.getLogger(__name__).warning(_COPYING)
+        deadline = time.monotonic() + (_COPY_SECONDS if is_patient else CALL_TIMEOUT - _SLOW_SECONDS)
+        while not _is_answered(connection, 0.2):
+            give_up_if_stopped()
+            if time.monotonic() > deadline:
+                raise TimeoutError("timed out")
+
+    def _may_be_copying(self) -> bool:
+        if not os.geteuid():
+            return False
+        with self._sent("GET", "/_ping") as ping:
+            is_answered = _is_answered(ping.sock, _SLOW_SECONDS)
+            return is_answered and "Libpod-API-Version" in ping.getresponse().headers
+
+
+def _is_answered(connection: socket.socket, seconds: float) -> bool:
+    waiting = select.poll()
+    waiting.register(connection, select.POLLIN)
+    return bool(waiting.poll(seconds * 1000))

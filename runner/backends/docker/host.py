@@ -21,7 +21,9 @@ def own_volumes(daemon: Daemon) -> Volumes | None:
     if not any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
         return None
     # An engine mounts /etc/hostname from a folder that has the container's id.
-    ids = re.findall(r"containers/([0-9a-f]{64})/\S* /etc/hostname ", _read("/proc/self/mountinfo"))
+    ids = re.findall(
+        r"containers/([0-9a-f]{64})/\S* /etc/hostname ", read_kernel_file("/proc/self/mountinfo")
+    )
     for name in (*ids, *re.findall(r"^[0-9a-f]{12}$", os.uname().nodename)):
         if found := daemon.inspect(name):
             return {
@@ -42,10 +44,9 @@ def as_the_engine_sees(mount: Mount, volumes: Volumes | None) -> Mount:
 
 
 def this_host(state: StateDir, volumes: Volumes | None) -> Host:
-    is_namespaced = _read("/proc/self/uid_map").split() not in ([], ["0", "0", "4294967295"])
+    is_namespaced = read_kernel_file("/proc/self/uid_map").split() not in ([], ["0", "0", "4294967295"])
     return Host(
         kernel=os.uname().release,
-        selinux_enforcing=_read("/sys/fs/selinux/enforce").strip() == "1",
         user="other" if os.geteuid() else "namespaced root" if is_namespaced else "root",
         is_engines_container=volumes is not None,
         state_in_home=all(
@@ -54,5 +55,9 @@ def this_host(state: StateDir, volumes: Volumes | None) -> Host:
     )
 
 
-def _read(path: str) -> str:
-    return os.fsdecode(Path(path).read_bytes()) if os.access(path, os.R_OK) else ""
+def read_kernel_file(path: str) -> str:
+    """Empty where this kernel has no such file, or nothing to say in it."""
+    try:
+        return os.fsdecode(Path(path).read_bytes())
+    except OSError:
+        return ""

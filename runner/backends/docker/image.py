@@ -4,7 +4,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -19,7 +19,8 @@ from runner.base.errors import CoveyError, SandboxError, UsageError
 from runner.base.locks import flocked
 from runner.base.state import shipped
 from runner.base.text import one_line
-from runner.install import debian, programs, recipe
+from runner.claude.release import Release
+from runner.install import debian, programs, recipe, releases
 from runner.net.outbound import Outbound
 from runner.wall.spec import Image, Progress
 
@@ -82,6 +83,24 @@ def add_packages(
             start = _with_debs(Base(base.name, wanted), release, dpkg_status, scratch, outbound)
             _build(daemon, scratch, start, {}, tag, outbound)
     return tag
+
+
+def add_release(
+    daemon: Daemon, base: str, tag: str, release: Release, outbound: Outbound, progress: Progress
+) -> None:
+    """Build `tag`, which is `base` with this Claude Code in place of its own."""
+    with _build_directory(progress) as scratch, explained("build the image"):
+        if not daemon.inspect_image(tag):
+            binaries = {"claude": releases.program_of(release, scratch, outbound, progress)}
+            progress(f"Building {tag} on {base}")
+            _build(
+                daemon, scratch, Base(base), binaries, tag, outbound, {recipe.RELEASE_LABEL: release.number}
+            )
+
+
+def remove_image(daemon: Daemon, tag: str) -> None:
+    with suppress(APIError):  # Another install's sandbox may be using it.
+        daemon.api.remove_image(tag)
 
 
 @contextmanager
@@ -205,6 +224,7 @@ def _build(
     binaries: Mapping[str, Path],
     tag: str,
     outbound: Outbound,
+    labels: dict[str, str] | None = None,
 ) -> None:
     online = bool(base.missing and not base.debs)
     (authorities := scratch / "ca.pem").write_bytes((online and outbound.bundle()) or b"")
@@ -217,6 +237,7 @@ def _build(
             fileobj=context,
             custom_context=True,
             tag=tag,
+            labels=labels,
             buildargs={
                 "BASE": base.image,
                 "PACKAGES": " ".join(base.missing),

@@ -12,6 +12,7 @@ from runner.backends.docker.host import Volumes, as_the_engine_sees
 from runner.base.errors import CoveyError
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
+from runner.base.stop import GivenUp
 from runner.base.stored import digest
 from runner.wall.spec import Mount
 
@@ -30,6 +31,8 @@ class Overlays:
         """Tried once for each engine and disk. A rootless engine, and Podman, would need other options."""
         engine = self._daemon.describe()
         if engine.podman or engine.is_rootless or _SEPARATORS.search(self._seen(self._root)):
+            return False
+        if "selinux" in engine.security:  # Docker labels each file of a volume, which would copy every layer.
             return False
         self._root.mkdir(0o700, exist_ok=True)
         tried = self._root / digest(
@@ -54,7 +57,7 @@ class Overlays:
     def clear(self, sandbox: str) -> None:
         """Once its container is gone."""
         folder = self._root / sandbox
-        with suppress(OSError, CoveyError):
+        with suppress(OSError, CoveyError, GivenUp):
             for own in folder.glob("[0-9]*"):
                 # After a deletion the kernel leaves a file of root's there. A new mount removes it.
                 if not _cleared(own):

@@ -1,6 +1,6 @@
 """Which engines can hold a sandbox. Pure decisions over what the engine says of itself."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -11,6 +11,7 @@ from runner.config.backends import Limit
 _USE_ANOTHER = (
     "Point DOCKER_HOST at a Docker or Podman on this Linux host, or run covey with `docker compose`."
 )
+_DENIED = "SELinux or AppArmor may keep the engine out of that folder. Set state_dir to one below /var/lib."
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,17 @@ class EngineInfo:
     podman: bool
     is_rootless: bool
     is_snap: bool
+    has_cgroup_v2: bool
 
     @classmethod
-    def parse(cls, address: str, info: Mapping[str, Any]) -> "EngineInfo":
-        """From the answer to `GET /info`."""
+    def parse(
+        cls, address: str, info: Mapping[str, Any], controllers: Collection[str] | None = None
+    ) -> "EngineInfo":
+        """From the answer to `GET /info`. Its control group's `controllers`, where known, overrule that."""
         limits: dict[str, Limit] = {"MemoryLimit": "memory", "CpuCfsQuota": "cpus", "PidsLimit": "pids"}
+        if controllers is not None:
+            named = {"MemoryLimit": "memory", "CpuCfsQuota": "cpu", "PidsLimit": "pids"}
+            info = {**info, **{key: name in controllers for key, name in named.items()}}
         options = info.get("SecurityOptions") or ()
         return cls(
             address=address,
@@ -46,6 +53,7 @@ class EngineInfo:
             podman="BuildahVersion" in info,
             is_rootless=bool(info.get("Rootless")) or "name=rootless" in options,
             is_snap=info.get("DockerRootDir", "").startswith("/var/snap/"),
+            has_cgroup_v2=info.get("CgroupVersion") == "2",
         )
 
     @property
@@ -57,20 +65,35 @@ class EngineInfo:
         """Podman claims every limit, whether or not it holds."""
         return set() if self.podman or self.is_rootless else set(get_args(Limit)) - set(self.unenforced)
 
+    @property
+    def how_to_get_limits(self) -> str:
+        if not self.is_rootless:
+            return "Limits need the kernel's memory, cpu and pids control groups."
+        if not self.has_cgroup_v2:
+            return (
+                "Without root, limits need version 2 of the control groups. "
+                "Boot with `systemd.unified_cgroup_hierarchy=1`."
+            )
+        return (
+            "Without root, systemd must delegate the controllers to your user. As root, run `systemctl edit "
+            "user@.service`, add `Delegate=cpu memory pids` under `[Service]`, and restart the host."
+        )
+
 
 @dataclass(frozen=True)
 class Host:
     """Where the runner itself runs."""
 
     kernel: str
-    selinux_enforcing: bool = False
     user: Literal["root", "namespaced root", "other"] = "root"
     is_engines_container: bool = False
     state_in_home: bool = False
 
 
 def engine_failure(doing: str, reason: object) -> SandboxError:
-    return SandboxError(f"The engine could not {doing}: {one_line(str(reason), 400)}. Run `covey doctor`.")
+    said = one_line(str(reason), 400)
+    advice = _DENIED if "permission denied" in said.lower() and "mount" in said else "Run `covey doctor`."
+    return SandboxError(f"The engine could not {doing}: {said}. {advice}")
 
 
 def remote_problem(address: str) -> str | None:
@@ -101,11 +124,6 @@ def engine_problem(info: EngineInfo, host: Host) -> str | None:
         return (
             "The engine is a snap, which can mount only from folders in your home that are not hidden. "
             "Set state_dir to one such as ~/covey, or install Docker from a package."
-        )
-    if host.selinux_enforcing and "selinux" in info.security:
-        return (
-            "SELinux is enforcing, and keeps containers from the runner's sockets. "
-            "Use an engine that runs without SELinux labels."
         )
     return None
 

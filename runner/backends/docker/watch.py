@@ -47,18 +47,20 @@ class ContainerWatch:
             # Podman drops the rest of the output on a connection whose input was left unread.
             feeder = apart if is_podman and has_input else attach
             stdin = int(has_input and feeder is attach)
-            # Both before the start, or a quick command's output and status would be gone.
+            # Before the start, or a quick command's output and status would be gone.
             await attach.open(engine, f"{base}/attach?stream=1&stdout=1&stderr=1&stdin={stdin}", CALL_TIMEOUT)
             if feeder is apart:
                 await apart.open(engine, f"{base}/attach?stream=1&stdin=1&stdout=0&stderr=0", CALL_TIMEOUT)
-            until = "next-exit" if is_podman else "removed"
-            await wait.open(engine, f"{base}/wait?condition={until}", CALL_TIMEOUT)
             if not is_podman:
+                await wait.open(engine, f"{base}/wait?condition=removed", CALL_TIMEOUT)
                 # Followed from the start, since Docker keeps only its last 256 events.
                 filters = json.dumps({"container": [self.container], "event": ["oom", "destroy"]})
                 query = urlencode({"since": 1, "filters": filters})
                 await events.open(engine, f"/events?{query}", CALL_TIMEOUT, "GET")
             await in_thread(self.daemon.start, self.container)
+            if is_podman:
+                # It keeps the status. An earlier wait would need its journal, which SELinux may keep it from.
+                await wait.open(engine, f"{base}/wait?condition=not-running", CALL_TIMEOUT)
             async with alongside() as jobs:
                 if streams.stdin is not None:
                     jobs.start(feeder.feed(streams.stdin))

@@ -18,7 +18,7 @@ from runner.backends.furnishing import entry_arguments, furnish, write_readable
 from runner.backends.kubernetes import status
 from runner.backends.kubernetes.cluster import Cluster, Json
 from runner.backends.kubernetes.network import require_sole_policy
-from runner.backends.kubernetes.pod import CLOSED, NAME_LABEL, STATE_LABEL, Pods
+from runner.backends.kubernetes.pod import CLOSED, NAME_LABEL, OPEN, STATE_LABEL, Pods
 from runner.backends.kubernetes.session import CHANNELS, MAY_BE_RUNNING, Session, patiently
 from runner.backends.kubernetes.surveys import Surveys
 from runner.backends.kubernetes.switchboard import LEASE, Switchboard, switchboard_at
@@ -32,7 +32,7 @@ from runner.base.threads import entered, in_thread
 from runner.config.backends import Kubernetes, Limit
 from runner.install import recipe
 from runner.policy.hosts import join_authority
-from runner.wall.backend import BackendInfo
+from runner.wall.backend import BackendInfo, Selinux
 from runner.wall.confinement import Facts, require_confined
 from runner.wall.listeners import serving
 from runner.wall.mounts import prepare_mount_points
@@ -102,6 +102,9 @@ class KubernetesBackend:
     def can_overlay(self, image: str | None, runtime: str) -> bool:
         return False
 
+    def selinux(self, image: str | None, runtime: str) -> Selinux | None:
+        return None
+
     def reap(self, name: str) -> None:
         self._directories.reap(name)
 
@@ -113,13 +116,6 @@ class KubernetesBackend:
             raise UsageError("There is no command to run. Name one.")
         try:
             image = await in_thread(self.image, spec.image, stop=stop)
-            if self._settings.lockdown == "network-policy":
-                labels = {**self._labels_of(self._directories.name_of(spec.name)), **CLOSED}
-                await patiently(
-                    lambda: require_sole_policy(self.cluster, self._settings, labels),
-                    self._settings.start_timeout,
-                    stop.is_set,
-                )
             async with self._started(spec, stop, closed=True) as pod:
                 self._admit(pod, spec, image)
                 return await pod.session.run(pod.jobs, spec, self.state, streams, pod.gates, stop)
@@ -167,6 +163,14 @@ class KubernetesBackend:
     @asynccontextmanager
     async def _started(self, spec: SandboxSpec, stop: Stop, *, closed: bool) -> AsyncIterator[_Started]:
         """A pod whose command waits. Afterwards nothing in it runs, whether or not the cluster says so."""
+        owner = None
+        if self._settings.lockdown == "network-policy":
+            labels = {**self._labels_of(self._directories.name_of(spec.name)), **(CLOSED if closed else OPEN)}
+            owner = await patiently(
+                lambda: require_sole_policy(self.cluster, self._settings, labels),
+                self._settings.start_timeout,
+                stop.is_set,
+            )
         async with entered(self._claimed(spec)) as directory:
             name = f"covey-{digest(directory.path.name)[:10]}-{secrets.token_hex(3)}"
             ports = [str(gate.port) for gate in spec.gates]
@@ -175,7 +179,7 @@ class KubernetesBackend:
                 line = held.enter_context(self._board.line([*CHANNELS, *ports], directory.connect))
                 session = Session(self.cluster, name, directory, line, held)
                 manifest = await in_thread(
-                    lambda: self._prepare(name, directory, spec, line.credential, closed)
+                    lambda: self._prepare(name, directory, spec, line.credential, closed, owner)
                 )
                 async with serving(*gates) as served:
                     try:
@@ -202,7 +206,13 @@ class KubernetesBackend:
                 directory.close(container_gone=is_gone)
 
     def _prepare(
-        self, name: str, directory: SandboxDirectory, spec: SandboxSpec, credential: bytes, closed: bool
+        self,
+        name: str,
+        directory: SandboxDirectory,
+        spec: SandboxSpec,
+        credential: bytes,
+        closed: bool,
+        owner: Json | None,
     ) -> Json:
         files = self._files_of(directory.path.name)
         files.parent.mkdir(0o700, exist_ok=True)
@@ -220,7 +230,9 @@ class KubernetesBackend:
         prepare_mount_points(mounts := [*spec.mounts, *others], spec.work_dir)
         relay = [replace(shared, target="/relay/shared"), Mount(files / name / "own", "/relay/own")]
         pods = Pods(self._settings, self._volume, self._board)
-        return pods.manifest(name, self._labels_of(directory.path.name), spec, mounts, relay, closed=closed)
+        return pods.manifest(
+            name, self._labels_of(directory.path.name), spec, mounts, relay, closed=closed, owner=owner
+        )
 
     def _files_of(self, directory: str) -> Path:
         return self.state.shared / "pods" / directory

@@ -20,6 +20,12 @@ STATE_LABEL = "covey.state"
 NAME_LABEL = "covey.sandbox"
 CLOSED = {"covey.network": "closed"}
 """What the NetworkPolicy selects."""
+OPEN = {"covey.network": "open"}
+"""On the other pods, so that they can be let through to the runner where a namespace denies by default."""
+_UNDISTURBED = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
 
 _AWAIT_RELAY = (
     f'until [ -e {RUN_DIR}/ready ]; do sleep 0.02; done; exec {RUN_DIR}/init {RUN_DIR}/init.sh "$@"'
@@ -44,6 +50,7 @@ class Pods:
         relay: Sequence[Mount],
         *,
         closed: bool,
+        owner: Json | None,
     ) -> Json:
         """Only the pod that shows what an unrestricted one can reach is not `closed`. It runs no command."""
         settings, in_memory = self.settings, {"medium": "Memory", "sizeLimit": str(spec.limits.memory)}
@@ -53,7 +60,9 @@ class Pods:
             "kind": "Pod",
             "metadata": {
                 "name": name,
-                "labels": {**labels, **(CLOSED if closed and not locks_itself else {})},
+                "labels": {**labels, **(CLOSED if closed and not locks_itself else OPEN)},
+                "annotations": {**_UNDISTURBED, **settings.annotations},
+                "ownerReferences": [owner] if owner else [],
             },
             "spec": {
                 "restartPolicy": "Never",
@@ -64,6 +73,8 @@ class Pods:
                 "dnsConfig": {"nameservers": ["127.0.0.1"]},
                 "terminationGracePeriodSeconds": 2,
                 "nodeSelector": dict(settings.node_selector),
+                "tolerations": [one.model_dump(exclude_none=True) for one in settings.tolerations],
+                **({"priorityClassName": settings.priority_class} if settings.priority_class else {}),
                 "imagePullSecrets": [{"name": secret} for secret in settings.pull_secrets],
                 **({"runtimeClassName": settings.gvisor_class} if spec.runtime == "runsc" else {}),
                 "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},

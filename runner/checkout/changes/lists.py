@@ -17,6 +17,7 @@ from runner.checkout.core import limits
 from runner.checkout.core.access import open_top
 from runner.checkout.core.git import Git, join_nul, split_nul
 from runner.checkout.core.layout import FORCE_ADDED, Checkout
+from runner.checkout.core.lost_files import is_cut_short, restore_lost_files
 from runner.checkout.core.manifest import Manifest, read_manifest
 from runner.checkout.core.trees import ABSENT, differences, some
 from runner.store.task_state import ChangeLists
@@ -48,6 +49,12 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
         git = replace(checkout.git, timeout=limits.GIT_SECONDS).with_env(GIT_INDEX_FILE=scratch / "index")
         forced, is_local = _force_added(checkout), keeps_change_times(checkout.state)
         found = Walk(checkout.path, manifest, git, scratch, keep, forced, trusts_stamps=is_local).run()
+        if is_local and any(
+            is_cut_short(seen, manifest.line(path)) for path, seen in found.candidates.items()
+        ):
+            restore_lost_files(checkout)
+            if read_manifest(checkout.store) != manifest:
+                return compute_changes(checkout, keep)
         _narrow(checkout.path, manifest, found)
         tree, unstored = manifest.tree, set[str]()
         if found.candidates or found.gone:
@@ -65,6 +72,15 @@ def compute_changes(checkout: Checkout, keep: Collection[str] = ()) -> Changes:
         tree=tree,
         from_setup=tuple(path for path in sorted(changed) if left.get(path) == " ".join(changed[path].new)),
     )
+
+
+def ignored_paths(checkout: Checkout) -> set[str]:
+    """What is new and ignored, but not hidden. A directory ends with a slash."""
+    manifest, is_local = read_manifest(checkout.store), keeps_change_times(checkout.state)
+    with checkout.scratch() as scratch:
+        git = replace(checkout.git, timeout=limits.GIT_SECONDS).with_env(GIT_INDEX_FILE=scratch / "index")
+        found = Walk(checkout.path, manifest, git, scratch, (), (), trusts_stamps=is_local).run()
+    return found.ignored - found.hidden
 
 
 def make_patch(checkout: Checkout, changes: Changes) -> bytes:

@@ -6,10 +6,11 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from runner.base.errors import is_no_room
 from runner.base.nofollow import open_file, read_link
 from runner.base.text import one_line
 from runner.checkout.core import limits
-from runner.checkout.core.git import Git, join_nul, split_nul
+from runner.checkout.core.git import Git, GitError, join_nul, split_nul
 from runner.checkout.core.manifest import chunks, entry_of, is_blob, is_directory, size_of
 from runner.checkout.core.trees import EXECUTABLE, FILE, LINK
 
@@ -57,6 +58,8 @@ def copy_out(
         try:
             _copy(root, path, wanted[path], stage / path)
         except OSError as error:
+            if is_no_room(error):  # That is no fault of the path's.
+                raise
             problems[path] = f"cannot be copied ({error.strerror})"
     return sorted(wanted.keys() - problems.keys()), problems
 
@@ -72,6 +75,8 @@ def add_to_index(git: Git, paths: list[str]) -> dict[str, str]:
         # Git skips some paths with a line on stderr, and still exits with 0.
         if done.returncode == 0 and not re.search(rb"(?m)^(Ignoring path|error:)", done.stderr):
             continue
+        if is_no_room(error := GitError("update-index", os.fsdecode(done.stderr))):
+            raise error
         refusals += 1
         if len(batch) > 1 and refusals < _MAX_REFUSALS:
             pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]

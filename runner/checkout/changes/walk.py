@@ -14,6 +14,7 @@ from runner.checkout.core.git import Git
 from runner.checkout.core.manifest import Manifest, entry_of, holds, is_directory, stamp
 from runner.checkout.core.trees import DIRECTORY, parents_of
 
+LEFT_OUT = "new files in this submodule are left out"
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
@@ -23,6 +24,7 @@ class Findings:
     """Files and links that are new, or whose stamp differs."""
     gone: set[str] = field(default_factory=set)
     hidden: set[str] = field(default_factory=set)
+    ignored: set[str] = field(default_factory=set)
     problems: dict[str, str] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
 
@@ -122,7 +124,7 @@ class Walk:
         key = f"{path}/" if stat.S_ISDIR(status.st_mode) else path
         if directory.startswith(self._submodules):
             submodule = self._manifest.submodule_of(path) or path
-            self._found.notes[submodule] = "new files in this submodule are left out"
+            self._found.notes[submodule] = LEFT_OUT
         elif directory in self._entered_ignored and key not in self._sought:
             return
         elif name == ".git":
@@ -160,6 +162,7 @@ class Walk:
         """Judge the new entries by the ignore rules, all in one question. Return the directories to enter."""
         new, self._new = self._new, {}
         ignored = {path for path in self._rules.ignored(new) if not self._is_kept(path)}
+        self._found.ignored |= ignored
         if self._ignore_files != self._manifest.ignore_files:
             newly = ignored - self._baseline_rules.ignored(ignored)
             storable = (path for path in newly if path.endswith("/") or _is_storable(new[path]))

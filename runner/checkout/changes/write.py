@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.base.removal import remove_tree
+from runner.base.syncing import sync_paths
 from runner.checkout.core.git import join_nul
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.trees import ABSENT, SUBMODULE, Entry, parents_of
@@ -30,6 +31,7 @@ def write_files(checkout: Checkout, tree: str, entries: Mapping[str, Entry]) -> 
             if (checkout.path / path).is_dir():
                 remove_tree(checkout.path / path)
             (stage / path).rename(checkout.path / path)
+        sync_paths(checkout.path, entries)
 
 
 def is_real(root: Path, path: str) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.base.removal import remove_tree
+from runner.checkout.core.blanks import blank_files, short_packs
 from runner.checkout.core.layout import Checkout
 
 
@@ -42,10 +43,11 @@ def hand_over(git_dir: Path, user: tuple[int, int]) -> None:
 
 
 def mend(checkout: Checkout) -> None:
-    """Give the next sub-run a new .git if the last one destroyed its own. The caller holds the lock."""
+    """Give the next sub-run a new .git if a run or a power cut destroyed it. The caller holds the lock."""
     open_top(checkout)
     clean = checkout.path / ".git"
     whole = all(os.path.lexists(checkout.git_dir / name) for name in ("HEAD", "objects", "refs"))
+    whole = whole and not (any(blank_files(checkout.git_dir)) or any(short_packs(checkout.git_dir, clean)))
     if not whole and clean.is_dir() and not clean.is_symlink():
         remove_tree(checkout.git_dir)
         copy_git_dir(clean, checkout.git_dir, checkout.user)

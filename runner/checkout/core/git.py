@@ -28,6 +28,8 @@ _NO_HOST_CONFIG = {
 }
 _CONFIG = {
     "core.hooksPath": os.devnull,
+    "core.fsync": "loose-object,reference",
+    "core.fsyncMethod": "batch",
     "core.fsmonitor": "false",
     "core.splitIndex": "false",
     "core.safecrlf": "false",
@@ -77,6 +79,10 @@ class Git:
 
     def with_config(self, config: Mapping[str, str]) -> "Git":
         return replace(self, config={**self.config, **config})
+
+    def without_syncing_refs(self) -> "Git":
+        """For a fetch that may bring thousands of tags, each of which would wait for the disk."""
+        return self.with_config({"core.fsync": "loose-object"})
 
     def in_tree(self, work_tree: Path) -> "Git":
         return replace(self.with_env(GIT_WORK_TREE=work_tree), cwd=work_tree)

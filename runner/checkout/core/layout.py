@@ -1,5 +1,6 @@
 """A checkout, and where its parts lie on the host."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,6 +121,12 @@ class Checkout:
     @property
     def git(self) -> Git:
         return Git.at(self.private_dir)
+
+    @property
+    def git_with_submodules(self) -> Git:
+        """It also finds the objects of the submodules."""
+        mirrors = os.pathsep.join(f'"{self.state.mirrors / name}/objects"' for name in self.mirrors)
+        return self.git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=mirrors)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from runner.base.errors import RefusedError
 from runner.base.locks import flocked
 from runner.checkout.core.access import mend
 from runner.checkout.core.layout import Checkout, load_checkout
+from runner.checkout.core.lost_files import restore_lost_files
 from runner.checkout.core.nested import set_aside
 
 Reap = Callable[[str], None]
@@ -22,16 +23,17 @@ class CheckoutBusy(RefusedError):
 def lock_checkout(checkout: Checkout, reap: Reap) -> Iterator[None]:
     """Hold the checkout, ready for a sub-run, or raise CheckoutBusy at once."""
     _require_current(checkout)
-    with hold_lock(checkout, reap):
+    with hold_lock(checkout, reap) as was_cut_off:
         _require_current(checkout)
         mend(checkout)
+        restore_lost_files(checkout, thorough=was_cut_off)
         set_aside(checkout)
         yield
 
 
 @contextmanager
-def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[None]:
-    """Take the lock. Its file is empty only after a clean end; otherwise a container may be left to reap."""
+def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[bool]:
+    """Gives whether its last holder was cut off: the file is empty only after a clean end."""
     with ExitStack() as stack:
         try:
             lock = stack.enter_context(flocked(checkout.lock_file, wait=False))
@@ -40,10 +42,10 @@ def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[None]:
                 f"A sub-run is already running in {checkout.sandbox_path}. "
                 "Wait for it to end, and read the running sub-run's report first."
             ) from None
-        if os.fstat(lock).st_size:
+        if was_cut_off := os.fstat(lock).st_size > 0:
             reap(checkout.id)
         os.ftruncate(lock, 1)
-        yield
+        yield was_cut_off
         os.ftruncate(lock, 0)
 
 

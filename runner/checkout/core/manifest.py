@@ -126,7 +126,7 @@ def write_manifest(
                 manifest.ignore_files[parent + slash] = os.fsdecode((root / path).read_bytes())
     finally:
         os.close(top)
-    _save(store, manifest)
+    save_manifest(store, manifest)
 
 
 def set_times(store: Path, root: Path, modified_ns: int) -> None:
@@ -140,7 +140,7 @@ def set_times(store: Path, root: Path, modified_ns: int) -> None:
                         os.utime(name, ns=(0, modified_ns), dir_fd=folder, follow_symlinks=False)
                         lines[name] = stamp(os.lstat(name, dir_fd=folder)) + line.removeprefix(before)
             os.utime(folder, ns=(0, modified_ns))
-    _save(store, manifest)
+    save_manifest(store, manifest)
 
 
 def is_untouched(store: Path, root: Path) -> bool:
@@ -162,7 +162,7 @@ def _stamps(root: Path, directory: str) -> dict[str, str]:
         return {}
 
 
-def _save(store: Path, manifest: Manifest) -> None:
+def save_manifest(store: Path, manifest: Manifest) -> None:
     write_record(store / MANIFEST, vars(manifest))
     _await_next_tick(store / MANIFEST)
 

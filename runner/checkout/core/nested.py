@@ -61,6 +61,7 @@ def _set_aside(checkout: Checkout) -> None:
                 os.rename(".git", place / "git", src_dir_fd=inside)
             with opened_regular(".git", os.O_WRONLY | os.O_CREAT | os.O_EXCL, inside) as stopper:
                 os.write(stopper, _STOPPER)
+                os.fsync(stopper)
 
 
 def _put_back(checkout: Checkout) -> None:

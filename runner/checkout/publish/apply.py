@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runner.base.errors import RefusedError, UsageError
 from runner.base.stored import read_record, write_record
+from runner.base.syncing import sync_paths
 from runner.checkout.changes.lists import Changes, refuse_problems
 from runner.checkout.changes.stage import is_unchanged
 from runner.checkout.core.git import Git, join_nul
@@ -28,6 +29,8 @@ from runner.checkout.core.trees import (
 )
 from runner.checkout.sources.lookup import repository_root
 from runner.checkout.sources.working_copy import borrowed_git, holds_file, snapshot
+
+_RECORD = "applied.json"
 
 Hold = Callable[[Path, str, list[str]], Mapping[str, str]]
 """Takes the working copy, its tree and the paths that would be written. Gives those to hold, with why."""
@@ -51,7 +54,7 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold
     root = repository_root(target, checkout.state)
     if Git.of_user(root).text("rev-parse", "--is-inside-work-tree") != "true":
         raise UsageError(f"{root} is a bare repository. Name a working copy with --to.")
-    manifest, record = read_manifest(checkout.store), checkout.store / "applied.json"
+    manifest, record = read_manifest(checkout.store), checkout.store / _RECORD
     stored = read_record(record, trees=dict) or {"trees": {}}
     applied, holds = stored["trees"], stored.get("held", {})
     base = applied.get(str(root), manifest.tree)
@@ -88,6 +91,11 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold
     left_out = differences(checkout.git, theirs, changes.tree)
     held = {path: reasons.get(path, "a held path is in its way") for path in left_out}
     return Brought(theirs, sorted(differences(checkout.git, base, theirs)), held)
+
+
+def applied_trees(checkout: Checkout) -> list[str]:
+    """What each working copy was last given."""
+    return list((read_record(checkout.store / _RECORD, trees=dict) or {"trees": {}})["trees"].values())
 
 
 def _is_as_in_baseline(root: Path, path: str, change: Difference, line: str | None) -> bool:
@@ -134,6 +142,7 @@ def _write(git: Git, root: Path, steps: Mapping[str, Difference]) -> None:
                 shutil.rmtree(root / path)  # Only empty directories: a file in it was an obstacle.
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             os.replace(os.path.join(aside, path), root / path)
+    sync_paths(root, steps)
 
 
 def _remove(root: Path, path: str) -> None:

@@ -33,6 +33,13 @@ class Branches:
     target_tip: str | None
     default: str | None = None
     default_tip: str | None = None
+    merged_work: Push | None = None
+    """The checkout's last push, where that was merged. A new branch then starts from the target."""
+
+    @property
+    def start(self) -> str | None:
+        """The parent of the next commit. None where that is the commit that was checked out."""
+        return self.tip or (self.target_tip if self.merged_work else None)
 
 
 def branch_name(branch: str) -> str:
@@ -46,7 +53,7 @@ def branch_name(branch: str) -> str:
 def look_at(
     checkout: Checkout, source: Source, branch: str, target: str | None = None, *, has_request: bool = False
 ) -> Branches:
-    """Refuses a branch that is not the runner's. That of the task's own request is, whatever its commits."""
+    """Refuses a branch that is not the runner's. That of the task's request is, whatever its commits."""
     record = BranchRecord(checkout.state, source.url, branch_name(branch))
     refs = list_refs(source, TAGS + record.branch)
     defaults = [refs.head] if refs.head else [refs.unborn_head or "", "main", "master"]
@@ -58,9 +65,13 @@ def look_at(
             f"{record.branch} names a tag or a commit of {source.url}, and whoever asks for that could get "
             "the branch instead. Choose another name."
         )
-    target = target or (record.target() if exists else None) or _usual_target(checkout, source.url, refs)
+    target = (
+        target
+        or (record.target() if exists and record.is_own() else None)
+        or _usual_target(checkout, source.url, refs)
+    )
     target_tip = fetch_branch(checkout, source, refs, target) if target else None
-    tip = fetch_branch(checkout, source, refs, record.branch) if record.commits() else None
+    tip = fetch_branch(checkout, source, refs, record.branch) if has_request or record.is_own() else None
     if exists and not (tip and (has_request or _has_own_work(checkout.git, record, tip, target_tip))):
         raise RefusedError(
             f"The branch {record.branch} exists, and covey-runner did not make it or it has been rewritten. "
@@ -98,7 +109,7 @@ def followed(checkout: Checkout) -> Push | None:
     if push := next((push for push in reversed(pushes_of(checkout)) if push.confirmed), None):
         return push
     record = BranchRecord(checkout.state, checkout.url, checkout.ref)
-    if not (checkout.upstream and record.commits()):
+    if not (checkout.upstream and record.is_own()):
         return None
     origin = Git.at(checkout.path / ".git").text("symbolic-ref", "refs/remotes/origin/HEAD", ok=(0, 128))
     target = record.target() or origin.removeprefix("refs/remotes/origin/") or None
@@ -141,7 +152,7 @@ def _names_a_commit(git: Git, name: str) -> bool:
 
 def _usual_target(checkout: Checkout, url: str, refs: Refs) -> str | None:
     record = BranchRecord(checkout.state, url, checkout.ref)
-    if record.commits():
+    if record.is_own():
         return record.target() or refs.default_branch
     return refs.default_branch if checkout.from_head else checkout.ref
 

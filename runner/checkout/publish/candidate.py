@@ -69,7 +69,7 @@ def draft_candidate(checkout: Checkout) -> Candidate:
 
 def merge_in(checkout: Checkout, branches: Branches) -> tuple[str | None, set[str]]:
     """The commit of the target branch that a run has merged, and the paths that it brings."""
-    parent = branches.tip or checkout.upstream
+    parent = branches.start or checkout.upstream
     merged = parent and branches.target_tip and merged_commit(checkout, parent, [branches.target_tip])
     return (merged, merged_paths(checkout.git, parent, merged)) if parent and merged else (None, set())
 
@@ -86,9 +86,13 @@ def build_candidate(
     if not message.strip() or "\0" in message:
         raise UsageError("The commit message is empty or holds a NUL character. Describe the change.")
     git, tip, last = checkout.git, branches.tip, _last_on(checkout, branches)
-    offered, parent = _wanted(checkout, plan, last) if last else plan.tree, tip or checkout.upstream
+    offered, parent = (
+        _wanted(checkout, plan, last) if last else plan.tree,
+        branches.start or checkout.upstream,
+    )
     onto = tree_of(git, parent) if parent else git.text("mktree")
-    where = branches.own if tip else "the last commit, without the uncommitted changes"
+    followed_branch = branches.own if tip else last and branches.target
+    where = followed_branch or "the last commit, without the uncommitted changes"
     tree = _rebase(git, last.tree if last else tree_of(git, checkout.baseline), onto, offered, where)
     parents = [commit for commit in (parent, merged) if commit]
     if tree != onto or merged:
@@ -124,10 +128,11 @@ def authored(git: Git, source: Source, tree: str, parents: Sequence[str], messag
 
 def _last_on(checkout: Checkout, branches: Branches) -> Push | None:
     """The checkout's last push that reached the branch. A person may have rebased it since."""
-    tip, mine = branches.tip, (push for push in reversed(pushes_of(checkout)) if push.branch == branches.own)
+    if not (tip := branches.tip):
+        return branches.merged_work if branches.start else None
+    mine = (push for push in reversed(pushes_of(checkout)) if push.branch == branches.own)
     return next(
-        (push for push in mine if tip and (push.confirmed or is_ancestor(checkout.git, push.commit, tip))),
-        None,
+        (push for push in mine if push.confirmed or is_ancestor(checkout.git, push.commit, tip)), None
     )
 
 

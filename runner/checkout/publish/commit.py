@@ -1,8 +1,10 @@
 """Sends a candidate to its branch, without force."""
 
+import re
 from dataclasses import replace
 
 from runner.base.locks import flocked
+from runner.base.sending import sending
 from runner.checkout.core.git import GitError
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import HEADS, Source
@@ -12,6 +14,11 @@ from runner.checkout.publish.pushes import BranchRecord, Push, pushes_of, record
 from runner.checkout.sources.remote import ATTEMPTS, connected, explained, is_transient, list_refs
 
 _MOVED = ("[rejected]", "but expected", "already exists")
+# The server refused it, or git failed at its first contact, before it sent anything.
+_NO_EFFECT = re.compile(
+    r"(?m)^ ! \[(remote )?rejected\]|^fatal: (unable to access '|Could not read from remote repository"
+    r"|Authentication failed|could not read Username)"
+)
 
 
 def send(checkout: Checkout, source: Source, branch: str, candidate: Candidate) -> bool:
@@ -20,7 +27,7 @@ def send(checkout: Checkout, source: Source, branch: str, candidate: Candidate) 
     push = Push(branch, candidate.commit, candidate.offered, target=candidate.target)
     with flocked(record.path.with_suffix(".lock")):
         if candidate.commit != candidate.tip:
-            record.add(push.commit, push.target)
+            record.add(push.commit, push.target, is_new=not candidate.tip)
             record_push(checkout, push)
             if not _push(checkout, source, push):
                 return False
@@ -43,9 +50,9 @@ def _push(checkout: Checkout, source: Source, push: Push) -> bool:
     """To send the same commit again does no harm."""
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            connected(checkout.git, source).run(
-                "push", "--", source.url, f"{push.commit}:{HEADS}{push.branch}"
-            )
+            git = connected(checkout.git, source)
+            with sending(_had_no_effect):
+                git.run("push", "--", source.url, f"{push.commit}:{HEADS}{push.branch}")
             break
         except GitError as error:
             is_declined = "declined" in error.stderr
@@ -54,6 +61,10 @@ def _push(checkout: Checkout, source: Source, push: Push) -> bool:
             if is_declined or attempt == ATTEMPTS or not is_transient(error):
                 raise explained(error, source, "push to") from None
     return True
+
+
+def _had_no_effect(error: Exception) -> bool:
+    return isinstance(error, GitError) and bool(_NO_EFFECT.search(error.stderr))
 
 
 def push_receipt(checkout: Checkout, source: Source, commit: str, envelope: bytes) -> None:

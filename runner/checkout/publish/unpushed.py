@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from runner.base.nofollow import open_directory
-from runner.checkout.changes.lists import compute_changes, make_patch, refuse_problems
+from runner.base.stored import write_whole
+from runner.checkout.changes.lists import Changes, compute_changes, make_patch, refuse_problems
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.pushes import pushes_of
 
@@ -14,21 +15,24 @@ _DISPOSABLE = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 def save_unpushed(checkout: Checkout) -> Path | None:
     """The patch, hidden files included; None where all has been pushed. Refuses rather than lose anything."""
-    changes = compute_changes(checkout)
-    if hidden := [path for path in changes.hidden if not _is_disposable(checkout.path, path)]:
-        changes = compute_changes(checkout, keep=hidden)
-    refuse_problems(changes, "start afresh")
+    changes = whole_work(checkout, "start afresh")
     pushed = {push.tree for push in pushes_of(checkout) if push.confirmed}
     if changes.tree in pushed or not (changes.changed_files or changes.deleted):
         return None
     folder = checkout.state.tasks / checkout.owner.partition(".")[0] / "patches"
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{checkout.name}-{checkout.generation[:8]}.patch"
-    with path.open("wb") as file:
-        file.write(make_patch(checkout, changes))
-        file.flush()
-        os.fsync(file.fileno())
+    write_whole(
+        path := folder / f"{checkout.name}-{checkout.generation[:8]}.patch", make_patch(checkout, changes)
+    )
     return path
+
+
+def whole_work(checkout: Checkout, purpose: str) -> Changes:
+    """With the hidden files. Refuses where its tree would lack a change."""
+    changes = compute_changes(checkout)
+    if hidden := [path for path in changes.hidden if not _is_disposable(checkout.path, path)]:
+        changes = compute_changes(checkout, keep=hidden)
+    refuse_problems(changes, purpose)
+    return changes
 
 
 def _is_disposable(root: Path, path: str) -> bool:

@@ -13,7 +13,8 @@ from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
 
 from runner.base.credentials import without_userinfo
-from runner.base.errors import TargetError, UsageError
+from runner.base.errors import OutageError, TargetError, UsageError
+from runner.base.stop import unless_stopped
 from runner.base.tomlfile import read_text
 from runner.checkout.core.address import Address, parse_address
 from runner.config.secret_source import MINTED
@@ -33,7 +34,8 @@ class Installation:
 
 
 _issued: dict[object, Installation] = {}
-_issuing = threading.Lock()
+_issuing: dict[object, threading.Lock] = {}
+"""One for each key, so that a silent server keeps no other project waiting."""
 
 
 def github_api(git: Address) -> str:
@@ -46,11 +48,15 @@ def github_api(git: Address) -> str:
 def installation_of(project: Project, outbound: Outbound) -> Installation:
     """It blocks."""
     key = project.url, project.api_url, project.app_id, project.app_key
-    with _issuing:
-        if key not in _issued or _issued[key].expires - _RENEW_BEFORE < time.time():
-            _issued[key] = _issue(project, outbound)
-            MINTED.append(_issued[key].token)
-        return _issued[key]
+
+    def current() -> Installation:
+        with _issuing.setdefault(key, threading.Lock()):
+            if key not in _issued or _issued[key].expires - _RENEW_BEFORE < time.time():
+                _issued[key] = _issue(project, outbound)
+                MINTED.append(_issued[key].token)
+            return _issued[key]
+
+    return unless_stopped(current)
 
 
 def _issue(project: Project, outbound: Outbound) -> Installation:
@@ -63,7 +69,10 @@ def _issue(project: Project, outbound: Outbound) -> Installation:
 
         def ask(method: str, route: str, body: object = None) -> Any:
             reply = session.request(method, api + route, headers=headers, json=body, allow_redirects=False)
-            if (status := reply.status_code) >= 300:
+            status = reply.status_code
+            if status >= 500 or status == 429 or (status == 403 and "rate limit" in reply.text.lower()):
+                raise OutageError(f"{failure} ({status}). Try again later.").of(project.name)
+            if status >= 300:
                 raise TargetError(f"{failure} ({status}). {_ADVICE.get(status, 'Check the App')}.")
             return reply.json()
 
@@ -74,7 +83,11 @@ def _issue(project: Project, outbound: Outbound) -> Installation:
             expires = datetime.fromisoformat(made["expires_at"]).timestamp()
             return Installation(f"{found['app_slug']}[bot]", expires, str(made["token"]))
         except (requests.RequestException, ValueError, LookupError, TypeError) as error:
-            raise TargetError(f"{failure} ({type(error).__name__}). Check its url and the network.") from None
+            message = f"{failure} ({type(error).__name__}). Check its url and the network."
+            is_down = isinstance(error, requests.ConnectionError | requests.Timeout)
+            if is_down and not isinstance(error, requests.exceptions.SSLError):
+                raise OutageError(message).of(project.name) from None
+            raise TargetError(message) from None
 
 
 def _assertion(project: Project) -> str:

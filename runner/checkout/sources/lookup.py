@@ -118,8 +118,8 @@ def repository_root(path: Path, state: StateDir) -> Path:
         raise UsageError(f"{path} is not a directory. Name a git repository.")
     git = Git.of_user(path)
     try:
-        if git.text("rev-parse", "--is-inside-work-tree") == "true":
-            return Path(git.text("rev-parse", "--show-toplevel"))
+        if top := git.text("rev-parse", "--show-toplevel", ok=(0, 128)):
+            return Path(top)
         git_dir = Path(git.text("rev-parse", "--absolute-git-dir"))
     except GitError as error:
         raise UsageError(f"Cannot use {path}: {error.reason}. Name a git repository.") from None

@@ -1,20 +1,30 @@
 """One bare mirror for each source, shared by all its checkouts."""
 
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.base.errors import DamagedError, TargetError, UsageError
+from runner.base.errors import DamagedError, OutageError, TargetError, UsageError
 from runner.base.locks import flocked, flocked_unless_stopped
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
-from runner.base.stored import digest, slug
+from runner.base.stored import digest, slug, write_whole
+from runner.base.syncing import sync, sync_tree
+from runner.checkout.core.blanks import blank_files
 from runner.checkout.core.git import Git, init_bare
-from runner.checkout.core.layout import Checkout, load_checkouts
+from runner.checkout.core.layout import Checkout, load_checkout, load_checkouts
 from runner.checkout.core.source import Source
 from runner.checkout.sources.lookup import is_partial_clone
 from runner.checkout.sources.remote import download, fetch
+
+_IN_DOUBT = "covey-in-doubt"
+"""There while a mirror may lack objects that its refs need."""
+_DAMAGE = re.compile(
+    r"\bbad |corrupt|broken|packfile|inflate|unable to read|necessary objects|not a git repo"
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,11 @@ class Mirror:
             return self.git.commit_id(wanted)
         if len(wanted) >= 40:
             # A detached HEAD or a merge request's commit is on no branch.
-            with suppress(TargetError):
+            try:
                 fetch(self.git, source, f"+{wanted}:refs/fetched")
+            except TargetError as error:
+                if isinstance(error, OutageError):
+                    raise
         return self.git.commit_id(wanted) if self.holds(wanted) else None
 
     def _fetch_without_history(self, source: Source, commit: str) -> None:
@@ -45,6 +58,11 @@ class Mirror:
             raise UsageError(
                 f"{source.url} is a partial clone that lacks files of this commit. Name its remote's URL."
             ) from None
+
+    def pin(self, ref: str, commit: str) -> None:
+        """Keep the commit from being pruned, also after a power cut."""
+        Git.at(self.path).run("update-ref", ref, commit)
+        sync(self.path / "shallow")
 
     def publishes(self, commit: str) -> bool:
         """Whether the commit is on one of the source's branches or tags."""
@@ -68,11 +86,73 @@ def open_mirror(state: StateDir, source: Source, object_format: str) -> Iterator
             draft = path.with_suffix(".new")
             remove_tree(draft)
             init_bare(draft, object_format)
+            sync_tree(draft)
             draft.rename(path)
         # A git that was killed leaves these, and they would fail every later fetch.
         for stale in [*path.glob("*.lock"), *path.glob("refs/**/*.lock")]:
             stale.unlink(missing_ok=True)
-        yield Mirror(path, Git.at(path))
+        mirror = Mirror(path, Git.at(path).without_syncing_refs())
+        _mend(state, mirror, source, object_format)
+        yield mirror
+
+
+def _mend(state: StateDir, mirror: Mirror, source: Source, object_format: str) -> None:
+    """Fetch again what a power cut took. That is done in place, since checkouts borrow the objects."""
+    marker, blank = mirror.path / _IN_DOUBT, list(blank_files(mirror.path))
+    if not all(path.startswith("refs/") for path in blank):
+        write_whole(marker, b"")
+    elif not (blank or marker.exists()):
+        return
+    for path in blank:
+        (mirror.path / path).unlink()
+    if is_in_doubt := marker.exists():
+        _strip_to_sound_objects(mirror, object_format)
+        mirror = Mirror(
+            mirror.path, mirror.git.with_config({"maintenance.auto": "false"})
+        )  # Nothing is pinned.
+    for checkout in _users(state, mirror.path):
+        if checkout.upstream and not mirror.holds(checkout.upstream):
+            mirror.update(source, checkout.upstream)
+        if mirror.holds(checkout.baseline):
+            mirror.pin(checkout.pin, checkout.baseline)
+    if is_in_doubt:
+        marker.unlink()
+
+
+def _strip_to_sound_objects(mirror: Mirror, object_format: str) -> None:
+    """Git would not fetch what a ref says that it has, nor write over a damaged object."""
+    for name in ("HEAD", "config", "refs", "packed-refs", "objects/info"):
+        remove_tree(mirror.path / name)
+    init_bare(mirror.path, object_format)
+    sync(mirror.path / "HEAD", mirror.path / "config")
+    for pack in {path.with_suffix("") for path in mirror.path.glob("objects/pack/pack-*")}:
+        if not mirror.git.succeeds("verify-pack", str(pack)):
+            for part in pack.parent.glob(f"{pack.name}.*"):
+                part.unlink()
+    for path in mirror.path.glob("objects/??/*"):
+        try:
+            zlib.decompress(path.read_bytes())
+        except zlib.error:
+            path.unlink()
+
+
+def doubt_mirror(state: StateDir, source: Source, object_format: str, error: TargetError) -> bool:
+    """Whether git's error came from damage to the mirror, which its next opening then mends."""
+    path = mirror_path(state, source.name, source.url, object_format)
+    if not (_DAMAGE.search(str(error)) and path.exists()):
+        return False
+    with _locked(path):
+        if is_damaged := not Git.at(path).succeeds("fsck", "--no-dangling"):
+            write_whole(path / _IN_DOUBT, b"")
+    return is_damaged
+
+
+def _users(state: StateDir, mirror: Path) -> Iterator[Checkout]:
+    for store in state.work.glob("*/checkouts/*"):
+        with suppress(DamagedError):
+            checkout = load_checkout(state, store.parents[1].name, store.name)
+            if checkout and checkout.mirrors[0] == mirror.name:
+                yield checkout
 
 
 def keeping_mirrors(state: StateDir) -> AbstractContextManager[int]:

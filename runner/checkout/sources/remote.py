@@ -6,15 +6,20 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from runner.base.credentials import scrubbed
-from runner.base.errors import TargetError, UsageError
+from runner.base.errors import OutageError, TargetError, UsageError, is_no_room
 from runner.checkout.core.address import parse_address
-from runner.checkout.core.git import Git, GitError, object_format
+from runner.checkout.core.git import Git, GitError, init_bare, object_format
 from runner.checkout.core.source import HEADS, Source
+from runner.checkout.sources.local_access import write_problem
 from runner.config.secret_source import MINTED
 
 ATTEMPTS = 3
+SILENT_SECONDS = 15
+"""How long a server may say nothing when it is only asked for its refs."""
+_SILENT_AT_WORK_SECONDS = 60
 
 # printf is built into the shell, so the token is in no argument list. Unlike a fixed header, a helper
 # is asked again for each host that a redirect leads to, and this one is configured for one host.
@@ -22,10 +27,20 @@ _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$COVEY_GIT_USER" "$COVE
 # The user named this repository, and upload-pack runs nothing that a repository configures.
 _LOCAL_UPLOAD = "--upload-pack=git -c 'safe.directory=*' upload-pack"
 _TRANSIENT = re.compile(
-    r"error: (429|5\d\d)|HTTP (429|5\d\d)|timed out|too slow|Connection reset|early EOF|Empty reply"
+    r"error: (429|5\d\d)|HTTP (429|5\d\d)|Connection reset|early EOF|Empty reply"
     r"|unexpected disconnect|hung up unexpectedly|Temporary failure|transfer closed"
+    r"|Recv failure|Send failure|was not closed cleanly|Broken pipe"
 )
+_UNREACHABLE = re.compile(
+    r"Failed to connect|[Cc]onnect to host|Could not resolve|Connection (refused|closed)|closed by remote"
+    r"|SSL_ERROR_SYSCALL|unexpected eof|non-properly terminated|Couldn't connect|Error in the pull function"
+    r"|(tunnel failed, response|Received HTTP code) 5\d\d|(?i:too many requests|service unavailable)"
+    r"|Internal API (unreachable|error)|(?i:temporarily|currently) unavailable"
+)
+# One wait for a silent server is enough, so this is not tried again at once.
+_SILENT = re.compile(r"timed out|too slow|not responding|did not end within|Timeout was reached")
 _ADVICE = {
+    r"HTTP 413|error: 413": "The server takes no push of this size",
     r"\[remote rejected\]": "That is a rule of the server, so do not try the same again",
     r"Authentication failed|could not read Username|error: 40[13]": "Check the project's token",
     r"certificate|CAfile": "Set ca_file to the certificate of the server's CA",
@@ -56,7 +71,9 @@ class Refs:
 
 def list_refs(source: Source, *patterns: str) -> Refs:
     """HEAD, the branches, and the refs that match a pattern."""
-    listing = download(Git.at(None), source, ["ls-remote", "--symref"], "HEAD", f"{HEADS}*", *patterns)
+    listing = download(
+        _brief(Git.at(None), source), source, ["ls-remote", "--symref"], "HEAD", f"{HEADS}*", *patterns
+    )
     ids, head = {}, None
     for line in listing.split("\n") if listing else ():
         value, _, name = line.partition("\t")
@@ -69,6 +86,22 @@ def list_refs(source: Source, *patterns: str) -> Refs:
         unborn = local.text("symbolic-ref", "HEAD").removeprefix(HEADS)
         return Refs(ids, None, local.text("rev-parse", "--show-object-format"), unborn)
     return Refs(ids, head, object_format(next(iter(ids.values()), "")))
+
+
+def try_a_push(source: Source) -> None:
+    """Ask the server's side for pushes, which can be down alone. Nothing is changed."""
+    with TemporaryDirectory() as empty:
+        git = connected(_brief(init_bare(Path(empty), "sha1"), source), source)
+        try:
+            git.run("push", "--dry-run", "--", source.url, ":refs/covey/probe")
+        except GitError as error:
+            raise explained(error, source, "push to") from None
+
+
+def _brief(git: Git, source: Source) -> Git:
+    """Git has no limit of its own on connecting, or on a command that hangs behind SSH."""
+    git = git.with_config({"http.lowSpeedTime": str(SILENT_SECONDS)})
+    return git if source.is_local else replace(git, timeout=3 * SILENT_SECONDS)
 
 
 def fetch(git: Git, source: Source, *refspecs: str) -> None:
@@ -87,7 +120,11 @@ def download(git: Git, source: Source, command: list[str], *refs: str) -> str:
 
 
 def is_transient(error: BaseException) -> bool:
-    return isinstance(error, GitError) and bool(_TRANSIENT.search(error.stderr))
+    return (
+        isinstance(error, GitError)
+        and bool(_TRANSIENT.search(error.stderr))
+        and not _SILENT.search(error.stderr)
+    )
 
 
 def _with_retries(git: Git, args: list[str]) -> str:
@@ -103,13 +140,21 @@ def _with_retries(git: Git, args: list[str]) -> str:
 
 
 def explained(error: GitError, source: Source, verb: str) -> TargetError:
-    advice = next(
-        (advice for pattern, advice in _ADVICE.items() if re.search(pattern, error.stderr)),
-        "Check the address and the server, then try again",
+    advice = next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, error.stderr)), None)
+    if verb.startswith("push"):
+        advice = write_problem(source.url) or advice
+    is_outage = not advice and any(
+        signs.search(error.stderr) for signs in (_TRANSIENT, _UNREACHABLE, _SILENT)
     )
+    if re.search("rate limit", error.stderr, re.IGNORECASE):  # GitHub says so with a 403.
+        advice, is_outage = "Try again later", True
+    advice = advice or "Check the address and the server, then try again"
     said = scrubbed(error.stderr, filter(None, (source.token, *MINTED.copy())))
     reason = GitError(verb, re.sub(r"(?<=://)[^/\s]*:[^/\s]*@", "", said)).reason
-    return TargetError(f"Cannot {verb} {source.url}: {reason}. {advice}.")
+    message = f"Cannot {verb} {source.url}: {reason}. {advice}."
+    if is_outage and not is_no_room(error):
+        return OutageError(message).of(source.project, "fetch" if verb == "read" else "push")
+    return TargetError(message)
 
 
 def connected(git: Git, source: Source) -> Git:
@@ -121,7 +166,9 @@ def connected(git: Git, source: Source) -> Git:
         return _over_ssh(git, source)
     if not address.is_web:
         return git
-    git = git.with_config({"http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"})
+    git = git.with_config(
+        {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(_SILENT_AT_WORK_SECONDS), **git.config}
+    )
     if not source.follow_redirects:
         git = git.with_config({"http.followRedirects": "false"})
     git = git.with_env(**source.outbound.git_env(source.url))
@@ -135,7 +182,7 @@ def connected(git: Git, source: Source) -> Git:
 
 def _over_ssh(git: Git, source: Source) -> Git:
     options = ["BatchMode=yes", "StrictHostKeyChecking=yes", "ForwardAgent=no", "LogLevel=ERROR"]
-    options += ["ConnectTimeout=30", "ServerAliveInterval=30"]
+    options += [f"ConnectTimeout={SILENT_SECONDS}", f"ServerAliveInterval={SILENT_SECONDS}"]
     if source.known_hosts:
         options += [f"UserKnownHostsFile={_ssh_path(source.known_hosts)}", "UpdateHostKeys=no"]
     if source.ssh_key:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.base.errors import CoveyError, RefusedError, TargetError
+from runner.base.errors import CoveyError, OutageError, RefusedError, TargetError
 from runner.base.removal import remove_tree
 from runner.base.state import StateDir
 from runner.base.text import one_line
@@ -84,6 +84,9 @@ class Submodules:
                     raise RefusedError(why)
                 source, inner = self._fetch(source, wanted)
                 listing = self._extract(inner, wanted, full_path)
+            except OutageError as error:  # Left empty, it would stay so after the server is back.
+                error.project = error.project or parent.project
+                raise
             except CoveyError as error:
                 self.notes.append(
                     f"The submodule {one_line(full_path)} is left empty: {str(error).rstrip('.')}."

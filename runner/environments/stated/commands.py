@@ -1,7 +1,7 @@
 """Tells what a statement does, through the tasks and scripts that it calls, and what it needs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.base.errors import UsageError
 from runner.environments.stated.kinds import (
@@ -31,9 +31,16 @@ class Traits:
     programs: frozenset[str] = frozenset()
     tested: frozenset[str] = frozenset()
     """The languages whose tests it runs."""
+    test_calls: frozenset[str] = frozenset()
+    """The commands that run them."""
 
     def __or__(self, other: "Traits") -> "Traits":
-        return Traits(self.kinds | other.kinds, self.programs | other.programs, self.tested | other.tested)
+        return Traits(
+            self.kinds | other.kinds,
+            self.programs | other.programs,
+            self.tested | other.tested,
+            self.test_calls | other.test_calls,
+        )
 
     @property
     def needs(self) -> list[str]:
@@ -85,7 +92,10 @@ class Reader:
                 return Traits(programs=frozenset(programs)) | self._of_call(
                     rest, folder, depth + 1
                 )  # `yarn jest`
-            found = Traits(frozenset({kind_of_call((programs[-1], *rest))}))
+            kind = kind_of_call((programs[-1], *rest))
+            # Nobody measures the coverage of a script that is no test.
+            found = Traits(frozenset({"test" if kind == "work" and "coverage" in programs else kind}))
+            found |= Traits(test_calls=frozenset([" ".join(last)] if "test" in found.kinds else ()))
             found |= Traits(frozenset({"test"} if _hands_on_tests(last) else ()))
         is_untold = "test" in found.kinds and not found.tested
         tested = [name for name in map(language_of, reversed(programs)) if name][:1] if is_untold else []
@@ -107,7 +117,11 @@ class Reader:
                     folder = joined(folder, statement.calls[0][-1])
                 one = self.traits(statement, folder, depth)
                 # A script that asks before it uses Docker or root may well do without.
-                found |= Traits(one.kinds - {*NEEDS}, tested=one.tested) if statement.is_conditional else one
+                found |= (
+                    replace(one, kinds=one.kinds - {*NEEDS}, programs=frozenset())
+                    if statement.is_conditional
+                    else one
+                )
         return found
 
 

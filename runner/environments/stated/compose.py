@@ -1,15 +1,11 @@
 """Compose files, and the `.env` files and samples that go with them."""
 
-import io
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dotenv.parser import parse_stream
-
-from runner.base.errors import UsageError
 from runner.base.tomlfile import merged
 from runner.base.yamlfile import mapping, parse_yaml, scalar, sequence
 from runner.environments.baseline import BaselineFiles
@@ -17,6 +13,7 @@ from runner.environments.guess import is_sample
 from runner.environments.stated.images import Container, kind_of, language_versions
 from runner.environments.stated.shell import expanded
 from runner.environments.stated.tasks import joined
+from runner.environments.stated.variables import dotenv
 
 _USUAL = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 _SAMPLES = (
@@ -44,19 +41,6 @@ def compose_files(files: BaselineFiles) -> list[str]:
     found = files.anywhere("compose*.y*ml", "docker-compose*.y*ml")
     near = [path for path in found if path.count("/") <= 2]
     return sorted((path for path in near if not is_sample(path.removeprefix(".devcontainer/"))), key=rank)
-
-
-def dotenv(files: BaselineFiles, path: str) -> dict[str, str]:
-    """The library's own loader is not used, as it would fill in the variables of the host."""
-    values: dict[str, str] = {}
-    try:
-        text = files.text(path)
-    except UsageError:
-        return {}  # Often it is a link to a file that each developer writes.
-    for line in parse_stream(io.StringIO(text[:50_000])):
-        if line.key and line.value is not None:
-            values[line.key] = expanded(line.value, values)[:2000]
-    return values
 
 
 def sample_in(files: BaselineFiles, folder: str) -> dict[str, str]:

@@ -22,7 +22,9 @@ from runner.environments.stated.tasks import joined
 from runner.environments.stated.variables import usable
 
 _MANAGER = re.compile(r"(uv|poetry|pdm|pipenv|npm|pnpm|yarn|bun)(?:(?:==|@)([\w.]+)|[<>~=].*)?")
-_INSTALLER = re.compile(r"(?:pip[x3]?|uv tool) install|npm (?:i|install) (?:-g|--global)|corepack prepare")
+_INSTALLER = re.compile(
+    r"(?:pip[x3]?|uv tool) install|npm (?:i|install)(?=(?: \S+){0,5} (?:-g|--global)\b)|corepack prepare"
+)
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:install|add) (.*)")
 _EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
 _FUNCTION = re.compile(r"(?:function +)?([\w-]+) *\(\)\s*\{")
@@ -256,7 +258,8 @@ class Draft:
         ahead = [*shell.ahead, *(['PATH="$PWD/node_modules/.bin:$PATH"'] if is_script else [])]
         for one in called:
             for script in one.scripts[:100]:
-                self._script(script, _Shell(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1))
+                inner = _Shell(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1)
+                self._script("\n".join([*one.exports, script]), inner)
         return True
 
     def _start(self, started: Started, shell: _Shell) -> None:
@@ -284,6 +287,7 @@ class Draft:
             env,
             installs,
             not traits.programs.isdisjoint(("tox", "nox")),
+            tuple(sorted(traits.test_calls)),
         )
         self.kept.append(Kept(command, traits, "&" in statement.marks))
 

@@ -15,6 +15,10 @@ from runner.environments.stated.variables import usable
 _RUNTIMES = {"python": "python", "node": "nodejs", "go": "go", "jvm": "openjdk", "rust": "rust"}
 _VERSIONED = (*_RUNTIMES.values(), "uv", "poetry", "pdm", "pipenv", "pnpm", "yarn", "bun")
 _CLIENTS = ("postgresql", "mysql-client", "redis-server")
+_PACKS = re.compile(
+    r"(-m |\b(uv|poetry|pdm|hatch|flit) )build(?!\S)|\bsetup\.py .*\b[sb]dist|\bcargo package\b"
+)
+_USES_THE_PACKAGE = re.compile(r"\bdist\b|\.(whl|tar\.gz|crate)\b")
 
 
 def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
@@ -84,6 +88,9 @@ def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[l
         # A script that is not known to build or install may wait for a service, and would never end in setup.
         is_unknown = "work" in kinds and not kinds & {"build", "install"}
         uses_service = one.in_background or (has_services and ("service" in kinds or is_unknown))
+        only_packs = index > first_test and "test" not in kinds and _PACKS.search(one.command.text)
+        if only_packs and not any(_USES_THE_PACKAGE.search(it.command.text) for it in kept[index + 1 :]):
+            continue
         if "test" in kinds or (index > first_test and "install" not in kinds):
             tests.append(one.command)
         elif uses_service or (with_services and "install" not in kinds):

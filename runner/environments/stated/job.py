@@ -19,6 +19,8 @@ class Command:
     """Whether it installs dependencies, as `npm ci` does, so that a lock file's command can replace it."""
     makes_environments: bool = False
     """Whether it comes to call tox or nox, which install packages as they start."""
+    test_calls: tuple[str, ...] = field(default=(), compare=False)
+    """The calls of test runners that it comes to, also through tasks and scripts."""
 
     @property
     def line(self) -> str:

@@ -130,6 +130,8 @@ def layers(words: tuple[str, ...]) -> list[tuple[str, ...]]:
         if ASSIGNMENT.match(words[0]):
             words = words[1:]
             continue
+        if words[:2] == ("node", "--run"):
+            words = ("npm", "run", *words[2:])
         found.append(words)
         named = (program_of(words[0]), *words[1:3])
         if named[0] == "timeout":

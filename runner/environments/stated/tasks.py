@@ -11,9 +11,11 @@ from functools import cache
 from typing import Any
 
 from runner.base.errors import UsageError
-from runner.base.yamlfile import mapping, parse_yaml, scalar, sequence
+from runner.base.task_files import Assignment, Include, read_justfile, read_makefile, read_taskfile, rules_in
+from runner.base.yamlfile import mapping, parse_yaml, scalar
 from runner.config.environment import MAX_TEXT
 from runner.environments.baseline import BaselineFiles, dig
+from runner.environments.stated.scopes import SCOPES, Scope
 from runner.environments.stated.shell import ASSIGNMENT, operands, option
 
 Recipes = dict[str, list[str]]
@@ -41,12 +43,14 @@ class Called:
     """Empty where they could not be found."""
     stands_alone: bool = False
     """Whether the scripts work without the program that is called for them."""
+    exports: tuple[str, ...] = ()
+    """Statements that give the scripts the variables that they would get from that program."""
 
 
 def _make(files: BaselineFiles, file: str) -> Recipes:
-    text = files.text(file).replace("\\\n", " ")
-    for included in re.findall(r"(?m)^-?include +([\w./-]+) *$", text)[:10]:
-        text += "\n" + files.text(included).replace("\\\n", " ")
+    entries = read_makefile(files.text(file))
+    for included in [entry.paths for entry in entries if isinstance(entry, Include)][:10]:
+        entries += read_makefile(files.text(included))
     variables = {"MAKE": "make", "CURDIR": "$PWD", "PWD": "$PWD"}
 
     def filled(line: str) -> str:
@@ -54,17 +58,13 @@ def _make(files: BaselineFiles, file: str) -> Recipes:
         return line.replace("$(shell ", "$(")
 
     recipes: Recipes = {}
-    current: list[str] = []
-    for line in text.split("\n")[:5000]:
-        if line.startswith("\t"):
-            for target in current:
-                recipes[target].append(line.strip().lstrip("@+-"))
-        elif found := re.match(r"(?:export +)?([\w.-]+)\s*(?::{1,2}|\?)?=\s*([^#]*)", line):
-            variables.setdefault(found[1], filled(found[2].strip()))
-        elif found := re.match(r"([^\s:#=][^:#=]*)::?([^=#;]*)(?:[#;].*)?$", line):
-            current = filled(found[1]).split()[:20]
-            for target in current:
-                recipes.setdefault(target, []).extend(f"make {one}" for one in found[2].split()[:30])
+    for entry in entries[:5000]:
+        if isinstance(entry, Assignment):
+            variables.setdefault(entry.name, filled(entry.value.partition("#")[0].strip()))
+        elif not isinstance(entry, Include):
+            lines = [*(f"make {one}" for one in entry.needs[:30]), *entry.recipe[:200]]
+            for target in filled(" ".join(entry.targets)).split()[:20]:
+                recipes.setdefault(target, []).extend(lines)
     return {
         target: [
             line for line in map(filled, lines[:200]) if line[:5] != "make " or _is_target(line, recipes)
@@ -88,31 +88,18 @@ def _by_pattern(recipes: Recipes, name: str) -> list[str]:
 
 
 def _just(files: BaselineFiles, file: str) -> Recipes:
-    recipes: Recipes = {}
-    current: list[str] = []
-    for line in files.text(file).replace("\\\n", " ").split("\n"):
-        if found := re.match(r"@?([A-Za-z_][\w-]*)(?: [^:]*)?:(?!=)([^#]*)", line):
-            current = recipes[found[1]] = [
-                f"just {one}" for one in re.findall(r"(?<!\S)\(?(\w[\w-]*)", found[2])
-            ]
-        elif line[:1].isspace():
-            current.append(line.strip().lstrip("@-"))
-    return recipes
+    rules = rules_in(read_justfile(files.text(file)))
+    return {rule.targets[0]: [*(f"just {one}" for one in rule.needs), *rule.recipe] for rule in rules}
 
 
 def _taskfile(files: BaselineFiles, file: str) -> Recipes:
-    def script(step: Any, is_task: bool) -> str:
-        if task := (step if is_task and isinstance(step, str) else dig(step, "task")):
-            return f"task {task}"
-        return scalar(step) or scalar(dig(step, "cmd"))
-
-    recipes: Recipes = {}
-    for name, task in mapping(dig(parse_yaml(files.text(file), file), "tasks")).items():
-        steps = task.get("cmds", task.get("cmd")) if isinstance(task, dict) else task
-        start = f"cd {folder}\n" if (folder := scalar(dig(task, "dir"))) else ""
-        recipes[name] = [script(one, True) for one in sequence(dig(task, "deps"))]
-        recipes[name] += [start + script(one, False) for one in sequence(steps)]
-    return recipes
+    return {
+        rule.targets[0]: [
+            *(f"task {one}" for one in rule.needs),
+            *(f"cd {rule.folder}\n{line}" if rule.folder else line for line in rule.recipe),
+        ]
+        for rule in read_taskfile(parse_yaml(files.text(file), file))
+    }
 
 
 def _package(files: BaselineFiles, file: str) -> Recipes:
@@ -205,6 +192,7 @@ class Tasks:
     def __init__(self, files: BaselineFiles) -> None:
         self.files = files
         self.recipes = cache(self._recipes)
+        self._scope = cache(self._read_scope)
 
     def _recipes(self, runner: str, folder: str) -> Recipes:
         names, read = RUNNERS[runner]
@@ -226,7 +214,9 @@ class Tasks:
                 for word in rest
                 if re.fullmatch(r"[A-Za-z_][\w:.-]*(/[\w-]+)?|\w+\.\w+", word) and word not in values
             ]
-            return [self._task(program, name, folder) for name in names[: 1 if program == "just" else 10]]
+            return [
+                self._task(program, name, folder, rest) for name in names[: 1 if program == "just" else 10]
+            ]
         if program in NODE_MANAGERS:
             return self._script(program, rest, folder)
         if program == "tox" and self.recipes("tox", folder):
@@ -244,13 +234,23 @@ class Tasks:
             operands(rest, "-o")[:1] if program in ("bash", "sh", "source", ".") else words[:1], folder
         )
 
-    def _task(self, runner: str, name: str, folder: str) -> Called:
+    def _task(self, runner: str, name: str, folder: str, words: tuple[str, ...] = ()) -> Called:
         recipes = self.recipes(runner, folder)
         scripts = tuple(recipes[name] if name in recipes else _by_pattern(recipes, name))
+        scope = self._scope(runner, name, folder, words) if scripts and runner in SCOPES else Scope()
+        scripts = tuple(map(scope.filled, scripts))
         has_own_syntax = any(
             re.search(r"\{\{|\$[@<^]|\$\((if|foreach|call|wildcard) ", one) for one in scripts
         )
-        return Called(name, folder, scripts, runner in ("make", "just", "task", "npm") and not has_own_syntax)
+        stands_alone = runner in ("make", "just", "task", "npm") and not has_own_syntax
+        return Called(name, folder, scripts, stands_alone, scope.exports())
+
+    def _read_scope(self, runner: str, name: str, folder: str, words: tuple[str, ...]) -> Scope:
+        files = self.files.seen_from(folder)
+        try:
+            return SCOPES[runner](files, files.first(*RUNNERS[runner][0]) or "", name, words)
+        except UNREADABLE:
+            return Scope()
 
     def _script(self, manager: str, words: tuple[str, ...], folder: str) -> list[Called]:
         folder = joined(folder, "".join(option(words, "--prefix", "-C", "--dir", "--cwd")[:1]))

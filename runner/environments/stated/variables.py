@@ -1,11 +1,17 @@
 """Which of the variables that a file states are taken over."""
 
+import io
 import re
 from collections.abc import Mapping
 
+from dotenv.parser import parse_stream
+
+from runner.base.errors import UsageError
 from runner.config.environment import MAX_TEXT
 from runner.config.reserved import is_reserved
+from runner.environments.baseline import BaselineFiles
 from runner.environments.stated.expressions import SECRET, UNKNOWN
+from runner.environments.stated.shell import expanded
 
 # These describe CI's machine: where it downloads from and caches to, its terminal, and its way to load code.
 _OF_THE_MACHINE = re.compile(
@@ -15,6 +21,19 @@ _OF_THE_MACHINE = re.compile(
     r"|UV_(\w+_)?PYTHON\w*|UV_PROJECT_ENVIRONMENT|POETRY_VIRTUALENVS_\w+|JAVA_HOME|GO(PATH|ROOT|PROXY|\w*CACHE|TOOLCHAIN)"
 )
 _PLACES = re.compile(r"maven\.repo\.local|/home/runner\b")
+
+
+def dotenv(files: BaselineFiles, path: str) -> dict[str, str]:
+    """The library's own loader is not used, as it would fill in the variables of the host."""
+    values: dict[str, str] = {}
+    try:
+        text = files.text(path)
+    except UsageError:
+        return {}  # Often it is a link to a file that each developer writes.
+    for line in parse_stream(io.StringIO(text[:50_000])):
+        if line.key and line.value is not None:
+            values[line.key] = expanded(line.value, values)[:2000]
+    return values
 
 
 def usable(variables: Mapping[str, str]) -> dict[str, str]:

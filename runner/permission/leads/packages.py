@@ -4,24 +4,15 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise
 from typing import Any
 
 from runner.base.yamlfile import mapping, scalar, sequence
+from runner.environments.node_calls import MONOREPO_TOOLS, read_call
 from runner.permission.leads.lead import VARIABLE, Lead
 
-MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
-MONOREPO_TOOLS = ("turbo", "lerna", "nx")
 ON_INSTALL = ("install", "prepare")
 
 _ON_PUBLISH = ("pack", "prepare", "publishOnly")
-_IN_ALL = ("-r", "--recursive", "recursive", "-ws", "--ws", "--workspaces", "workspaces")
-_SELECTORS = {
-    "npm": ("-w", "--workspace"),
-    "pnpm": ("-F", "--filter", "--filter-prod"),
-    "yarn": ("workspace",),
-    "bun": ("-F", "--filter"),
-}
 
 
 def in_workspaces(names: tuple[str, ...], only: tuple[str, ...] = ()) -> Lead:
@@ -29,23 +20,9 @@ def in_workspaces(names: tuple[str, ...], only: tuple[str, ...] = ()) -> Lead:
     return Lead("runs the scripts of", f"{VARIABLE}/**/package.json", "package", names, only)
 
 
-def is_for_workspaces(tool: str, arguments: Sequence[str]) -> bool:
-    options = (*_IN_ALL, *_SELECTORS.get(tool, ()))
-    return tool in MONOREPO_TOOLS or any(word.partition("=")[0] in options for word in arguments)
-
-
 def script_leads(tool: str, arguments: Sequence[str], folder: str) -> Iterator[Lead]:
-    selectors = _SELECTORS.get(tool, ("-F", "--filter", "--scope"))
-    words: list[str] = []
-    for word in arguments:
-        parts = word.split("=", 1)
-        words += parts if parts[0] in (*selectors, "-t", "--target", "--targets") else [word]
-    chosen = tuple(word for before, word in pairwise(words) if before in selectors)
-    names = tuple(
-        word
-        for before, word in pairwise(["", *words])
-        if before not in selectors and word not in selectors and not word.startswith("-") and "=" not in word
-    )
+    call = read_call(tool, arguments)
+    names, chosen = call.names, call.chosen
     installs = not names or names[0] in ("ci", "install", "i")
     names += ON_INSTALL * installs + _ON_PUBLISH * ("publish" in names or "pack" in names)
     if tool in MONOREPO_TOOLS:
@@ -56,7 +33,7 @@ def script_leads(tool: str, arguments: Sequence[str], folder: str) -> Iterator[L
             yield Lead("runs the tasks of", f"{folder}turbo.json", "turbo", names)
         return
     yield Lead("runs the scripts of", f"{folder}package.json", "package", names)
-    if is_for_workspaces(tool, arguments) or (installs and tool == "pnpm"):
+    if call.may_reach_members or (installs and tool == "pnpm"):
         are_plain = all(re.fullmatch(r"[\w@./-]+", one) and "..." not in one for one in chosen)
         yield in_workspaces(names, chosen if are_plain else ())
 

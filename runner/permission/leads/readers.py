@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from runner.base.errors import UsageError
+from runner.base.task_files import read_justfile, read_makefile
 from runner.base.yamlfile import Tagged, mapping, parse_yaml, parse_yaml_documents, scalar, sequence
 from runner.permission.leads.lead import (
     VARIABLE,
@@ -21,7 +22,7 @@ from runner.permission.leads.lead import (
     without_variables,
 )
 from runner.permission.leads.packages import ON_INSTALL, in_workspaces, is_chosen, turbo_leads
-from runner.permission.leads.recipes import justfile_leads, makefile_leads, taskfile_leads
+from runner.permission.leads.recipes import recipe_leads, taskfile_leads
 from runner.permission.leads.shell import command_leads
 
 HOOK_KEYS = ("husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks")
@@ -70,9 +71,9 @@ def leads_of(
     file = posixpath.basename(name).lower()
     suffix, first_line = posixpath.splitext(file)[1], text.partition("\n")[0]
     if kind == "make":
-        return makefile_leads(text, names)
+        return recipe_leads(read_makefile(text), kind, names)
     if kind == "just":
-        return justfile_leads(text, names)
+        return recipe_leads(read_justfile(text), kind, names)
     if kind == "task":
         with suppress(UsageError):
             return taskfile_leads(mapping(parse_yaml(text, name)), names)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile, pairwise
 
+from runner.environments.node_calls import MANAGERS, MONOREPO_TOOLS, read_call
 from runner.permission.leads.lead import VARIABLE, Lead, enters, packages_above, without_variables
-from runner.permission.leads.packages import MANAGERS, MONOREPO_TOOLS, is_for_workspaces, script_leads
+from runner.permission.leads.packages import script_leads
 
 _MAX_WORDS = 200
 _MAX_EXECUTED = 20
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
+# This cuts inside quotes too. A shell's grammar would miss the commands in `sh -c`, "$(…)" and PowerShell.
 _BETWEEN_COMMANDS = re.compile(r"[\n;&|()`]")
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
 _ASSIGNMENT = re.compile(r"[\w-]+=")
@@ -74,6 +76,8 @@ def _leads(words: list[str], surely: bool) -> Iterator[Lead]:
     for at, word in enumerate(command):
         name, arguments = word.rpartition("/")[2], command[at + 1 :]
         is_called = at == 0 or command[at - 1] in _LAUNCHERS
+        if name == "node" and arguments[:1] == ["--run"]:
+            name, arguments = "npm", ["run", *arguments[1:]]
         if _INTERPRETER.fullmatch(name) and (is_called or name != VARIABLE):
             yield from _interpreted(name, arguments)
         if program in _STARTS_PACKAGES and (tool := name.partition("@")[0]) in (*MANAGERS, *MONOREPO_TOOLS):
@@ -125,7 +129,7 @@ def _tasks(name: str, arguments: list[str]) -> Iterator[Lead]:
         yield from (Lead("runs", f"Taskfile.{end}", "task", plain or ("default",)) for end in ("yml", "yaml"))
     elif name in (*MANAGERS, *MONOREPO_TOOLS):
         yield from script_leads(name, arguments, folder)
-        if "exec" in arguments and is_for_workspaces(name, arguments):
+        if "exec" in arguments and read_call(name, arguments).may_reach_members:
             for lead in _leads(arguments[arguments.index("exec") + 1 :][:_MAX_EXECUTED], False):
                 yield replace(lead, path=f"**/{lead.path.removeprefix('./')}")
     elif name in _TASK_FILES:

@@ -1,6 +1,7 @@
 // Preloaded into each Node process of a check. It loads a runner's probe once that runner is loaded.
 "use strict";
 const { ChildProcess } = require("child_process");
+const { existsSync } = require("fs");
 const Module = require("module");
 
 const MODULES = [
@@ -8,6 +9,16 @@ const MODULES = [
   [/\/@jest\/test-result\/build\/index\.js$/, "./node-jest.cjs", "results"],
   [/\/@jest\/reporters\/build\/index\.js$/, "./node-jest.cjs", "reporters"],
   [/\/mocha\/lib\/mocha\.c?js$/, "./node-mocha.cjs", "mocha"],
+  [/\/node_modules\/ava\/lib\/api\.js$/, "./node-ava.cjs", "api"],
+  [/\/node_modules\/jasmine\/lib\/jasmine\.js$/, "./node-jasmine.cjs", "serial"],
+  [/\/node_modules\/jasmine\/lib\/parallel_runner\.js$/, "./node-jasmine.cjs", "parallel"],
+  [/\/node_modules\/(lib)?tap\/lib\/tap\.js$/, "./node-tap.cjs", "root"],
+  [/\/node_modules\/tape\/lib\/results\.js$/, "./node-tape.cjs", "results"],
+];
+// These runners are made of ES modules, which `Module.prototype.load` does not see.
+const COMMANDS = [
+  [/\/vitest(\.mjs|\/dist\/cli\.m?js)?$/, "./node-vitest.cjs"],
+  [/\/(\.bin\/ava|node_modules\/ava\/entrypoints\/cli\.m?js)$/, "./node-ava.cjs"],
 ];
 
 function watchModules() {
@@ -44,7 +55,8 @@ if (process.env.CHECK_REPORTS && (isTestFile || !process.env.CHECK_IN_TEST)) {
     if (!isTestFile) {
       watchModules();
       watchChildren(ownRunner);
-      if (/\/vitest(\.mjs|\/dist\/cli\.m?js)?$/.test(process.argv[1])) require("./node-vitest.cjs").watch();
+      for (const [pattern, probe] of COMMANDS) if (pattern.test(process.argv[1])) require(probe).watch();
+      if (/\/tap(\/|$)/.test(process.argv[1]) || existsSync("node_modules/tap")) require("./node-tap.cjs").watch();
     }
   }
 }

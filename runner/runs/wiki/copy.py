@@ -9,6 +9,7 @@ from typing import Self
 from runner.base.errors import CoveyError, UsageError
 from runner.base.locks import flocked
 from runner.base.stored import read_record, write_record
+from runner.base.syncing import sync_paths
 from runner.runs.context import TaskContext
 from runner.runs.spec import RunSpec
 from runner.runs.wiki import files
@@ -45,6 +46,8 @@ class Copy:
                 self._hand_out(given)
             finally:
                 if given != before:
+                    # Otherwise a page that a power cut has emptied would pass for the run's edit.
+                    sync_paths(self.path, (f"{page}.md" for page, _ in given.items() - before.items()))
                     write_record(self._record, {"pages": given})
 
     def sync(self) -> None:
@@ -67,7 +70,9 @@ class Copy:
         for page in listing.pages:
             try:
                 text, is_whole = files.read_page(self.path, page)
-                if text != given.get(page) or not is_whole:
+                if not text.strip("\0") and given.get(page):
+                    given[page] = text  # A power cut in mid-run leaves this, so it is handed out again.
+                elif text != given.get(page) or not is_whole:
                     self._store(page, given.get(page), text, is_whole)
                     given[page] = text
             except CoveyError as error:

@@ -114,6 +114,8 @@ def put_page(root: Path, name: str, data: bytes, *, sync: bool = False) -> None:
             with opened_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, parent) as fd:
                 _write(fd, data, sync)
             os.rename(draft, file, src_dir_fd=parent, dst_dir_fd=parent)
+            if sync:
+                os.fsync(parent)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=parent)
@@ -135,6 +137,7 @@ def append_page(root: Path, name: str, text: str) -> int:
             data = b"\n" + data
         _require_size(name, size + len(data))
         _write(fd, data, sync=True)
+        os.fsync(parent)
     return size + len(data)
 
 

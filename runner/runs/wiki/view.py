@@ -67,7 +67,7 @@ class View:
         record = self._record_of(page.partition("/")[0])
         known = (read_record(record, projects=list) or {"projects": []})["projects"]
         if not (owners := self.owners(page) | self._read).issubset(known):
-            write_record(record, {"projects": sorted(owners)}, synced=True)
+            write_record(record, {"projects": sorted(owners)})
         return page
 
     def note_read(self, page: str) -> None:

@@ -47,8 +47,10 @@ class Access:
     def of(cls, app: Callable[[], App], service: ServiceSettings, token: str) -> "Access":
         if not token.strip():
             raise UsageError("The service's token is empty. Set COVEY_DAEMON_TOKEN to a secret, or unset it.")
-        names = {_host_name(name) for name in (service.host, *service.allowed_hosts)} - {""}
-        origins = frozenset(f"https://{name.lower()}" for name in service.allowed_hosts)
+        public = [service.public_url] if service.public_url else []
+        named = (service.host, *service.allowed_hosts, *(url.partition("://")[2] for url in public))
+        names = {_host_name(name) for name in named} - {""}
+        origins = frozenset((*public, *(f"https://{name.lower()}" for name in service.allowed_hosts)))
         state = app().state
         cookies = Cookies(_bytes(token.strip()), session_key(state).encode())
         return cls(

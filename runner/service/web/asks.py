@@ -2,21 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic.config import JsonDict
 
 from runner.app import App, NewTask
 from runner.base.errors import UsageError
 from runner.base.text import one_line
+from runner.config.provider import MODEL_PATTERN
 from runner.policy.load import shipped_names
 from runner.service.web.access import SERVICE_TOKEN
 from runner.service.web.roles import Visitor
+from runner.store.budget import MAX_USD
 from runner.store.people import Person
-from runner.store.task_state import TaskKind, TaskState
+from runner.store.task_request import MAX_TASK_CHARACTERS, TaskKind
+from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.repos import Repo
+from runner.tasks.request import MAX_TRIES
+
+# The operations judge these values, with errors that say what to do. This tells the OpenAPI document.
+Text = Annotated[str, Field(json_schema_extra={"pattern": r"\S", "maxLength": MAX_TASK_CHARACTERS})]
+Usd = Annotated[float, Field(json_schema_extra={"exclusiveMinimum": 0, "maximum": MAX_USD})]
+Turns = Annotated[int, Field(json_schema_extra={"minimum": 1})]
+Tries = Annotated[int, Field(json_schema_extra={"minimum": 1, "maximum": MAX_TRIES})]
+Model = Annotated[str, Field(json_schema_extra={"pattern": MODEL_PATTERN})]
+Shipped = Annotated[str, Field(json_schema_extra={"enum": [*shipped_names()]})]
+Name = Annotated[str, Field(max_length=1000)]
+_CODE_OR_NOT: JsonDict = {
+    "if": {"required": ["project"], "properties": {"project": {"type": "string"}}},
+    "then": {"properties": {"team": {"const": False}}},
+    "else": {"properties": {"ref": {"type": "null"}, "tries": {"const": 1}}},
+}
 
 
 class Ask(BaseModel):
@@ -56,16 +75,20 @@ class Ask(BaseModel):
 
 
 class Start(Ask):
-    task: str = Field(description="What to do")
-    agent: str | None = None
-    policy: str | None = Field(None, description="A shipped policy. An operator's may not be the wider one")
-    budget_usd: float | None = None
-    model: str | None = None
-    max_turns: int | None = None
+    model_config = ConfigDict(json_schema_extra=_CODE_OR_NOT)
+
+    task: Text = Field(description="What to do")
+    agent: Name | None = None
+    policy: Shipped | None = Field(
+        None, description="A shipped policy. An operator's may not be the wider one"
+    )
+    budget_usd: Usd | None = None
+    model: Model | None = None
+    max_turns: Turns | None = None
     team: bool = Field(False, description="Give it to an executive, which can hire")
-    project: str | None = Field(None, description="With this, it is a `code` task in that project")
-    ref: str | None = Field(None, description="The project's branch, tag or commit")
-    tries: int = Field(1, description="How many sub-runs try a `code` task side by side")
+    project: Name | None = Field(None, description="With this, it is a `code` task in that project")
+    ref: Name | None = Field(None, description="The project's branch, tag or commit")
+    tries: Tries = Field(1, description="How many sub-runs try a `code` task side by side")
 
     def submit(self, app: App, visitor: Visitor) -> TaskState:
         if self.policy is not None and self.policy not in shipped_names():
@@ -85,8 +108,8 @@ class Start(Ask):
 
 
 class Resume(Ask):
-    answer: str | None = Field(None, description="To the question that it asks")
-    budget_usd: float | None = Field(None, description="A new total, with what was spent")
+    answer: Text | None = Field(None, description="To the question that it asks")
+    budget_usd: Usd | None = Field(None, description="A new total, with what was spent")
 
     def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
         more = FollowUp(
@@ -96,8 +119,8 @@ class Resume(Ask):
 
 
 class Reply(Ask):
-    text: str
-    budget_usd: float | None = Field(None, description="A new total for a task that has ended")
+    text: Text
+    budget_usd: Usd | None = Field(None, description="A new total for a task that has ended")
 
     def send(self, app: App, task: str, visitor: Visitor) -> TaskRecord:
         who, is_admin = self.who(visitor), visitor.may("admin")
@@ -107,7 +130,7 @@ class Reply(Ask):
 
 
 class NewTotal(Ask):
-    budget_usd: float = Field(description="For the task and all that share its budget, with what was spent")
+    budget_usd: Usd = Field(description="For the task and all that share its budget, with what was spent")
 
 
 class Decision(Ask):

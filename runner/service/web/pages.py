@@ -20,8 +20,9 @@ from runner.service.web.roles import VISITOR
 from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline, run_page, stored_diff
 from runner.timeline.excerpt import SCREEN
-from runner.timeline.morning import DEFAULT_SINCE, Reporter
-from runner.views.listing import GROUPS, PAGE_SIZE, Filter, TaskIndex
+from runner.timeline.morning import DEFAULT_SINCE, morning_of
+from runner.views.index import TaskIndex
+from runner.views.listing import GROUPS, PAGE_SIZE, Filter
 
 _REDRAW_SECONDS = 10
 """Durations grow, approvals expire and runners die without a line in any file."""
@@ -32,11 +33,10 @@ Form = Mapping[str, str]
 
 
 class Pages:
-    def __init__(self, app: Callable[[], App]) -> None:
+    def __init__(self, app: Callable[[], App], index: TaskIndex) -> None:
         self._app = app
         self._store = app().tasks
-        self._index = TaskIndex(app().state)
-        self._reporter = Reporter(app().state, self._index)
+        self._index = index
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -59,7 +59,8 @@ class Pages:
 
     def _report(self, request: web.Request) -> web.Response:
         since = request.query.get("since") or DEFAULT_SINCE
-        return page(request, "report.html", morning=self._reporter.since(read_since(since)), since=since)
+        morning = morning_of(self._index, read_since(since), PAGE_SIZE)
+        return page(request, "report.html", morning=morning, since=since)
 
     def _new(self, request: web.Request, given: Form | None = None, problem: str = "") -> web.Response:
         settings = self._app().settings
@@ -102,7 +103,7 @@ class Pages:
         return page(request, "tries.html", timeline=build_timeline(self._open(request), None))
 
     def _approvals(self, request: web.Request) -> web.Response:
-        waiting = [(row, approval) for row in self._index.awaiting_approval() for approval in row.pending]
+        waiting = [(row, approval) for row in self._index.find("approvals") for approval in row.pending]
         # Oldest first, so that a new one does not move the buttons under the pointer.
         waiting.sort(key=lambda pair: pair[1].requested)
         records = ((self._store.open(row.id), approval) for row, approval in islice(waiting, PAGE_SIZE))

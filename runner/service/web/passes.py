@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.base.stored import sync
+from runner.base.syncing import sync
 
 
 @dataclass(frozen=True)

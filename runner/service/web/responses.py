@@ -14,7 +14,10 @@ from runner.base.text import printable
 from runner.service.web.roles import VISITOR
 from runner.timeline.html import ICON, STYLESHEET, Templates
 
+MOST = 10**18 - 1
+"""Of a number in a query."""
 _MOST_FIELDS = 100
+_ERROR_ENDS = 1000
 _HERE = Path(__file__).parent
 _TEMPLATES = Templates(_HERE / "templates")
 _STATIC = {STYLESHEET: "text/css", ICON: "image/svg+xml", _HERE / "static" / "live.js": "text/javascript"}
@@ -30,6 +33,10 @@ def page(request: web.Request, template: str, status: int = 200, /, **values: An
 
 
 def error(request: web.Request, status: int, message: str) -> web.Response:
+    if (
+        len(message) > 2 * _ERROR_ENDS
+    ):  # It may quote the request. The cause and the next step are at its ends.
+        message = f"{message[:_ERROR_ENDS]}…{message[-_ERROR_ENDS:]}"
     if for_programs(request):
         return web.json_response({"error": printable(message)}, status=status)
     return page(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
@@ -43,7 +50,7 @@ def patch_file(task: str, patch: bytes) -> web.Response:
 def number(request: web.Request, name: str) -> int | None:
     if (text := request.query.get(name)) is None:
         return None
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
+    if not (text.isascii() and text.isdigit() and len(text) <= len(str(MOST))):
         raise UsageError(f"`{name}` is not a whole number. Leave it out.")
     return int(text)
 

@@ -14,7 +14,8 @@ from runner.service.web.access import MAY_KNOW, Access, is_local
 from runner.service.web.bodies import BODIES, Bodies
 from runner.service.web.pages import Pages
 from runner.service.web.roles import VISITOR, role_for
-from runner.store.task_state import MAX_TASK_CHARACTERS
+from runner.store.task_request import MAX_TASK_CHARACTERS
+from runner.views.index import TaskIndex
 
 HOOKS = "/hooks/{project}"
 
@@ -38,7 +39,9 @@ _HEADERS = {
 }
 
 
-def create_site(app: Callable[[], App], service: ServiceSettings, token: str) -> web.Application:
+def create_site(
+    app: Callable[[], App], service: ServiceSettings, token: str, index: TaskIndex | None = None
+) -> web.Application:
     """Serve it without an access log: a sign-in link has a token in its query."""
     access = Access.of(app, service, token)
     sign_in = signin.SignIn(access)
@@ -69,7 +72,8 @@ def create_site(app: Callable[[], App], service: ServiceSettings, token: str) ->
     )
     site[BODIES] = Bodies()
     site.on_response_prepare.append(_add_headers)
-    site.add_routes([*sign_in.routes(), *responses.static_routes(), *Pages(app).routes()])
+    pages = Pages(app, index or TaskIndex(app().state))
+    site.add_routes([*sign_in.routes(), *responses.static_routes(), *pages.routes()])
     return site
 
 

@@ -1,5 +1,6 @@
 """The events that outlive tasks: of heartbeats, of tasks that runs created, and of triggers."""
 
+from runner.store.conversation import Conversation
 from runner.store.events.event import Event, event
 
 
@@ -45,9 +46,48 @@ class TextVouched(Event):
     digest: str
 
 
+@event("files_vouched")
+class FilesVouched(Event):
+    """The strangers' files that an issue or request had when it was first read after a writer's word."""
+
+    key: str
+    urls: tuple[str, ...]
+
+
+@event("text_seen")
+class TextSeen(Event):
+    """The title and description of an issue or a request, on a forge that may not tell of edits."""
+
+    kind: str
+    number: int
+    digest: str
+    since: str
+    """When the forge had last updated the item."""
+
+
 @event("cues_handled")
 class CuesHandled(Event):
     keys: tuple[str, ...]
     task: str | None
     """None where they started nothing."""
-    follow_up: bool = False
+
+
+@event("cues_taken")
+class CuesTaken(Event):
+    """Written before a task is queued or sent a reply. After a crash, `mark` shows whether that was done."""
+
+    keys: tuple[str, ...]
+    mark: str
+    """The key of the task, or the id of the reply."""
+    on_request: int | None
+    """Where the cues stand, unless that is the conversation's own issue or request."""
+    person: str
+    wants_answer: bool
+    is_internal: bool
+    conversation: Conversation
+    """As it will be. A task that is yet to be queued has no id."""
+
+
+@event("conversation_changed")
+class ConversationChanged(Event):
+    conversation: Conversation

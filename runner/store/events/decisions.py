@@ -9,7 +9,7 @@ FROM_THE_STORE = "is answered from the stored downloads, with no connection."
 """Ends the reason of an allowed request that reached no host."""
 
 
-@event("egress", sparse=("count", "credential"))
+@event("egress", sparse=("count", "credential"), synced=False)
 class Egress(Event):
     run: str
     host: str
@@ -24,7 +24,7 @@ class Egress(Event):
     count: int = 1
 
 
-@event("guard", sparse=("params",))
+@event("guard", sparse=("params",), synced=False)
 class GuardDecided(Event):
     run: str | None = None
     action: str
@@ -36,7 +36,7 @@ class GuardDecided(Event):
     """Without secrets, and with long values cut."""
 
 
-@event("policy_read")
+@event("policy_read", synced=False)
 class PolicyRead(Event):
     """A policy that the task's runs or calls are under."""
 
@@ -46,12 +46,14 @@ class PolicyRead(Event):
     """By name, each file that went into it, the ceiling's too. Secrets are taken out."""
 
 
-@event("sandbox_made")
+@event("sandbox_made", sparse=("selinux",), synced=False)
 class SandboxMade(Event):
     run: str
     backend: str
     image: str
     image_digest: str
+    selinux: str = ""
+    """On a host that has it: `confined`, or why the sandbox was not."""
 
 
 @event("action_ended")
@@ -62,13 +64,13 @@ class ActionEnded(Event):
     detail: str = ""
 
 
-@event("model_refused")
+@event("model_refused", synced=False)
 class ModelRefused(Event):
     run: str
     reason: str
 
 
-@event("model_awaited")
+@event("model_awaited", sparse=("model", "subscription"), synced=False)
 class ModelAwaited(Event):
     """A request failed, and the run waits to try again."""
 
@@ -77,8 +79,25 @@ class ModelAwaited(Event):
     pause: float
     until: float
     """When it will give up."""
+    model: str = ""
+    """Set where the trouble may be this model's alone."""
+    subscription: str = ""
+    """Tells one subscription token from another."""
 
 
-@event("model_answers")
+@event("model_given_up", sparse=("model", "subscription", "too_old"))
+class ModelGivenUp(Event):
+    """A request failed, and the run does not wait."""
+
+    run: str
+    pause: float
+    """The seconds that the provider asks for."""
+    model: str = ""
+    subscription: str = ""
+    too_old: bool = False
+    """The model is served only to a newer Claude Code."""
+
+
+@event("model_answers", synced=False)
 class ModelAnswers(Event):
     run: str

@@ -17,6 +17,7 @@ class Event:
 
     TYPE: ClassVar[str]
     SPARSE: ClassVar[tuple[str, ...]]
+    SYNCED: ClassVar[bool]
     at: float = 0.0
     """When it was written. The log sets this."""
 
@@ -33,11 +34,14 @@ T = TypeVar("T")
 
 
 @dataclass_transform(kw_only_default=True)
-def event(name: str, *, sparse: tuple[str, ...] = ()) -> Callable[[type[E]], type[E]]:
-    """Declares an event by its stored name. A `sparse` field is left out while it has its default."""
+def event(name: str, *, sparse: tuple[str, ...] = (), synced: bool = True) -> Callable[[type[E]], type[E]]:
+    """Declares an event by its stored name. A `sparse` field is left out while it has its default.
+
+    One that is not `synced` is frequent and tells nobody anything. It reaches the disk with the next that is.
+    """
 
     def declare(kind: type[E]) -> type[E]:
-        kind.TYPE, kind.SPARSE = name, sparse
+        kind.TYPE, kind.SPARSE, kind.SYNCED = name, sparse, synced
         # Each generated method costs time at every start, and no code compares or prints an event.
         return dataclass(kw_only=True, eq=False, repr=False)(kind)
 

@@ -31,6 +31,14 @@ class RecordRemoved(Event):
     """Of the signed mark that stands for it."""
 
 
+@event("work_removed")
+class WorkRemoved(Event):
+    removed: str
+    """The id of the task, and after a dot the name of a member."""
+    saved: str | None
+    """The folder, where there was work that is nowhere else."""
+
+
 @event("key_rotated")
 class KeyRotated(Event):
     digest: str

@@ -1,5 +1,6 @@
 """The event log: every change of state is one line, and order is line position."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,13 +12,15 @@ from typing import Any, Generic, cast
 
 from runner.base.errors import DamagedError
 from runner.base.locks import flocked
-from runner.base.stored import sync
+from runner.base.syncing import sync
 from runner.store import jsonl
 from runner.store.events.event import E, Event, Relocate, Unreadable, data_of, from_data
 
 FORMAT_VERSION = 1
 
 _OPENING = re.compile(rb'\{"v":%d,"type":"(\w+)"' % FORMAT_VERSION)
+_WRITTEN_AT = re.compile(rb'\n\{"v":\d+,"type":"\w+","at":(\d+)')
+_TAIL_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,13 @@ class EventLog:
     write: Callable[[Path, bytes], None] = field(default=jsonl.append)
     """Appends a line, and may sign it."""
 
-    def append(self, event: Event, *, synced: bool = False) -> None:
+    def append(self, event: Event) -> None:
+        """When this returns, a power cut cannot take the event back, unless its kind is not synced."""
         line = {"v": FORMAT_VERSION, "type": event.TYPE, "at": round(time.time(), 3), "data": data_of(event)}
+        folders = self.path.parents[:3] if event.SYNCED and not self.path.exists() else ()
         self.write(self.path, jsonl.encode(line))
-        if synced:
-            sync(self.path, self.path.parent, self.path.parent.parent)
+        if event.SYNCED:
+            sync(self.path, *folders)
 
     def lines(self, offset: int) -> Iterator[tuple[bytes, int]]:
         return jsonl.lines(self.path, offset, unfinished=True)
@@ -53,6 +58,15 @@ class EventLog:
     def holds_path(self) -> Path:
         """The file whose locked bytes stand for the reservations under way."""
         return self.path.with_suffix(".held")
+
+
+def has_grown_since(path: str, moment: float) -> bool:
+    """False only where it surely has not. A copy has a new file time, so the last lines are asked too."""
+    if (found := os.stat(path)).st_mtime < moment:
+        return False
+    with open(path, "rb", buffering=0) as file:
+        tail = os.pread(file.fileno(), _TAIL_BYTES, max(0, found.st_size - _TAIL_BYTES))
+    return max(map(int, _WRITTEN_AT.findall(tail)), default=moment) >= moment
 
 
 @cache

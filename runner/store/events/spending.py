@@ -6,7 +6,7 @@ from dataclasses import field
 from runner.store.events.event import Event, event
 
 
-@event("account_opened")
+@event("account_opened", synced=False)
 class AccountOpened(Event):
     account: str
     parent: str | None
@@ -14,12 +14,12 @@ class AccountOpened(Event):
     set_aside: bool
 
 
-@event("account_closed")
+@event("account_closed", synced=False)
 class AccountClosed(Event):
     account: str
 
 
-@event("spend_reserved", sparse=("accrual",))
+@event("spend_reserved", sparse=("accrual",), synced=False)
 class SpendReserved(Event):
     id: str
     account: str
@@ -30,7 +30,7 @@ class SpendReserved(Event):
     """As `Accrual`, where the request ends with its connection."""
 
 
-@event("spend_settled", sparse=("to_finish",))
+@event("spend_settled", sparse=("to_finish",), synced=False)
 class SpendSettled(Event):
     id: str
     account: str
@@ -42,14 +42,14 @@ class SpendSettled(Event):
     """For an outer run: what it would cost from here to commit and report."""
 
 
-@event("spend_reserved")
+@event("spend_reserved", synced=False)
 class DayReserved(Event):
     id: str
     task: str | None = None
     usd: float
 
 
-@event("spend_settled")
+@event("spend_settled", synced=False)
 class DaySettled(Event):
     id: str
     task: str | None = None

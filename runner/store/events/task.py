@@ -7,7 +7,8 @@ from runner.store.change import Pushed
 from runner.store.check import Check, HostPath
 from runner.store.events.event import Event, event
 from runner.store.people import Person
-from runner.store.task_state import ChangeLists, Outcome, RunLabel, Status, TaskRequest
+from runner.store.task_request import TaskRequest
+from runner.store.task_state import ChangeLists, Obstacle, Outcome, RunLabel, Status
 from runner.store.transitions import Wake
 
 
@@ -17,12 +18,19 @@ class TaskCreated(Event):
     queued: bool = False
 
 
-@event("task_started", sparse=("wake",))
+@event("task_started", sparse=("wake", "comes_back"))
 class TaskStarted(Event):
     """A driver took the task: for the first time, or to resume it."""
 
     wake: Wake | None = None
     """Why, where that driver is the service."""
+    comes_back: bool = False
+    """Whether that service goes on with it after a restart. The first release's did not."""
+
+
+@event("task_hindered")
+class TaskHindered(Event):
+    obstacle: Obstacle
 
 
 @event("task_held")
@@ -63,7 +71,7 @@ class QuestionAnswered(Event):
     who: Person
 
 
-@event("reply_sent", sparse=("also",))
+@event("reply_sent", sparse=("also", "waits", "ships_to"))
 class ReplySent(Event):
     id: str
     """Random, so that finding it in a conversation shows that the text got there."""
@@ -71,13 +79,19 @@ class ReplySent(Event):
     who: Person
     also: tuple[str, ...] = ()
     """The other users whose words it holds."""
+    waits: bool = False
+    """Whether it is kept until something else makes the task go on."""
+    ships_to: str = ""
+    """The branch to which a `code` task that was pushed by hand pushes what it changes for this reply."""
 
 
-@event("words_read")
+@event("words_read", sparse=("told",))
 class WordsRead(Event):
     """A run was given what these users wrote on a forge."""
 
     authors: tuple[str, ...]
+    told: tuple[str, ...] = ()
+    """The comments and files that a prompt has held."""
 
 
 @event("replies_read")
@@ -237,7 +251,17 @@ class ApprovalDecided(Event):
     comment: str
 
 
-@event("approval_used", sparse=("member",))
+@event("approved_write")
+class ApprovedWrite(Event):
+    """Before a write leaves under an approval, and again if it is then known to have had no effect."""
+
+    id: str
+    may_act: bool
+
+
+@event("approval_used", sparse=("member", "is_followed"))
 class ApprovalUsed(Event):
     member: str | None = None
     id: str
+    is_followed: bool = False
+    """Whether the log goes on to say if the call has acted. The first release's does not."""

@@ -57,7 +57,7 @@ class Chain:
         """Raises where no receipt could be made now."""
         with flocked(self._directory / "lock"):
             self._key(self._head())
-            write_whole(trial := self._directory / "trial", bytes(1 << 16), synced=True)
+            write_whole(trial := self._directory / "trial", bytes(1 << 16))
             trial.unlink()
 
     def append(self, kind: str, subject: list[Json], predicate: Json) -> tuple[int, str]:
@@ -102,10 +102,8 @@ class Chain:
         place = {"number": number, "previous": head.digest, "sealed": iso_time(time.time())}
         statement = {"_type": STATEMENT, "subject": subject, "predicateType": kind}
         envelope, digest = sign({**statement, "predicate": {**place, **predicate}}, *keys)
-        write_whole(self.path(number), envelope, synced=True)
-        write_record(
-            self.head_path, Head(number, digest, key_id(keys[0].public_key()))._asdict(), synced=True
-        )
+        write_whole(self.path(number), envelope)
+        write_record(self.head_path, Head(number, digest, key_id(keys[0].public_key()))._asdict())
         return number, digest
 
     def _key(self, head: Head) -> Ed25519PrivateKey:

@@ -30,7 +30,7 @@ class KeyFiles:
 
     def write(self, key: Ed25519PrivateKey, **more: str) -> None:
         self.keep_public(key.public_key())
-        write_record(self.path, {"ed25519": key.private_bytes_raw().hex(), **more}, synced=True)
+        write_record(self.path, {"ed25519": key.private_bytes_raw().hex(), **more})
 
     def take_stock(self, key: Ed25519PrivateKey, earlier: Iterable[Ed25519PublicKey]) -> None:
         """Record the logs as this key finds them. Whatever is added to them later must be signed by it."""
@@ -41,7 +41,7 @@ class KeyFiles:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
                 logs[path.parent.name] = {"sha256": digest, "length": file.tell()}
         stock = json.dumps({"logs": logs, "keys": sorted(set(map(pem_of, earlier)))}).encode()
-        write_whole(self._stock, stock, synced=True)
+        write_whole(self._stock, stock)
         self.write(key, stock=digest_of(stock))
 
     def stock_digest(self) -> str | None:
@@ -59,7 +59,7 @@ class KeyFiles:
     def keep_public(self, key: Ed25519PublicKey) -> None:
         """So that its receipts can be verified after it is replaced or lost."""
         if not (path := self._public / f"{key_id(key)}.pem").exists():
-            write_whole(path, pem_of(key).encode(), synced=True)
+            write_whole(path, pem_of(key).encode())
 
     def all_public(self) -> list[Ed25519PublicKey]:
         kept = (public_key_in(path.read_bytes()) for path in sorted(self._public.glob("*.pem")))

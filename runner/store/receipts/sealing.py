@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from runner.base.errors import DamagedError, NotFoundError, RefusedError
 from runner.base.state import StateDir
-from runner.base.stored import sync
+from runner.base.syncing import sync
 from runner.base.text import one_line
 from runner.store.events.install import RecordRemoved, install_log
 from runner.store.events.log import EventLog
@@ -51,7 +51,7 @@ def seal(state: StateDir, log: EventLog, recording: Path, occasion: Occasion) ->
     own = {"name": f"{task.id}/events.jsonl", "digest": {"sha256": known.measured["sha256"]}}
     predicate = {"occasion": occasion, **account_of(task, known), "rests_on": rests_on}
     number, digest = Chain(state).append(RECEIPT, [*subjects(task, known), own], predicate)
-    log.append(ReceiptSealed(number=number, digest=digest), synced=True)
+    log.append(ReceiptSealed(number=number, digest=digest))
 
 
 def diff_digests(task_dir: Path) -> dict[str, str]:

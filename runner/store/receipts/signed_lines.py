@@ -1,6 +1,5 @@
 """The host signs each line of a task's log, with the task's id and all that stands before the line."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -36,7 +35,6 @@ class LineSigner:
         jsonl.append(path, line, self._signed)
 
     def _signed(self, fd: int, line: bytes) -> bytes:
-        fcntl.flock(fd, fcntl.LOCK_EX)  # Until the line is written, so that nothing comes between.
         with suppress(OSError):
             stat = self._chain.keys.path.stat()
             if (version := (stat.st_ino, stat.st_mtime_ns)) != self._key_version:

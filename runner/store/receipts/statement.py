@@ -97,6 +97,8 @@ def _check(check: Check) -> Json:
     kept = ("tree", "commit", "passed", "verdict", "tests", "unchecked", "exit_code", "baseline", "target")
     facts = {key: getattr(check, key) for key in (*kept, "changed_tests", "is_projects_own")}
     facts["checkout"] = _name(check.checkout)
+    if check.former_target:
+        facts["former_target"] = check.former_target
     # An error's own words may name the host's paths, and a receipt may be published.
     return facts | {"command": one_line(masked_command(check.command), 2000), "summary": check.public_summary}
 

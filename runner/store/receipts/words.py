@@ -87,7 +87,9 @@ def check_of_push(checks: Sequence[Mapping[str, Any]], push: Mapping[str, Any]) 
     # Version 0.1.0 named neither the checkout nor the commit in a check.
     made_there = (one for one in checks if one.get("checkout") in (None, push.get("checkout")))
     own = [one for one in made_there if (one.get("commit") or one["tree"]) in (push["commit"], push["tree"])]
-    return standing(own, lambda one: (one.get("target"), one["baseline"], verdict_of(one)))
+    return standing(
+        own, lambda one: (one.get("target"), one["baseline"], verdict_of(one), one.get("former_target"))
+    )
 
 
 def verdict_of(check: Mapping[str, Any]) -> Verdict:

@@ -30,7 +30,7 @@ LAST_REQUESTS = 4
 """An outer run commits, opens the request, comments and reports."""
 _GROWTH_TOKENS = 4000
 _POLL_SECONDS = 0.1
-_SYNC_SECONDS = 1
+_SYNC_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -222,5 +222,6 @@ class Admission:
         (outcome,) = made
         if isinstance(outcome, Shortfall):
             return outcome
+        self._unsynced.set()  # It goes to the disk while the request goes to the provider.
         max_tokens = call.max_tokens if outcome.usd >= most else tariff.output_for(outcome.usd, prompt)
         return Ticket(quote, outcome, max_tokens)

@@ -11,6 +11,7 @@ from runner.providers.prices import Usage
 from runner.providers.refusal import Refusal
 from runner.store.budget import Budget
 from runner.wall.model.admission import Admission, Ticket
+from runner.wall.model.pricing import Pricing
 
 _CACHE_SECONDS = 300
 
@@ -27,16 +28,18 @@ class _Guess:
 class Bill:
     """Books the attempts at one request. One that is answered tells the prompt's size for those before it."""
 
-    def __init__(self, budget: Budget, admission: Admission, cached: int) -> None:
+    def __init__(self, budget: Budget, admission: Admission, pricing: Pricing, cached: int) -> None:
         """`cached` is how many tokens the request before this one left in the provider's cache."""
         self._budget = budget
         self._admission = admission
+        self._pricing = pricing
         self._cached = cached
         self._guesses: list[_Guess] = []
         self.usage: Usage | None = None
 
     async def settle(self, ticket: Ticket, meter: Meter | None, *, given_up: bool = False) -> None:
         """`meter` is None where the upstream never took the request on. `given_up` says that we hung up."""
+        ticket = self._pricing.as_answered(ticket, meter) if meter else ticket
         usd, estimated = self._cost(ticket, meter, given_up) if meter else (0.0, False)
         self.usage = meter.usage if meter else None
         await self._admission.settle(ticket, usd, self.usage, estimated)
@@ -87,6 +90,8 @@ class Bill:
 
     def _first_prompt(self, ticket: Ticket, reported: Usage) -> Usage:
         """What the answered attempt read from the cache, the first one may have paid to write."""
+        if reported.cache_write_5m + reported.cache_write_1h:
+            return reported  # Had the first one written anything, nothing would have been left to write.
         written = reported.cache_read - (
             min(self._cached, reported.cache_read) if self._cached <= reported.prompt else 0
         )

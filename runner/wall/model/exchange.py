@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import web
 
 from runner.providers.call import MESSAGES, Envelope
+from runner.providers.judging import is_error
 from runner.providers.metering import EventBuffer, Meter
 from runner.providers.refusal import Refusal
 from runner.providers.upstream import Upstream, check_size, read_whole
@@ -17,7 +18,7 @@ from runner.wall.model.booking import Bill
 
 
 def whole_response(upstream: Upstream, reply: aiohttp.ClientResponse, body: bytes) -> web.Response:
-    body = upstream.redact(body, error=reply.status >= 400)
+    body = upstream.redact(body, error=reply.status >= 400 or is_error(body))
     return web.Response(status=reply.status, headers=upstream.reply_headers(reply), body=body)
 
 
@@ -32,15 +33,15 @@ class Exchange:
         *,
         sends_errors: bool,
     ) -> None:
-        """Without `sends_errors`, a stream that fails gets no error event."""
+        """Without `sends_errors`, a stream begins with the reply, and gets no event for a trouble."""
         self._sends_errors = sends_errors
         self._request = request
         self._ticket = ticket
         self._upstream = upstream
         self._bill = bill
         self._on_cut_short = on_cut_short
-        self.trouble: Refusal | None = None
-        """What the response says about the provider, where it is an error or was cut short."""
+        self.failure: Refusal | None = None
+        """Set where the response is an error or was cut short."""
         self._meter = Meter()
         self._given_up = False
         self._billable = False
@@ -56,20 +57,21 @@ class Exchange:
                     return await self._relay(reply)
                 body = await read_whole(reply)
                 self._meter.read_message(body)
-                self.trouble = self._upstream.trouble(reply, body)
+                self.failure = self._upstream.failure(reply, body, self._ticket.call.model)
+                self._billable &= not self.failure or self._meter.usage is not None
                 return whole_response(self._upstream, reply, body)
         except asyncio.CancelledError:
             self._given_up = True
             raise
         except Refusal as failure:
             self._given_up = failure.status == 504
-            if self._stream is None:
+            if self._stream is None or not (self._stream.prepared or self._caller_gone):
                 raise
             if not self._meter.ended:
-                self.trouble = failure
+                self.failure = failure
                 await self._settle()
                 if self._sends_errors:
-                    await self._send(b"event: error\ndata: %b\n\n" % failure.body())
+                    await self._send(failure.event())
             return self._stream
         finally:
             await self._settle()
@@ -79,24 +81,39 @@ class Exchange:
 
     async def _relay(self, reply: aiohttp.ClientResponse) -> web.StreamResponse:
         self._stream = web.StreamResponse(status=reply.status, headers=self._upstream.reply_headers(reply))
-        await self._send(b"")
-        buffer = EventBuffer()
+        if self._sends_errors:
+            await self._send(b"")
+        buffer, meter = EventBuffer(), self._meter
         async for chunk in reply.content.iter_any():
             await self._pass_on(buffer.feed(chunk))
             check_size(len(buffer.rest))
-        if not self._meter.ended:
+            if meter.failed:
+                break
+        if not meter.ended:
+            self._read_last_error(bytes(buffer.rest))
+        if not meter.ended:
             raise Refusal(502, "The model API broke off its reply. Try again.", "busy")
         await self._pass_on(bytes(buffer.rest))
-        if self._meter.failed:
-            self.trouble = Refusal(502, "The model API gave up in the middle of its reply.", "busy")
+        if meter.failed:
+            self.failure = failure = self._upstream.judged(reply, meter.error, self._ticket.call.model)
+            if failure.fault == "request" and meter.has_output:
+                failure.fault = "content"  # The prompt was taken, so the reply is what was refused.
+            if (meter.started or self._stream.prepared) and not self._sends_errors:
+                await self._send(b"" if failure.trouble else failure.event())
         return self._stream
 
+    def _read_last_error(self, rest: bytes) -> None:
+        """Some gateways end a stream with an error that is no whole event."""
+        if is_error(said := rest.rpartition(b"data:")[2]):
+            self._meter.ended, self._meter.error = True, said
+
     async def _pass_on(self, events: bytes) -> None:
-        self._meter.read_events(events)
-        if self._meter.ended:
+        meter = self._meter
+        meter.read_events(events)
+        if meter.ended:
             await self._settle()  # First, so that a caller who has the whole reply finds it booked.
-        if self._sends_errors or not self._meter.failed:
-            await self._send(self._upstream.redact(events, error=self._meter.failed))
+        if self._sends_errors or (events and not meter.failed):
+            await self._send(self._upstream.redact(events, error=meter.failed))
 
     async def _send(self, data: bytes) -> None:
         """A caller that left or stopped reading is dropped, and the reply is still read for its usage."""

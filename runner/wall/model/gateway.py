@@ -15,7 +15,7 @@ from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.policy.tables import Models
 from runner.providers.call import COUNT_TOKENS, MESSAGES, Envelope, ModelCall
-from runner.providers.prices import Tariff, load_prices, tariff_of
+from runner.providers.prices import is_same_model, load_prices
 from runner.providers.refusal import Refusal
 from runner.providers.upstream import ProviderRoute, Upstream, read_whole
 from runner.store.budget import Budget
@@ -27,6 +27,8 @@ from runner.wall.model.admission import Admission, OutOfBudget, Ticket
 from runner.wall.model.booking import Bill, CacheNotes
 from runner.wall.model.exchange import Exchange, whole_response
 from runner.wall.model.patience import Patience
+from runner.wall.model.pricing import Pricing
+from runner.wall.model.probing import booked_probe
 from runner.wall.model.screening import screen
 from runner.wall.spec import Connections
 
@@ -62,12 +64,19 @@ class ModelGateway:
         self.exhausted_for_today = False
         self.refusal: str | None = None
         """Why the gateway did not serve the latest Messages request in full."""
+        self.rejection: Refusal | None = None
+        """What was wrong with the latest Messages request itself."""
+        self._ended_for: tuple[bytes | None, Refusal] | None = None
+        self._unserved: Refusal | None = None
+        """The first refusal of a model since the latest reply. Claude Code goes on to older ones."""
+        self._fallbacks: list[str] = []
         self._route = route
         self._price_file = price_file
         self._models = models
         self._log = log
         self._run = run
         self._budget = budget
+        self._account = account
         self._patience = Patience(models.outage_wait if waits else 0, log, run)
         self._waits = waits
         self._cache = CacheNotes()
@@ -77,7 +86,7 @@ class ModelGateway:
         self._exchanges: set[asyncio.Task[web.StreamResponse]] = set()
         self._refusals = 0
         self._closing = False
-        self._prices: dict[str, Tariff] = {}
+        self._pricing = Pricing({})
         self._upstream: Upstream | Refusal = Refusal(503, "The gateway is not serving.")
 
     @property
@@ -87,12 +96,30 @@ class ModelGateway:
             return "install", self._upstream.reason
         if (trouble := self._patience.trouble) is None:
             return None
-        return "provider" if trouble.may_pass else "install", self._patience.final(trouble).reason
+        cause: Cause = "provider" if trouble.may_pass else "install"
+        if self._upstream.route.subscription and (trouble.status == 429 or not trouble.model):
+            cause = "subscription"
+        return cause, self._patience.final(trouble).reason
+
+    @property
+    def lacks_model(self) -> bool:
+        """Whether that trouble is a model which the provider does not serve."""
+        trouble = self._patience.trouble
+        return bool(trouble and trouble.lacks_model)
+
+    @property
+    def notices(self) -> list[str]:
+        """Where another model answered than the one that was asked for."""
+        swaps = (
+            f"The provider answered for {asked} with {model}. The dearer price of the two is booked."
+            for asked, model in self._pricing.swaps
+        )
+        return list(dict.fromkeys((*self._fallbacks, *swaps)))
 
     async def serve(self, connections: Connections) -> None:
         """When it returns, every request is settled."""
         try:
-            route, self._prices = await in_thread(self._load)
+            route, self._pricing = await in_thread(self._load)
             self._upstream = Upstream(route)
         except CoveyError as error:
             self._upstream = Refusal(403, str(error))
@@ -108,10 +135,10 @@ class ModelGateway:
         for exchange in self._exchanges:
             _cancel_after(exchange, READ_ON_AT_EXIT_SECONDS)
 
-    def _load(self) -> tuple[ProviderRoute, dict[str, Tariff]]:
+    def _load(self) -> tuple[ProviderRoute, Pricing]:
         route = self._route()
-        self._address_is_known = route.last_model() is not None
-        return route, load_prices(self._price_file, self._models.prices, route.stated)
+        self._address_is_known = route.contact.exists()
+        return route, Pricing(load_prices(self._price_file, self._models.prices, route.stated))
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -138,10 +165,10 @@ class ModelGateway:
             call = await self._screened(request)
             if request.path == COUNT_TOKENS:
                 async with upstream.post(COUNT_TOKENS, envelope, call.fields) as reply:
-                    upstream.trouble(reply, body := await read_whole(reply))
+                    upstream.failure(reply, body := await read_whole(reply), call.model)
                     return whole_response(upstream, reply, body)
             conversation = (call.model, envelope.headers.get("x-claude-code-agent-id"))
-            bill = Bill(self._budget, self._admission, self._cache.tokens(conversation))
+            bill = Bill(self._budget, self._admission, self._pricing, self._cache.tokens(conversation))
             try:
                 return await self._until_answered(request, call, envelope, upstream, bill)
             except Refusal:
@@ -155,17 +182,25 @@ class ModelGateway:
     ) -> web.StreamResponse:
         """Nothing stays reserved between attempts. Only its caller can repeat a stream that has begun."""
         patience = self._patience
+        if self._ended_for and self._ended_for[0] == call.fields.get("messages"):
+            self.rejection = self._ended_for[1]
+            return _response(self.rejection)  # A repeat would end the same way, and may be billed.
         while not (patience.has_run_out and patience.trouble):
             response, trouble = await self._attempt(request, call, envelope, upstream, bill)
-            if trouble is None:
+            if trouble and (alone := trouble.alone) and await self._serves_others(call, upstream.route):
+                trouble, response = alone, _response(alone)
+            if trouble is None or trouble.fault:
                 assert response is not None
-                await self._note_answer(upstream.route, call.model, response.status)
-                return response
-            pause = await patience.pause_after(trouble, address_is_known=self._address_is_known)
+                await self._note_answer(call, upstream.route, not trouble)
+                return await self._rejected(call, response, trouble) if trouble else response
+            if trouble.lacks_model:
+                self._unserved = self._unserved or trouble
+            pause = await patience.pause_after(trouble, self._address_is_known, upstream.route.subscription)
             if response is not None and not self._waits:
                 return response
             if response is not None and response.prepared:
                 # In the middle of a block, Claude Code gives up on an error event, and repeats after a drop.
+                patience.has_run_out |= not trouble.may_pass
                 if request.transport:
                     request.transport.abort()
                 return response
@@ -174,48 +209,64 @@ class ModelGateway:
             await asyncio.sleep(pause)
         raise patience.final(patience.trouble)
 
+    async def _rejected(
+        self, call: ModelCall, response: web.StreamResponse, rejection: Refusal
+    ) -> web.StreamResponse:
+        """Claude Code drops a feature after each 400, and tries other models after a 403. A 409 stops it."""
+        self.rejection = rejection
+        final = Refusal(409, rejection.reason, fault=rejection.fault)
+        if not self._waits:
+            return response
+        if rejection.fault == "request" and not response.prepared:
+            return response if response.status == rejection.status else _response(rejection)
+        self._ended_for = (call.fields.get("messages"), final)
+        if not response.prepared:
+            raise final
+        await self._record(rejection)
+        return response
+
     async def _attempt(
         self, request: web.BaseRequest, call: ModelCall, envelope: Envelope, upstream: Upstream, bill: Bill
     ) -> tuple[web.StreamResponse | None, Refusal | None]:
         try:
             ticket = await self._admission.admit(
-                call, self._tariff(call), partial(upstream.count, call, envelope)
+                call, self._pricing.to_reserve(call), partial(upstream.count, call, envelope)
             )
             self.exhausted, self.exhausted_for_today, self.refusal = False, False, None
+            self.rejection = None
             exchange = Exchange(
                 request, ticket, upstream, bill, self._on_cut_short, sends_errors=not self._waits
             )
-            return await self._outliving_the_caller(exchange.run(envelope)), exchange.trouble
+            return await self._outliving_the_caller(exchange.run(envelope)), exchange.failure
         except Refusal as refusal:
             if refusal.trouble is None:
                 raise
             return None, refusal
 
-    async def _note_answer(self, route: ProviderRoute, model: str, status: int) -> None:
+    async def _serves_others(self, call: ModelCall, route: ProviderRoute) -> bool:
+        if route.subscription or not self._waits:
+            return False
+        answer = await booked_probe(route, call.model, self._pricing.of(call), self._budget, self._account)
+        return answer.trouble is None
+
+    async def _note_answer(self, call: ModelCall, route: ProviderRoute, is_served: bool) -> None:
         await self._patience.answered()
-        if status == 200 and not self._has_answered:
+        if is_served and (unserved := self._unserved):
+            self._unserved = None
+            if self._waits and not is_same_model(unserved.model, call.model):
+                self._fallbacks.append(f"The run went on with {call.model}. {unserved.reason}")
+        if is_served and not self._has_answered:
             self._address_is_known = self._has_answered = True
-            await in_thread(route.note_answer, model)
+            await in_thread(route.note_answer)
 
     async def _screened(self, request: web.BaseRequest) -> ModelCall:
         try:
             body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            raise Refusal(413, f"The request is larger than {MAX_BODY >> 20} MiB. Send less.") from None
+            reason = f"The request is larger than {MAX_BODY >> 20} MiB. Send less."
+            raise Refusal(413, reason, fault="request") from None
         work = partial(screen, body, self._models, counting=request.path == COUNT_TOKENS)
         return await in_thread(work) if len(body) > LARGE_BODY else work()
-
-    def _tariff(self, call: ModelCall) -> Tariff:
-        tariff = tariff_of(self._prices, call.model)
-        if tariff is None:
-            raise Refusal(
-                403,
-                f"The model {call.model} has no price, so its cost cannot be metered. "
-                "Add one under `models.prices` in the policy.",
-            )
-        if call.fast and tariff.fast is None:
-            raise Refusal(403, f"Fast mode of {call.model} has no price. Add `fast` to it in a price list.")
-        return tariff
 
     async def _outliving_the_caller(
         self, work: Coroutine[Any, Any, web.StreamResponse]
@@ -240,18 +291,28 @@ class ModelGateway:
         if request.path == MESSAGES:
             self.exhausted, self.refusal = isinstance(refusal, OutOfBudget), refusal.reason
             self.exhausted_for_today = isinstance(refusal, OutOfBudget) and refusal.for_today
+            self.rejection = refusal if refusal.fault else None
+            if refusal.lacks_model:
+                self.rejection = self._unserved = self._unserved or refusal
+        await self._record(refusal)
+        return _response(refusal)
+
+    async def _record(self, refusal: Refusal) -> None:
         self._refusals += 1
         if self._refusals <= MAX_LOGGED_REFUSALS:
             last = " Further refusals of this run are not logged." * (self._refusals == MAX_LOGGED_REFUSALS)
             # On a full disk the caller must still learn why.
             with suppress(OSError):
                 await in_thread(self._log.append, ModelRefused(run=self._run, reason=refusal.reason + last))
-        return web.Response(
-            status=refusal.status,
-            body=refusal.body(),
-            content_type="application/json",
-            headers={"x-should-retry": "true" if refusal.may_pass else "false"},
-        )
+
+
+def _response(refusal: Refusal) -> web.Response:
+    return web.Response(
+        status=refusal.status,
+        body=refusal.body(),
+        content_type="application/json",
+        headers={"x-should-retry": "true" if refusal.may_pass else "false"},
+    )
 
 
 def _cancel_after(task: asyncio.Task[Any], seconds: float) -> None:

@@ -90,7 +90,15 @@ def _not_json(constant: str) -> None:
 
 
 def _unknown(what: str, value: Any) -> Refusal:
-    return Refusal(403, f"The gateway does not pass on the {what} {one_line(repr(value), 80)}. Leave it out.")
+    """After a 400, Claude Code asks again without its newer features. After a 403 it gives up."""
+    reason = f"The gateway does not pass on the {what} {one_line(repr(value), 80)}. Leave it out."
+    return Refusal(400, reason, fault="request")
+
+
+def _extra(field: str) -> Refusal:
+    """In the API's own words, from which Claude Code learns which field to leave out."""
+    reason = f"{one_line(field, 80)}: Extra inputs are not permitted. The gateway does not pass this on."
+    return Refusal(400, reason)
 
 
 def _objects(value: Any, name: str) -> list[dict[str, Any]]:
@@ -150,9 +158,8 @@ class _Screening:
             raise Refusal(400, "`model` must be a model's id.")
         if not any(fnmatchcase(id, glob) for glob in self._models.allow for id in spellings(model)):
             allowed = ", ".join(self._models.allow) or "none"
-            raise Refusal(
-                403, f"The policy does not allow the model {model}. Use one of `models.allow`: {allowed}."
-            )
+            reason = f"The policy does not allow the model {model}. Use one of `models.allow`: {allowed}."
+            raise Refusal(403, reason, model=model)
         return model
 
     def _options(self, body: dict[str, Any]) -> None:
@@ -162,7 +169,7 @@ class _Screening:
                     self._need(_PROVIDER_FIELDS[name], f"`{name}`")
                     self._tool_rounds += MAX_ROUNDS
             elif name not in _FIELDS:
-                raise _unknown("field", name)
+                raise _extra(name)
         if body.get("speed") not in (None, "standard", "fast"):
             raise _unknown("speed", body["speed"])
         for name in ("thinking", "context_management"):

@@ -40,7 +40,6 @@ def problem(changes, **host):
         (ROOTLESS, {"user": "other"}, "rootlesskit covey"),
         (PODMAN | {"Rootless": True}, {"user": "root"}, "as its user"),
         ({"SecurityOptions": ["name=userns"]}, {}, "userns-remap"),
-        ({"SecurityOptions": ["name=selinux"]}, {"selinux_enforcing": True}, "SELinux"),
         (DESKTOP, {}, "docker compose"),
         ({"KernelVersion": "5.15.0"}, {}, "remote"),
         (SNAP, {}, "is a snap"),
@@ -53,7 +52,6 @@ def test_an_unsupported_engine_is_named_by_its_cause(changes, host, cause):
 @pytest.mark.parametrize(
     ("changes", "host"),
     [
-        ({}, {"selinux_enforcing": True}),
         ({"SecurityOptions": ["name=selinux"]}, {}),
         (ROOTLESS, {"user": "namespaced root"}),
         (PODMAN | {"Rootless": True}, {"user": "other"}),

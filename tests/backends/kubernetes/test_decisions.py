@@ -4,6 +4,7 @@ import pytest
 
 from runner.backends.kubernetes import status
 from runner.backends.kubernetes.network import require_sole_policy, selects
+from runner.backends.kubernetes.pod import OPEN
 from runner.base.errors import SandboxError
 from runner.config.backends import Kubernetes
 
@@ -36,16 +37,40 @@ def test_selectors(selector, expected):
 
 
 class Namespace:
-    def __init__(self):
-        self.policy = None
+    def __init__(self, **others):
+        self.named = {name: {"metadata": {"name": name}, "spec": spec} for name, spec in others.items()}
 
     def policies(self):
-        return [self.policy] if self.policy else []
+        return list(self.named.values())
 
     def create(self, policy):
-        self.policy = policy
+        self.named[policy["metadata"]["name"]] = {**policy, "metadata": {**policy["metadata"], "uid": "u-1"}}
 
     replace_policy = create
+
+
+DENY_ALL = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+
+
+@pytest.mark.parametrize(
+    "other", [DENY_ALL, DENY_ALL | {"egress": []}, {"policyTypes": ["Ingress"], "egress": [{}]}]
+)
+def test_a_policy_that_allows_nothing_is_no_obstacle_and_ours_owns_the_pod(other):
+    owner = require_sole_policy(Namespace(other=other), SETTINGS, LABELS)
+    assert (owner["kind"], owner["name"], owner["uid"]) == ("NetworkPolicy", "covey-runs", "u-1")
+
+
+@pytest.mark.parametrize("rules", [{"egress": [{"ports": [{"port": 53}]}]}, {"ingress": [{}]}])
+def test_a_policy_that_allows_something_is_refused(rules):
+    with pytest.raises(SandboxError, match="NetworkPolicy other selects"):
+        require_sole_policy(Namespace(other=DENY_ALL | rules), SETTINGS, LABELS)
+
+
+def test_the_pod_that_must_reach_the_closed_port_is_let_past_a_default_of_denial():
+    require_sole_policy(namespace := Namespace(other=DENY_ALL), SETTINGS, OPEN)
+    made = namespace.named["covey-to-runner"]["spec"]
+    assert selects(made["podSelector"], OPEN) and not selects(made["podSelector"], LABELS)
+    assert made["egress"][0]["ports"] == [{"protocol": "TCP", "port": 8643, "endPort": 8674}]
 
 
 @pytest.mark.parametrize(
@@ -64,12 +89,12 @@ class Namespace:
 )
 def test_a_loosened_policy_is_mended_if_the_runner_made_it_and_else_refused(loosened):
     require_sole_policy(namespace := Namespace(), SETTINGS, LABELS)
-    made = namespace.policy
-    namespace.policy = {**made, "spec": made["spec"] | loosened}
+    made = namespace.named["covey-runs"]
+    namespace.named["covey-runs"] = {**made, "spec": made["spec"] | loosened}
     require_sole_policy(namespace, SETTINGS, LABELS)
-    assert namespace.policy == made
+    assert namespace.named["covey-runs"] == made
 
-    namespace.policy = {"metadata": {"name": "covey-runs"}, "spec": made["spec"] | loosened}
+    namespace.named["covey-runs"] = {"metadata": {"name": "covey-runs"}, "spec": made["spec"] | loosened}
     with pytest.raises(SandboxError, match="does not allow just"):
         require_sole_policy(namespace, SETTINGS, LABELS)
 

@@ -1,6 +1,7 @@
 import html
 import re
 import shutil
+import time
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -10,8 +11,10 @@ from runner.base.text import printable
 from runner.config.service import ServiceSettings
 from runner.config.settings import Settings
 from runner.service.web.site import create_site
+from runner.store.events.task import TaskEnded, TaskStarted
 from runner.store.people import Person
-from tests.support import timelines
+from runner.store.task_state import Outcome
+from tests.support import stored_events, timelines
 
 
 @pytest.fixture
@@ -168,3 +171,33 @@ async def test_no_page_lets_markup_or_control_characters_through(client, state):
     ):
         page = await text(client, path)
         assert "&lt;img src=x" in page and "<img" not in page and page == printable(page), path
+
+
+async def test_a_removed_checkout_has_no_patch_link_and_the_page_says_where_its_work_is(client, state):
+    with timelines.running(state) as task:
+        (checkout := state.work / task.id / "repos" / "shop-main").mkdir(parents=True)
+        stored_events.write(task.record.log, "checkout_opened", path=str(checkout), project="shop")
+        task.run().sub("Mend").end(changed=["cart.py"])
+        task.end()
+    assert link(await text(client, f"/tasks/{task.id}"), "Download the patch")
+
+    checkout.rmdir()
+    state.saved(task.id).mkdir(parents=True)
+
+    page = await text(client, f"/tasks/{task.id}")
+    assert "Download the patch" not in page and f"saved in <code>{state.saved(task.id)}<" in page
+
+
+async def test_the_time_of_a_task_counts_all_its_starts_and_not_the_pause(client, state, monkeypatch):
+    now = time.time() - 1000
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now)
+        with timelines.running(state) as task:
+            now += 20
+            task.end("failed")
+        now += 500
+        task.record.log.append(TaskStarted())
+        now += 15
+        task.record.log.append(TaskEnded(outcome=Outcome("done")))
+
+    assert ">35s<" in await text(client, "/")

@@ -1,0 +1,1 @@
+"""What the host itself says on a forge: reactions, one status comment, questions, answers and remarks."""

@@ -1,0 +1,94 @@
+"""The files that come with a task or a reply. Its runs read them, and cannot change them."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from runner.base.errors import UsageError
+from runner.base.state import StateDir
+from runner.base.stored import write_whole
+from runner.base.text import one_line
+from runner.base.units import format_size
+
+MOUNT = "/attachments"
+MAX_FILE = 10 << 20
+MAX_OF_A_TASK = 200 << 20
+
+# Claude Code takes a file for an image by its ending, and the model refuses one whose bytes disagree.
+_ENDINGS = {
+    ".png": rb"\x89PNG\r\n",
+    ".jpg": rb"\xff\xd8\xff",
+    ".gif": rb"GIF8[79]a",
+    ".webp": rb"RIFF....WEBP",
+    ".pdf": rb"%PDF-",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes = field(repr=False)
+    project: str | None = None
+    """Where it comes from. A sub-run in another project does not get it."""
+
+    @property
+    def place(self) -> PurePosixPath:
+        """It begins with a digest, so no file replaces another."""
+        given = PurePosixPath(re.sub(r"[^\w.-]+", "-", self.name, flags=re.ASCII).lstrip(".")[-60:] or "file")
+        true = next((end for end, start in _ENDINGS.items() if re.match(start, self.content, re.S)), None)
+        if true:
+            given = given.with_suffix(true)
+        elif given.suffix.lower() in (*_ENDINGS, ".jpeg"):
+            given = given.with_name(f"{given.name}.unknown")
+        return folder_of(self.project) / f"{hashlib.sha256(self.content).hexdigest()[:12]}-{given}"
+
+    @property
+    def path(self) -> str:
+        """Where a run finds it."""
+        return f"{MOUNT}/{self.place}"
+
+
+def folder_of(project: str | None) -> PurePosixPath:
+    return PurePosixPath("projects", project) if project else PurePosixPath("task")
+
+
+def require_room(files: Sequence[File], room: int = MAX_OF_A_TASK) -> None:
+    for file in files:
+        if len(file.content) > MAX_FILE:
+            raise UsageError(
+                f"{one_line(file.name, 80)} is larger than {format_size(MAX_FILE)}. Attach a part of it."
+            )
+    if sum(len(file.content) for file in files) > room:
+        raise UsageError(f"A task takes {format_size(MAX_OF_A_TASK)} of attached files in all. Attach less.")
+
+
+class Attachments:
+    """They lie beside the task's checkouts, where a back end can mount them, and are removed with those."""
+
+    def __init__(self, state: StateDir, task: str) -> None:
+        self._root = state.work / task / "attachments"
+
+    @property
+    def room(self) -> int:
+        """The bytes that the task can still take."""
+        return MAX_OF_A_TASK - sum(path.stat().st_size for path in self.within(PurePosixPath()))
+
+    def within(self, folder: PurePosixPath) -> list[Path]:
+        return [path for path in (self._root / folder).rglob("[!.]*") if path.is_file()]
+
+    def folder(self, folder: PurePosixPath) -> Path:
+        """Made on first use. Its mode is spelt out, as the runner's umask may shut the sandbox's user out."""
+        (self._root / folder).mkdir(parents=True, exist_ok=True)
+        for part in (folder, *folder.parents):
+            (self._root / part).chmod(0o755)
+        return self._root / folder
+
+    def keep(self, files: Sequence[File]) -> None:
+        """All of them, or none where they pass a limit."""
+        new = {place: file for file in files if not (self._root / (place := file.place)).exists()}
+        require_room(list(new.values()), self.room)
+        for place, file in new.items():
+            write_whole(path := self.folder(place.parent) / place.name, file.content)
+            path.chmod(0o444)

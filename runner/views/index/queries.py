@@ -1,0 +1,260 @@
+"""What the index can be asked. Every method blocks."""
+
+import json
+import sqlite3
+import threading
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from runner.base.state import StateDir
+from runner.store.change import Change
+from runner.store.events.log import EventCursor
+from runner.store.events.voice import RequestSeen, voice_log
+from runner.store.ledger import to_usd
+from runner.store.tasks import TaskRecord
+from runner.views.heads import Heads
+from runner.views.index.entries import QUARTER, folded, tag, unpacked
+from runner.views.index.file import ReplacedError
+from runner.views.index.keeper import Keeper
+from runner.views.listing import PAGE_SIZE, Filter, Listing, TaskRow
+from runner.views.rows import Json, task_row
+
+T = TypeVar("T")
+Db = sqlite3.Connection
+
+_GROUPS = {
+    "": tag("task"),
+    "active": tag("group", "active"),
+    "failed": tag("group", "failed"),
+    "attention": tag("attention"),
+}
+_TAGGED = "SELECT task FROM tags WHERE tag = ? AND until > ? ORDER BY task"
+
+
+class Spend(NamedTuple):
+    at: float
+    usd: float
+    agent: str
+    project: str
+    model: str
+
+
+class Some(NamedTuple):
+    rows: list[TaskRow]
+    total: int
+
+
+class TaskIndex:
+    """A query first takes in what has changed, and waits for unread logs, unless it says otherwise."""
+
+    def __init__(self, state: StateDir, *, follows: bool = False) -> None:
+        """The service's index `follows`: after its first look, none costs more for more tasks."""
+        self._state = state
+        self._keeper = Keeper(state, follows=follows)
+        self._active: dict[tuple[str, int], TaskRow] = {}
+        self._seen: dict[str, tuple[EventCursor[RequestSeen], dict[int, RequestSeen]]] = {}
+        self._seeing = threading.Lock()
+
+    @property
+    def unread(self) -> int:
+        """How many logs are still to be read, as of the last look."""
+        return len(self._keeper.unread)
+
+    def refresh(self, unless_within: float = 0) -> int:
+        """Take in what has changed, with no wait for older logs. Returns a figure that rises with changes."""
+        self._retried(lambda _: None, looks=time.monotonic() - self._keeper.looked_at >= unless_within)
+        return self._keeper.file.tick
+
+    def read_all(self) -> None:
+        self._ask(lambda _: None)
+
+    def read_voices(self) -> None:
+        """What the service has seen of each project's requests, so that no page has to wait for that."""
+        for path in voice_log(self._state, "*").path.parent.glob("*.jsonl"):
+            self._request_seen(path.stem, 0)
+
+    def find(self, *parts: object, looks: bool = True) -> list[TaskRow]:
+        """The tasks with this tag, newest first."""
+        return self._ask(lambda db: _rows(db, _ids(db, f"{_TAGGED} DESC", tag(*parts), time.time())), looks)
+
+    def get(self, task: str, *, looks: bool = True) -> TaskRow | None:
+        return next(iter(self._ask(lambda db: _rows(db, [task]), looks)), None)
+
+    def ended_before(self, moment: float) -> list[str]:
+        """The longest ago first, without those that are ready to go on."""
+        return self._ask(lambda db: _ids(db, "SELECT id FROM tasks WHERE until < ? ORDER BY until", moment))
+
+    def requests_in(self, project: str, but: Collection[int]) -> dict[int, TaskRow]:
+        """By number, the newest task that has opened each request or taken it over."""
+        start = tag("request", project, 0).removesuffix("0]")
+
+        def query(db: Db) -> dict[int, TaskRow]:
+            found = db.execute(
+                "SELECT substr(tag, ?2), max(task) FROM tags WHERE tag > ?1 AND tag < ?1 || ':' GROUP BY tag",
+                (start, len(start) + 1),
+            ).fetchall()
+            numbers = ((int(rest[:-1]), task) for rest, task in found if rest[:-1].isdecimal())
+            return {number: _rows(db, [task])[0] for number, task in numbers if number not in but}
+
+        return self._ask(query)
+
+    def results(self) -> list[Json]:
+        """Every task as `--json` gives it, newest first."""
+        query = "SELECT task, result FROM rows ORDER BY task DESC"
+        return [
+            json.loads(zlib.decompress(result)) if result else task_row(TaskRecord(self._state, task).state())
+            for task, result in self._ask(lambda db: db.execute(query).fetchall())
+        ]
+
+    def totals(self) -> list[tuple[str, str, int, float]]:
+        """The number and the cost of the tasks that have been read, by agent and status."""
+        query = "SELECT agent, status, count(*), total(usd) FROM tasks WHERE agent NOT NULL GROUP BY 1, 2"
+        return [(json.loads(agent), json.loads(status), *rest) for agent, status, *rest in self._known(query)]
+
+    def page(self, wanted: Filter, before: str = "", size: int = PAGE_SIZE) -> Listing:
+        """Paged by id, so that new tasks do not shift the older pages. It reads only the logs it needs."""
+        tags = [_GROUPS.get(wanted.status) or tag("status", wanted.status)]
+        tags += [tag("agent", wanted.agent)] if wanted.agent else []
+        words = list({folded(word) for word in wanted.words.split()})
+        query = "SELECT task FROM tags AS one WHERE tag = ? AND until > ? AND task < ?"
+        if wanted.agent:
+            query += " AND EXISTS (SELECT 1 FROM tags WHERE tag = ? AND task = one.task)"
+        if words:
+            query += f""" AND NOT EXISTS (SELECT 1 FROM words, (VALUES {",".join(["(?)"] * len(words))})
+                WHERE task = one.task AND field = 'task' AND NOT instr(folded, column1))"""
+        last = before.encode(errors="replace").decode() or "~"
+        values = (tags[0], time.time(), last, *tags[1:], *words, size + 1)
+
+        def newest(generation: int) -> list[TaskRow]:
+            while True:
+                unread = max((task for task in self._keeper.unread if task < last), default="")
+                with self._keeper.file.transaction(generation) as db:
+                    ids = _ids(db, f"{query} ORDER BY task DESC LIMIT ?", *values)
+                    if not unread or (len(ids) > size and ids[-1] > unread):
+                        return _rows(db, ids)
+                self._keeper.read_more(generation)
+
+        rows = self._retried(newest, looks=True)
+        older = rows[size - 1].id if len(rows) > size else None
+        return Listing(self._standing(rows[:size]), older, len(self._keeper.ids), self.unreadable())
+
+    # What follows is as of the last look, and only of the logs that have been read.
+
+    def active(self) -> list[TaskRow]:
+        """The tasks that are live, ready or have open steps, newest first."""
+
+        def query(db: Db) -> list[TaskRow]:
+            found = "SELECT id, tick FROM tags JOIN tasks ON id = task WHERE tag = ? ORDER BY task DESC"
+            keys = db.execute(found, (tag("active"),)).fetchall()
+            self._active = {key: self._active.get(key) or _rows(db, key[:1])[0] for key in keys}
+            return list(self._active.values())
+
+        return self._ask(query, looks=False, waits=False)
+
+    def known(self, tasks: Sequence[str]) -> list[TaskRow]:
+        return self._ask(lambda db: _rows(db, tasks), looks=False, waits=False)
+
+    def changed(self, tick: int) -> list[str]:
+        """The tasks that have changed since `refresh` gave that figure."""
+        return [task for (task,) in self._known("SELECT id FROM tasks WHERE tick > ?", tick)]
+
+    def endings(self, tick: int, after: float) -> list[tuple[float, str]]:
+        """When and which of the changed tasks with a model have ended, after that time."""
+        return self._known(
+            "SELECT ended, id FROM tasks WHERE tick > ? AND ended > ? AND has_model", tick, after
+        )
+
+    def damaged(self) -> list[tuple[str, str]]:
+        """Each task with a damaged log, and what is wrong with that."""
+        return self._known("SELECT id, fault FROM tasks WHERE fault IS NOT NULL ORDER BY id DESC")
+
+    def unreadable(self) -> list[str]:
+        tasks = self._state.tasks
+        return [f"{tasks}/{task}/events.jsonl is damaged: it {fault}." for task, fault in self.damaged()]
+
+    def waiting(self, most: int | None) -> Some:
+        """Those that wait for a person, oldest first."""
+        return self._some(_TAGGED, (tag("waiting"), time.time()), most)
+
+    def worked_on(self, since: float, most: int | None) -> Some:
+        """Those that have ended since then or are still to end, newest first."""
+        return self._some("SELECT id FROM tasks WHERE until >= ? ORDER BY +id DESC", (since,), most)
+
+    def spending(self, since: float) -> list[Spend]:
+        """Summed by the quarter of an hour."""
+        first, sums = int(since // QUARTER), defaultdict[tuple[int, str], int](int)
+        for label, parts in self._known("SELECT label, parts FROM spending WHERE quarter = ?", first):
+            sums[first, label] += sum(nano for at, nano in json.loads(parts) if at >= since)
+        for quarter, label, nano in self._known("SELECT * FROM sums WHERE quarter > ?", first):
+            sums[quarter, label] = nano
+        return [
+            Spend(quarter * QUARTER, to_usd(nano), *json.loads(label))
+            for (quarter, label), nano in sums.items()
+            if nano
+        ]
+
+    def heads(self, seen: Callable[[str, int], RequestSeen | None]) -> Heads:
+        def pushed(*branch: str) -> list[Change]:
+            changes = (one for row in self.find("branch", *branch, looks=False) for one in row.changes)
+            return [one for one in changes if (one.url, one.branch) == branch]
+
+        return Heads(pushed, seen)
+
+    def _some(self, query: str, values: tuple[object, ...], most: int | None) -> Some:
+        def ask(db: Db) -> Some:
+            (total,) = db.execute(f"SELECT count(*) FROM ({query.partition(' ORDER')[0]})", values).fetchone()
+            return Some(_rows(db, _ids(db, f"{query} LIMIT ?", *values, most or -1)), total)
+
+        rows, total = self._ask(ask, looks=False, waits=False)
+        return Some(self._standing(rows), total)
+
+    def _standing(self, rows: list[TaskRow]) -> list[TaskRow]:
+        """Without the verdict of a task whose branch another task, or a person, may have pushed to since."""
+        heads = self.heads(self._request_seen)
+        return [
+            replace(row, check=None)
+            if row.check and row.changes and (self.unread or any(map(heads.has_moved, row.changes)))
+            else row
+            for row in rows
+        ]
+
+    def _request_seen(self, project: str, number: int) -> RequestSeen | None:
+        with self._seeing:
+            if project not in self._seen:
+                self._seen[project] = EventCursor(voice_log(self._state, project), RequestSeen), {}
+            cursor, requests = self._seen[project]
+            requests.update((one.number, one) for one in cursor.new())
+            return requests.get(number)
+
+    def _known(self, query: str, *values: object) -> list[Any]:
+        return self._ask(lambda db: db.execute(query, values).fetchall(), looks=False, waits=False)
+
+    def _ask(self, query: Callable[[Db], T], looks: bool = True, *, waits: bool = True) -> T:
+        def work(generation: int) -> T:
+            while waits and self._keeper.unread:
+                self._keeper.read_more(generation)
+            with self._keeper.file.transaction(generation) as db:
+                return query(db)
+
+        return self._retried(work, looks=looks)
+
+    def _retried(self, work: Callable[[int], T], *, looks: bool) -> T:
+        keeper = self._keeper
+        while True:  # It ends, since a file that keeps failing is given up for the copy in memory.
+            with suppress(ReplacedError):
+                is_current = not looks and keeper.generation == keeper.file.generation
+                return work(keeper.generation if is_current else keeper.look())
+
+
+def _ids(db: Db, query: str, *values: object) -> list[str]:
+    return [task for (task,) in db.execute(query, values)]
+
+
+def _rows(db: Db, tasks: Sequence[str]) -> list[TaskRow]:
+    found = (db.execute("SELECT packed FROM rows WHERE task = ?", (task,)).fetchone() for task in tasks)
+    return [unpacked(packed) for (packed,) in filter(None, found)]
