@@ -1,6 +1,6 @@
 """Pages, errors, redirects and static files as HTTP responses, and forms as text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from aiohttp.typedefs import Handler
 
 from runner.base.errors import UsageError
 from runner.base.text import printable
+from runner.base.threads import in_thread
 from runner.service.web.roles import VISITOR
-from runner.timeline.html import ICON, STYLESHEET, Templates
+from runner.timeline.html import STYLESHEET, Templates
 
 MOST = 10**18 - 1
 """Of a number in a query."""
@@ -20,7 +21,9 @@ _MOST_FIELDS = 100
 _ERROR_ENDS = 1000
 _HERE = Path(__file__).parent
 _TEMPLATES = Templates(_HERE / "templates")
-_STATIC = {STYLESHEET: "text/css", ICON: "image/svg+xml", _HERE / "static" / "live.js": "text/javascript"}
+_STATIC_TYPES = {".css": "text/css", ".svg": "image/svg+xml", ".js": "text/javascript"}
+
+Form = Mapping[str, str]
 
 
 def for_programs(request: web.Request) -> bool:
@@ -77,7 +80,8 @@ def fields_of(request: web.Request, body: bytes) -> dict[str, str]:
 
 
 def static_routes() -> Iterator[web.RouteDef]:
-    for path, content_type in _STATIC.items():
+    for path in (*STYLESHEET.parent.iterdir(), *(_HERE / "static").iterdir()):
+        content_type = _STATIC_TYPES[path.suffix]
         yield web.get(f"/static/{path.name}", _constant(path.read_text(encoding="utf-8"), content_type))
 
 
@@ -86,3 +90,19 @@ def _constant(text: str, content_type: str) -> Handler:
         return web.Response(text=text, content_type=content_type)
 
     return serve
+
+
+def view(render: Callable[[web.Request], web.Response]) -> Handler:
+    """Files are read and pages rendered in threads."""
+
+    async def handle(request: web.Request) -> web.Response:
+        return await in_thread(render, request)
+
+    return handle
+
+
+def change(act: Callable[[web.Request, Form], web.Response]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return await in_thread(act, request, await form(request))
+
+    return handle

@@ -12,8 +12,11 @@ from runner.config.service import ServiceSettings
 from runner.service.web import responses, signin
 from runner.service.web.access import MAY_KNOW, Access, is_local
 from runner.service.web.bodies import BODIES, Bodies
-from runner.service.web.pages import Pages
+from runner.service.web.diff_pages import DiffPages
+from runner.service.web.forms import Forms
+from runner.service.web.list_pages import ListPages
 from runner.service.web.roles import VISITOR, role_for
+from runner.service.web.task_pages import TaskPages
 from runner.store.task_request import MAX_TASK_CHARACTERS
 from runner.views.index import TaskIndex
 
@@ -72,8 +75,10 @@ def create_site(
     )
     site[BODIES] = Bodies()
     site.on_response_prepare.append(_add_headers)
-    pages = Pages(app, index or TaskIndex(app().state))
-    site.add_routes([*sign_in.routes(), *responses.static_routes(), *pages.routes()])
+    store, lists = app().tasks, ListPages(app, index or TaskIndex(app().state))
+    site.add_routes(responses.static_routes())
+    for part in (sign_in, lists, TaskPages(store), DiffPages(store), Forms(app)):
+        site.add_routes(part.routes())
     return site
 
 

@@ -137,7 +137,7 @@ async def test_every_step_of_a_long_recording_can_be_reached(client, state):
 
 
 async def test_a_page_is_sent_again_only_after_a_change(client, state, monkeypatch):
-    monkeypatch.setattr("runner.service.web.pages._REDRAW_SECONDS", 10**12)
+    monkeypatch.setattr("runner.service.web.task_pages._REDRAW_SECONDS", 10**12)
     with timelines.running(state) as task:
         outer, path = task.run(), f"/tasks/{task.id}"
         known = {"If-None-Match": (await client.get(path)).headers["ETag"]}
