@@ -12,7 +12,8 @@ from runner.timeline.html import ICON, STYLESHEET, Templates
 
 
 def write_timeline(record: TaskRecord, path: Path) -> None:
-    style = STYLESHEET.read_text(encoding="utf-8")
+    others = sorted(set(STYLESHEET.parent.glob("*.css")) - {STYLESHEET})
+    style = "".join(sheet.read_text(encoding="utf-8") for sheet in (STYLESHEET, *others))
     page = Templates().render(
         "task.html",
         served=False,
