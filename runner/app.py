@@ -86,6 +86,7 @@ class NewTask:
     branch: str = ""
     title: str = ""
     asker: str = ""
+    topic_url: str = ""
     replaces: str = ""
     mends: int | None = None
     review: ReviewAsk | None = None
@@ -293,6 +294,7 @@ class App:
             topic=new.topic,
             branch=new.branch,
             title=new.title,
+            topic_url=new.topic_url,
             asker=new.asker,
             replaces=new.replaces,
             mends=new.mends,

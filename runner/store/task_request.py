@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.store.forge_words import title_in
+
 TaskKind = Literal["run", "code", "exec", "check", "prepare", "team", "learn"]
 MAX_TASK_CHARACTERS = 1_000_000
 
@@ -43,6 +45,8 @@ class TaskRequest:
     tries: int = 1
     topic: str = ""
     """The issue or request that a forge started it for, such as shop#12."""
+    topic_url: str = ""
+    """Where people read what the forge started it for."""
     branch: str = ""
     """Where a `code` task pushes its change when it ends, with a request for it."""
     title: str = ""
@@ -67,6 +71,11 @@ class TaskRequest:
     """The request in its first project that it is to review. Such a task commits nothing."""
     review_commit: str = ""
     review_target: str = ""
+
+    @property
+    def heading(self) -> str:
+        """What people call the task: the title of its issue, or else its text. Show it through `headline`."""
+        return (title_in(self.text) if self.topic else "") or self.text
 
     @property
     def scope(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from runner.base.text import duration, printable
 from runner.timeline import words
 from runner.timeline.checks import shown_checks
 from runner.timeline.diff import split_diff
-from runner.timeline.markdown import markdown
+from runner.timeline.markdown import markdown, ticks
 from runner.version import VERSION
 
 _HERE = Path(__file__).parent
@@ -41,6 +41,7 @@ class Templates:
             split_diff,
             shown_checks,
             markdown,
+            ticks,
             words.as_text,
         ):
             self._environment.filters[function.__name__] = function

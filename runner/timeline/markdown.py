@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from markdown_it import MarkdownIt
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 
 class _Reports(MarkdownIt):
@@ -30,6 +30,11 @@ _PARSER = _Reports("commonmark", {"html": False, "breaks": True}).enable(["table
 _PARSER.disable(["image", "reference"])
 for _name, _rule in (("link_open", _link), ("th_open", _cell), ("td_open", _cell)):
     _PARSER.add_render_rule(_name, _rule)
+
+
+def ticks(text: str) -> Markup:
+    """One of the host's sentences, with what it has between backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def markdown(text: str) -> Markup:

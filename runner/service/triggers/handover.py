@@ -143,6 +143,7 @@ class Handover:
             topic=here.name_of(plan.conversation.item),
             projects=tuple(dict.fromkeys((here.project.name, *triggers.projects))),
             servers=triggers.mcp,
+            topic_url=facts.topic.url,
             asker=next((cue.author for cue in cues if cue.by_person), ""),
             key=mark,
         )
