@@ -1,6 +1,7 @@
 """Headless Chromium, and the pages served on loopback."""
 
 import asyncio
+import functools
 import shutil
 import threading
 
@@ -10,8 +11,47 @@ from aiohttp import web
 from runner.app import App
 from runner.config.load import load_settings
 from runner.service.web.site import create_site
+from tests.support.published import npm_package
 
 TOKEN = "a-token-for-the-tests"
+
+
+@functools.cache
+def _axe_source():
+    return (npm_package("axe-core", "4.14.1") / "axe.min.js").read_text()
+
+
+def axe(page):
+    """The serious and critical findings of axe-core on the page as it is now, light and dark."""
+    page.evaluate(_axe_source())
+    findings = []
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        # Its preloading fetches styles, which a saved page's content security policy forbids.
+        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
+        findings += [
+            f"{scheme}: {rule['id']} at {node['target']}: {node['failureSummary']}"
+            for rule in found["violations"]
+            for node in rule["nodes"]
+            if node["impact"] in {"serious", "critical"}
+        ]
+    return findings
+
+
+def sideways(page, width=390):
+    """The elements that stick out, if the page scrolls sideways at a phone's width."""
+    before = page.viewport_size
+    page.set_viewport_size({"width": width, "height": 800})
+    found = page.evaluate(
+        """width => document.documentElement.scrollWidth <= width ? [] : [
+            `The page is ${document.documentElement.scrollWidth} wide.`,
+            ...[...document.querySelectorAll("body *")]
+                .filter(node => node.getBoundingClientRect().right > width)
+                .slice(0, 5).map(node => node.outerHTML.slice(0, 120))]""",
+        width,
+    )
+    page.set_viewport_size(before)
+    return found
 
 
 @pytest.fixture(scope="module")

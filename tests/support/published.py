@@ -57,6 +57,19 @@ def unpack(archive, into):
     return top
 
 
+def npm_package(name, version):
+    """The folder of a package without dependencies, fetched once. None of its scripts is run."""
+    folder = programs.cache_dir() / "tests" / f"{name}-{version}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with flocked(folder / "lock"):
+        if not (folder / "whole").exists():
+            pack = ["npm", "pack", "--silent", "--ignore-scripts", f"{name}@{version}"]
+            subprocess.run(pack, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            unpack((folder / f"{name}-{version}.tgz").read_bytes(), folder / "files")
+            (folder / "whole").touch()
+    return folder / "files" / "package"
+
+
 def conda_programs(*packages, alone=False):
     """The `bin` of these packages of conda-forge, installed once. `alone` leaves their dependencies out."""
     prefix = programs.cache_dir() / "tests" / "-".join(packages).replace("=", "-")
