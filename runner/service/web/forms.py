@@ -6,10 +6,8 @@ from functools import partial
 from aiohttp import web
 
 from runner.app import App
-from runner.base.errors import ForbiddenError, RefusedError, UsageError
-from runner.policy.load import shipped_names
 from runner.service.web.asks import Reply, Resume, Start
-from runner.service.web.responses import Form, change, page, redirect, view
+from runner.service.web.responses import Form, change, redirect
 from runner.service.web.roles import VISITOR
 from runner.store.tasks import TaskRecord
 
@@ -20,7 +18,6 @@ class Forms:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/new", view(self._new)),
             web.post("/tasks", change(self._start)),
             web.post("/tasks/{task}/stop", change(self._stop)),
             web.post("/tasks/{task}/resume", change(self._resume)),
@@ -30,18 +27,8 @@ class Forms:
             web.post("/approvals/{approval}/deny", change(partial(self._decide, approved=False))),
         ]
 
-    def _new(self, request: web.Request, given: Form | None = None, problem: str = "") -> web.Response:
-        settings = self._app().settings
-        choices = {"agents": settings.agents, "projects": settings.projects, "policies": shipped_names()}
-        return page(request, "new.html", given=given or {}, problem=problem, **choices)
-
     def _start(self, request: web.Request, form: Form) -> web.Response:
-        try:
-            task = Start.read(form).submit(self._app(), request[VISITOR])
-        except (UsageError, RefusedError) as error:
-            response = self._new(request, form, str(error))
-            response.set_status(403 if isinstance(error, ForbiddenError) else 400)
-            return response
+        task = Start.read(form).submit(self._app(), request[VISITOR])
         return redirect(f"/tasks/{task.id}")
 
     def _stop(self, request: web.Request, _form: Form) -> web.Response:

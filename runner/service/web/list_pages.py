@@ -1,7 +1,6 @@
 """The pages that list tasks, and what waits."""
 
 from collections.abc import Callable
-from itertools import islice
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -25,7 +24,6 @@ class ListPages:
         return [
             web.get("/", view(self._report)),
             web.get("/tasks", view(self._tasks)),
-            web.get("/approvals", view(self._approvals)),
         ]
 
     def _report(self, request: web.Request) -> web.Response:
@@ -46,11 +44,3 @@ class ListPages:
         return page(
             request, "tasks.html", listing=listing, wanted=wanted, before=before, groups=GROUPS, link=link
         )
-
-    def _approvals(self, request: web.Request) -> web.Response:
-        waiting = [(row, approval) for row in self._index.find("approvals") for approval in row.pending]
-        # Oldest first, so that a new one does not move the buttons under the pointer.
-        waiting.sort(key=lambda pair: pair[1].requested)
-        records = ((self._store.open(row.id), approval) for row, approval in islice(waiting, PAGE_SIZE))
-        shown = [(record.fold(), approval, record.diff(approval.id)) for record, approval in records]
-        return page(request, "approvals.html", shown=shown, total=len(waiting))

@@ -24,10 +24,24 @@ _TEMPLATES = Templates(_HERE / "templates")
 _STATIC_TYPES = {".css": "text/css", ".svg": "image/svg+xml", ".js": "text/javascript"}
 
 Form = Mapping[str, str]
+TYPED = web.RequestKey("typed", dict[str, str])
+"""The text fields of a form that was sent, so that a refusal can give them back."""
 
 
 def for_programs(request: web.Request) -> bool:
     return request.path.startswith(("/api/", "/hooks/")) or request.path in {"/api", "/metrics", "/healthz"}
+
+
+def for_script(request: web.Request) -> bool:
+    """Whether a page's script sends this form, and stays on its page meanwhile."""
+    return request.method == "POST" and request.headers.get("Accept") == "application/json"
+
+
+def for_sender(request: web.Request, response: web.StreamResponse) -> web.StreamResponse:
+    """A script cannot read where a redirect leads without loading that page, so it is told."""
+    if for_script(request) and response.status == 303 and not response.cookies:
+        return web.json_response({"location": response.headers["Location"]})
+    return response
 
 
 def page(request: web.Request, template: str, status: int = 200, /, **values: Any) -> web.Response:
@@ -40,7 +54,7 @@ def error(request: web.Request, status: int, message: str) -> web.Response:
         len(message) > 2 * _ERROR_ENDS
     ):  # It may quote the request. The cause and the next step are at its ends.
         message = f"{message[:_ERROR_ENDS]}…{message[-_ERROR_ENDS:]}"
-    if for_programs(request):
+    if for_programs(request) or for_script(request):
         return web.json_response({"error": printable(message)}, status=status)
     return page(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
 
@@ -66,7 +80,8 @@ def redirect(target: str) -> web.Response:
 
 
 async def form(request: web.Request) -> dict[str, str]:
-    return fields_of(request, await request.read())
+    request[TYPED] = fields_of(request, await request.read())
+    return request[TYPED]
 
 
 def fields_of(request: web.Request, body: bytes) -> dict[str, str]:

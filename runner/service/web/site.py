@@ -8,13 +8,16 @@ from aiohttp.typedefs import Handler
 
 from runner.app import App
 from runner.base.errors import CoveyError, ForbiddenError, NotFoundError, RefusedError, UsageError
+from runner.base.threads import in_thread
 from runner.config.service import ServiceSettings
 from runner.service.web import responses, signin
 from runner.service.web.access import MAY_KNOW, Access, is_local
+from runner.service.web.approval_pages import ApprovalPages
 from runner.service.web.bodies import BODIES, Bodies
 from runner.service.web.diff_pages import DiffPages
 from runner.service.web.forms import Forms
 from runner.service.web.list_pages import ListPages
+from runner.service.web.new_page import NewPage
 from runner.service.web.roles import VISITOR, role_for
 from runner.service.web.task_pages import TaskPages
 from runner.store.task_request import MAX_TASK_CHARACTERS
@@ -26,7 +29,8 @@ HOOKS = "/hooks/{project}"
 _MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
 _IDLE_SECONDS = 75
 """For a request's head to arrive. Proxies usually keep a connection for a minute, so this is longer."""
-_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/style.css", "/static/icon.svg"})
+_NEW_PAGE = web.AppKey("new_page", NewPage)
+_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/style.css", "/static/forms.css", "/static/icon.svg"})
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -75,9 +79,18 @@ def create_site(
     )
     site[BODIES] = Bodies()
     site.on_response_prepare.append(_add_headers)
-    store, lists = app().tasks, ListPages(app, index or TaskIndex(app().state))
+    site[_NEW_PAGE] = NewPage(app)
+    store, index = app().tasks, index or TaskIndex(app().state)
     site.add_routes(responses.static_routes())
-    for part in (sign_in, lists, TaskPages(store), DiffPages(store), Forms(app)):
+    for part in (
+        sign_in,
+        site[_NEW_PAGE],
+        ApprovalPages(app, index),
+        ListPages(app, index),
+        TaskPages(store),
+        DiffPages(store),
+        Forms(app),
+    ):
         site.add_routes(part.routes())
     return site
 
@@ -85,8 +98,10 @@ def create_site(
 @web.middleware
 async def _clean_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
-        return await handler(request)
+        return responses.for_sender(request, await handler(request))
     except CoveyError as error:
+        if request.path == "/tasks" and responses.TYPED in request and not responses.for_script(request):
+            return await in_thread(request.app[_NEW_PAGE].draw, request, _status(error), str(error))
         return responses.error(request, _status(error), str(error))
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         return responses.error(request, 400, "The body is cut short or malformed. Send it again.")
