@@ -26,18 +26,17 @@ _numbers = itertools.count(1)
 
 
 class Run:
-    def __init__(self, task, kind, assignment, parent=None, member=None):
+    def __init__(self, task, kind, assignment, parent=None, member=None, checkout="/host/only/shop-main"):
         self.id = f"r-{next(_numbers):010x}"
         self.task, self.kind, self.assignment = task, kind, assignment
         self.dir = "/home/agent/scratch/x" if kind == "outer" else "/home/agent/repos/shop-main"
         self.lines = self.calls = 0
-        checkout = None if kind == "outer" else "/host/only/shop-main"
         self.log(
             "run_started",
             kind=kind,
             assignment=assignment,
             dir=self.dir,
-            checkout=checkout,
+            checkout=None if kind == "outer" else checkout,
             parent=parent,
             member=member,
             policy="default",
