@@ -13,6 +13,7 @@ from runner.store.events.spending import AccountOpened, SpendSettled
 from runner.store.events.team import MessagesRead
 from runner.store.fold_approvals import follow_approved_calls
 from runner.store.fold_changes import apply_to_changes
+from runner.store.fold_left import follow_what_is_left
 from runner.store.review import Round
 from runner.store.task_state import LIVE, Approval, Obstacle, Outcome, RunState, TaskState
 
@@ -64,6 +65,7 @@ class TaskFold:
 
 def _apply(task: TaskState, event: Event) -> None:
     follow_approved_calls(task, event)
+    follow_what_is_left(task, event)
     match event:
         case SpendSettled():
             task.cost_usd = round(task.cost_usd + event.usd, 9)

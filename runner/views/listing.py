@@ -8,6 +8,7 @@ from runner.store.check import Check
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Approval, Status, TaskState
 from runner.store.transitions import Cause, Wake
+from runner.views.waits import Wait, logged_waits
 
 PAGE_SIZE = 50
 GROUPS = {"": "All", "active": "Active", "attention": "Needs you", "failed": "Not finished", "done": "Done"}
@@ -39,6 +40,8 @@ class TaskRow:
     check: Check | None
     has_open_steps: bool
     changes: tuple[Change, ...]
+    waits: tuple[Wait, ...] = ()
+    """In a list, those that still stand."""
 
     @classmethod
     def of(cls, task: TaskState, log_size: int) -> "TaskRow":
@@ -67,6 +70,7 @@ class TaskRow:
             check=task.check,
             has_open_steps=task.has_open_steps,
             changes=tuple(task.changes.values()),
+            waits=logged_waits(task),
         )
 
     @property

@@ -65,6 +65,13 @@ class ResumeRequested(Event):
     who: Person
 
 
+@event("task_dismissed")
+class TaskDismissed(Event):
+    """It is no longer listed as waiting for a person, until it next runs or is pushed."""
+
+    who: Person
+
+
 @event("question_answered")
 class QuestionAnswered(Event):
     answer: str

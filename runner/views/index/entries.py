@@ -27,6 +27,7 @@ from runner.store.task_state import ASKING, LIVE, Approval, TaskState
 from runner.store.tasks import TaskRecord
 from runner.views.listing import TaskRow
 from runner.views.rows import task_row
+from runner.views.waits import Wait, subjects_of
 
 T = TypeVar("T")
 
@@ -169,6 +170,7 @@ def _tags(task: TaskState) -> Iterator[str]:
     yield from (tag(name, value) for name, value in named.items() if value)
     yield from (tag("request", *request) for request in task.requests)
     yield from (tag("branch", *branch) for branch in task.changes)
+    yield from subjects_of(task)
     yield from (tag("checkout", path) for path in task.checkouts)
     yield from (tag("project", name) for name in (*task.projects, *asked.scope[:1], asked.repo) if name)
 
@@ -228,6 +230,7 @@ def unpacked(packed: bytes) -> TaskRow:
         "requests": {(project, number): url for project, number, url in fields["requests"]},
         "check": fields["check"] and _as(Check, fields["check"]),
         "changes": tuple(_as(Change, one) for one in fields["changes"]),
+        "waits": tuple(Wait(**one) for one in fields["waits"]),
     }
     return TaskRow(**fields)
 

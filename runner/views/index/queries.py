@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import threading
 import time
 import zlib
 from collections import defaultdict
@@ -13,16 +12,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from runner.base.state import StateDir
 from runner.store.change import Change
-from runner.store.events.log import EventCursor
-from runner.store.events.voice import RequestSeen, voice_log
+from runner.store.events.voice import RequestSeen
 from runner.store.ledger import to_usd
+from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.views.heads import Heads
 from runner.views.index.entries import QUARTER, folded, tag, unpacked
 from runner.views.index.file import ReplacedError
 from runner.views.index.keeper import Keeper
 from runner.views.listing import PAGE_SIZE, Filter, Listing, TaskRow
+from runner.views.outside import Outside, Sight
 from runner.views.rows import Json, task_row
+from runner.views.waits import Wait, current, for_review, logged_waits
 
 T = TypeVar("T")
 Db = sqlite3.Connection
@@ -57,8 +58,7 @@ class TaskIndex:
         self._state = state
         self._keeper = Keeper(state, follows=follows)
         self._active: dict[tuple[str, int], TaskRow] = {}
-        self._seen: dict[str, tuple[EventCursor[RequestSeen], dict[int, RequestSeen]]] = {}
-        self._seeing = threading.Lock()
+        self.outside = Outside(state)
 
     @property
     def unread(self) -> int:
@@ -75,8 +75,7 @@ class TaskIndex:
 
     def read_voices(self) -> None:
         """What the service has seen of each project's requests, so that no page has to wait for that."""
-        for path in voice_log(self._state, "*").path.parent.glob("*.jsonl"):
-            self._request_seen(path.stem, 0)
+        self.outside.now()
 
     def find(self, *parts: object, looks: bool = True) -> list[TaskRow]:
         """The tasks with this tag, newest first."""
@@ -181,6 +180,25 @@ class TaskIndex:
         """Those that wait for a person, oldest first."""
         return self._some(_TAGGED, (tag("waiting"), time.time()), most)
 
+    def waits(self, task: TaskState) -> list[Wait]:
+        """What it waits for from a person, without what has ended outside its log."""
+        return self._still(task.id, logged_waits(task), list(task.changes.values()), self.outside.now())
+
+    def _still(self, task: str, waits: Sequence[Wait], changes: Sequence[Change], sight: Sight) -> list[Wait]:
+        later = "SELECT 1 FROM tags WHERE tag = ? AND task > ? LIMIT 1"
+        left = [
+            one
+            for one in current(waits)
+            if not sight.has_ended(task, one.kind, one.since, one.project, one.request, one.checkout)
+            and not (one.subject and self._known(later, one.subject, task))
+        ]
+        heads = self.heads(sight.request)
+
+        def has_moved(wait: Wait) -> bool:
+            return any(heads.has_moved(one) for one in changes if one.request_url == wait.url)
+
+        return [for_review(one) if one.kind == "failing" and has_moved(one) else one for one in left]
+
     def worked_on(self, since: float, most: int | None) -> Some:
         """Those that have ended since then or are still to end, newest first."""
         return self._some("SELECT id FROM tasks WHERE until >= ? ORDER BY +id DESC", (since,), most)
@@ -215,21 +233,13 @@ class TaskIndex:
 
     def _standing(self, rows: list[TaskRow]) -> list[TaskRow]:
         """Without the verdict of a task whose branch another task, or a person, may have pushed to since."""
-        heads = self.heads(self._request_seen)
+        heads = self.heads(self.outside.request)
         return [
             replace(row, check=None)
             if row.check and row.changes and (self.unread or any(map(heads.has_moved, row.changes)))
             else row
             for row in rows
         ]
-
-    def _request_seen(self, project: str, number: int) -> RequestSeen | None:
-        with self._seeing:
-            if project not in self._seen:
-                self._seen[project] = EventCursor(voice_log(self._state, project), RequestSeen), {}
-            cursor, requests = self._seen[project]
-            requests.update((one.number, one) for one in cursor.new())
-            return requests.get(number)
 
     def _known(self, query: str, *values: object) -> list[Any]:
         return self._ask(lambda db: db.execute(query, values).fetchall(), looks=False, waits=False)

@@ -1,0 +1,72 @@
+"""What has become of tasks' work without a line in their logs: on the forge, and by `covey gc`."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+
+from runner.base.state import StateDir
+from runner.store.events.agent import ConversationChanged
+from runner.store.events.log import EventCursor, EventLog
+from runner.store.events.voice import RequestSeen, voice_log
+
+
+@dataclass
+class Seen:
+    """What the service has seen on one project's forge."""
+
+    voice: EventCursor[RequestSeen]
+    triggers: EventCursor[ConversationChanged]
+    requests: dict[int, RequestSeen] = field(default_factory=dict)
+    halts: dict[str, float] = field(default_factory=dict)
+    """By task, when people called its work off there, for example by closing the issue."""
+
+
+class Outside:
+    """For many threads. Each look reads only what is new."""
+
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+        self._seen: dict[str, Seen] = {}
+        self._lock = threading.Lock()
+
+    def seen(self, project: str) -> Seen:
+        with self._lock:
+            if project not in self._seen:
+                triggers = EventLog(self._state.service / "triggers" / f"{project}.jsonl")
+                self._seen[project] = Seen(
+                    EventCursor(voice_log(self._state, project), RequestSeen),
+                    EventCursor(triggers, ConversationChanged),
+                )
+            seen = self._seen[project]
+            seen.requests.update((one.number, one) for one in seen.voice.new())
+            for conversation in (one.conversation for one in seen.triggers.new()):
+                seen.halts[conversation.task] = conversation.halted_at if conversation.halt else 0
+            return seen
+
+    def request(self, project: str, number: int) -> RequestSeen | None:
+        return self.seen(project).requests.get(number)
+
+    def now(self) -> "Sight":
+        projects = (path.stem for path in voice_log(self._state, "*").path.parent.glob("*.jsonl"))
+        return Sight({project: self.seen(project) for project in projects})
+
+
+@dataclass(frozen=True)
+class Sight:
+    projects: dict[str, Seen]
+
+    def request(self, project: str, number: int) -> RequestSeen | None:
+        return self.projects[project].requests.get(number) if project in self.projects else None
+
+    def has_ended(
+        self, task: str, kind: str, since: float, project: str, request: int, checkout: str
+    ) -> bool:
+        """Of a `Wait`, whose fields these are. A task that was resumed afterwards has news of its own."""
+        is_of_request = kind in ("failing", "review")
+        seen = self.request(project, request)
+        if seen and seen.state != "open" and (is_of_request or seen.at >= since):
+            return True
+        if checkout:
+            return not os.path.isdir(checkout)
+        is_stuck = since and not is_of_request
+        return bool(is_stuck) and any(one.halts.get(task, 0) >= since for one in self.projects.values())
