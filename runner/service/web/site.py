@@ -30,7 +30,7 @@ _MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
 _IDLE_SECONDS = 75
 """For a request's head to arrive. Proxies usually keep a connection for a minute, so this is longer."""
 _NEW_PAGE = web.AppKey("new_page", NewPage)
-_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/style.css", "/static/forms.css", "/static/icon.svg"})
+_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/icon.svg"})
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -65,7 +65,7 @@ def create_site(
             return await sign_in.follow_link(request)
         if request.path == "/healthz":
             request[MAY_KNOW] = is_local(request) or bool(await access.visitor(request))
-        if request.path not in _OPEN:
+        if not _is_open(request.path):
             if not (visitor := await access.visitor(request)):
                 return sign_in.ask(request)
             request[VISITOR] = visitor
@@ -93,6 +93,11 @@ def create_site(
     ):
         site.add_routes(part.routes())
     return site
+
+
+def _is_open(path: str) -> bool:
+    """The sign-in page needs the styles."""
+    return path in _OPEN or (path.startswith("/static/") and path.endswith(".css"))
 
 
 @web.middleware

@@ -1,11 +1,13 @@
 import json
 import time
 from base64 import urlsafe_b64encode
+from pathlib import Path
 
 import pytest
 from aiohttp import DummyCookieJar, web
 from aiohttp.test_utils import TestClient, TestServer, make_mocked_request
 
+import runner
 from runner.app import App
 from runner.base.errors import RefusedError, TargetError, UsageError
 from runner.config.service import ServiceSettings
@@ -52,7 +54,8 @@ async def test_every_route_but_health_and_signing_in_wants_the_token(client):
         response = await client.request(route.method.replace("*", "POST"), path, allow_redirects=False)
         if response.status != 401:
             admitted.add(path)
-    assert admitted == {"/healthz", *signin.PATHS, "/static/style.css", "/static/icon.svg"}
+    styles = {f"/static/{path.name}" for path in Path(runner.__file__).parent.rglob("static/*.css")}
+    assert admitted == {"/healthz", *signin.PATHS, *styles, "/static/icon.svg"}
     assert (await client.get("/no/such/page")).status == 401
 
 
