@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write them."""
+"""Sizes, durations and money, as people write them."""
 
 import re
 import time
@@ -9,6 +9,7 @@ from runner.base.errors import UsageError
 from runner.base.text import one_line
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.ASCII)
+_USD = re.compile(r"\$? ?(\d{1,9}(?:\.\d*|,\d\d?)?|\.\d+) ?(?:\$|usd|dollars?)?", re.ASCII | re.I)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
 _SECONDS = {
     name: seconds
@@ -73,3 +74,11 @@ def read_since(text: str) -> float:
         raise UsageError(
             f"{one_line(text, 60)!r} is no age or time. Write 12h, 7d, 2026-12-24 or 2026-12-24T18:00."
         ) from None
+
+
+def parse_usd(text: str) -> float:
+    """Dollars, from `2.5`, `$2`, `2,50` or `2 USD`. `1,000` is refused, since it is 1 to half the world."""
+    found = _USD.fullmatch(text.strip())
+    if not (found and (usd := float(found[1].replace(",", ".")))):
+        raise UsageError(f"{one_line(text, 40)!r} is no budget. Give dollars above 0, such as 2.50 or 1000.")
+    return usd

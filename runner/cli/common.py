@@ -11,6 +11,7 @@ import typer
 
 from runner.base.errors import UsageError
 from runner.base.text import one_line, printable
+from runner.base.units import parse_usd
 
 
 def _not_a_flag(context: typer.Context, text: str) -> str:
@@ -23,6 +24,12 @@ def _not_a_flag(context: typer.Context, text: str) -> str:
         )
         raise UsageError(f"There is no option {one_line(text, 60)}. {advice}")
     return text
+
+
+def money(text: str) -> float:
+    if not text:
+        raise UsageError("The budget is empty. A shell drops $2, so write 2 or '$2'.")
+    return parse_usd(text)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -43,7 +50,9 @@ AgentName = Annotated[str | None, typer.Option("--agent", help="An agent in the 
 PolicyName = Annotated[str | None, typer.Option("--policy", help="A shipped policy's name, or a file.")]
 BudgetUsd = Annotated[
     float | None,
-    typer.Option("--budget", metavar="USD", help="Spend at most this, with all that the task starts."),
+    typer.Option(
+        "--budget", metavar="USD", parser=money, help="Spend at most this, with all that the task starts."
+    ),
 ]
 ModelName = Annotated[str | None, typer.Option("--model", help="A model's id, or an alias such as sonnet.")]
 Since = Annotated[

@@ -1,12 +1,15 @@
 """`doctor` and `image build`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runner.app import App, backend_for
 from runner.base.text import one_line
 from runner.cli.common import Json, commands, examples, note, print_json, say
+
+if TYPE_CHECKING:
+    from runner.diagnosis.doctor import Diagnosis
 
 app = commands()
 image_app = typer.Typer(
@@ -15,6 +18,11 @@ image_app = typer.Typer(
 app.add_typer(image_app, name="image")
 
 _COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+def print_diagnosis(check: "Diagnosis") -> None:
+    line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 1000)}"
+    say(line, color=_COLORS[check.status])
 
 
 @app.command(epilog=examples("covey doctor", "covey doctor --project shop --json"))
@@ -35,8 +43,7 @@ def doctor(
     for check in run_checks(backend_for, project, live=live):
         checks.append(check)
         if not as_json:
-            line = f"{check.status:<8} {one_line(check.name):<20} {one_line(check.detail, 1000)}"
-            say(line, color=_COLORS[check.status])
+            print_diagnosis(check)
     healthy = all(check.status != "failed" for check in checks)
     if as_json:
         print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})

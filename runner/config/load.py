@@ -22,7 +22,11 @@ from runner.config.settings import MODEL_CREDENTIALS, Settings
 def load_settings(config: Path | None = None) -> Settings:
     """Raises UsageError with the file and line, or the variable, and the cause."""
     path = find_config(config)
-    file = read_toml(path) if path else TomlFile("settings", "", {})
+    return settings_from(read_toml(path) if path else TomlFile("settings", "", {}), path)
+
+
+def settings_from(file: TomlFile, path: Path | None) -> Settings:
+    """As if `file` were saved at `path`."""
     _refuse_foreign_keys(file)
     folder = path.parent if path else Path()
     stated = values.with_absolute_paths(file.data, folder)

@@ -64,6 +64,11 @@ class Forge(Protocol):
     def clock(self) -> float:
         """The forge's time, as its last reply gave it."""
 
+    def labels(self) -> Iterator[str]:
+        """The names of those that can be put on an issue."""
+
+    def add_label(self, name: str, description: str) -> None: ...
+
     def labellings(self, number: int, kind: Kind = "issue") -> list[Labelling]:
         """Each time that a label was put on the issue or request, oldest first."""
 

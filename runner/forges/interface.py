@@ -20,6 +20,7 @@ CHECK_STATUS = "covey/check"
 """The name of the commit status that carries the host's verdict. It is no part of the project's pipeline."""
 
 # Of one kind, on one issue or request. GitHub closes a discussion at 2,500.
+LABEL_COLOR = "5319e7"
 MAX_COMMENTS = 3000
 MAX_CHECKS = 300
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "pending", "unknown", "cancelled", "success")

@@ -220,6 +220,7 @@ def settings_text(found: Draft) -> str:
 policy = "{POLICY_FILE}"
 {ca}{found.model_text}
 {credentials_text(found)}# An outer run can check out only the projects that are listed here.
+# `covey init --project URL` adds one.
 # [projects.shop]
 # url = "https://git.example.com/team/shop.git"
 # forge = "gitlab"

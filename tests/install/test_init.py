@@ -307,14 +307,15 @@ def test_a_redirect_names_a_download_host_and_a_failure_repeats_no_url(answer, p
     assert "a-secret" not in str(found.notes)
 
 
-def test_nothing_is_overwritten_unasked_and_settings_never(tools, settings_file, offline_covey):
+def test_nothing_is_overwritten_unasked_and_settings_are_only_added_to(tools, settings_file, offline_covey):
     settings = settings_file("# mine")
     policy = settings.with_name("policy.toml")
     assert 'policy = "policy.toml"' in offline_covey("init").out
     policy.write_text("# edited")
-    assert (offline_covey("init").status, policy.read_text()) == (2, "# edited")
+    assert (offline_covey("init").status, policy.read_text()) == (0, "# edited")
     assert offline_covey("init", "--force").status == 0
-    assert (load_policy(policy).budget.usd, settings.read_text()) == (10, "# mine")
+    assert load_policy(policy).budget.usd == 10
+    assert settings.read_text().splitlines()[:2] == ["# mine", 'policy = "policy.toml"']
 
 
 def test_logins_become_credentials_that_name_a_secret_and_hold_none(tools, tmp_path, monkeypatch):

@@ -54,6 +54,7 @@ class GitHubServer(ForgeServer):
         return [
             ("GET", "/user", lambda call: Reply(200, {"login": ACCOUNT})),
             ("GET", repo, lambda call: Reply(200, self._repository())),
+            *self.label_routes(repo),
             ("GET", repo + "/issues", self._issues),
             ("GET", repo + "/issues/comments", self._edited_comments),
             ("GET", repo + r"/issues/(\d+)", lambda call, n: Reply(200, self.issue_json(self._one(n)))),

@@ -41,6 +41,7 @@ class GitLabServer(ForgeServer):
         return [
             ("GET", "/user", lambda call: Reply(200, {"id": 7, "username": ACCOUNT})),
             ("GET", project, self._project),
+            *self.label_routes(project),
             ("GET", kind, self._list),
             ("GET", kind + r"/(\d+)", lambda call, *key: Reply(200, self._single(self._one(*key)))),
             ("GET", kind + r"/(\d+)/notes", self._notes),

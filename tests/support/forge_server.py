@@ -138,6 +138,7 @@ class ForgeServer:
         self.items, self.calls, self.faults, self.commands = [], [], [], []
         self.statuses, self.edits = [], []  # Oldest first.
         self.can_push = True
+        self.labels = []
         self.visibility = "private"
         self.writers = ["maintainer", ACCOUNT]
         self.token = TOKEN
@@ -242,6 +243,14 @@ class ForgeServer:
                 except StopIteration:
                     break
         return Reply(404, {"message": "Not Found"})
+
+    def label_routes(self, repository):
+        def add(call):
+            self.labels.append(call.body)
+            return Reply(201, call.body)
+
+        route = f"{repository}/labels"
+        return [("GET", route, lambda call: self.page(call, self.labels)), ("POST", route, add)]
 
     def page(self, call, rows, key=None):
         if since := call.query.get("since") or call.query.get("updated_after"):

@@ -9,6 +9,7 @@ from runner.base.errors import RefusedError, UsageError
 from runner.forges.github.access import Access
 from runner.forges.github.api import author_of
 from runner.forges.interface import (
+    LABEL_COLOR,
     MAX_COMMENTS,
     ApiError,
     Closing,
@@ -31,6 +32,12 @@ class Issues(Access):
         for raw in self._pages("/issues", state=state, labels=label):
             if "pull_request" not in raw:
                 yield Topic(**topic_fields(raw))
+
+    def labels(self) -> Iterator[str]:
+        return (raw["name"] for raw in self._pages("/labels"))
+
+    def add_label(self, name: str, description: str) -> None:
+        self._post("/labels", name=name, description=description, color=LABEL_COLOR)
 
     def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
         found = {raw["number"]: raw for raw in self._pages("/issues", state="all", since=moment)}

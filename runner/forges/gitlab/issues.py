@@ -6,7 +6,16 @@ from itertools import islice, takewhile
 from typing import Any
 
 from runner.forges.gitlab.api import ROUTES, Api, author_of
-from runner.forges.interface import MAX_COMMENTS, Closing, IssueState, Kind, Labelling, Topic, any_since
+from runner.forges.interface import (
+    LABEL_COLOR,
+    MAX_COMMENTS,
+    Closing,
+    IssueState,
+    Kind,
+    Labelling,
+    Topic,
+    any_since,
+)
 
 # An edit that also ticks a box gets only the note about the box.
 _EDITED = re.compile(r"changed (the description|title)|marked the (checklist item|task)", re.I)
@@ -17,6 +26,13 @@ class Issues(Api):
         wanted = {"open": "opened", "closed": "closed", "all": None}[state]
         for raw in self._pages("/issues", state=wanted, labels=label or None):
             yield Topic(**topic_fields(raw))
+
+    def labels(self) -> Iterator[str]:
+        return (raw["name"] for raw in self._pages("/labels"))
+
+    def add_label(self, name: str, description: str) -> None:
+        label = {"name": name, "description": description, "color": f"#{LABEL_COLOR}"}
+        self._session.post(f"{self._url}/labels", json=label)
 
     def changed_since(self, moment: str) -> Iterator[tuple[Kind, Topic]]:
         for kind, route in ROUTES.items():
