@@ -33,7 +33,7 @@ from runner.store.tasks import RunningError, TaskRecord, TaskStore
 from runner.tasks import kin
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
-from runner.tasks.repos import Repo, Repos, checkout_of_task, find_work
+from runner.tasks.repos import Repo, Repos, checkout_of_task, checkouts_in_turn, find_work
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend
 from runner.wall.spec import Progress
@@ -197,11 +197,11 @@ class App:
 
     def apply(self, name: str, to: Path | None, who: Person, agree: "Agree" = False) -> "Applied":
         """`name` is a task's id or a checkout's host path."""
-        from runner.tasks.apply import apply
+        from runner.tasks.apply import apply_in_turn
 
-        checkout = find_work(self.state, name)
         task = None if "/" in name or Path(name).exists() else self.tasks.open(name).id
-        return apply(checkout, task, to, who, lambda name: self.backend.reap(name), agree)
+        checkouts = checkouts_in_turn(self.state, task) if task else [find_work(self.state, name)]
+        return apply_in_turn(checkouts, task, to, who, lambda name: self.backend.reap(name), agree)
 
     def patch(self, task: str, position: int | None = None) -> bytes:
         """That of the task's checkout, or of the one at `position` among several, from 1."""

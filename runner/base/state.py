@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.base.errors import UsageError
+from runner.base.locks import flocked, is_locked
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,12 @@ class StateDir:
     def service(self) -> Path:
         """The lock and the token of `covey serve`."""
         return self.root / "service"
+
+    @property
+    def is_served(self) -> bool:
+        """Whether `covey serve` runs. One that starts just now waits at the gate, and is not refused."""
+        with flocked(self.service / "gate"):
+            return is_locked(self.service / "lock")
 
     @property
     def providers(self) -> Path:

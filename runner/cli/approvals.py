@@ -19,14 +19,20 @@ from runner.views.rows import approval_fields
 
 app = commands()
 
-ApprovalId = Annotated[str, typer.Argument(help="An id from `covey approvals`.")]
-Comment = Annotated[str, typer.Option(help="A remark for the record and for the run.")]
+ApprovalId = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID", help="An id from `covey approvals`, or that of a task in which one call waits."
+    ),
+]
+Comment = Annotated[str, typer.Option(metavar="TEXT", help="A remark for the record and for the run.")]
 
 
 @app.command(epilog=examples("covey approvals", "covey approvals 20261225-020000-4f1a2c-a1"))
 def approvals(
     approval_id: Annotated[
-        str | None, typer.Argument(help="Show this one only, whatever its status.")
+        str | None,
+        typer.Argument(metavar="ID", help="Show only this one, or the one that waits in this task."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -51,7 +57,7 @@ def approvals(
         note("No call waits for approval.")
 
 
-@app.command(epilog=examples("covey approve 4f1a2c-a1 && covey resume 4f1a2c"))
+@app.command(epilog=examples("covey approve 4f1a2c-a1", "covey approve 4f1a2c && covey resume 4f1a2c"))
 def approve(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) -> None:
     """Allow one call, once, with exactly those params and that tree."""
     _decide(approval_id, True, comment, as_json)

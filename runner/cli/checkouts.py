@@ -1,10 +1,9 @@
-"""`checkout`, `changes`, `apply` and `push`."""
+"""`checkout`, `changes` and `apply`."""
 
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -12,14 +11,15 @@ from typing import Annotated
 import typer
 
 from runner.app import App
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.checkout.changes.lists import compute_changes, lists_of, make_patch
+from runner.cli.arguments import task_or_last
 from runner.cli.common import (
     Json,
+    OwnTaskId,
     Ref,
     RepoName,
-    TaskId,
     Uncommitted,
     commands,
     examples,
@@ -27,12 +27,9 @@ from runner.cli.common import (
     print_json,
     say,
 )
-from runner.cli.driving import watch
 from runner.cli.summary import print_changes
 from runner.config.locate import find_state
-from runner.permission.approval import Pending
 from runner.store.people import at_the_terminal
-from runner.tasks.push import Push
 from runner.tasks.repos import Repo, find_work
 
 app = commands()
@@ -57,9 +54,12 @@ def checkout(
         say(str(made.path))
 
 
-@app.command(epilog=examples("covey changes CHECKOUT --json", "covey changes CHECKOUT --patch | git apply"))
+@app.command(epilog=examples("covey changes", "covey changes 4f1a2c --json"))
 def changes(
-    checkout: Annotated[str, typer.Argument(help="The host path of a checkout, or the id of its task.")],
+    checkout: Annotated[
+        str | None,
+        typer.Argument(metavar="ID|PATH", help="A task, by default your last, or a checkout's host path."),
+    ] = None,
     patch: Annotated[bool, typer.Option("--patch", help="Print a binary-safe patch.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -67,7 +67,7 @@ def changes(
 
     if patch and as_json:
         raise UsageError("A patch is not JSON. Give --patch or --json, not both.")
-    known = find_work(find_state(), checkout)
+    known = find_work(find_state(), task_or_last(checkout))
     found = compute_changes(known)
     if as_json:
         print_json(asdict(lists_of(found)))
@@ -81,10 +81,12 @@ def changes(
 
 @app.command(epilog=examples("covey apply 20261225-020000-4f1a2c", "covey apply 4f1a2c --to ~/src/shop"))
 def apply(
-    task_id: TaskId,
+    task_id: OwnTaskId = None,
     to: Annotated[
         Path | None,
-        typer.Option(help="Your working copy; by default the one it came from, else the current one."),
+        typer.Option(
+            metavar="DIR", help="Your working copy; by default the one it came from, else the current one."
+        ),
     ] = None,
     include_held: Annotated[
         bool,
@@ -98,6 +100,8 @@ def apply(
     nothing is touched. Files that a tool would run unasked, or that seem to hold a secret, are left out
     until you agree.
     """
+
+    task_id = task_or_last(task_id, act="Apply it")
 
     def ask(held: Mapping[str, str]) -> bool:
         note("covey: These paths are held, and were left out:")
@@ -128,41 +132,3 @@ def apply(
         print_changes(
             replace(lists, **{key: tuple(filter(new.__contains__, getattr(lists, key))) for key in parts})
         )
-
-
-@app.command(
-    epilog=examples(
-        "covey push 4f1a2c --branch fix/rounding --request",
-        'covey push 4f1a2c --branch fix --message "Round half up"',
-    )
-)
-def push(
-    task_id: TaskId,
-    branch: Annotated[str, typer.Option(help="A new branch, or one that the runner made.")],
-    message: Annotated[str | None, typer.Option(help="The task's first line by default.")] = None,
-    request: Annotated[bool, typer.Option("--request", help="Open a merge or pull request too.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Commit a `code` task's changes, check that commit and push it, under the guards of an outer run."""
-    try:
-        pushed = watch(
-            partial(App().push, task_id, Push(branch, message, request, at_the_terminal())), "steps", []
-        )
-    except KeyboardInterrupt:
-        note(f"covey: The push was stopped. `covey show {task_id}` says whether it had landed.")
-        raise
-    except Pending as pending:
-        if as_json:
-            print_json({"status": "pending_approval", "approval_id": pending.approval_id})
-        raise RefusedError(f"{pending} Once it is approved, run this command again.") from None
-    if as_json:
-        print_json(pushed)
-        return
-    for text in pushed.get("notes", ()):
-        note(f"covey: {text}")
-    say(f"Pushed {pushed['commit'][:12]} to {pushed['branch']}.")
-    check = pushed["check"]
-    said = check["summary"] if check else "It was not checked: the project has no check that may run."
-    say(one_line(said, 2000), color="green" if check and check["passed"] else "red", bold=True)
-    if "url" in pushed:
-        say(pushed["url"])

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,11 +13,12 @@ import typer
 from runner.base.errors import UsageError
 from runner.base.text import one_line, printable
 from runner.base.units import parse_usd
+from runner.cli.usage import Commands
 
 
-def _not_a_flag(context: typer.Context, text: str) -> str:
+def not_a_flag(context: typer.Context, text: str | None) -> str | None:
     """A task may start with a dash, but a mistyped flag must not become one and spend money."""
-    if re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
+    if text and re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
         flags = [flag for option in context.command.params for flag in option.opts if flag.startswith("--")]
         near = get_close_matches(text.partition("=")[0], flags, 1)
         advice = (
@@ -33,12 +35,32 @@ def money(text: str) -> float:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-Task = Annotated[str, typer.Argument(callback=_not_a_flag, help="What to do, or - to read it from stdin.")]
+Task = Annotated[str, typer.Argument(callback=not_a_flag, help="What to do, or - to read it from stdin.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="A task's id, or enough of its beginning or end.")]
+LastTaskId = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="ID", help="A task's id, or enough of its beginning or end. By default your last."
+    ),
+]
+OwnTaskId = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="ID",
+        help="A task's id, or enough of its beginning or end. At a terminal, your last one is offered.",
+    ),
+]
+Attach = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--attach", metavar="FILE", help="An image, a PDF or a text for the agent, up to 10 MiB. Repeatable."
+    ),
+]
+Tries = Annotated[int, typer.Option(help="Try it this often, side by side. The check picks one.")]
 RepoName = Annotated[
     str,
     typer.Argument(
-        callback=_not_a_flag,
+        callback=not_a_flag,
         help="A git URL, a local repository, a project's name, a checkout's host path or a task's id.",
     ),
 ]
@@ -64,9 +86,9 @@ MaxTurns = Annotated[int | None, typer.Option(help="The turn limit, within the p
 DASHES_ARE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
-def commands() -> typer.Typer:
-    """For a module's commands."""
-    return typer.Typer(rich_markup_mode=None)
+def commands(about: str | None = None) -> typer.Typer:
+    """For a module's commands, or with `about` for the subcommands of one."""
+    return Commands(help=about, no_args_is_help=bool(about), rich_markup_mode=None)
 
 
 def print_json(value: Any) -> None:

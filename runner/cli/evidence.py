@@ -13,7 +13,7 @@ from runner.audit.verify import verify_file
 from runner.audit.verify_all import lacks_only_receipts, verify_state
 from runner.base.errors import CoveyError, UsageError
 from runner.base.text import one_line
-from runner.cli.arguments import open_task
+from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.config.locate import find_state
 from runner.store.events.install import KeyRotated, install_log
@@ -35,10 +35,14 @@ _HEADINGS = {
 
 @app.command(epilog=examples("covey receipt 4f1a2c > receipt.json", "covey receipt sha256:8d63cff0e185"))
 def receipt(
-    name: Annotated[str, typer.Argument(metavar="ID|DIGEST", help="A task, or a receipt's digest.")],
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="ID|DIGEST", help="A task, by default your last, or a receipt's digest."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a task's latest receipt, or any by its digest. It is JSON with or without --json."""
+    name = task_or_last(name)
     # No task's id, nor the start or the end of one, has twelve hexadecimal digits in a row.
     if digest := re.fullmatch(r"(?:sha256:)?([0-9a-f]{12,64})", name.strip().lower()):
         envelope = find_receipt(find_state(), f"sha256:{digest[1]}")

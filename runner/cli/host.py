@@ -12,9 +12,7 @@ if TYPE_CHECKING:
     from runner.diagnosis.doctor import Diagnosis
 
 app = commands()
-image_app = typer.Typer(
-    help="Build the sandbox image.", no_args_is_help=True, epilog=examples("covey image build")
-)
+image_app = commands("Build the sandbox image.")
 app.add_typer(image_app, name="image")
 
 _COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}

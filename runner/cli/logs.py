@@ -8,8 +8,8 @@ import typer
 
 from runner.base.text import one_line
 from runner.claude.transcript import ToolCall, ToolResult, steps
-from runner.cli.arguments import open_task
-from runner.cli.common import TaskId, commands, examples, say
+from runner.cli.arguments import open_task, task_or_last
+from runner.cli.common import LastTaskId, commands, examples, say
 from runner.store.recording import Line, RecordingCursor, run_of
 from runner.store.task_state import LIVE
 
@@ -21,7 +21,7 @@ _LONGEST_LINE = 1 << 16
 
 @app.command(epilog=examples("covey logs -f 4f1a2c", "covey logs 4f1a2c --json | jq .type"))
 def logs(
-    task_id: TaskId,
+    task_id: LastTaskId = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing until the task ends.")
     ] = False,
@@ -29,7 +29,7 @@ def logs(
 ) -> None:
     """Print a task's recording."""
 
-    record = open_task(task_id)
+    record = open_task(task_or_last(task_id))
     cursor, printer = RecordingCursor(record.recording_path), _Printer()
     while True:
         more_to_come = follow and record.state().status in {*LIVE, "queued"}

@@ -16,49 +16,69 @@ from runner.base.interpreter import tune_interpreter
 from runner.cli.common import examples, note
 from runner.version import VERSION
 
-# Each command's module, and its line in the list of commands.
-COMMANDS = {
-    "demo": ("demo", "Run the main job on a sample project, with no key."),
-    "run": ("runs", "Start an outer run, which triages, delegates and commits."),
-    "code": ("runs", "Start one sub-run in a checkout, and list what it changed."),
-    "exec": ("command", "Run any command in a sub-run's sandbox."),
-    "resume": ("runs", "Go on with a task's conversation."),
-    "reply": ("runs", "Follow up on a task, in the same conversation and checkout."),
-    "shell": ("shell", "Open a terminal in a task's or a repository's sandbox."),
-    "env": ("environments", "Show a project's tools, setup, services and check."),
-    "check": ("environments", "Run a project's check in a sandbox."),
-    "prepare": ("prepare", "Install a project's tools and run its setup ahead of time."),
-    "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
-    "changes": ("checkouts", "List what differs from a checkout's baseline."),
-    "apply": ("checkouts", "Bring a task's changes into your own working copy."),
-    "push": ("checkouts", "Commit a task's changes to a branch, and open the request."),
-    "report": ("report", "Print what waits for you, what finished, and what it cost."),
-    "ls": ("listing", "List tasks, newest first."),
-    "logs": ("logs", "Print a task's recording."),
-    "stop": ("stop", "Stop a task, or a branch of a team."),
-    "budget": ("stop", "Set a new total for a task and all that it queued."),
-    "show": ("timeline", "Show a task's runs, policy and decisions."),
-    "timeline": ("timeline", "Write a task's timeline as one self-contained HTML file."),
-    "approvals": ("approvals", "Show the calls that wait for a person."),
-    "approve": ("approvals", "Allow one call, once."),
-    "deny": ("approvals", "Refuse a call that waits for approval."),
-    "harness": ("harness", "List what a repository would have Claude Code run."),
-    # That module adds its commands to those of cli/policy.py.
-    "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
-    "audit": ("audit", "Report on the whole install, or export its events."),
-    "receipt": ("evidence", "Print a task's signed receipt."),
-    "key": ("evidence", "Print or rotate the key of this install's receipts."),
-    "verify": ("evidence", "Verify a receipt, or the whole record."),
-    "users": ("users", "Add, list and remove the service's users."),
-    "init": ("init", "Write first settings, and a policy for this host's packages."),
-    "serve": ("service", "Run queued tasks and heartbeats, and serve the pages."),
-    "submit": ("service", "Queue an outer run for `covey serve`, and print its id."),
-    "heartbeat": ("service", "Try an agent's heartbeats."),
-    "team": ("team", "Run a team under an executive, or look at one."),
-    "doctor": ("host", "Check that this host can run tasks, with a real sandbox."),
-    "image": ("host", "Build the sandbox image."),
-    "gc": ("gc", "Remove old checkouts, caches, snapshots and records."),
+# Under each heading of the help: the commands, each with its module and its line.
+_GROUPS = {
+    "Set up": {
+        "demo": ("demo", "Run the main job on a sample project, with no key."),
+        "init": ("init", "Write first settings, or add a project and try it."),
+        "doctor": ("host", "Check that this host can run tasks, with a real sandbox."),
+        "help": ("help", "Explain a command."),
+    },
+    "Start a task": {
+        "code": ("runs", "Have an agent change one repository, and check the change."),
+        "run": ("runs", "Start an outer run, which triages, delegates and commits."),
+        "submit": ("service", "Queue a task for `covey serve`, and print its id."),
+        "team": ("team", "Run a team under an executive, or look at one."),
+    },
+    "See what happened": {
+        "status": ("status", "Say how a task stands, and what to do next."),
+        "ls": ("listing", "List tasks, newest first."),
+        "report": ("report", "Print what waits for you, what finished, and what it cost."),
+        "diff": ("diff", "Print what a task has changed, as a patch."),
+        "changes": ("checkouts", "List the files that a task or a checkout has changed."),
+        "show": ("timeline", "Show a task's runs, policy and decisions."),
+        "logs": ("logs", "Print a task's recording."),
+        "timeline": ("timeline", "Write a task's timeline as one self-contained HTML file."),
+    },
+    "Steer a task": {
+        "reply": ("runs", "Follow up on a task, in the same conversation and checkout."),
+        "resume": ("runs", "Go on with a task that stopped, or answer its question."),
+        "approvals": ("approvals", "Show the calls that wait for a person."),
+        "approve": ("approvals", "Allow one call, once."),
+        "deny": ("approvals", "Refuse a call that waits for approval."),
+        "budget": ("stop", "Set a new total for a task and all that it queued."),
+        "stop": ("stop", "Stop a task, or a branch of a team."),
+    },
+    "Take its work": {
+        "apply": ("checkouts", "Bring a task's changes into your own working copy."),
+        "push": ("push", "Push a task's changes, and open a pull request."),
+    },
+    "Work in a sandbox": {
+        "shell": ("shell", "Open a terminal in a task's or a repository's sandbox."),
+        "exec": ("command", "Run any command in a sub-run's sandbox."),
+        "check": ("environments", "Run a project's check in a sandbox."),
+        "env": ("environments", "Show a project's tools, setup, services and check."),
+        "prepare": ("prepare", "Install a project's tools and run its setup ahead of time."),
+        "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
+    },
+    "Run the service": {
+        "serve": ("service", "Run labelled issues, queued tasks and heartbeats; serve the pages."),
+        "users": ("users", "Add, list and remove the service's users."),
+        "heartbeat": ("service", "Try an agent's heartbeats."),
+        "image": ("host", "Build the sandbox image."),
+        "gc": ("gc", "Remove old checkouts, caches, snapshots and records."),
+    },
+    "Review the install": {
+        # That module adds its commands to those of cli/policy.py.
+        "policy": ("prove", "Review a policy: what it allows, why, and whether it holds."),
+        "harness": ("harness", "List what a repository would have Claude Code run."),
+        "audit": ("audit", "Report on the whole install, or export its events."),
+        "receipt": ("evidence", "Print a task's signed receipt."),
+        "verify": ("evidence", "Verify a receipt, or the whole record."),
+        "key": ("evidence", "Print or rotate the key of this install's receipts."),
+    },
 }
+COMMANDS = {name: entry for group in _GROUPS.values() for name, entry in group.items()}
 
 
 def load_command(name: str) -> Any:
@@ -72,11 +92,17 @@ class _LoadsOnDemand(TyperGroup):
         name, stand_in, rest = super().resolve_command(ctx, args)
         return name, load_command(name) if name and stand_in else None, rest
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, group in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), line) for name, (_, line) in group.items()])
+
 
 app = typer.Typer(
     cls=_LoadsOnDemand,
     help="A self-hosted, sandboxed task runner for Claude Code agents.",
-    epilog=examples("covey demo", 'covey code . "Fix the failing test"', "covey COMMAND --help"),
+    epilog=examples("covey demo", 'covey code . "Fix the failing test"', "covey help COMMAND"),
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

@@ -24,9 +24,7 @@ from runner.policy.load import load_policy
 from runner.policy.schema import policy_schema
 
 app = commands()
-policy_app = typer.Typer(
-    help="Review a policy: what it allows, why, and whether it holds.", no_args_is_help=True
-)
+policy_app = commands("Review a policy: what it allows, why, and whether it holds.")
 app.add_typer(policy_app, name="policy")
 
 _POLICY_HELP = "A shipped policy's name, or a file."
@@ -107,7 +105,7 @@ def explain(
         typer.Option("--param", metavar="KEY=VALUE", help="A param of the call. Repeatable."),
     ] = None,
     paths: Annotated[
-        list[str] | None, typer.Option("--path", help="A path of the commit. Repeatable.")
+        list[str] | None, typer.Option("--path", metavar="PATH", help="A path of the commit. Repeatable.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -184,8 +184,8 @@ def print_changes(changes: Sequence["Change"]) -> None:
     for change in changes:
         origin = f"  ({short(change.origin)})" if change.origin else ""
         say(f"{change.direction:<9} {change.key}{origin}", color=_COLORS[change.direction])
-        say(
-            f"{'':<9} only {'NEW' if change.direction == 'wider' else 'OLD'}: {one_line(change.example, 400)}"
-        )
+        more, less = ("new", "old") if change.direction == "wider" else ("old", "new")
+        example = one_line(change.example, 400).replace("(the other ", f"(the {less} one ")
+        say(f"{'':<9} Only the {more} policy allows this: {example}")
     wider = sum(change.direction == "wider" for change in changes)
     say(f"\n{wider} wider, {len(changes) - wider} narrower." if changes else "The two allow the same.")

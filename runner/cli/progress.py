@@ -41,6 +41,7 @@ class LiveView:
         self._known: dict[str, RunState] = {}
         self._refusal = ""
         self._names: dict[str, str] = {}
+        self._tries: dict[str, str] = {}
         self._began = time.time()
         self._status: Status | None = None
         if sys.stderr.isatty() and not steps_only:
@@ -81,9 +82,8 @@ class LiveView:
         for event in self._events.new() if self._events else ():
             match event:
                 case RunStarted() if event.kind in _STEPS and event.at >= int(self._began):
-                    self.write(
-                        f"{'  ' if event.parent else ''}{event.kind}: {one_line(event.assignment, 100)}"
-                    )
+                    who = f"{'  ' * bool(event.parent)}{self._try_of(self._record, event.checkout)}"
+                    self.write(f"{who}{event.kind}: {one_line(event.assignment, 100)}")
                 case MemberHired():
                     self._names[event.member] = event.name
                 case ModelAwaited() if event.at >= self._began and not self._steps_only:
@@ -108,9 +108,10 @@ class LiveView:
             self._known = record.fold().runs
         run = self._known.get(run_of(line))
         who = f"[{self._names.get(run.member, run.member)}] " if run and run.member else ""
+        who += self._try_of(record, run.checkout) if run else ""
         indent = "    " if run and run.parent else "  "
         if run and run.kind in _PREPARING:
-            self._show_output(run.id, indent, str(line.get("text", "")))
+            self._show_output(run.id, indent + who, str(line.get("text", "")))
         if self._steps_only or (run and run.kind in _STEPS):
             self._runs[run_of(line)].observe(line)
             return
@@ -123,6 +124,13 @@ class LiveView:
         for step in steps(line):
             if isinstance(step, ToolCall):
                 self.write(f"{indent}{who}{one_line(f'{step.name} {step.summary}', 100)}")
+
+    def _try_of(self, record: TaskRecord, checkout: str | None) -> str:
+        if checkout and checkout not in self._tries:
+            task = record.fold()
+            is_a_try = task.request.tries > 1 and checkout in task.checkouts
+            self._tries[checkout] = f"[try {task.checkouts.index(checkout) + 1}] " if is_a_try else ""
+        return self._tries.get(checkout or "", "")
 
     def _show_output(self, run: str, indent: str, text: str) -> None:
         *lines, rest = (self._unended.get(run, "") + text).split("\n")

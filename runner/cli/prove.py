@@ -59,9 +59,9 @@ def _show_proof(proof: Proof) -> None:
     say(NOT_CHECKED)
 
 
-@policy_app.command(epilog=examples("covey policy learn TASK_ID", "covey policy learn TASK_ID --json"))
+@policy_app.command(epilog=examples("covey policy learn 4f1a2c", "covey policy learn 4f1a2c --json"))
 def learn(
-    task: Annotated[str, typer.Argument(metavar="TASK_ID", help="A task's id, or its start or end.")],
+    task: Annotated[str, typer.Argument(metavar="ID", help="A task's id, or its start or end.")],
     as_json: Json = False,
 ) -> None:
     """Print the egress lines that would allow what a task was refused.

@@ -1,5 +1,6 @@
 """`run`, `code`, `resume` and `reply`."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, NoReturn
@@ -7,22 +8,27 @@ from typing import Annotated, Literal, NoReturn
 import typer
 
 from runner.app import App, NewTask
-from runner.cli.arguments import read_task
+from runner.base.errors import UsageError
+from runner.cli.arguments import read_files, read_task, task_or_last
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
+    Attach,
     BudgetUsd,
     Json,
     MaxTurns,
     ModelName,
+    OwnTaskId,
     PolicyName,
     Ref,
     RepoName,
     Task,
-    TaskId,
+    Tries,
     Uncommitted,
     commands,
     examples,
+    money,
+    not_a_flag,
     print_json,
     say,
 )
@@ -36,27 +42,37 @@ app = commands()
 
 NewTotal = Annotated[
     float | None,
-    typer.Option("--budget", metavar="USD", help="A new total for the task, within the policy's `max_usd`."),
+    typer.Option(
+        "--budget",
+        metavar="USD",
+        parser=money,
+        help="A new total for the task, within the policy's `max_usd`.",
+    ),
 ]
 
 
 @app.command(
     context_settings=DASHES_ARE_TEXT,
     epilog=examples(
-        'covey run "Fix issue 12 of shop and open a merge request"', "covey run - --budget 2 < task.md"
+        'covey run "Fix issue 12 of shop and open a pull request"', "covey run - --budget 2 < task.md"
     ),
 )
 def run(
     task: Task,
     agent: AgentName = None,
+    attach: Attach = None,
     policy: PolicyName = None,
     budget: BudgetUsd = None,
     model: ModelName = None,
     max_turns: MaxTurns = None,
     as_json: Json = False,
 ) -> None:
-    """Start an outer run, which triages, delegates the coding and commits."""
-    new = NewTask("run", read_task(task), agent, policy, budget, model, max_turns)
+    """Start an outer run, which triages, delegates the coding and commits.
+
+    It can use the agent's projects, forges and MCP servers. Ctrl-C stops it, and `covey resume` goes on.
+    The exit status is 0 if the task is done, 1 if it ended otherwise, and 2 for wrong usage.
+    """
+    new = NewTask("run", read_task(task), agent, policy, budget, model, max_turns, files=read_files(attach))
     _finish(drive(partial(App().start, new)), as_json)
 
 
@@ -64,6 +80,7 @@ def run(
     context_settings=DASHES_ARE_TEXT,
     epilog=examples(
         'covey code . "Fix the failing test in tests/test_cart.py"',
+        'covey code shop "Make the cart look like this" --attach cart.png --tries 3 --agent night',
         'covey code https://git.example.com/x/y.git "Explain the build" --harness instructions',
     ),
 )
@@ -72,6 +89,10 @@ def code(
     task: Task,
     ref: Ref = None,
     include_uncommitted: Uncommitted = False,
+    agent: Annotated[
+        str | None, typer.Option("--agent", help="Run under this agent's policy and daily limit.")
+    ] = None,
+    attach: Attach = None,
     policy: PolicyName = None,
     budget: BudgetUsd = None,
     model: ModelName = None,
@@ -86,41 +107,68 @@ def code(
             "--check/--no-check", help="Run the check afterwards. By default, where the project has one."
         ),
     ] = None,
-    tries: Annotated[int, typer.Option(help="Try it this often, side by side. The check picks one.")] = 1,
+    tries: Tries = 1,
     repairs: Annotated[
         int | None,
         typer.Option(metavar="N", help="How often a failed check goes back to the run. 2 by default."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Start one sub-run in a checkout, and list what it changed."""
+    """Have an agent change one repository in a sandbox, then check the change and list its files.
+
+    It works in a checkout of its own, which `covey diff`, `covey apply` and `covey push` then use. Ctrl-C
+    stops it. The exit status is 0 if the task is done, 1 if it ended otherwise, and 2 for wrong usage.
+    """
 
     wanted = Repo(repo, ref, include_uncommitted)
-    new = NewTask("code", read_task(task), None, policy, budget, model, max_turns, harness, check, wanted)
-    _finish(drive(partial(App().start, replace(new, tries=tries, repairs=repairs))), as_json)
+    new = NewTask("code", read_task(task), agent, policy, budget, model, max_turns, harness, check, wanted)
+    new = replace(new, tries=tries, repairs=repairs, files=read_files(attach))
+    _finish(drive(partial(App().start, new)), as_json)
 
 
 @app.command(
     epilog=examples("covey resume 20261225-020000-4f1a2c", 'covey resume 4f1a2c --answer "Use the v2 API"')
 )
 def resume(
-    task_id: TaskId,
+    task_id: OwnTaskId = None,
     answer: Annotated[str | None, typer.Option(help="Your answer to the task's question.")] = None,
     budget: NewTotal = None,
     max_turns: MaxTurns = None,
     as_json: Json = False,
 ) -> None:
-    """Go on with a task's conversation, under the policy as it now stands."""
+    """Go on with a task's conversation, under the policy as it now stands.
+
+    That is for a task that was stopped or lost, asked a question, got its approval or ran out of money.
+    """
+    task_id = task_or_last(task_id, act="Resume it")
     more = FollowUp(at_the_terminal(), None, answer and read_task(answer), budget, max_turns)
     _finish(drive(partial(App().drive, task_id, more)), as_json)
 
 
 @app.command(
-    context_settings=DASHES_ARE_TEXT, epilog=examples('covey reply 4f1a2c "Good. Now add a test for it."')
+    context_settings=DASHES_ARE_TEXT,
+    epilog=examples(
+        'covey reply 4f1a2c "Good. Now add a test for it."', 'covey reply "It looks wrong" --attach cart.png'
+    ),
 )
-def reply(task_id: TaskId, text: Task, budget: NewTotal = None, as_json: Json = False) -> None:
+def reply(
+    task_id: OwnTaskId = None,
+    text: Annotated[
+        str | None,
+        typer.Argument(metavar="TEXT", callback=not_a_flag, help="What to say, or - to read it from stdin."),
+    ] = None,
+    attach: Attach = None,
+    budget: NewTotal = None,
+    as_json: Json = False,
+) -> None:
     """Go on with a task's conversation and checkout. A running task gets the text at its next turn."""
-    more = FollowUp(at_the_terminal(), read_task(text), budget_usd=budget)
+    if text is None:
+        if task_id is None or re.fullmatch(r"[0-9a-f-]{4,}|-[\w=-]+", task_id):
+            raise UsageError('The text is missing. Write it like this: covey reply 4f1a2c "Add a test."')
+        task_id, text = None, task_id
+    files = read_files(attach)
+    task_id = task_or_last(task_id, act="Reply to it")
+    more = FollowUp(at_the_terminal(), read_task(text), budget_usd=budget, files=files)
     state = drive(partial(App().drive, task_id, more))
     if state.phase not in ("queued", "live"):
         _finish(state, as_json)

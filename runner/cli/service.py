@@ -3,25 +3,29 @@
 import asyncio
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from runner.app import App, NewTask
-from runner.base.errors import RefusedError
+from runner.base.errors import RefusedError, UsageError
 from runner.base.logs import enable_logging
 from runner.base.processes import allow_many_files
-from runner.cli.arguments import read_task
+from runner.cli.arguments import read_files, read_task
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
+    Attach,
     BudgetUsd,
     Json,
     MaxTurns,
     ModelName,
     PolicyName,
+    Ref,
     Task,
+    Tries,
     commands,
     examples,
     note,
@@ -36,10 +40,11 @@ from runner.service.heartbeats import Skipped, find_beat
 from runner.service.own_secrets import token_path
 from runner.service.web.access import LINK_SECONDS, sign_in_links
 from runner.store.task_state import LIVE
+from runner.tasks.repos import Repo
 from runner.views.rows import task_row
 
 app = commands()
-heartbeat_app = typer.Typer(help="Try an agent's heartbeats.", no_args_is_help=True)
+heartbeat_app = commands("Try an agent's heartbeats.")
 app.add_typer(heartbeat_app, name="heartbeat")
 
 
@@ -51,7 +56,11 @@ def serve(
         int | None, typer.Option(min=0, max=65535, help="8642 by default; 0 takes a free one.")
     ] = None,
 ) -> None:
-    """Run queued tasks and heartbeats, and serve the timeline and the API."""
+    """Run labelled issues, queued tasks and heartbeats, and serve the pages and the API.
+
+    It logs to stderr, and at a terminal prints a link that signs you in. After a restart it goes on with
+    the tasks that it was running.
+    """
 
     covey = App()
     settings = covey.settings
@@ -70,10 +79,20 @@ def serve(
 
 
 @app.command(
-    context_settings=DASHES_ARE_TEXT, epilog=examples('covey submit "Update the dependencies" --agent night')
+    context_settings=DASHES_ARE_TEXT,
+    epilog=examples(
+        'covey submit "Update the dependencies" --agent night',
+        'covey submit "Fix the rounding" --project shop --tries 3',
+    ),
 )
 def submit(
     task: Task,
+    project: Annotated[
+        str | None, typer.Option(help="Queue a `code` task in this project, with no outer run.")
+    ] = None,
+    ref: Ref = None,
+    tries: Tries = 1,
+    attach: Attach = None,
     agent: AgentName = None,
     policy: PolicyName = None,
     budget: BudgetUsd = None,
@@ -82,9 +101,17 @@ def submit(
     team: Annotated[bool, typer.Option("--team", help="Give it to an executive, which can hire.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Queue an outer run for `covey serve`, and print its id."""
+    """Queue a task for `covey serve`, and print its id. It is an outer run, unless a project is named."""
+    if project is None and (ref or tries != 1):
+        raise UsageError("--ref and --tries are for a task in one project. Add --project.")
+    if project is not None and team:
+        raise UsageError("A team works in all of its agent's projects. Give --team or --project, not both.")
     new = NewTask("team" if team else "run", read_task(task), agent, policy, budget, model, max_turns)
-    state = App().submit(new)
+    if project is not None:
+        new = replace(new, kind="code", repo=Repo(project, ref), tries=tries)
+    state = (covey := App()).submit(replace(new, files=read_files(attach)))
+    if not covey.state.is_served:
+        note("covey: No service runs, so the task waits until you start `covey serve`.")
     if as_json:
         print_json(task_row(state))
     else:

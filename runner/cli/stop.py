@@ -7,9 +7,9 @@ import typer
 
 from runner.app import App
 from runner.base.errors import RefusedError
-from runner.cli.arguments import open_task
+from runner.cli.arguments import open_task, task_or_last
 from runner.cli.chart import print_status
-from runner.cli.common import Json, commands, examples, print_json, say
+from runner.cli.common import Json, TaskId, commands, examples, money, print_json, say
 from runner.config.locate import find_state
 from runner.store.ledger import dollars
 from runner.store.people import at_the_terminal
@@ -29,13 +29,17 @@ _POLL_SECONDS = 0.1
     epilog=examples("covey stop 4f1a2c", "covey stop 4f1a2c --member tester", "covey stop m-3e8f0a61c2")
 )
 def stop(
-    id: Annotated[str, typer.Argument(help="A task's id, enough of its beginning or end, or a member's id.")],
+    id: Annotated[
+        str | None,
+        typer.Argument(help="A task's or a member's id. At a terminal, your last task is offered."),
+    ] = None,
     member: Annotated[
         str | None, typer.Option(help="End only this member of the team, with all below it.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Stop a task with all that it started, or a branch of a team, and wait. Checkouts are kept."""
+    id = task_or_last(id, act="Stop it")
     if member is None and not id.startswith("m-"):
         _stop_task(id, as_json)
         return
@@ -70,8 +74,10 @@ def _stop_task(task: str, as_json: bool) -> None:
 
 @app.command(epilog=examples("covey budget 4f1a2c 20"))
 def budget(
-    id: Annotated[str, typer.Argument(help="A task's id, or enough of its beginning or end.")],
-    usd: Annotated[float, typer.Argument(help="The new total in dollars, with what was spent.")],
+    id: TaskId,
+    usd: Annotated[
+        float, typer.Argument(parser=money, help="The new total in dollars, with what was spent.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Set a new total for a task and all that share its budget, within the policy's `max_usd`."""

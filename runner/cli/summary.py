@@ -1,11 +1,11 @@
 """How a task ended: the report, the files, and what to do next."""
 
-import shlex
 from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
+from runner.base.credentials import without_userinfo
 from runner.base.text import duration, one_line
 from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
@@ -14,7 +14,14 @@ from runner.store.task_state import ChangeLists, TaskState
 from runner.views.results import code_fields, task_fields
 
 _MOST_FILES = 50
-_COLORS = {"done": "green", "blocked": "yellow", "escalated": "yellow", "stopped": "yellow"}
+STATUS_COLORS = {
+    "done": "green",
+    "blocked": "yellow",
+    "escalated": "yellow",
+    "stopped": "yellow",
+    "running": "cyan",
+    "queued": "cyan",
+}
 
 
 def finish(state: TaskState, as_json: bool) -> NoReturn:
@@ -50,10 +57,7 @@ def print_summary(state: TaskState) -> None:
     for checkout in state.outdated_checks:
         if state.best in (None, checkout):
             say(f"\nThe latest changes in {checkout.rpartition('/')[2]} have not been checked.", bold=True)
-    for change in state.changes.values():
-        if change.head:
-            verdict = f"check {change.check.verdict}" if change.check else "not checked"
-            say(f"\nPushed {change.head.commit[:12]} to {one_line(change.branch)}: {verdict}", bold=True)
+    print_pushes(state)
     if refused := state.refused_hosts:
         say("\nRefused connections", bold=True)
         _print_rows("", [f"{host} ({count})" for host, count in refused.most_common()])
@@ -62,7 +66,7 @@ def print_summary(state: TaskState) -> None:
         facts += f" (${state.total_usd:.4f} with the tasks that share its budget)"
     if state.estimated_usd:
         facts += f" (${state.estimated_usd:.4f} of it estimated)"
-    say(f"\n{state.status}: {facts}", color=_COLORS.get(state.status, "red"), bold=True)
+    say(f"\n{state.status}: {facts}", color=STATUS_COLORS.get(state.status, "red"), bold=True)
     for text in filter(None, (outcome.error, outcome.question)):
         say(text)
     for approval in state.pending_approvals:
@@ -70,6 +74,14 @@ def print_summary(state: TaskState) -> None:
     say()
     for label, command in _next_steps(state, latest):
         say(f"  {label:<22}{command}")
+
+
+def print_pushes(state: TaskState) -> None:
+    for change in state.changes.values():
+        if change.head:
+            verdict = f"check {change.check.verdict}" if change.check else "not checked"
+            say(f"\nPushed {change.head.commit[:12]} to {one_line(change.branch)}: {verdict}", bold=True)
+            say(f"  {one_line(change.request_url or f'in {without_userinfo(change.url)}', 400)}")
 
 
 def _print_tries(state: TaskState) -> None:
@@ -129,9 +141,9 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     if state.refused_hosts:
         steps.append(("Allow those hosts:", f"covey policy learn {state.id}"))
     if state.request.kind == "code":
-        for checkout, changes in latest.items():
+        for changes in latest.values():
             if changes.changed_files or changes.deleted:
-                steps.append(("Read the change:", f"covey changes {shlex.quote(checkout)} --patch"))
+                steps.append(("Read the change:", f"covey diff {state.id}"))
                 steps.append(("Apply it:", f"covey apply {state.id}"))
                 steps.append(("Push it:", f"covey push {state.id} --branch NAME"))
             steps.append(("Look around:", f"covey shell {state.id}"))

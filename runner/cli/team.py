@@ -2,21 +2,19 @@
 
 from functools import partial
 
-import typer
-
 from runner.app import App, NewTask
 from runner.base.errors import UsageError
-from runner.cli.arguments import open_task, read_task
+from runner.cli.arguments import open_task, read_task, task_or_last
 from runner.cli.chart import print_status
 from runner.cli.common import (
     DASHES_ARE_TEXT,
     AgentName,
     BudgetUsd,
     Json,
+    LastTaskId,
     ModelName,
     PolicyName,
     Task,
-    TaskId,
     commands,
     examples,
 )
@@ -24,7 +22,7 @@ from runner.cli.driving import drive
 from runner.cli.summary import finish
 
 app = commands()
-team_app = typer.Typer(help="Teams of runs under an executive.", no_args_is_help=True)
+team_app = commands("Teams of runs under an executive.")
 app.add_typer(team_app, name="team")
 
 
@@ -49,10 +47,10 @@ def start(
 @team_app.command(
     epilog=examples("covey team status 4f1a2c", "covey team status 4f1a2c --json | jq .members")
 )
-def status(task_id: TaskId, as_json: Json = False) -> None:
+def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
     """Draw a team's chart, with each member's health and spend."""
 
-    state = open_task(task_id).state()
+    state = open_task(task_or_last(task_id)).state()
     if state.request.kind != "team":
         raise UsageError(f"Task {state.id} is no team. See it with `covey show {state.id}`.")
     print_status(state, as_json)

@@ -7,8 +7,8 @@ import typer
 
 from runner.app import App
 from runner.base.errors import UsageError
-from runner.cli.arguments import open_task
-from runner.cli.common import Json, TaskId, commands, examples, print_json, say
+from runner.cli.arguments import open_task, task_or_last
+from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
 from runner.cli.timeline_text import print_timeline
 from runner.timeline.build import build_timeline
 from runner.timeline.excerpt import DOCUMENT
@@ -20,7 +20,7 @@ app = commands()
 
 @app.command(epilog=examples("covey show 3f9a1c", "covey show 3f9a1c --unfold", "covey show 3f9a1c --json"))
 def show(
-    task_id: TaskId,
+    task_id: LastTaskId = None,
     unfold: Annotated[
         bool, typer.Option("--unfold", help="Also show the steps of sub-runs, tool results and diffs.")
     ] = False,
@@ -28,7 +28,7 @@ def show(
 ) -> None:
     """Show a task's timeline: its runs, its policy, and every egress, guard and approval decision."""
 
-    record = open_task(task_id)
+    record = open_task(task_or_last(task_id))
     App().finish(record)
     if as_json:
         print_json(summary(build_timeline(record, None)))
@@ -38,15 +38,15 @@ def show(
 
 @app.command(epilog=examples("covey timeline 3f9a1c --html night.html"))
 def timeline(
-    task_id: TaskId,
     html: Annotated[Path, typer.Option("--html", metavar="FILE", help="The file to write.")],
+    task_id: LastTaskId = None,
     as_json: Json = False,
 ) -> None:
     """Write a task's timeline as one self-contained HTML file."""
 
     if str(html) == "-":
         raise UsageError("The timeline is written to a file. Give its name, such as night.html.")
-    record = open_task(task_id)
+    record = open_task(task_or_last(task_id))
     write_timeline(record, html)
     if as_json:
         print_json({"task": record.id, "html": html.absolute()})

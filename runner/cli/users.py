@@ -14,15 +14,18 @@ from runner.store.people import at_the_terminal
 from runner.store.users import Users
 
 app = commands()
-users_app = typer.Typer(help="The people who may use `covey serve`.", no_args_is_help=True)
+users_app = commands("The people who may use `covey serve`.")
 app.add_typer(users_app, name="users")
+
+UserName = Annotated[str, typer.Argument(help="The name under which the person signs in and is recorded.")]
 
 
 @users_app.command(epilog=examples("covey users add ann --role operator --role approver"))
 def add(
-    name: str,
+    name: UserName,
     roles: Annotated[
-        list[str], typer.Option("--role", help="viewer, operator, approver or admin. Repeatable.")
+        list[str],
+        typer.Option("--role", metavar="ROLE", help="viewer, operator, approver or admin. Repeatable."),
     ],
     as_json: Json = False,
 ) -> None:
@@ -50,7 +53,7 @@ def ls(as_json: Json = False) -> None:
 
 
 @users_app.command(epilog=examples("covey users rm ann"))
-def rm(name: str, as_json: Json = False) -> None:
+def rm(name: UserName, as_json: Json = False) -> None:
     """Remove a user. Their token and their sessions end at once."""
     Users(find_state()).remove(name, at_the_terminal())
     print_json({"name": name, "removed": True}) if as_json else say(f"Removed {name}.")

@@ -1,7 +1,6 @@
 """Whether a task would start and get its first reply, as far as that shows without asking the model."""
 
 from runner.base.errors import UsageError
-from runner.base.locks import is_locked
 from runner.config.settings import Agent, Settings
 from runner.policy.globs import matches
 from runner.policy.resolve import task_policy
@@ -44,7 +43,7 @@ def check_agents(settings: Settings, backend: Backend, *, has_credential: bool) 
 
 def provider_holds(settings: Settings) -> list[Hold]:
     """Those for which the service, if one runs, keeps tasks waiting now."""
-    if not is_locked(settings.state.service / "lock"):
+    if not settings.state.is_served:
         return []
     index, outage = TaskIndex(settings.state), Outage(settings)
     index.refresh()

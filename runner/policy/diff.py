@@ -131,7 +131,10 @@ _SCALARS: dict[str, tuple[Callable[[Any], float], Callable[[Any], str]]] = {
     "sub.harness": (_order(*_HARNESS), _HARNESS.__getitem__),
     "sub.home": (
         _order("private", "shared"),
-        {"private": "its own checkout", "shared": "reading other checkouts and writing the wiki"}.__getitem__,
+        {
+            "private": "only the run's own checkout",
+            "shared": "reading other checkouts and writing the wiki",
+        }.__getitem__,
     ),
     "approvals.others": (
         lambda others: not others,
@@ -164,7 +167,7 @@ def _scalars(base: Policy, other: Policy) -> Iterator[Gain]:
         if rank(more) > rank(less):
             yield (
                 key,
-                f"{words(more)} (the other stops at {words(less)})",
+                f"{words(more)} (the other allows {words(less)})",
                 other.origins.get(key) or base.origins.get(key, ""),
             )
 

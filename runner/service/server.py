@@ -73,7 +73,8 @@ def whole_site(loop: Loop, service: ServiceSettings, token: str) -> web.Applicat
 def _only_service(state: StateDir) -> Iterator[None]:
     with ExitStack() as stack:
         try:
-            stack.enter_context(flocked(state.service / "lock", wait=False))
+            with flocked(state.service / "gate"):
+                stack.enter_context(flocked(state.service / "lock", wait=False))
         except BlockingIOError:
             raise RefusedError(f"`covey serve` already runs on {state.root}. Use that one.") from None
         yield

@@ -64,14 +64,19 @@ def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
     task, number, *_ = [*re.split(r"(-a\d{1,4})$", name.removeprefix("approval:")), ""]
     try:
         record = store.open(task)
-        (approval,) = (
-            [record.fold().approvals[record.id + number]] if number else record.fold().pending_approvals
-        )
-        return record, approval
-    except (UsageError, KeyError, ValueError):
+        found = [record.fold().approvals[record.id + number]] if number else record.fold().pending_approvals
+    except (UsageError, KeyError):
         raise NotFoundError(
             f"There is no approval {one_line(name, 60)!r}. `covey approvals` lists them."
         ) from None
+    if not found:
+        raise NotFoundError(
+            f"There is no approval that waits in task {record.id}. `covey approvals` lists them."
+        )
+    if len(found) > 1:
+        names = ", ".join(f"{one.id} ({one.action})" for one in found)
+        raise NotFoundError(f"{len(found)} calls wait in task {record.id}. Name one: {names}.")
+    return record, found[0]
 
 
 def decide(

@@ -1,11 +1,11 @@
 """The work of `covey apply`: the merge, what the person should know of it, and the record."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from runner.base.errors import CoveyError, UsageError
+from runner.base.errors import CoveyError, RefusedError, UsageError
 from runner.checkout.changes.lists import Changes, compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import Reap, lock_checkout
@@ -38,6 +38,28 @@ class Applied:
     held: dict[str, str]
     """Those that were left out, with why."""
     warnings: list[str]
+
+
+def apply_in_turn(
+    checkouts: Sequence[Checkout], task: str | None, to: Path | None, who: Person, reap: Reap, agree: Agree
+) -> Applied:
+    """Each later checkout began where the one before had pushed, so it holds only the further changes."""
+    done = apply(checkouts[0], task, to, who, reap, agree)
+    for checkout in checkouts[1:]:
+        try:
+            more = apply(checkout, task, done.to, who, reap, agree)
+        except Conflict as conflict:
+            before = f"The task's earlier changes are in {done.to}, but not its follow-up in {checkout.name}."
+            raise RefusedError(f"{before} {conflict}") from None
+        old, new = done.changes, more.changes
+        changes = replace(
+            new,
+            changed_files=tuple(sorted({*old.changed_files, *new.changed_files} - {*new.deleted})),
+            deleted=tuple(sorted({*old.deleted, *new.deleted} - {*new.changed_files})),
+        )
+        paths, held = sorted({*done.new, *more.new}), done.held | more.held
+        done = Applied(done.to, changes, paths, held, [*done.warnings, *more.warnings])
+    return done
 
 
 def apply(

@@ -51,7 +51,7 @@ class Repos:
         if not is_project:
             if is_task_id(repo.name, self.settings):
                 with suppress(NotFoundError):
-                    return replace(repo, name=str(checkout_of_task(state, repo.name).path))
+                    return replace(repo, name=str(checkouts_in_turn(state, repo.name)[-1].path))
             if known := find_checkout(state, Path(repo.name)):
                 return replace(repo, folder=_folder(known.path, repo.name))
         source = source_for(repo.name, self.settings)
@@ -156,6 +156,21 @@ def checkout_of_task(state: StateDir, name: str, path: str | None = None) -> Che
         f"Its work is saved in {saved}." if saved.exists() else f"`covey show {task.id}` still has its diff."
     )
     raise RefusedError(f"The checkout of task {task.id} was removed. {rest}")
+
+
+def checkouts_in_turn(state: StateDir, name: str) -> list[Checkout]:
+    """As `checkout_of_task`, and then each in which a follow-up went on from a branch that it had pushed."""
+    task = TaskStore(state).open(name).fold()
+    if len(task.checkouts) > 1 and not task.best:
+        first, *later = found = [checkout_of_task(state, task.id, path) for path in task.checkouts]
+        pushed = {(one.project, one.branch) for one in task.changes.values() if one.head}
+        if (
+            len(pushed) == 1
+            and {(one.project, one.ref) for one in later} == pushed
+            and first.url == later[0].url
+        ):
+            return found
+    return [checkout_of_task(state, name)]
 
 
 def under_todays_project(settings: Settings, checkout: Checkout) -> Checkout:

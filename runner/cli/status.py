@@ -1,0 +1,49 @@
+"""`status`."""
+
+from dataclasses import asdict
+
+from runner.app import App
+from runner.base.text import duration, one_line
+from runner.cli.arguments import open_task, task_or_last
+from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
+from runner.cli.summary import STATUS_COLORS, print_pushes
+from runner.store.ledger import dollars
+from runner.store.task_state import LIVE
+from runner.views.index import TaskIndex
+from runner.views.rows import task_row
+
+app = commands()
+
+
+@app.command(epilog=examples("covey status", "covey status 4f1a2c --json"))
+def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
+    """Say in a few lines how a task stands: its status, cost, check and pull request, and its next step.
+
+    `covey report` lists all that waits for a person, and `covey show` gives one task's whole timeline.
+    """
+    covey = App()
+    task = covey.finish(open_task(task_or_last(task_id)))
+    waits = TaskIndex(covey.state).waits(task)
+    if as_json:
+        told = ("kind", "reason", "command", "url")
+        return print_json(
+            task_row(task) | {"waits": [{key: asdict(one)[key] for key in told} for one in waits]}
+        )
+    say(f"{task.id}  {one_line(task.request.heading[:1000], 90)}", bold=True)
+    budget = f" of {dollars(task.budget_usd)}" if task.budget_usd is not None else ""
+    facts = f"{task.status}: {duration(task.seconds)}, ${task.total_usd:.2f}{budget}"
+    say(facts, color=STATUS_COLORS.get(task.status, "red"))
+    if said := task.outcome.error or task.outcome.result:
+        say(f"  │ {one_line(said, 300)}")
+    if check := task.check:
+        say(one_line(check.summary, 600), color="green" if check.passed else "red")
+    elif task.outdated_checks:
+        say("The latest changes have not been checked.")
+    print_pushes(task)
+    for wait in waits:
+        say(f"\n{wait.reason}\n  {wait.step}: {wait.command or wait.url}")
+    if task.status in LIVE:
+        say(f"\n  Follow it: covey logs -f {task.id}")
+    elif task.ready and not covey.state.is_served:
+        say("\nIt waits for the service, and none runs.\n  Start one: covey serve")
+    return None
