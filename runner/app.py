@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.base.errors import CoveyError, NotFoundError, RefusedError, UsageError
+from runner.base.locks import flocked
 from runner.base.processes import allow_many_files
 from runner.base.state import StateDir
 from runner.base.stop import Stop
@@ -33,6 +34,8 @@ from runner.store.tasks import RunningError, TaskRecord, TaskStore
 from runner.tasks import kin
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
+from runner.tasks.money import Purse, purse_of
+from runner.tasks.pick import pick
 from runner.tasks.repos import Repo, Repos, checkout_of_task, checkouts_in_turn, find_work
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend
@@ -170,13 +173,28 @@ class App:
         """Leave it for whoever drives the task, or for `covey serve`."""
         record = self.tasks.open(task)
         request = record.fold().request
-        if more.tightens_only and request.policy and (more.reply, more.answer) != (None, None):
-            require_no_wider(
-                self.settings, self.settings.agents.get(request.agent) or Agent(), request.policy
-            )
+        if more.tightens_only and (more.reply, more.answer) != (None, None):
+            self.require_no_wider(request)
         self._require_nameable(request, more.budget_usd)
         more.leave(record)
         return record
+
+    def require_no_wider(self, request: TaskRequest) -> None:
+        """Only an admin instructs a task whose policy is wider than its agent's own."""
+        if request.policy:
+            agent = self.settings.agents.get(request.agent) or Agent()
+            require_no_wider(self.settings, agent, request.policy)
+
+    def pick(self, task: str, number: int, who: Person) -> TaskRecord:
+        """Make try `number`, from 1, the one that the task is about."""
+        pick(record := self.tasks.open(task), number, who)
+        return record
+
+    async def carry_out_push(self, record: TaskRecord, stop: Stop) -> None:
+        """The one that was left to the service, or that an approval has released."""
+        from runner.tasks.push import carry_out
+
+        await carry_out(self._driver(stop, None), record)
 
     async def push(
         self, task: str, push: "Push", stop: Stop | None = None, observer: Observer | None = None
@@ -239,7 +257,21 @@ class App:
     def set_budget(self, record: TaskRecord, usd: float, who: Person) -> list[str]:
         """A new total for it and all that share its budget. Returns the tasks that can now go on."""
         request = checked(replace(record.fold().request, budget_usd=usd))
-        return kin.set_budget(record, self._driver(None, None).policy_of(request), usd, who)
+        policy = self._driver(None, None).policy_of(request)
+        kin.require_within(policy, usd, policy.budget.most)
+        return kin.set_budget(record, usd, who)
+
+    def purse(self, record: TaskRecord, *, is_admin: bool) -> Purse:
+        policy = self._driver(None, None).policy_of(record.fold().request)
+        return purse_of(self.settings, policy, record, is_admin=is_admin)
+
+    def add_money(self, record: TaskRecord, usd: float, who: Person, *, is_admin: bool) -> list[str]:
+        """As `set_budget`, with what is to be added."""
+        checked(replace(record.fold().request, budget_usd=usd))
+        # Of two people who add at the same moment, both count.
+        with flocked(self.state.tasks / record.family().root / "money.lock"):
+            total = self.purse(record, is_admin=is_admin).total_with(usd)
+            return kin.set_budget(record, total, who, by_admin=is_admin)
 
     def decide(
         self, approval: str, who: Person, *, approved: bool, comment: str = ""
@@ -250,6 +282,9 @@ class App:
         decided = approvals.decide(
             record, found.id, approved=approved, who=who, comment=comment, owners=names
         )
+        if approved and not decided.by_hand and record.state().resumes_on_approval:
+            with suppress(RefusedError):
+                FollowUp(who).leave(record)
         return record, decided
 
     def build_image(self, base: str | None, progress: Progress) -> str:

@@ -50,7 +50,9 @@ def with_recap(record: TaskRecord, spec: RunSpec, last_words: str = "") -> RunSp
     conversation, state = spec.program, record.fold()
     assert isinstance(conversation, Conversation)
     own = [run for run in state.runs.values() if run.session == conversation.session]
-    sent = [text for _, text in state.conversation] if spec.inbox else _messages(record, spec)
+    replies = zip(state.reply_ids, state.conversation, strict=True)
+    kept = [text for id, (_, text) in replies if id not in state.withdrawn]
+    sent = kept if spec.inbox else _messages(record, spec)
     said = last_words or next((run.result for run in reversed(own) if run.result), "")
     done = steps_so_far(record, spec.member) if spec.kind == "outer" else []
     has_past = not conversation.resume or has_talked(record, conversation)

@@ -171,4 +171,5 @@ class Loop:
                 with suppress(OSError):  # The disk may be what is full.
                     TaskRecord(self.settings.state, row.id).hold(why)
         startable = [row.id for row in waiting if not (holds[row.id] or self._outage.delays(row))]
+        startable = list(dict.fromkeys([*([] if general else self.queue.pushes(self.rows)), *startable]))
         return startable, list(dict.fromkeys(filter(None, (general, *holds.values(), *self._outage.holds))))

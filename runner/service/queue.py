@@ -8,6 +8,7 @@ from runner.app import App
 from runner.base.errors import CoveyError, RefusedError
 from runner.base.logs import logger
 from runner.base.stop import Stop
+from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.service.holds import Hold, hold_for
 from runner.store.tasks import TaskRecord
@@ -45,6 +46,10 @@ class Queue:
         ]
         return sorted(ready, key=lambda row: row.wake != "comeback")
 
+    def pushes(self, rows: Sequence[TaskRow]) -> list[str]:
+        """The tasks whose push is to be carried out. It needs no model, so few holds apply to it."""
+        return [row.id for row in reversed(rows) if row.is_push_due and row.id not in self._running]
+
     def setback(self, task: str) -> Hold | None:
         """Why the task's last start failed, until it is worth another try."""
         # Or the one that kills the service would use up the comebacks of those beside it.
@@ -78,6 +83,11 @@ class Queue:
 
         try:
             app = App(settings, self._backend, served=True)
+            if (await in_thread(record.fold)).is_push_due:
+                on_start(record)
+                await app.carry_out_push(record, self._stop)
+                logger.info("Task {} was pushed", record.id)
+                return
             state = await app.drive(record.id, None, self._stop, Observer(on_start))
             logger.info("Task {} ended: {}", record.id, state.status)
         except Exception as error:

@@ -12,7 +12,7 @@ from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.branches import followed
 from runner.checkout.publish.candidate import draft_candidate
 from runner.config.forges import FORGES
-from runner.config.settings import Project
+from runner.config.settings import Project, Settings
 from runner.forges.interface import Request
 from runner.permission.approval import require_permission
 from runner.permission.call import Caller, Plan
@@ -36,18 +36,22 @@ class Shipment:
     title: str = ""
     """Of the request. By default the message's first line."""
 
+    def params(self, settings: Settings, checkout: Checkout) -> CommitParams:
+        """Raises for what is wrong with the shipment itself."""
+        project = settings.projects.get(checkout.project or "")
+        if self.request and not (project and project.forge):
+            raise UsageError(
+                "A pull request needs a project with a `forge` in the settings. Add one, or leave that out."
+            )
+        try:
+            return CommitParams(checkout_path=checkout.sandbox_path, branch=self.branch, message=self.message)
+        except ValidationError:
+            raise UsageError("The commit message is empty, or longer than 100,000 characters.") from None
+
     async def ship(self, caller: Caller, checkout: Checkout, stop: Stop) -> Json:
         """Under the guards of an outer run. Raises Pending where one asks for approval."""
         settings = caller.task.settings
-        project = settings.projects.get(checkout.project or "")
-        if self.request and not (project and project.forge):
-            raise UsageError("--request needs a project with a `forge` in the settings. Add one, or drop it.")
-        try:
-            params = CommitParams(
-                checkout_path=checkout.sandbox_path, branch=self.branch, message=self.message
-            )
-        except ValidationError:
-            raise UsageError("The commit message is empty, or longer than 100,000 characters.") from None
+        project, params = settings.projects.get(checkout.project or ""), self.params(settings, checkout)
         source = await in_thread(destination, settings, checkout, stop=stop)
         target = None if checkout.from_head or checkout.ref == self.branch else checkout.ref
         async with plan_push(caller, checkout, source, params, stop, target) as plan:
@@ -114,7 +118,7 @@ def _shipment(
 
 def _description(task: TaskContext, checkout: Checkout) -> str:
     """The sub-run was not asked which issues to close. For a task from a trigger the host names that one."""
-    wording = Wording.of(task.record.fold().last_report)
+    wording = Wording.of(task.record.fold().report_in(str(checkout.path)))
     text, template = wording.description or wording.report, template_of(task.settings, checkout)
     return closing_nothing(template.added_to(text) if template else text)
 

@@ -79,6 +79,14 @@ def find(store: TaskStore, name: str) -> tuple[TaskRecord, Approval]:
     return record, found[0]
 
 
+def decided(record: TaskRecord, name: str) -> Approval:
+    """The one that was decided under this name: its own id, or the task's for the latest."""
+    known = record.fold().approvals
+    if number := re.search(r"-a\d{1,4}$", name):
+        return known[record.id + number[0]]
+    return max(known.values(), key=lambda approval: approval.decided_at or 0)
+
+
 def decide(
     record: TaskRecord,
     name: str,

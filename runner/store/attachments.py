@@ -1,12 +1,14 @@
 """The files that come with a task or a reply. Its runs read them, and cannot change them."""
 
+import codecs
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from runner.base.errors import UsageError
+from runner.base.errors import NotFoundError, UsageError
 from runner.base.state import StateDir
 from runner.base.stored import write_whole
 from runner.base.text import one_line
@@ -15,6 +17,7 @@ from runner.base.units import format_size
 MOUNT = "/attachments"
 MAX_FILE = 10 << 20
 MAX_OF_A_TASK = 200 << 20
+KINDS = "PNG, JPEG, GIF and WebP images, PDF files and text"
 
 # Claude Code takes a file for an image by its ending, and the model refuses one whose bytes disagree.
 _ENDINGS = {
@@ -24,6 +27,8 @@ _ENDINGS = {
     ".webp": rb"RIFF....WEBP",
     ".pdf": rb"%PDF-",
 }
+# Logs have bells, backspaces and escapes, and need not be UTF-8.
+_BINARY = re.compile(rb"[\x00-\x06]")
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,37 @@ class File:
     def path(self) -> str:
         """Where a run finds it."""
         return f"{MOUNT}/{self.place}"
+
+
+def from_a_person(name: str, content: bytes) -> File:
+    """Refused unless it is of a kind that the model can read."""
+    require_room([file := File(name, content)])
+    is_known = any(re.match(start, content, re.S) for start in _ENDINGS.values())
+    if not is_known and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeError):  # As Windows saves text, which Claude Code's tools do not read.
+            file = File(name, content.decode("utf-16").encode())
+    if not is_known and _BINARY.search(file.content):
+        raise UsageError(
+            f"{one_line(name, 80)} is of a kind that cannot be attached. "
+            f"Attach {KINDS}, of up to {format_size(MAX_FILE)} each."
+        )
+    return file
+
+
+def names_of(files: Sequence[File]) -> tuple[str, ...]:
+    """The stored names of those that belong to the whole task."""
+    return tuple(dict.fromkeys(file.place.name for file in files if file.project is None))
+
+
+def shown_name(name: str) -> str:
+    """A stored name without its digest."""
+    return name.partition("-")[2]
+
+
+def with_paths(text: str, names: Sequence[str]) -> str:
+    """A message as the model gets it."""
+    paths = ", ".join(f"{MOUNT}/{folder_of(None)}/{name}" for name in names)
+    return f"{text}\n\nAttached: {paths}" if paths else text
 
 
 def folder_of(project: str | None) -> PurePosixPath:
@@ -77,6 +113,13 @@ class Attachments:
 
     def within(self, folder: PurePosixPath) -> list[Path]:
         return [path for path in (self._root / folder).rglob("[!.]*") if path.is_file()]
+
+    def read(self, name: str) -> bytes:
+        """One that a person attached, by its stored name."""
+        for path in self.within(folder_of(None)):
+            if path.name == name:
+                return path.read_bytes()
+        raise NotFoundError(f"The task has no file {one_line(name, 80)!r}. `covey gc` may have removed it.")
 
     def folder(self, folder: PurePosixPath) -> Path:
         """Made on first use. Its mode is spelt out, as the runner's umask may shut the sandbox's user out."""

@@ -66,11 +66,10 @@ class Family:
             self._kin[task].catch_up()
             yield self._kin[task]
 
-    def named(self) -> float | None:
+    def named(self) -> BudgetNamed | None:
         """The total that a person has last named since the first task was started."""
         figures = (event for task in self.parents() for event in self._log_of(task).read(BudgetNamed))
-        latest = max(reversed(list(figures)), key=lambda event: event.at, default=None)
-        return latest.usd if latest else None
+        return max(reversed(list(figures)), key=lambda event: event.at, default=None)
 
     def _log_of(self, task: str) -> EventLog:
         return EventLog(self._tasks / task / "events.jsonl")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from runner.store.attachments import with_paths
 from runner.store.events import review
 from runner.store.events import task as events
 from runner.store.events.decisions import ActionEnded, Egress, ModelAnswers, ModelAwaited, PolicyRead
@@ -14,8 +15,9 @@ from runner.store.events.team import MessagesRead
 from runner.store.fold_approvals import follow_approved_calls
 from runner.store.fold_changes import apply_to_changes
 from runner.store.fold_left import follow_what_is_left
+from runner.store.fold_push_order import follow_push_order
 from runner.store.review import Round
-from runner.store.task_state import LIVE, Approval, Obstacle, Outcome, RunState, TaskState
+from runner.store.task_state import ASKING, LIVE, Approval, Obstacle, Outcome, RunState, TaskState
 
 _KINDS: tuple[type[Event], ...] = (
     SpendSettled,
@@ -51,6 +53,7 @@ class TaskFold:
             if self._state:
                 try:
                     _apply(self._state, event)
+                    follow_push_order(self._state, event)
                 except (TypeError, AttributeError):
                     _apply(self._state, Unreadable())
             elif isinstance(event, events.TaskCreated):
@@ -117,23 +120,30 @@ def _apply(task: TaskState, event: Event) -> None:
                     run.status, run.ended, run.error = "lost", event.at, task.outcome.error
         case events.StopRequested():
             task.stop_requested, task.resume_requested = True, False
+            task.withdrawn |= set(event.withdraws)
+            task.replies = {id: text for id, text in task.replies.items() if id not in event.withdraws}
         case events.ResumeRequested():
             task.resume_requested = True
         case events.QuestionAnswered():
-            task.answer = event.answer
+            task.answer, task.open_question = with_paths(event.answer, event.files), None
             task.news.add("answer")
             task.instructors.add(event.who.user)
         case events.ReplySent():
-            task.replies = {**task.replies, event.id: event.text}
+            task.replies = {**task.replies, event.id: with_paths(event.text, event.files)}
             task.conversation.append((event.who, event.text))
+            task.reply_ids.append(event.id)
+            task.open_question = None
             task.instructors |= {event.who.user, *event.also}
             task.resume_requested |= task.status not in LIVE and not event.waits
             task.awaits_money |= event.waits
-            task.ships_to = event.ships_to
+            task.ships_to = event.ships_to or task.pull_branch
         case events.RepliesRead() | MessagesRead():
             task.replies = {id: text for id, text in task.replies.items() if id not in event.ids}
+            task.withdrawn -= set(event.ids)
         case events.TriesJudged():
             task.best = event.best
+        case events.TryPicked():
+            _pick(task, event)
         case events.PushRequested():
             task.stop_requested = False
             task.instructors.add(event.who.user)
@@ -203,9 +213,21 @@ def _end(task: TaskState, event: events.TaskEnded) -> None:
     if task.started and not task.ended:
         task.seconds += max(0, event.at - task.started)
     task.outcome, task.ended = outcome, event.at
+    if outcome.status in ASKING:
+        is_beside_approval = (outcome.correlation_key or "").removeprefix("approval:") in task.approvals
+        task.questions += task.asks and not (outcome.question and outcome.question == task.open_question)
+        task.open_question = outcome.question if is_beside_approval else None
     if outcome.cause and task.served:
         # Only a real task can ask whether a subscription's limit has been reset, so those tries are free.
         task.setbacks[outcome.cause] = 1 + task.setbacks[outcome.cause] * (outcome.cause != "subscription")
+
+
+def _pick(task: TaskState, event: events.TryPicked) -> None:
+    """The task's ending becomes that of the try."""
+    task.best, task.picked_by, task.is_sealed = event.best, event.who, not task.seals
+    task.instructors.add(event.who.user)
+    if runs := task.sub_runs_in(event.best):
+        task.outcome = Outcome(runs[-1].status, runs[-1].result, runs[-1].error)
 
 
 def _fields_for(kind: type[Any], event: Event) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from runner.base.errors import RemotePart
 from runner.store.change import Change, Pushed
 from runner.store.check import Check
 from runner.store.people import Person
+from runner.store.push_order import PushOrder
 from runner.store.review import Round
 from runner.store.task_request import TaskRequest
 from runner.store.transitions import ASKING as ASKING
@@ -115,7 +117,7 @@ class Approval:
     others: bool = False
     """Whether whoever instructed the task may not grant it."""
     by_hand: bool = False
-    """Whether it is for `covey push`, which a person repeats once it is granted."""
+    """Whether it is for a push that a person asked for, and not for a run's call."""
     approved: bool | None = None
     decider: Person | None = None
     decided_at: float | None = None
@@ -189,10 +191,22 @@ class TaskState:
     """By id, those that have not been found in its conversation yet."""
     conversation: list[tuple[Person, str]] = field(default_factory=list)
     """Every reply that a person has sent to the task."""
+    reply_ids: list[str] = field(default_factory=list)
+    """Of each in `conversation`."""
+    withdrawn: set[str] = field(default_factory=set)
+    """The ids of the replies that a stop took back before they were read."""
+    questions: int = 0
+    """How many of its endings have had a question. It is the number of the latest."""
+    open_question: str | None = None
+    """One that it asked beside an approval, and that nobody has answered."""
+    push_order: PushOrder | None = None
+    pull_branch: str = ""
+    """That of the pull request which a person had the service open. Each reply's change goes there."""
     ships_to: str = ""
     """That of its latest reply."""
     best: str | None = None
-    """The checkout of the best try."""
+    """The checkout of the best try, or of the one that a person picked."""
+    picked_by: Person | None = None
     requests: dict[tuple[str, int], str] = field(default_factory=dict)
     """The URL of each merge or pull request that the task opened or took over, by project and number."""
     request_branches: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -277,10 +291,95 @@ class TaskState:
     @property
     def last_report(self) -> str:
         """That of the latest sub-run in its checkout."""
-        runs = (
-            run for run in reversed(self.runs.values()) if (run.kind, run.checkout) == ("sub", self.checkout)
-        )
-        return next((run.result for run in runs), "")
+        return self.report_in(self.checkout)
+
+    def report_in(self, checkout: str | None) -> str:
+        return next((run.result for run in reversed(self.sub_runs_in(checkout))), "")
+
+    def sub_runs_in(self, checkout: str | None) -> list[RunState]:
+        return [run for run in self.runs.values() if (run.kind, run.checkout) == ("sub", checkout)]
+
+    def has_changes(self, checkout: str) -> bool:
+        """Also where its last run was cut off before they were listed."""
+        runs = self.sub_runs_in(checkout)
+        lists = runs[-1].changes if runs else ChangeLists()
+        return lists is None or bool({*lists.changed_files, *lists.deleted} - {*lists.from_setup})
+
+    def has_unpushed(self, checkout: str) -> bool:
+        """Whether a run has left it otherwise than it was at its last push."""
+        heads = [
+            change.head_at for change in self.changes.values() if change.head and change.checkout == checkout
+        ]
+        runs = self.sub_runs_in(checkout)
+        pushed = [run for run in runs if run.started <= max(heads, default=0)]
+        if not pushed:
+            return self.has_changes(checkout)
+        return runs[-1] is not pushed[-1] and (not runs[-1].tree or runs[-1].tree != pushed[-1].tree)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has ended, and nothing is about to make it go on."""
+        return self.phase in ("done", "interrupted") and not self.wake
+
+    @property
+    def has_open_push(self) -> bool:
+        """Whether a push is queued, is under way, or waits for an approval."""
+        if (order := self.push_order) and order.status == "held":
+            return any(approval.id == order.approval for approval in self.pending_approvals)
+        return order is not None and order.status in ("queued", "under_way")
+
+    @property
+    def is_pushing(self) -> bool:
+        return self.push_order is not None and self.push_order.status == "under_way"
+
+    @property
+    def is_push_due(self) -> bool:
+        """Whether `covey serve` should carry a push out."""
+        is_queued = self.push_order is not None and self.push_order.status == "queued"
+        return is_queued and self.phase in ("done", "interrupted") and not self.damage
+
+    @property
+    def asks(self) -> bool:
+        """Whether it waits for a person's words, and not only for the decision on an approval."""
+        for_approval = (self.outcome.correlation_key or "").removeprefix("approval:") in self.approvals
+        return self.status in ASKING and bool(self.outcome.question or not for_approval)
+
+    @property
+    def resumes_on_approval(self) -> bool:
+        """Nobody has chosen to end a lost task, and no limit has."""
+        return self.status == "lost" and self.resumable and not (self.wake or self.damage)
+
+    def denials_before(self, approval: Approval) -> list[Approval]:
+        """Of the same action in the same project, the latest first."""
+        earlier = takewhile(lambda one: one.id != approval.id, self.approvals.values())
+        alike = (one for one in earlier if (one.action, one.project) == (approval.action, approval.project))
+        return [one for one in alike if one.approved is False][::-1]
+
+    def needs_for(self, approval: Approval) -> str:
+        """What a person must do besides approving, for the call to be made. Empty where nothing is left."""
+        is_owed = approval.call == "cut_off" and not approval.writes and time.time() < approval.expires
+        if approval.status not in ("pending", "approved") and not is_owed:
+            return ""
+        if approval.by_hand and approval.action == "dev:agent":
+            return "It takes effect when `covey attach` is run again."
+        if approval.by_hand:
+            is_ours = self.push_order and self.push_order.approval == approval.id and self.has_open_push
+            return (
+                ""
+                if is_ours or self.is_pushing
+                else "Its push no longer waits for this. Push the task again."
+            )
+        if self.phase in ("live", "queued", "asking") or self.wake:
+            return ""
+        if self.resumes_on_approval and approval.status == "pending":
+            return ""
+        if self.status == "budget_exhausted":
+            return "The task is out of money. It makes the call once money is added."
+        if self.resumable:
+            return (
+                f"The task has ended ({self.status.replace('_', ' ')}). It makes the call once it is resumed."
+            )
+        return "The task has ended without making the call. Reply to it, if the call is still wanted."
 
     @property
     def exit_code(self) -> int | None:

@@ -20,12 +20,13 @@ from runner.base.state import StateDir
 from runner.base.stored import write_whole
 from runner.base.text import iso_time, one_line, printable
 from runner.store import jsonl
-from runner.store.attachments import Attachments, File, require_room
+from runner.store.attachments import Attachments, File, names_of, require_room
 from runner.store.budget import Budget, DailyLimit
 from runner.store.events.log import EventLog
 from runner.store.events.scope import KinSpent
 from runner.store.events.task import (
     Notice,
+    PushEnded,
     RunEnded,
     StopRequested,
     TaskCreated,
@@ -168,7 +169,7 @@ class TaskRecord:
         task = self.fold()
         if task.status in LIVE or task.damage:
             return
-        if any(run.ended is None for run in task.runs.values()):
+        if any(run.ended is None for run in task.runs.values()) or task.is_pushing:
             with suppress(BlockingIOError), flocked(self.push_lock, wait=False), self.log.claim():
                 for run in self.fold().runs.values():
                     if run.for_push and run.ended is None:
@@ -176,6 +177,8 @@ class TaskRecord:
                             run=run.id, status="lost", result="", error=None, turns=0, tool_calls=0
                         )
                         self.log.append(ended)
+                if self.fold().is_pushing:
+                    self.log.append(PushEnded(error="The runner died during the push.", is_cut_off=True))
         if not self.fold().is_sealed:
             self.seal_if_unsealed("ending")
 
@@ -284,19 +287,20 @@ class TaskRecord:
                 self.log.append(TaskHeld(reason=reason))
 
     def request_stop(self, who: Person) -> None:
-        """Ask its driver or its push to stop. A task that is queued or waits for a person ends at once."""
+        """Ask its driver or its push to stop. A task that is queued or waits for a person ends at once.
+
+        Unread replies are withdrawn. A task that was only about to go on keeps the ending that it has.
+        """
         self._end_if_lost()
         with self.log.claim():
-            status = self.fold().status
-            if status not in LIVE and self.is_being_pushed():
-                self.log.append(StopRequested(who=who))
-                return
-            if not self.fold().allows("stop"):
+            task = self.fold()
+            status, is_pushed = task.status, task.status not in LIVE and self.is_being_pushed()
+            if not (task.allows("stop") or is_pushed or task.has_open_push):
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
-            self.log.append(StopRequested(who=who))
-            if status not in LIVE:
+            self.log.append(StopRequested(who=who, withdraws=tuple(task.replies)))
+            if status not in LIVE and not is_pushed and self.fold().allows("stop"):
                 self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {who}.")))
                 self._seal("ending")
 
@@ -359,7 +363,7 @@ class TaskStore:
     def enqueue(self, request: TaskRequest, files: Sequence[File] = ()) -> TaskRecord:
         """A new task for `covey serve` to start."""
         record = self._new_record(files)
-        record.log.append(TaskCreated(request=request, queued=True))
+        record.log.append(TaskCreated(request=request, queued=True, files=names_of(files)))
         return record
 
     @contextmanager
@@ -367,7 +371,7 @@ class TaskStore:
         """A new task that this process drives."""
         record = self._new_record(files)
         with record.owned():
-            record.log.append(TaskCreated(request=request, queued=False))
+            record.log.append(TaskCreated(request=request, queued=False, files=names_of(files)))
             record.log.append(TaskStarted())
             yield record
 

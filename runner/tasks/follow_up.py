@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 
 from runner.base.errors import RefusedError, UsageError
-from runner.store.attachments import Attachments, File
+from runner.store.attachments import Attachments, File, names_of
 from runner.store.events.review import ReviewAskedAgain
 from runner.store.events.scope import BudgetNamed
 from runner.store.events.task import LimitsChanged, QuestionAnswered, ReplySent, ResumeRequested
@@ -13,6 +13,7 @@ from runner.store.review import ReviewAsk
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
+from runner.tasks.refusals import why_not_reply, why_not_resume
 from runner.tasks.request import checked
 
 
@@ -37,7 +38,9 @@ class FollowUp:
     review: ReviewAsk | None = None
     """With a reply to a task that reviews: what it is to review now."""
     files: tuple[File, ...] = ()
-    """They come with the reply."""
+    """They come with the reply or the answer."""
+    question: int | None = None
+    """The number of the question that the answer was written for."""
 
     def leave(self, record: TaskRecord) -> None:
         """For whoever drives the task now, or else for `covey serve`."""
@@ -54,9 +57,10 @@ class FollowUp:
         state = record.fold()
         if self.reply is not None:
             _require_sound(self.reply, "reply")
-            _require_conversation(state)
-        else:
-            self._require_resumable(state)
+        elif self.answer is not None:
+            _require_sound(self.answer, "answer")
+        if why := self._refusal(state):
+            raise RefusedError(why)
         limits = self._limits(state)
         Attachments(record.state_dir, record.id).keep(self.files)
         if limits:
@@ -66,31 +70,22 @@ class FollowUp:
         if self.budget_usd is not None:
             record.log.append(BudgetNamed(usd=self.budget_usd, who=self.who))
         if self.answer and state.resumable:
-            record.log.append(QuestionAnswered(answer=self.answer, who=self.who))
+            record.log.append(QuestionAnswered(answer=self.answer, who=self.who, files=names_of(self.files)))
         if self.review:
             record.log.append(ReviewAskedAgain(ask=self.review))
         if self.reply is not None:
             also = tuple(other.user for other in self.others)
-            sent = ReplySent(id=self.id, text=self.reply, who=self.who, also=also)
+            sent = ReplySent(id=self.id, text=self.reply, who=self.who, also=also, files=names_of(self.files))
             record.log.append(replace(sent, waits=self.waits, ships_to=self.ships_to))
             if state.phase == "live" and state.stop_requested:  # Its driver will not read it any more.
                 record.log.append(ResumeRequested(who=self.who))
 
-    def _require_resumable(self, state: TaskState) -> None:
-        if self.answer is not None:
-            _require_sound(self.answer, "answer")
-        if not state.allows("start"):
-            advice = (
-                f"`covey reply {state.id} TEXT` goes on." if state.phase == "done" else "Start a new one."
-            )
-            raise RefusedError(f"Task {state.id} is {state.status} and cannot be resumed. {advice}")
-        # It would only be blocked again.
-        if state.status == "blocked" and state.pending_approvals and not (state.wake or self.answer):
-            name = state.pending_approvals[0].id
-            raise RefusedError(
-                f"Task {state.id} waits for approval. "
-                f"Run `covey approve {name}` or `covey deny {name}` first."
-            )
+    def _refusal(self, state: TaskState) -> str:
+        if self.reply is not None:
+            return why_not_reply(state)
+        if self.question is not None and (self.question != state.questions or not state.asks or state.answer):
+            return "That question is no longer open. Read what has happened since, and send this as a reply."
+        return why_not_resume(state, with_answer=bool(self.answer))
 
     def _limits(self, state: TaskState) -> TaskRequest | None:
         if self.budget_usd is None and self.max_turns is None:
@@ -104,13 +99,6 @@ class FollowUp:
         budget_usd = old.budget_usd if self.budget_usd is None else self.budget_usd
         max_turns = old.max_turns if self.max_turns is None else self.max_turns
         return checked(replace(old, budget_usd=budget_usd, max_turns=max_turns))
-
-
-def _require_conversation(state: TaskState) -> None:
-    if not (state.allows("reply") and state.request.has_model):
-        raise RefusedError(f"Task {state.id} has no conversation to go on with. Start a new one.")
-    if state.phase != "live" and not all(map(os.path.exists, state.checkouts)):
-        raise RefusedError(f"The checkout of task {state.id} was removed. Start a new task.")
 
 
 def _require_sound(text: str, what: str) -> None:

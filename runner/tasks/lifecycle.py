@@ -26,7 +26,7 @@ from runner.store.recording import Recording
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ASKING, Obstacle, Outcome, TaskState
 from runner.store.tasks import TaskRecord, TaskStore
-from runner.tasks.kin import named_figure, stop_queued
+from runner.tasks.kin import limit_of, named_figure, stop_queued
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend
 
@@ -125,6 +125,7 @@ class Driver:
                 seen = set() if _has_open_tries(record.fold()) else set(record.fold().replies)
                 async with alongside(watch_for_stop(record, stop)):
                     outcome = await to_the_end(work(task, before, stop), stop)
+                outcome = _with_open_question(outcome, record.fold())
                 with suppress(GivenUp):
                     await in_thread(self._finish_steps, record, stop=stop)
                 if stop.is_set() or outcome.status not in {"done", *ASKING} or _has_open_tries(record.fold()):
@@ -203,7 +204,7 @@ class Driver:
         asked, widened = named_figure(record), tuple[str, ...]()
         with suppress(UsageError):  # The agent's own policy may be what is broken.
             widened = widening(self.settings, agent, request.policy)
-        limit = policy.budget.limit(asked)
+        limit = limit_of(self.settings, policy, record)
         record.log.append(
             PolicyApplied(
                 policy=policy.name,
@@ -237,6 +238,13 @@ async def watch_for_stop(record: TaskRecord, stop: Stop) -> None:
     while not record.fold().stop_requested:  # noqa: ASYNC110
         await asyncio.sleep(_STOP_POLL_SECONDS)
     stop.set()
+
+
+def _with_open_question(outcome: Outcome, state: TaskState) -> Outcome:
+    """A question that stood beside an approval is put again, since deciding that has not answered it."""
+    if not state.open_question or outcome.question or outcome.status not in ("done", "blocked"):
+        return outcome
+    return replace(outcome, status="blocked", question=state.open_question)
 
 
 def _has_open_tries(state: TaskState) -> bool:

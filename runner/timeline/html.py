@@ -1,5 +1,6 @@
 """Renders templates so that whatever went into them stays text."""
 
+import secrets
 import time
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,9 @@ class Templates:
             words.as_text,
         ):
             self._environment.filters[function.__name__] = function
-        self._environment.globals.update(version=VERSION, now=time.time)
+        self._environment.globals.update(
+            version=VERSION, now=time.time, form_key=lambda: secrets.token_hex(16)
+        )
 
     def render(self, template: str, **values: Any) -> str:
         """Autoescaping deals with markup. Control characters, bidi overrides and lone surrogates go here."""

@@ -129,9 +129,7 @@ class Timeline:
     @property
     def asks(self) -> bool:
         """Whether it waits for a person's words, and not for the decision on an approval."""
-        key = self.task.outcome.correlation_key or ""
-        for_approval = key.removeprefix("approval:") in self.task.approvals
-        return self.task.status in {"blocked", "escalated"} and not for_approval
+        return self.task.asks
 
     @property
     def other_policies(self) -> dict[str, str]:

@@ -39,6 +39,7 @@ class TaskRow:
     question: str | None
     check: Check | None
     has_open_steps: bool
+    is_push_due: bool
     changes: tuple[Change, ...]
     waits: tuple[Wait, ...] = ()
     """In a list, those that still stand."""
@@ -69,6 +70,7 @@ class TaskRow:
             question=task.outcome.question,
             check=task.check,
             has_open_steps=task.has_open_steps,
+            is_push_due=task.is_push_due,
             changes=tuple(task.changes.values()),
             waits=logged_waits(task),
         )

@@ -5,12 +5,23 @@ from typing import Any
 
 from runner.base.text import iso_time
 from runner.store import task_state
+from runner.store.push_order import PushOrder, PushStatus
 from runner.store.task_request import TaskKind
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.views.results import CheckResult, CodeResult, TaskResult, check_result, code_fields, task_fields
 
 Json = dict[str, Any]
+
+
+@dataclass
+class PushState:
+    """The latest push that a person has asked for. `held` waits for the approval with `approval_id`."""
+
+    status: PushStatus
+    branch: str
+    error: str | None
+    approval_id: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +36,7 @@ class Task(TaskResult):
     created: str
     checkouts: list[str]
     requests: list[str]
+    push: PushState | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +66,8 @@ class Approval:
     decided_at: str | None
     user: str | None
     claimed: str | None
+    needs: str | None
+    """What a person must still do for the call to be made."""
 
 
 def task_row(task: TaskState) -> Json:
@@ -62,6 +76,7 @@ def task_row(task: TaskState) -> Json:
     row = shape(
         **result,
         requests=list(task.requests.values()),
+        push=_push(task.push_order) if task.push_order else None,
         kind=request.kind,
         agent=request.agent,
         text=request.text,
@@ -70,7 +85,14 @@ def task_row(task: TaskState) -> Json:
         created=iso_time(task.created),
         checkouts=list(task.checkouts),
     )
-    return vars(row)
+    return vars(row) | {"push": row.push and vars(row.push)}
+
+
+def _push(order: PushOrder) -> PushState:
+    approval = order.approval if order.status == "held" else None
+    return PushState(
+        status=order.status, branch=order.branch, error=order.error or None, approval_id=approval
+    )
 
 
 def approval_fields(record: TaskRecord, approval: task_state.Approval) -> Json:
@@ -93,6 +115,7 @@ def approval_fields(record: TaskRecord, approval: task_state.Approval) -> Json:
         user=who.user if who else None,
         claimed=who.claimed if who else None,
         others=approval.others,
+        needs=record.fold().needs_for(approval) or None,
         decided_at=iso_time(approval.decided_at) if approval.decided_at else None,
     )
     return asdict(row)

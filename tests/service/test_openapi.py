@@ -10,10 +10,12 @@ from runner.tasks.repos import Repo
 from tests.support import timelines
 from tests.support.git import make_repo
 from tests.support.site_fixtures import ADMIN, serving
+from tests.support.tried import NOTE, tried
 
 BODIES = {
     "/api/tasks": {"task": "Work", "project": "shop", "tries": 2},
     "/api/tasks/{task}/reply": {"text": "More"},
+    "/api/tasks/{task}/pick": {"try": 2},
     "/api/tasks/{task}/budget": {"budget_usd": 2},
 }
 
@@ -43,6 +45,8 @@ async def test_the_document_is_valid_names_every_route_and_fits_each_reply(state
                 approval = task.ask_approval().id
                 task.record.end(Outcome("blocked" if path.endswith("stop") else "failed"))
             url = path.format(task=task.id, approval=approval, run=run.id, name=approval)
+            if path.endswith(("/push", "/pick", "/files/{name}")):
+                url = path.format(task=tried("shop").id, name=NOTE.place.name)
             reply = await client.request(method, url, headers=ADMIN, json=BODIES.get(path))
             content = document["paths"][path][method]["responses"][str(reply.status)]["content"][
                 reply.content_type

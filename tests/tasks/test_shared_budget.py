@@ -12,7 +12,7 @@ from runner.base.errors import ForbiddenError, RefusedError, UsageError
 from runner.cli.summary import _next_steps
 from runner.config.settings import Retention
 from runner.permission.call import Caller
-from runner.service.web.asks import NewTotal
+from runner.service.web.asks import Money
 from runner.store.budget import Reservation, Shortfall
 from runner.store.events.scope import BudgetNamed
 from runner.store.people import Person
@@ -109,7 +109,7 @@ async def test_a_figure_above_max_usd_is_refused_on_every_route_and_nothing_is_r
 
 def test_true_is_no_figure():
     with pytest.raises(UsageError, match="must be a number"):
-        NewTotal.read(b'{"budget_usd": true}')
+        Money.read(b'{"budget_usd": true}')
 
 
 @pytest.mark.parametrize(("cause", "advice"), [(None, "--budget USD"), ("daily_limit", "daily_usd")])

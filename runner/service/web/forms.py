@@ -6,10 +6,27 @@ from functools import partial
 from aiohttp import web
 
 from runner.app import App
-from runner.service.web.asks import Reply, Resume, Start
-from runner.service.web.responses import Form, change, redirect
-from runner.service.web.roles import VISITOR
+from runner.base.threads import in_thread
+from runner.service.web import asks
+from runner.service.web.acting import act
+from runner.service.web.responses import redirect, view
+from runner.service.web.uploads import download, form_with_files
 from runner.store.tasks import TaskRecord
+
+_FORMS: dict[str, type[asks.Ask]] = {
+    "/tasks": asks.Start,
+    "/tasks/{task}/stop": asks.Stop,
+    "/tasks/{task}/resume": asks.Resume,
+    "/tasks/{task}/answer": asks.Answer,
+    "/tasks/{task}/reply": asks.Reply,
+    "/tasks/{task}/push": asks.Push,
+    "/tasks/{task}/pick": asks.Pick,
+    "/tasks/{task}/budget": asks.Money,
+    "/approvals/{approval}/approve": asks.Decision,
+    "/approvals/{approval}/deny": asks.Decision,
+}
+_OF_THE_PAGE = ("key", "next", "by")
+"""A form does not claim a name: whoever is signed in has sent it."""
 
 
 class Forms:
@@ -17,38 +34,17 @@ class Forms:
         self._app = app
 
     def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/tasks", change(self._start)),
-            web.post("/tasks/{task}/stop", change(self._stop)),
-            web.post("/tasks/{task}/resume", change(self._resume)),
-            web.post("/tasks/{task}/answer", change(self._answer)),
-            web.post("/tasks/{task}/reply", change(self._reply)),
-            web.post("/approvals/{approval}/approve", change(partial(self._decide, approved=True))),
-            web.post("/approvals/{approval}/deny", change(partial(self._decide, approved=False))),
-        ]
+        posts = (web.post(path, partial(self._post, kind)) for path, kind in _FORMS.items())
+        return [*posts, web.get("/tasks/{task}/files/{name}", view(self._file))]
 
-    def _start(self, request: web.Request, form: Form) -> web.Response:
-        task = Start.read(form).submit(self._app(), request[VISITOR])
-        return redirect(f"/tasks/{task.id}")
+    async def _post(self, kind: type[asks.Ask], request: web.Request) -> web.Response:
+        form, files = await form_with_files(request)
+        ask = kind.read({name: value for name, value in form.items() if name not in _OF_THE_PAGE})
 
-    def _stop(self, request: web.Request, _form: Form) -> web.Response:
-        return _back_to(self._app().stop(request.match_info["task"], request[VISITOR].who))
+        def go_back(record: TaskRecord) -> web.Response:
+            return redirect(form.get("next") or f"/tasks/{record.id}")
 
-    def _resume(self, request: web.Request, _form: Form) -> web.Response:
-        return _back_to(Resume().send(self._app(), request.match_info["task"], request[VISITOR]))
+        return await in_thread(act, self._app(), request, ask, files, go_back, form.get("key", ""))
 
-    def _answer(self, request: web.Request, form: Form) -> web.Response:
-        ask = Resume(answer=form.get("answer", ""))
-        return _back_to(ask.send(self._app(), request.match_info["task"], request[VISITOR]))
-
-    def _reply(self, request: web.Request, form: Form) -> web.Response:
-        return _back_to(Reply.read(form).send(self._app(), request.match_info["task"], request[VISITOR]))
-
-    def _decide(self, request: web.Request, form: Form, *, approved: bool) -> web.Response:
-        name, comment = request.match_info["approval"], form.get("comment", "").strip()
-        record, _ = self._app().decide(name, request[VISITOR].who, approved=approved, comment=comment)
-        return redirect(form["next"]) if form.get("next") else _back_to(record)
-
-
-def _back_to(record: TaskRecord) -> web.Response:
-    return redirect(f"/tasks/{record.id}")
+    def _file(self, request: web.Request) -> web.Response:
+        return download(self._app().tasks.open(request.match_info["task"]), request.match_info["name"])

@@ -114,10 +114,3 @@ def view(render: Callable[[web.Request], web.Response]) -> Handler:
         return await in_thread(render, request)
 
     return handle
-
-
-def change(act: Callable[[web.Request, Form], web.Response]) -> Handler:
-    async def handle(request: web.Request) -> web.Response:
-        return await in_thread(act, request, await form(request))
-
-    return handle

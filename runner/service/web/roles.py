@@ -17,6 +17,8 @@ _CHANGES: dict[str, Role] = {
     "/tasks/{task}/resume": "operator",
     "/tasks/{task}/answer": "operator",
     "/tasks/{task}/reply": "operator",
+    "/tasks/{task}/push": "operator",
+    "/tasks/{task}/pick": "operator",
     "/tasks/{task}/budget": "operator",
     "/approvals/{approval}/approve": "approver",
     "/approvals/{approval}/deny": "approver",

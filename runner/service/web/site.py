@@ -18,6 +18,7 @@ from runner.service.web.diff_pages import DiffPages
 from runner.service.web.forms import Forms
 from runner.service.web.list_pages import ListPages
 from runner.service.web.new_page import NewPage
+from runner.service.web.once import KEYS, Keys
 from runner.service.web.roles import VISITOR, role_for
 from runner.service.web.task_pages import TaskPages
 from runner.store.task_request import MAX_TASK_CHARACTERS
@@ -77,7 +78,7 @@ def create_site(
     site = web.Application(
         middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY, handler_args=connections
     )
-    site[BODIES] = Bodies()
+    site[BODIES], site[KEYS] = Bodies(), Keys(app().state.service / "keys")
     site.on_response_prepare.append(_add_headers)
     site[_NEW_PAGE] = NewPage(app)
     store, index = app().tasks, index or TaskIndex(app().state)

@@ -12,10 +12,12 @@ from runner.store.task_state import ChangeLists, Obstacle, Outcome, RunLabel, St
 from runner.store.transitions import Wake
 
 
-@event("task_created")
+@event("task_created", sparse=("files",))
 class TaskCreated(Event):
     request: TaskRequest
     queued: bool = False
+    files: tuple[str, ...] = ()
+    """The stored names of the files that a person attached."""
 
 
 @event("task_started", sparse=("wake", "comes_back"))
@@ -55,9 +57,11 @@ class TaskEnded(Event):
     outcome: Outcome
 
 
-@event("stop_requested")
+@event("stop_requested", sparse=("withdraws",))
 class StopRequested(Event):
     who: Person
+    withdraws: tuple[str, ...] = ()
+    """The replies that had not been read."""
 
 
 @event("resume_requested")
@@ -72,13 +76,14 @@ class TaskDismissed(Event):
     who: Person
 
 
-@event("question_answered")
+@event("question_answered", sparse=("files",))
 class QuestionAnswered(Event):
     answer: str
     who: Person
+    files: tuple[str, ...] = ()
 
 
-@event("reply_sent", sparse=("also", "waits", "ships_to"))
+@event("reply_sent", sparse=("also", "waits", "ships_to", "files"))
 class ReplySent(Event):
     id: str
     """Random, so that finding it in a conversation shows that the text got there."""
@@ -90,6 +95,7 @@ class ReplySent(Event):
     """Whether it is kept until something else makes the task go on."""
     ships_to: str = ""
     """The branch to which a `code` task that was pushed by hand pushes what it changes for this reply."""
+    files: tuple[str, ...] = ()
 
 
 @event("words_read", sparse=("told",))
@@ -109,6 +115,12 @@ class RepliesRead(Event):
 @event("tries_judged")
 class TriesJudged(Event):
     best: HostPath
+
+
+@event("try_picked")
+class TryPicked(Event):
+    best: HostPath
+    who: Person
 
 
 @event("request_opened", sparse=("branch", "target", "draft"))
@@ -178,10 +190,36 @@ class ChangesListed(Event):
     tree: str = ""
 
 
-@event("push_requested")
+@event("push_queued")
+class PushQueued(Event):
+    """A push is left to the service."""
+
+    branch: str
+    message: str
+    request: bool
+    position: int | None
+    who: Person
+
+
+@event("push_requested", sparse=("message", "request", "position", "is_taken_up"))
 class PushRequested(Event):
+    """The work on a push begins. Where it has a message or is taken up, `push_ended` follows."""
+
     branch: str
     who: Person
+    message: str | None = None
+    request: bool = False
+    position: int | None = None
+    is_taken_up: bool = False
+    """Whether the service goes on with the push that was asked for last."""
+
+
+@event("push_ended", sparse=("error", "approval", "is_cut_off"))
+class PushEnded(Event):
+    error: str = ""
+    approval: str = ""
+    """The one that it waits for."""
+    is_cut_off: bool = False
 
 
 @event("push_begun")

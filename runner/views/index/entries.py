@@ -151,7 +151,7 @@ def _to_be_read_again() -> dict[str, float]:
 
 def _is_unsettled(logged: TaskState, task: TaskState) -> bool:
     """Whether another look may have something to add to its log: an ending, or a receipt."""
-    has_open_runs = any(run.ended is None for run in logged.runs.values())
+    has_open_runs = any(run.ended is None for run in logged.runs.values()) or logged.is_pushing
     return task.status not in LIVE and (logged.status in LIVE or has_open_runs or not logged.is_sealed)
 
 
@@ -164,7 +164,7 @@ def _tags(task: TaskState) -> Iterator[str]:
         yield tag("group", "failed")
     if task.status in LIVE:
         yield tag("live")
-    if task.status in LIVE or task.ready or task.has_open_steps:
+    if task.status in LIVE or task.ready or task.has_open_steps or task.is_push_due:
         yield tag("active")
     named = {"key": asked.key, "topic": asked.topic, "parent": asked.parent}
     yield from (tag(name, value) for name, value in named.items() if value)

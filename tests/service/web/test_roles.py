@@ -8,7 +8,9 @@ from runner.store.people import Person
 from runner.store.tasks import TaskStore
 from runner.store.users import Users
 from tests.support import timelines
+from tests.support.git import make_repo
 from tests.support.site_fixtures import ADMIN, serving
+from tests.support.tried import NOTE, tried
 
 ROLES = ("viewer", "operator", "approver", "admin")
 OPERATORS, APPROVERS = {"operator", "admin"}, {"approver", "admin"}
@@ -19,6 +21,8 @@ CHANGES = {
     "/tasks/{task}/resume": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/answer": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/reply": (OPERATORS, {"text": "More"}),
+    "/tasks/{task}/push": (OPERATORS, {}),
+    "/tasks/{task}/pick": (OPERATORS, {"try": 2}),
     "/tasks/{task}/budget": (OPERATORS, {"budget_usd": 2}),
     "/approvals/{approval}/approve": (APPROVERS, {}),
     "/approvals/{approval}/deny": (APPROVERS, {}),
@@ -45,17 +49,17 @@ def waiting(state, with_approval=True, **details):
 
 
 @pytest.mark.parametrize("role", ROLES)
-async def test_a_wrong_role_gets_403_and_changes_nothing(state, role):
-    headers = bearer(state, "ann", role)
+async def test_a_wrong_role_gets_403_and_changes_nothing(state, role, tmp_path):
+    headers, repo = bearer(state, "ann", role), make_repo(tmp_path / "shop", {"a": "a"})
     async with serving() as client:
         for route in client.app.router.routes():
             pattern = route.resource.canonical
             if route.method == "HEAD" or pattern.startswith(WITHOUT_A_USER):
                 continue
-            path, before = (
-                pattern.format(**waiting(state, "resume" not in pattern and "answer" not in pattern)),
-                records(state),
-            )
+            names = waiting(state, "resume" not in pattern and "answer" not in pattern)
+            if pattern.endswith(("/push", "/pick", "/files/{name}")):
+                names = {"task": tried(repo).id, "name": NOTE.place.name}
+            path, before = pattern.format(**names), records(state)
             allowed, fields = (
                 CHANGES[pattern.removeprefix("/api")] if route.method == "POST" else (ROLES, None)
             )
