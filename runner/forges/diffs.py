@@ -45,8 +45,8 @@ def split_diff(diff: bytes) -> Iterator[FileDiff]:
         names = head.partition("\n")[0]
         moved = dict(re.findall(r"(?m)^(?:rename|copy) (from|to) (.*)", head))
         # Unless it has moved, the first line holds one path twice.
-        path = _unquoted(moved["to"]) if moved else _unquoted(names[len(names) // 2 + 1 :])[2:]
-        old_path = _unquoted(moved["from"]) if moved else path
+        path = unquoted(moved["to"]) if moved else unquoted(names[len(names) // 2 + 1 :])[2:]
+        old_path = unquoted(moved["from"]) if moved else path
         yield FileDiff(path=path, old_path=old_path, patch=mark.lstrip("\n") + hunks)
 
 
@@ -78,7 +78,7 @@ def _heading(file: FileDiff) -> str:
     return f"=== {one_line(file.path, _MAX_LINE)}{before}"
 
 
-def _unquoted(path: str) -> str:
+def unquoted(path: str) -> str:
     """Git writes an unusual path as C would."""
     if not path.startswith('"'):
         return path

@@ -10,6 +10,7 @@ from runner.base.stop import Stop
 from runner.base.syncing import sync_paths, sync_tree
 from runner.base.text import one_line
 from runner.base.threads import entered, in_thread
+from runner.checkout.changes.listing import keep_listing
 from runner.checkout.changes.lists import compute_changes, lists_of
 from runner.checkout.changes.preview import preview_diff
 from runner.checkout.core.layout import FORCE_ADDED, MERGED, Checkout
@@ -63,6 +64,7 @@ async def run_in_checkout(
     assert checkout
     environment = given or await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
     ready, room = Prepared(task, spec, checkout, environment, stop), 0
+    checkout.listing_record.unlink(missing_ok=True)
     try:
         async with entered(repositories_in_place(checkout)):
             ready = await prepare(bare := ready)
@@ -136,6 +138,8 @@ def record_changes(record: TaskRecord, checkout: Checkout, room: int = 0) -> Cha
         sync_paths(checkout.path, (*found.changed_files, *found.deleted))
         sync_tree(checkout.path, found.hidden, _MOST_SYNCED)
         sync_tree(checkout.git_dir, _UNSYNCED_BY_GIT, _MOST_SYNCED)
+        with suppress(OSError):  # Without it, a page reads the files.
+            keep_listing(checkout, found)
         if runs and (found.changed_files or found.deleted):
             with suppress(CoveyError, OSError):  # The lists hold without a preview.
                 record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))

@@ -10,13 +10,17 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from runner.base.text import duration, printable
 from runner.timeline import words
 from runner.timeline.checks import shown_checks
-from runner.timeline.diff import split_diff
+from runner.timeline.diffs.colours import colouring_for
+from runner.timeline.diffs.paging import excerpt
+from runner.timeline.diffs.rows import visible
 from runner.timeline.markdown import markdown, ticks
 from runner.version import VERSION
 
 _HERE = Path(__file__).parent
 STYLESHEET = _HERE / "static" / "style.css"
 ICON = _HERE / "static" / "icon.svg"
+_PAGE_COLOUR_SECONDS = 1
+_FILE_COLOUR_SECONDS = 20
 
 
 class Templates:
@@ -39,7 +43,8 @@ class Templates:
             words.count,
             words.headline,
             words.clipped,
-            split_diff,
+            excerpt,
+            visible,
             shown_checks,
             markdown,
             ticks,
@@ -52,4 +57,5 @@ class Templates:
 
     def render(self, template: str, **values: Any) -> str:
         """Autoescaping deals with markup. Control characters, bidi overrides and lone surrogates go here."""
-        return printable(self._environment.get_template(template).render(values))
+        with colouring_for(_PAGE_COLOUR_SECONDS if values.get("served") else _FILE_COLOUR_SECONDS):
+            return printable(self._environment.get_template(template).render(values))

@@ -5,7 +5,7 @@ import pytest
 
 from runner.timeline import words
 from runner.timeline.build import build_timeline
-from runner.timeline.diff import split_diff
+from runner.timeline.diffs.parse import parse_diff
 from runner.timeline.excerpt import SCREEN, Window, both_ends
 from runner.timeline.export import write_timeline
 from tests.support import stored_events, timelines
@@ -115,5 +115,5 @@ def test_bars_span_the_task_and_stay_inside_the_chart(state, monkeypatch):
 
 def test_a_files_content_cannot_pass_for_a_header_in_a_diff():
     diff = timelines.DIFF.replace("cart.py", "a b/c.py") + "+x\rdiff --git a/y b/y\n--- gone\n+++ new\n"
-    (file,) = split_diff(diff)
-    assert (file.name, file.added, file.removed) == ("a b/c.py", 3, 2)
+    (file,) = parse_diff(diff).files
+    assert (file.path, file.added, file.removed) == ("a b/c.py", 3, 2)

@@ -20,6 +20,11 @@ def preview_diff(checkout: Checkout, tree: str, limit: int) -> str:
     return _diff(checkout, checkout.baseline, tree, limit, [], [])[0]
 
 
+def diff_to_review(checkout: Checkout, old: str, tree: str, limit: int) -> str:
+    """As `preview_diff`, and a file that was moved is shown as one."""
+    return _diff(checkout, old, tree, limit, ["--find-renames"], [])[0]
+
+
 def diff_to_approve(checkout: Checkout, old: str, tree: str, limit: int, first: Sequence[str] = ()) -> str:
     """All text is shown, or its file is named at the top. A binary file is named with its size.
 

@@ -17,6 +17,7 @@ def write_files(checkout: Checkout, tree: str, entries: Mapping[str, Entry]) -> 
     """Make these paths as `tree` has them. All are written aside first, so a full disk costs nothing."""
     files = [path for path, entry in entries.items() if entry.mode not in (ABSENT, SUBMODULE)]
     with checkout.scratch() as scratch:
+        checkout.listing_record.unlink(missing_ok=True)
         (stage := scratch / "stage").mkdir()
         git = checkout.git.with_env(GIT_INDEX_FILE=scratch / "index").in_tree(stage)
         if files:

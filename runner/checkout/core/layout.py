@@ -105,6 +105,11 @@ class Checkout:
         return self.store / "branch.json"
 
     @property
+    def listing_record(self) -> Path:
+        """Its changes as the last run left them. Whatever writes to its files removes this first."""
+        return self.store / "listing.json"
+
+    @property
     def private_dir(self) -> Path:
         """The host's git directory: the baseline's index, and the objects of lists and commits."""
         return self.store / "private"

@@ -16,4 +16,7 @@ GIT_SECONDS = 300
 SUBMODULES = 200
 SUBMODULE_DEPTH = 4
 MAX_DIFF_BYTES = MIB
-"""Of a diff that a person is shown."""
+"""Of a diff that is stored for a person to read."""
+MAX_REVIEWED_BYTES = 32 * MIB
+"""Of the diff that a page reads from a checkout."""
+MAX_REVIEWED_FILE_BYTES = 16 * MIB

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from runner.base.errors import RefusedError, UsageError
 from runner.base.stored import digest, read_record, write_record
 from runner.base.text import one_line
+from runner.checkout.changes.lists import Changes
 from runner.checkout.core.git import Git, GitError
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.source import Source
@@ -50,9 +51,9 @@ class Candidate:
     """Why it lacks some of the checkout's changes."""
 
 
-def draft_candidate(checkout: Checkout) -> Candidate:
+def draft_candidate(checkout: Checkout, listed: Changes | None = None) -> Candidate:
     """For a check before any push: the whole change, on the branches as they were last seen."""
-    git, (plan, changes), last = checkout.git, whole_change(checkout), followed(checkout)
+    git, (plan, changes), last = checkout.git, whole_change(checkout, listed), followed(checkout)
     parent, tree = last.commit if last else checkout.baseline, plan.tree
     target_tips = last_seen(checkout, last.target) if last and last.target else []
     if last:

@@ -22,9 +22,9 @@ class CommitPlan:
     """Changed, but not named. Where an earlier commit took one, the branch keeps that version."""
 
 
-def whole_change(checkout: Checkout) -> tuple[CommitPlan, Changes]:
+def whole_change(checkout: Checkout, listed: Changes | None = None) -> tuple[CommitPlan, Changes]:
     """All that is listed, but for what only the project's setup changed."""
-    changes = _changes_with(checkout, _pushed_paths(checkout))
+    changes = _changes_with(checkout, _pushed_paths(checkout), listed=listed)
     actual = differences(checkout.git, checkout.baseline, changes.tree)
     undone = {path: actual[path].old for path in changes.from_setup}
     tree = edited_tree(checkout, changes.tree, undone) if undone else changes.tree
@@ -89,9 +89,11 @@ def _pushed_paths(checkout: Checkout) -> set[str]:
     return {path for tree in trees for path in differences(checkout.git, checkout.baseline, tree)}
 
 
-def _changes_with(checkout: Checkout, tracked: set[str], named: Collection[str] = ()) -> Changes:
+def _changes_with(
+    checkout: Checkout, tracked: set[str], named: Collection[str] = (), listed: Changes | None = None
+) -> Changes:
     """With those ignored files that a branch has already, and the hidden ones that are named."""
-    changes = compute_changes(checkout)
+    changes = listed or compute_changes(checkout)
     folders = tuple(path for path in changes.hidden if path.endswith("/"))
     hidden = {path for path in named if path in changes.hidden or path.startswith(folders)}
     keep = (tracked | hidden) - {*changes.changed_files, *changes.deleted}

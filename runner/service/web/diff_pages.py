@@ -5,6 +5,8 @@ from aiohttp import web
 from runner.service.web.responses import page, view
 from runner.store.tasks import TaskRecord, TaskStore
 from runner.timeline.build import stored_diff
+from runner.timeline.diffs.paging import page_of
+from runner.timeline.diffs.parse import parse_diff
 
 
 class DiffPages:
@@ -18,7 +20,8 @@ class DiffPages:
 
     def _diff(self, request: web.Request) -> web.Response:
         record, name = self._open(request), request.match_info["name"]
-        return page(request, "diff.html", task=record.fold(), name=name, diff=stored_diff(record, name))
+        shown = page_of(parse_diff(stored_diff(record, name)), request.query)
+        return page(request, "diff.html", task=record.fold(), name=name, page=shown)
 
     def _open(self, request: web.Request) -> TaskRecord:
         return self._store.open(request.match_info["task"])

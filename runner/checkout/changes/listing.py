@@ -1,0 +1,25 @@
+"""A checkout's latest lists, kept so that a page need not read its files again. Nothing else trusts them."""
+
+from dataclasses import asdict
+
+from runner.base.errors import DamagedError
+from runner.base.stored import read_record, write_record
+from runner.checkout.changes.lists import Changes
+from runner.checkout.core.layout import Checkout
+
+
+def keep_listing(checkout: Checkout, changes: Changes) -> None:
+    write_record(checkout.listing_record, asdict(changes), synced=False)
+
+
+def kept_listing(checkout: Checkout) -> Changes | None:
+    """None where the files may have changed since."""
+    try:
+        record = read_record(checkout.listing_record, tree=str)
+    except DamagedError:
+        return None
+    return (
+        Changes(**{key: tuple(one) for key, one in record.items()} | {"tree": record["tree"]})
+        if record
+        else None
+    )

@@ -1,0 +1,117 @@
+"""Lines of a diff as HTML: coloured, and with nothing in them that cannot be seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import groupby
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from runner.base.stored import digest
+from runner.base.text import printable
+from runner.checkout.core.trees import LINK, SUBMODULE
+from runner.timeline.diffs.colours import Runs, colours
+from runner.timeline.diffs.parse import File, Line
+
+_LONG_LINE = 1000
+"""A longer one is plain, and the rest of it is folded."""
+_MOST_LEAD_IN = 1500
+"""The lines of a hunk before a page's first that are read for the sake of its colours."""
+_CR = '<span class="cr" title="Carriage return">␍</span>'
+
+
+class Piece(NamedTuple):
+    """Some lines of a file."""
+
+    file: File
+    start: int
+    stop: int
+
+
+class Row(NamedTuple):
+    line: Line
+    html: Markup
+    rest: Markup
+    rest_length: int
+
+
+@dataclass(frozen=True)
+class Shown:
+    file: File
+    start: int
+    stop: int
+    rows: list[Row]
+
+    @property
+    def version(self) -> str:
+        return digest(*(f"{row.line.old} {row.line.new} {row.html}{row.rest}" for row in self.rows))
+
+
+def visible(text: str) -> Markup:
+    """A name, in which a tab or a newline is odd too."""
+    return Markup(_marked(text).replace("\n", _odd("\\n")).replace("\t", _odd("\\t")))
+
+
+def show(pieces: Sequence[Piece]) -> list[Shown]:
+    read = [list(piece.file.lines(piece.stop)) for piece in pieces]
+    sides = [
+        (number, side)
+        for number, (piece, lines) in enumerate(zip(pieces, read, strict=True))
+        if piece.file.mode not in (LINK, SUBMODULE)
+        for side in _sides(lines, piece.start)
+    ]
+    texts = [
+        (pieces[number].file.path, "\n".join(_code(read[number][at]) for at in side))
+        for number, side in sides
+    ]
+    runs = {
+        (number, at): line
+        for (number, side), found in zip(sides, colours(texts), strict=True)
+        for at, line in zip(side, found, strict=False)
+    }
+    return [
+        Shown(*piece, [_row(lines[at], runs.get((number, at))) for at in range(piece.start, len(lines))])
+        for number, (piece, lines) in enumerate(zip(pieces, read, strict=True))
+    ]
+
+
+def _sides(lines: list[Line], start: int) -> Iterator[list[int]]:
+    """Each hunk as the old file has it and as the new one does, so that a string may span its lines."""
+    lead_in = range(start, max(start - _MOST_LEAD_IN, 0) - 1, -1) if start < len(lines) else ()
+    first = next((at for at in lead_in if lines[at].kind == "hunk"), start)
+    for _, group in groupby(range(first, len(lines)), lambda at: lines[at].kind == "hunk"):
+        hunk = list(group)
+        if any(lines[at].kind == "del" for at in hunk):
+            yield [at for at in hunk if lines[at].old is not None]
+        if new := [at for at in hunk if lines[at].new is not None]:
+            yield new
+
+
+def _code(line: Line) -> str:
+    return line.text[1:].removesuffix("\r") if len(line.text) <= _LONG_LINE else ""
+
+
+def _row(line: Line, runs: Runs | None) -> Row:
+    if line.kind in ("hunk", "meta"):
+        return Row(line, Markup(_marked(line.text.removeprefix("\\ "))), Markup(), 0)
+    text, end = line.text[1:].removesuffix("\r"), _CR * line.text.endswith("\r")
+    parts, at = [f"<b>{line.text[:1] or ' '}</b>"], 0
+    for css, length in runs or [("", _LONG_LINE)]:
+        piece = _marked(text[at : at + length])
+        parts.append(f'<span class="{css}">{piece}</span>' if css else piece)
+        at += length
+    if rest := text[at:]:
+        return Row(line, Markup("".join(parts)), Markup(escape(printable(rest)) + end), len(rest))
+    return Row(line, Markup("".join(parts) + end), Markup(), 0)
+
+
+def _marked(text: str) -> str:
+    """The mark tells an escape of ours from one that the file spells out."""
+    if printable(text) == text:
+        return escape(text)
+    return "".join(escape(one) if (shown := printable(one)) == one else _odd(shown) for one in text)
+
+
+def _odd(shown: str) -> str:
+    return f'<span class="odd">{shown}</span>'
