@@ -14,6 +14,7 @@ from runner.store.approvals import find
 from runner.store.people import at_the_terminal
 from runner.store.task_state import Approval
 from runner.store.tasks import TaskRecord
+from runner.timeline.diffs.plain import plain_lines
 from runner.views.index import TaskIndex
 from runner.views.rows import approval_fields
 
@@ -91,8 +92,8 @@ def _print(record: TaskRecord, approval: Approval, most_diff_lines: int | None) 
     if verdict := record.fold().summary_for(approval):
         say(one_line(verdict, 2000), bold=True)
     print_executables(Executable(**row) for row in approval.harness)
-    lines = record.diff(approval.id).split("\n")
-    for line in lines[:most_diff_lines]:
-        say(line, color={"+": "green", "-": "red"}.get(line[:1]))
+    lines = list(plain_lines(record.diff(approval.id)))
+    for kind, line in lines[:most_diff_lines]:
+        say(line, color={"add": "green", "del": "red", "gap": "yellow"}.get(kind), bold=kind == "heading")
     if most_diff_lines and len(lines) > most_diff_lines:
         say(f"… {len(lines) - most_diff_lines} more lines: covey approvals {approval.id}\n", bold=True)

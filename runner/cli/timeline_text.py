@@ -14,7 +14,7 @@ from runner.store.task_state import Approval, ChangeLists, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline import words
 from runner.timeline.checks import shown_checks
-from runner.timeline.diffs.parse import parse_diff
+from runner.timeline.diffs.plain import plain_lines
 from runner.timeline.parts import Block, Gap, Step, Timeline
 
 _COLORS = {"good": "green", "live": "cyan", "warn": "yellow", "bad": "red", "add": "green", "del": "red"}
@@ -121,19 +121,13 @@ def _inside(block: Block, unfold: bool) -> Iterator[Line]:
         yield Line("Error:", "red", bold=True)
         yield from _under("  ", _text(run.error, "red"))
     yield from _changes(run.changes or ChangeLists())
-    if unfold:
-        yield from _diff(block.diff)
+    for kind, text in plain_lines(block.diff) if unfold else ():
+        yield (
+            Line(text, bold=True)
+            if kind in ("heading", "gap")
+            else Line(text, _COLORS.get(kind), margin="  ")
+        )
     yield from map(_egress, block.refused)
-
-
-def _diff(text: str) -> Iterator[Line]:
-    diff = parse_diff(text)
-    for file in diff.files:
-        yield Line(one_line(f"{file.path} ({', '.join([file.status, *file.facts])})", 4000), bold=True)
-        yield from (Line(line.text, _COLORS.get(line.kind), margin="  ") for line in file.lines())
-        if not file.length:
-            yield Line(file.without_lines, margin="  ")
-    yield from (Line(f"The diff is not whole: {gap}", "yellow") for gap in diff.gaps)
 
 
 def _step(step: Step, unfold: bool) -> Iterator[Line]:

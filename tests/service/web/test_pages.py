@@ -83,7 +83,8 @@ async def test_an_approval_is_shown_in_full_and_decided_once(client, state, verb
         task.end("blocked", correlation_key=f"approval:{approval.id}")
     for path in ("/approvals", f"/tasks/{task.id}"):
         page = await text(client, path)
-        assert all(part in page for part in ("the middle", "settings.json:4", "sh lint.sh", "sum(prices)"))
+        words = re.sub("<[^>]*>", "", page)
+        assert all(part in words for part in ("the middle", "settings.json:4", "sh lint.sh", "sum(prices)"))
         assert 'name="answer"' not in page
     assert (await client.post(f"/approvals/{approval.id}/{verb}", data={"comment": "Seen."})).status == 200
     decided = task.record.state().approvals[approval.id]
@@ -99,10 +100,10 @@ async def test_an_approval_is_shown_in_full_and_decided_once(client, state, verb
 
 async def test_a_long_diff_is_marked_as_cut_and_links_to_the_whole(client, state):
     with timelines.running(state) as task:
-        task.ask_approval(diff=timelines.DIFF + "+filler\n" * 1000 + "+the last line\n")
+        task.ask_approval(diff=timelines.DIFF + "+filler\n" * 1000 + "+the_last_line\n")
         page = await text(client, "/approvals")
-    assert "the last line" not in page
-    assert "the last line" in await text(client, link(page, "Show all"))
+    assert "the_last_line" not in page
+    assert "the_last_line" in await text(client, link(page, "Show all"))
 
 
 async def test_a_question_is_answered_through_its_form(client, state):
