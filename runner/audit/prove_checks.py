@@ -20,7 +20,7 @@ _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
 _KERNEL_FILE_SYSTEMS = {"proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"}
 _SYSTEM_FILES = re.compile(
     r"/etc/(passwd|group|hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init|/run/(podman-init|\.containerenv)"
-    r"|/usr/local/bin/git"
+    r"|/usr/local/bin/git|/etc/claude-code"
 )
 _CURL_COULD_NOT_CONNECT = "7"
 

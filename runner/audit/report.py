@@ -12,6 +12,7 @@ from runner.audit import unattended
 from runner.audit.check import check
 from runner.base.credentials import looks_secret, redacted, without_userinfo
 from runner.base.errors import CoveyError
+from runner.claude.harness_dir.contents import read_contents
 from runner.claude.release import describe, read_choice
 from runner.config.mcp import McpServer
 from runner.config.settings import MODEL_CREDENTIALS, Agent, Project, Settings
@@ -116,9 +117,23 @@ def _agent(settings: Settings, agent: Agent, problems: list[str]) -> Json:
         "max_usd": task.budget.most if task else None,
         "daily_usd": agent.daily_usd,
         "served_daily_usd": settings.served_daily_usd(agent),
+        "harness_dir": _harness_dir(settings, agent, problems),
         "projects": projects,
         "mcp": settings.servers_of(agent),
         "heartbeats": [beat.model_dump() for beat in agent.heartbeats],
+    }
+
+
+def _harness_dir(settings: Settings, agent: Agent, problems: list[str]) -> Json | None:
+    if not (folder := settings.harness_dir_of(agent)):
+        return None
+    contents = _attempt(partial(read_contents, settings, folder), problems)
+    if contents and folder.stat().st_mode & 0o002:
+        problems.append(f"Any user can change {folder}, and so what each run does. Run `chmod o-w` on it.")
+    return {
+        "path": str(folder),
+        "holds": contents and contents.summary,
+        "left_out": contents.left_out if contents else {},
     }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from runner.config.reserved import hosts_file
 from runner.wall.confinement import FACTS_SCRIPT
-from runner.wall.spec import FILES_DIR, HOME, RUN_DIR, Mount, SandboxSpec, sandbox_user
+from runner.wall.spec import FILES_DIR, HOME, MANAGED_DIR, RUN_DIR, Mount, SandboxSpec, sandbox_user
 
 ENTRY = f"{RUN_DIR}/entry.sh"
 
@@ -29,15 +29,21 @@ def furnish(directory: Path, spec: SandboxSpec, more: Mapping[str, bytes] = {}) 
         "facts.sh": FACTS_SCRIPT.read_bytes(),
     }
     mounts = [Mount(shared := directory / "shared", RUN_DIR)]
+    managed, executables = Mount(directory / "managed", MANAGED_DIR), set(spec.executables)
     for number, (target, content) in enumerate({**_system_files(), **spec.files}.items()):
         inside = PurePosixPath(os.path.normpath(target))
         if inside.is_relative_to(FILES_DIR):
-            write_readable(shared, inside.relative_to(RUN_DIR), content)
+            path = write_readable(shared, inside.relative_to(RUN_DIR), content)
+        elif inside.is_relative_to(MANAGED_DIR):
+            path = write_readable(managed.source, inside.relative_to(MANAGED_DIR), content)
         else:
-            mounts.append(Mount(write_readable(directory / "files", str(number), content), str(inside)))
+            path = write_readable(directory / "files", str(number), content)
+            mounts.append(Mount(path, str(inside)))
+        if target in executables:
+            path.chmod(0o555)
     for name, content in {**own, **more}.items():
         write_readable(shared, name, content)
-    return mounts
+    return [*mounts, managed] if managed.source.exists() else mounts
 
 
 def write_readable(folder: Path, name: str | PurePosixPath, content: bytes) -> Path:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
@@ -55,6 +55,20 @@ def secrets_in_header(name: str, value: str) -> list[str]:
     named = [part for key, part in _FIELD.findall(value) if looks_secret(key, part)]
     signed = [part for part in _SCHEME.findall(value) if len(part) >= _SHORTEST_SECRET]
     return [*whole, *named, *signed, *filter(_TOKEN.match, parts_of_header(value))]
+
+
+def secrets_in_json(value: Any, name: str = "") -> Iterator[str]:
+    """What looks like a secret in a program's configuration. A `${VARIABLE}` is none."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from secrets_in_json(item, key)
+    elif isinstance(value, list):
+        for before, item in zip(["", *value], value, strict=False):
+            yield from secrets_in_json(item, before if str(before).startswith("--") else "")
+    elif isinstance(value, str):
+        found = [value] if looks_secret(name, value) else secrets_in_command(value)
+        found += secrets_in_url(value) if name == "url" else []
+        yield from (one for one in found if "$" not in one or _TOKEN.search(one))
 
 
 def is_opaque(word: str) -> bool:

@@ -14,11 +14,11 @@ from runner.claude.pitfalls import Pitfalls, find_pitfalls
 from runner.config.provider import Tier
 from runner.config.reserved import WAYS_OUT
 from runner.policy.tables import Harness
-from runner.wall.spec import FILES_DIR, HOME
+from runner.wall.spec import FILES_DIR, HOME, MANAGED_DIR
 
 CONFIG_DIR = f"{HOME}/{CONFIG}"
-MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
-_MANAGED_AGENTS = "/etc/claude-code/.claude/agents"
+MANAGED_SETTINGS = f"{MANAGED_DIR}/managed-settings.json"
+_MANAGED_AGENTS = f"{MANAGED_DIR}/.claude/agents"
 # By its whole path, since a sub-run's PATH holds a directory of the home.
 _CLAUDE = "/usr/local/bin/claude"
 _FRAME = f"{FILES_DIR}/frame.md"
@@ -89,6 +89,9 @@ class Launch:
     pitfalls: Pitfalls = field(default_factory=Pitfalls)
     resumes: bool = False
     """Whether there was a conversation to go on with."""
+    harness: Harness = "full"
+    """How much of a repository's harness loads. A `claude` that a command starts is under no mode."""
+    executables: tuple[str, ...] = ()
 
 
 def base_env() -> dict[str, str]:
@@ -166,7 +169,7 @@ def launch(
         *_action_flags(action_url),
     )
     stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + user_message(prompt)
-    return Launch(argv, env, files, stdin, (CONFIG,), found, resume)
+    return Launch(argv, env, files, stdin, (CONFIG,), found, resume, harness)
 
 
 def _check(conversation: Conversation) -> None:

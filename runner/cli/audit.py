@@ -108,6 +108,8 @@ def _agent_rows(agent: Mapping[str, Any]) -> Iterator[_Cells]:
         limits["a day under the service"] = agent["served_daily_usd"]
     yield name, f"policy: {agent['policy'] or unusable}", ""
     yield name, _spends(limits), ""
+    if own := agent["harness_dir"]:
+        yield name, f"harness_dir {own['path']}: {own['holds'] or 'it cannot be used'}", ""
     for project in agent["projects"]:
         harness = f", harness {project['harness']}" if project["policy"] else ""
         yield name, f"project {project['name']}: policy {project['policy'] or unusable}{harness}", ""

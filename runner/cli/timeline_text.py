@@ -55,6 +55,8 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     for digest, name in ({task.policy_digest: task.policy} | timeline.other_policies).items():
         if digest:
             yield Line(f"Policy  {one_line(name)} {digest}")
+    for digest, path in timeline.harnesses.items():
+        yield Line(f"Harness {one_line(path)} {digest}")
     for more in task.widened:
         yield Line(f"Wider   {one_line(more, 1000)}", "yellow")
     yield from _section("Team", [_member(member) for member in timeline.members])

@@ -132,6 +132,7 @@ class Heartbeat(Section):
 class Agent(Section):
     name: str = Field("default", description="Set by the loader: the table's key")
     brief: Path | None = Field(None, description="A Markdown file with its standing instructions")
+    harness_dir: Path | None = Field(None, description="In place of the one at the top level")
     policy: Text | None = Field(None, description="The policy of its tasks")
     model: Text | None = Field(None, description="The model of its outer runs")
     projects: Words | None = Field(None, description="Every project by default")
@@ -181,6 +182,9 @@ class Settings(BaseSettings):
     image: Text | None = Field(None, description="Another image than the built one")
     policy: Text = Field("default", description="The policy of tasks whose agent names none")
     ceiling: Text | None = Field(None, description="A policy that no task may exceed")
+    harness_dir: Path | None = Field(
+        None, description="A team's own CLAUDE.md, rules, skills, agents, commands and plugins, for every run"
+    )
     prices: Path | None = Field(None, description="A file of model prices, over the shipped ones")
     history_depth: Whole = Field(200, description="Commits of history in a checkout")
     min_free_disk: Size = Field(1 << 30, description="Runs are stopped when less is free")
@@ -307,6 +311,9 @@ class Settings(BaseSettings):
     def projects_of(self, agent: Agent) -> dict[str, Project]:
         names = self.projects if agent.projects is None else agent.projects
         return {name: self.projects[name] for name in names}
+
+    def harness_dir_of(self, agent: Agent) -> Path | None:
+        return agent.harness_dir or self.harness_dir
 
     def servers_of(self, agent: Agent) -> list[str]:
         return list(dict.fromkeys(self.mcp if agent.mcp is None else agent.mcp))

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from runner.base.disk import free_disk, keeps_change_times
 from runner.base.errors import CoveyError, DamagedError, UsageError
 from runner.base.state import StateDir
+from runner.claude.harness_dir.contents import read_contents
 from runner.claude.release import describe, read_choice
 from runner.config.load import load_settings
 from runner.config.secret_source import read_token
@@ -69,6 +70,7 @@ def run_checks(
                 "limits", "warning", f"These may go unenforced: {', '.join(settings.accept_unenforced)}."
             )
         yield from _stored(settings.state)
+        yield from _harness_dirs(settings)
         backend, image = backend_for(settings), (project and project.image) or settings.image
         yield from _release(settings)
         if (yield from _sandbox(backend, settings.state, image)) and has_room:
@@ -92,6 +94,17 @@ def run_checks(
     if project:
         for name, passed, detail in probe_project(settings, project):
             yield Diagnosis(f"project {name}", "ok" if passed else "failed", detail)
+
+
+def _harness_dirs(settings: Settings) -> Iterator[Diagnosis]:
+    for folder in dict.fromkeys(filter(None, map(settings.harness_dir_of, settings.agents.values()))):
+        try:
+            contents = read_contents(settings, folder)
+        except CoveyError as error:
+            yield Diagnosis("harness_dir", "failed", str(error))
+        else:
+            detail = f"{folder}: {contents.summary}. {contents.warning}".strip()
+            yield Diagnosis("harness_dir", "warning" if contents.warning else "ok", detail)
 
 
 def _release(settings: Settings) -> Iterator[Diagnosis]:

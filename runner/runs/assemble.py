@@ -15,6 +15,7 @@ from runner.providers.credential import find_credential, placeholder_env
 from runner.providers.dialect import aliases_at, default_tier
 from runner.runs.attachments import with_attachments
 from runner.runs.context import TaskContext
+from runner.runs.harness_dir import with_harness_dir
 from runner.runs.launcher import launcher
 from runner.runs.spec import Command, RunSpec
 from runner.runs.terminal import set_aside
@@ -47,6 +48,7 @@ def assemble(
         program, mounts = _program(spec, Path()), list[Mount]()
     else:
         program, mounts = _prepare_home(task, spec, checkout)
+    program = with_harness_dir(task, spec, program)
     bundle = ca_bundle(settings.ca_file, authority) if settings.ca_file or authority else None
     # Clients must ask for stored downloads just as they did when those were stored.
     asked = replace(spec, prepares=True).rules if spec.downloads else spec.rules
@@ -92,6 +94,7 @@ def assemble(
             **client_files(bundle, asked),
             **({CA_BUNDLE: bundle} if bundle else {}),
         },
+        executables=program.executables,
         limits=spec.rules.limits,
         runtime=spec.policy.runtime,
         min_free_disk=settings.min_free_disk,

@@ -6,7 +6,14 @@ from typing import Any
 from runner.store.attachments import with_paths
 from runner.store.events import review
 from runner.store.events import task as events
-from runner.store.events.decisions import ActionEnded, Egress, ModelAnswers, ModelAwaited, PolicyRead
+from runner.store.events.decisions import (
+    ActionEnded,
+    Egress,
+    HarnessGiven,
+    ModelAnswers,
+    ModelAwaited,
+    PolicyRead,
+)
 from runner.store.events.event import Event, Unreadable, data_of, declared_in
 from runner.store.events.log import EventCursor, EventLog
 from runner.store.events.scope import BudgetNamed, KinSpent, ProjectRead
@@ -27,6 +34,7 @@ _KINDS: tuple[type[Event], ...] = (
     ProjectRead,
     ActionEnded,
     Egress,
+    HarnessGiven,
     ModelAwaited,
     ModelAnswers,
     MessagesRead,
@@ -88,6 +96,8 @@ def _apply(task: TaskState, event: Event) -> None:
             run.refused_hosts[f"{event.host}:{event.port}"] += event.count
         case ModelAwaited() | ModelAnswers() if run := task.runs.get(event.run):
             run.awaits = event.reason if isinstance(event, ModelAwaited) else None
+        case HarnessGiven() if run := task.runs.get(event.run):
+            run.harness_dir, run.harness_digest = event.path, event.digest
         case Unreadable():
             task.damage, task.resume_requested = "has a line that cannot be read", False
             task.damaged_in = task.starts

@@ -69,6 +69,8 @@ class RunState:
     session: str | None = None
     policy: str = ""
     policy_digest: str = ""
+    harness_dir: str = ""
+    harness_digest: str = ""
     prepares: bool = False
     """Whether it had the policy's [setup] egress."""
     for_push: bool = False

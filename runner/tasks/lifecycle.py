@@ -99,6 +99,10 @@ class Driver:
             from runner.store.receipts.chain import Chain
 
             Chain(settings.state).key()  # Or it would spend its money, and then could not push.
+        if folder := settings.harness_dir_of(agent):
+            from runner.claude.harness_dir.survey import survey
+
+            survey(settings, folder)
         if request.has_model:
             from runner.providers.choice import provider_of
 

@@ -132,6 +132,11 @@ class Timeline:
         return self.task.asks
 
     @property
+    def harnesses(self) -> dict[str, str]:
+        """By the digest of what runs got from a `harness_dir`, its path."""
+        return {run.harness_digest: run.harness_dir for run in self.task.runs.values() if run.harness_dir}
+
+    @property
     def other_policies(self) -> dict[str, str]:
         """Names by digest, for runs under another policy than the task's."""
         runs = self.task.runs.values()

@@ -61,6 +61,7 @@ def _run(block: Block) -> dict[str, Any]:
     names = (
         *("id", "kind", "parent", "member", "assignment", "dir", "checkout", "status", "result", "error"),
         *("turns", "tool_calls", "cost_usd", "started", "ended", "policy", "policy_digest"),
+        *(("harness_dir", "harness_digest") if block.run.harness_dir else ()),
     )
     return {name: getattr(block.run, name) for name in names} | asdict(block.run.changes or ChangeLists())
 

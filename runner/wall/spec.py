@@ -13,6 +13,7 @@ HOME = "/home/agent"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RUN_DIR = "/run/covey"
 FILES_DIR = f"{RUN_DIR}/files"
+MANAGED_DIR = "/etc/claude-code"
 OUT_OF_REACH = "/root/unused"
 """For a file that a platform insists on mounting: the sandbox's user cannot enter its folder."""
 
@@ -75,7 +76,9 @@ class SandboxSpec:
     mounts: tuple[Mount, ...] = ()
     gates: tuple[Gate, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """Read-only files by their absolute path inside. Those under FILES_DIR need no mount of their own."""
+    """Read-only files by their path inside. Those under FILES_DIR or MANAGED_DIR share a mount."""
+    executables: tuple[str, ...] = ()
+    """Which of them can be run, besides those that start with `#!`."""
     limits: Limits = field(default_factory=Limits)
     runtime: str = "runc"
     min_free_disk: int = 0

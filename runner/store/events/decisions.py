@@ -56,6 +56,16 @@ class SandboxMade(Event):
     """On a host that has it: `confined`, or why the sandbox was not."""
 
 
+@event("harness_given")
+class HarnessGiven(Event):
+    """A run's sandbox gets the team's own harness."""
+
+    run: str
+    path: str
+    digest: str
+    """Of the files that it gets, which are not those that its project has in their place."""
+
+
 @event("action_ended")
 class ActionEnded(Event):
     run: str | None = None

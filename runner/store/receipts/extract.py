@@ -26,6 +26,7 @@ def extract_of(said: Json, digest: str, url: str) -> Json:
     pushes = [push for push in did["pushes"] if push["url"] == url]
     projects = {push["project"] for push in pushes} - {None}
     checks = ((push, check_of_push(did["checks"], push)) for push in pushes)
+    harnesses = [_only(one, "digest") for one in could.get("harness_dirs", ())]
     predicate = {
         "full": digest,
         **_only(said, "number", "sealed", "occasion"),
@@ -35,6 +36,7 @@ def extract_of(said: Json, digest: str, url: str) -> Json:
             "widened": bool(could["policy"]["widened"]),
             "images": sorted(could["images"]),
             **_only(could, "runner", "claude_code"),
+            **({"harness_dirs": harnesses} if harnesses else {}),
         },
         "did": {
             "hosts": {"reached": len(did["hosts_reached"]), "refused": len(did["hosts_refused"])},

@@ -7,7 +7,14 @@ from typing import Any
 from runner.base.credentials import masked_command
 from runner.base.text import iso_time, one_line
 from runner.store.check import Check
-from runner.store.events.decisions import FROM_THE_STORE, Egress, GuardDecided, PolicyRead, SandboxMade
+from runner.store.events.decisions import (
+    FROM_THE_STORE,
+    Egress,
+    GuardDecided,
+    HarnessGiven,
+    PolicyRead,
+    SandboxMade,
+)
 from runner.store.events.log import EventLog
 from runner.store.events.spending import SpendSettled
 from runner.store.events.task import (
@@ -79,7 +86,15 @@ def _could(task: TaskState, log: EventLog) -> Json:
         "backends": sorted({made.backend for made in sandboxes}),
         "runner": VERSION,
         "claude_code": sorted({ended.claude_code for ended in log.read(RunEnded)} - {""}),
+        **({"harness_dirs": harnesses} if (harnesses := _harnesses(log)) else {}),
     }
+
+
+def _harnesses(log: EventLog) -> list[Json]:
+    runs: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for given in log.read(HarnessGiven):
+        runs[given.path, given.digest].add(given.run)
+    return [{"path": path, "digest": digest, "runs": sorted(ids)} for (path, digest), ids in runs.items()]
 
 
 def _policies_of_runs(log: EventLog) -> list[PolicyApplied]:

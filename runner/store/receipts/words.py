@@ -21,6 +21,9 @@ def in_words(receipt: Mapping[str, Any], digest: str) -> dict[str, str]:
         "Cost": _cost(receipt["spent"]),
         "Hosts reached": _hosts(did["hosts_reached"]),
         "Policy": _policy(receipt["could"], did["pushes"], _file),
+        "Harness": "; ".join(
+            f"{one['path']} ({one['digest'][:19]})" for one in receipt["could"].get("harness_dirs", ())
+        ),
         "Approved by": "; ".join(sorted(approvers)),
         "Pushed": ", ".join(f"{push['commit'][:12]} to {push['branch']}" for push in did["pushes"]),
         "Sealed": f"{receipt['sealed']}, as number {receipt['number']} of this install",
