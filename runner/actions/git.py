@@ -30,7 +30,7 @@ class CheckoutParams(Params):
     project: str
     ref: str | None = Field(
         None,
-        description="A branch, tag or commit, or a request's head: refs/pull/N/head, on GitLab "
+        description="A branch, tag or commit, or a pull request's head: refs/pull/N/head, on GitLab "
         "refs/merge-requests/N/head. The default branch if left out",
     )
     fresh: bool = Field(False, description="Start again from upstream. Use it before a second, unrelated fix")
@@ -57,7 +57,7 @@ async def _checkout(caller: Caller, params: CheckoutParams) -> dict[str, Any]:
         )
     )
     await in_thread(task.note_checkout, made.checkout)
-    notes = [*made.notes, *[f"This is {own}, the branch of the open request. Commit to it."] * bool(own)]
+    notes = [*made.notes, *[f"This is {own}, the branch of the open pull request. Commit to it."] * bool(own)]
     if not made.new:
         with suppress(CheckoutBusy):  # The sub-run that has it started from the branch's tip.
             async with locked(task, made.checkout):
@@ -92,7 +92,7 @@ def git_actions() -> list[Action]:
             "git:checkout",
             "Check one of your projects out. Returns its path, which you can read but not write. "
             "Calling it again keeps the work that is there, and adds what others pushed to your branch. "
-            "If it returns a request_template, a request's description fills that in.",
+            "If it returns a request_template, a pull request's description fills that in.",
             CheckoutParams,
             _checkout,
         ),

@@ -90,7 +90,7 @@ def _pin_baseline(order: Order, uncommitted: list[str], index: Path) -> Checkout
         if order.only_published and not published:
             raise RefusedError(
                 f"{one_line(revision.ref)} is on no branch or tag of the project, so it may be a stranger's. "
-                "Name a request's head, as refs/pull/N/head or on GitLab as refs/merge-requests/N/head."
+                "Name a pull request's head, as refs/pull/N/head or on GitLab as refs/merge-requests/N/head."
             )
         mirror.pin(pin_ref(generation), baseline)
     return Checkout(

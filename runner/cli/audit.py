@@ -127,7 +127,7 @@ def _spends(limits: Mapping[str, float | None]) -> str:
 def _unattended_rows(one: Mapping[str, Any]) -> Iterator[_Cells]:
     name = one.get("project") or one["name"]
     causes = [f"the {key} {one[key]}" for key in ("label", "mention", "cron") if one.get(key)]
-    yield name, f"for agent {one['agent']}, on {' or '.join(causes) or 'reviews of its requests'}", ""
+    yield name, f"for agent {one['agent']}, on {' or '.join(causes) or 'reviews of its pull requests'}", ""
     yield name, f"projects: {', '.join(one['projects']) or 'none'}", ""
     yield name, f"MCP servers: {', '.join(one['mcp']) or 'none'}", ""
     limits = {"each time, with all that it queues": one["budget_usd"], "a day": one["daily_usd"]}

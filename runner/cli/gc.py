@@ -58,7 +58,7 @@ def gc(
                 "There is no cache or snapshot, other than those that running tasks hold."
                 if caches
                 else "Nothing is old enough to go. "
-                "A task that can be resumed or has an open request keeps its checkouts (see --abandon)."
+                "A task that can be resumed or has an open pull request keeps its checkouts (see --abandon)."
             )
             return
         table(("WHAT", "WHERE"), [(garbage.kind, str(garbage.path)) for garbage in found])

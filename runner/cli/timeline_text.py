@@ -118,7 +118,7 @@ def _inside(block: Block, unfold: bool) -> Iterator[Line]:
         yield Line("Report:" if run.kind == "sub" else "Last message:", bold=True)
         yield from _under("  ", _text(block.report))
     for reason in block.model_refusals:
-        yield Line(f"A model request was refused: {one_line(reason, 1000)}", "red")
+        yield Line(f"A model call was refused: {one_line(reason, 1000)}", "red")
     if run.error:
         yield Line("Error:", "red", bold=True)
         yield from _under("  ", _text(run.error, "red"))

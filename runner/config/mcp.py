@@ -29,7 +29,7 @@ class McpServer(BaseModel):
     pass_env: tuple[Variable, ...] = Field((), description="Host variables that the command receives")
     url: HttpUrl | None = Field(None, description="The server's endpoint")
     token_env: Variable | None = Field(None, description="The host variable with the bearer token for `url`")
-    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each request", repr=False)
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each HTTP request", repr=False)
     headers_env: dict[HeaderName, Variable] = Field({}, description="The host variables with further headers")
     timeout: Timeout = Field(300.0, description="For one call")
 

@@ -37,7 +37,7 @@ class ProviderSettings(BaseModel):
     region: Text | None = Field(None, description="For Bedrock and Vertex")
     project: Text | None = Field(None, description="For Vertex")
     resource: Text | None = Field(None, description="For Foundry")
-    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each request", repr=False)
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each model call", repr=False)
     custom_headers: bool = Field(False, description="Whether those of ANTHROPIC_CUSTOM_HEADERS are sent too")
     key_command: Text | None = Field(None, description="Prints the key; it runs on the host", repr=False)
     credentials_from: Path | None = Field(None, description="Claude Code's settings, for the secrets in them")

@@ -32,7 +32,7 @@ from runner.config.fields import (
     Words,
     suggestion,
 )
-from runner.config.forges import RESERVED_FORGES, Figure, ForgeName, Triggers, Visibility
+from runner.config.forges import FORGES, RESERVED_FORGES, Figure, ForgeName, Triggers, Visibility
 from runner.config.locate import default_state_dir
 from runner.config.mcp import McpServer
 from runner.config.people import Names, owners
@@ -74,7 +74,7 @@ class IssueFilter(Section):
 class Project(EnvironmentKeys):
     name: str = Field("", description="Set by the loader: the table's key")
     url: GitUrl = Field(description="An https or ssh URL, or a local path")
-    forge: ForgeName | None = Field(None, description="For merge requests and issues")
+    forge: ForgeName | None = Field(None, description="For pull requests and issues")
     token_env: Variable | None = Field(None, description="The host variable that holds the token")
     token_file: Path | None = Field(None, description="A file that holds the token")
     app_id: Count | None = Field(None, description="A GitHub App, in place of a token")
@@ -113,6 +113,10 @@ class Project(EnvironmentKeys):
     @property
     def secret_files(self) -> tuple[Path | None, ...]:
         return self.token_file, self.ssh_key, self.app_key
+
+    @property
+    def request_noun(self) -> str:
+        return FORGES[self.forge].noun if self.forge else "pull request"
 
     @property
     def host(self) -> str:
@@ -307,6 +311,9 @@ class Settings(BaseSettings):
         if name not in self.projects:
             raise UsageError(f"The settings have no project {name!r}. {suggestion(name, self.projects)}")
         return self.projects[name]
+
+    def request_noun(self, project: str | None) -> str:
+        return self.projects[project].request_noun if project in self.projects else "pull request"
 
     def projects_of(self, agent: Agent) -> dict[str, Project]:
         names = self.projects if agent.projects is None else agent.projects

@@ -88,7 +88,7 @@ class _Trial:
         self._require(
             "it is the release that was asked for", run.claude_code == self._number, run.claude_code
         )
-        self._require("the gateway admits its requests", self._model.seen("OUTER-JOB"), error)
+        self._require("the gateway admits its model calls", self._model.seen("OUTER-JOB"), error)
         self._require("it calls the runner's actions over MCP", state.checkouts, error or results)
         self._require(
             "its stream shows each turn, each call and the report",

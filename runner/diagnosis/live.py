@@ -28,7 +28,7 @@ def one_turn(own: Settings, backend: Backend, agent: Agent) -> str:
         raise UsageError(state.outcome.error)
     host, last = route.provider.base.host, booked[-1]
     if last.estimated:
-        raise UsageError(f"{host} reports no usage, so each request is booked at its worst.")
+        raise UsageError(f"{host} reports no usage, so each model call is booked at its worst.")
     route.note_answer()
     return (
         f"{last.model} answered Claude Code at {host} for ${state.cost_usd:.2f}, "

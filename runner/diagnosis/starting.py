@@ -74,5 +74,5 @@ def _check_model(settings: Settings, name: str, agent: Agent) -> None:
     for key, usd in {"budget.usd": policy.budget.usd, "daily_usd": settings.served_daily_usd(agent)}.items():
         if usd is not None and usd < tariff.cost(_LEAST_REQUEST):
             raise UsageError(
-                f"Agent {name}'s `{key}` of {dollars(usd)} pays for no request to {model}. Raise it."
+                f"Agent {name}'s `{key}` of {dollars(usd)} pays for no model call to {model}. Raise it."
             )

@@ -122,7 +122,7 @@ def own_requests_from(forge: Forge, branch: str) -> list[Request]:
 def _number_of(forge: Forge, branch: str) -> int:
     found = own_requests_from(forge, branch)
     if not found:
-        raise UsageError(f"No request comes from the branch {branch}. Check the name, or open one.")
+        raise UsageError(f"No pull or merge request comes from the branch {branch}. Check the name.")
     return max(found, key=lambda request: (request.state == "open", request.number)).number
 
 

@@ -80,7 +80,7 @@ class Transport(Adapter):
     def _check_bounds(self, size: int) -> None:
         if size > MAX_REPLY or self._requests_left < 0 or time.monotonic() > self._deadline:
             raise TargetError(
-                f"Gave up on {self._api}: one action gets {MAX_REQUESTS} requests, {MAX_SECONDS} s "
+                f"Gave up on {self._api}: one action gets {MAX_REQUESTS} API calls, {MAX_SECONDS} s "
                 f"and {MAX_REPLY >> 20} MiB a reply. Ask for less."
             )
 

@@ -182,7 +182,7 @@ def _models(base: Policy, other: Policy) -> Iterator[Gain]:
     for tool in sorted(set(other.models.provider_tools) - set(base.models.provider_tools)):
         yield (
             "models.provider_tools",
-            f"a request with {tool}",
+            f"a model call with {tool}",
             other.origins.get("models.provider_tools", ""),
         )
     for model in sorted(base.models.prices.keys() & other.models.prices.keys()):
@@ -264,11 +264,11 @@ def access_gained(base: EgressRule | None, other: EgressRule) -> str:
     if other.credential is None:
         if base and base.credential and other.read_only:
             return " at any path"
-        return " with any request" if base and base.ends_tls and not other.read_only else ""
+        return " with any HTTP request" if base and base.ends_tls and not other.read_only else ""
     if base is None or base.credential != other.credential:
         return f" with the credential {other.credential}"
     if base.read_only and not other.read_only:
-        return " with requests that have a body"
+        return " with HTTP requests that have a body"
     more = sorted(set(other.methods) - set(base.methods))
     return f" with {' and '.join(more)}" if more else ""
 

@@ -110,9 +110,9 @@ def judge(status: int, headers: Mapping[str, str], body: bytes, login: str, mode
     if status == 429 and _is_used_up(headers):
         return Refusal(status, f"The usage limit is reached ({what}).", "busy", pause)
     if status == 429 or ((status == 408 or status >= 500) and headers.get("x-should-retry") != "false"):
-        state = {429: "limits the rate of requests", 529: "is overloaded"}.get(status, "fails")
+        state = {429: "limits the rate of calls", 529: "is overloaded"}.get(status, "fails")
         return Refusal(status, f"The model API {state} ({what}).", "busy", pause, model=model)
-    return Refusal(status, f"The model API refused the request ({what}).", fault="request")
+    return Refusal(status, f"The model API refused the call ({what}).", fault="request")
 
 
 def _object(body: bytes) -> dict[str, Any] | None:

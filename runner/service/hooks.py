@@ -57,7 +57,7 @@ def routes(loop: Loop) -> list[web.RouteDef]:
             return answer(202, "it is a repeat of a delivery")
         delivered.append(key)
         if not (delivery := forge.delivery(request.headers, _payload(request.content_type, body))):
-            return answer(202, "it is not about an issue, a request, a push or a check that has ended")
+            return answer(202, "it is not about an issue, a pull request, a push or a check that has ended")
         if not loop.draining.is_set():
             loop.triggers.ring(name, delivery)
         return web.json_response({}, status=202)

@@ -41,7 +41,7 @@ _REWORDED = (
 
 class CommitParams(Params):
     checkout_path: str = Field(description="The path that git:checkout returned")
-    branch: str = Field(description="A new branch, or that of your request; never the default branch")
+    branch: str = Field(description="A new branch, or that of your pull request; never the default branch")
     message: str = Field(pattern=r"\S", max_length=100_000)
     changed_files: tuple[str, ...] | None = Field(
         None,

@@ -20,7 +20,7 @@ from runner.shipping.telling import OPENING
 
 class EditRequest(Params):
     project: str
-    number: int = Field(ge=1, description="Of a request that you opened")
+    number: int = Field(ge=1, description="Of a pull or merge request that you opened")
     title: Title | None = None
     description: str | None = Field(None, max_length=MAX_TEXT, description="Markdown: the whole new text")
 
@@ -34,7 +34,7 @@ class EditRequest(Params):
 async def plan_edit(caller: Caller, project: Project, params: EditRequest) -> Plan:
     task = caller.task
     if (project.name, params.number) not in task.record.fold().requests:
-        raise _not_own(params)
+        raise _not_own(project, params)
     params = await in_thread(as_published, task, params)
     values = params.model_dump(mode="json", exclude_none=True)
     values |= await in_thread(_as_created, task, project, params.number)
@@ -47,8 +47,9 @@ def _as_created(task: TaskContext, project: Project, number: int) -> dict[str, A
         return forge.request(number).model_dump(include={"source_branch", "target_branch", "draft"})
 
 
-def _not_own(params: EditRequest) -> RefusedError:
-    return RefusedError(f"This task did not open request {params.number}. Suggest the wording in a comment.")
+def _not_own(project: Project, params: EditRequest) -> RefusedError:
+    named = f"{project.request_noun} {params.number}"
+    return RefusedError(f"This task did not open {named}. Suggest the wording in a comment.")
 
 
 def _edit(task: TaskContext, project: Project, params: EditRequest) -> dict[str, Any]:
@@ -57,9 +58,10 @@ def _edit(task: TaskContext, project: Project, params: EditRequest) -> dict[str,
         request, account = forge.request(params.number), forge.account()
         # A person may have been the first to open one from the task's branch.
         if account and request.author.casefold() != account.casefold():
-            raise _not_own(params)
+            raise _not_own(project, params)
         if request.state != "open":
-            raise RefusedError(f"Request {request.number} is {request.state}, so it stays as it is.")
+            named = f"{project.request_noun.capitalize()} {request.number}"
+            raise RefusedError(f"{named} is {request.state}, so it stays as it is.")
         if (description := params.description) is not None:
             description = _opening(task, request.description) + with_link(
                 closing_link(task, project), OPENING.sub("", description)

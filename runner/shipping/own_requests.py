@@ -61,15 +61,16 @@ def mended_request(task: TaskContext, project: str | None) -> Request | None:
 
 
 def require_open_to_commits(task: TaskContext, name: str | None, request: Request) -> None:
+    named = f"{task.settings.request_noun(name).capitalize()} {request.number}"
     if request.state == "merged":
         raise RefusedError(
-            f"Request {request.number} was merged, so {request.source_branch} takes no more commits. "
+            f"{named} was merged, so {request.source_branch} takes no more commits. "
             f"Commit to a new branch, which starts from the tip of {request.target_branch}."
         )
     if request.number != task.record.fold().request.mends or not (project := on_a_forge(task, name)):
         return
     if request.state != "open":
-        raise RefusedError(f"Request {request.number} was closed, so its branch is left alone.")
+        raise RefusedError(f"{named} was closed, so its branch is left alone.")
     with connect(Outbound.of(task.settings), project) as forge:
         if why := obstacle(forge, request):
             raise RefusedError(why)
@@ -82,8 +83,8 @@ def require_no_other_request(task: TaskContext, project: str | None, branch: str
         return
     if other := _open_one(task, state, project):
         raise RefusedError(
-            f"{state.request.topic} has the open request {other.number} already, and gets no second one. "
-            f"Commit to its branch, {other.source_branch}."
+            f"{state.request.topic} has the open {task.settings.request_noun(project)} {other.number} "
+            f"already, and gets no second one. Commit to its branch, {other.source_branch}."
         )
 
 

@@ -97,7 +97,8 @@ def follow_branch(task: TaskContext, checkout: Checkout) -> list[str]:
         if merged := _merged_work(task, checkout):
             tip = fetch_branch(checkout, source, list_refs(source), merged.branch)
             last, branches = merged, Branches(merged.branch, tip, merged.branch, tip)
-            notes.append(f"The request was merged into {last.branch}. Further work goes to a new branch.")
+            noun = task.settings.request_noun(checkout.project)
+            notes.append(f"The {noun} was merged into {last.branch}. Further work goes to a new branch.")
         else:
             branches = branches_of(task, checkout, source, last.branch)
         caught_up = catch_up(checkout, last, branches)

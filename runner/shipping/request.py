@@ -88,7 +88,8 @@ def as_published(task: TaskContext, params: P) -> P:
 def _require_wanted(task: TaskContext, project: Project, branch: str) -> None:
     require_no_other_request(task, project.name, branch)
     if (mended := mended_request(task, project.name)) and mended.source_branch == branch:
-        raise RefusedError(f"{branch} has request {mended.number} already, and your commits show there.")
+        named = f"{project.request_noun} {mended.number}"
+        raise RefusedError(f"{branch} has {named} already, and your commits show there.")
     state = task.record.fold()
     own = {(one.project, one.branch) for one in state.changes.values() if one.head or one.begun}
     if state.request.scope and (project.name, branch) not in {*own, *state.request_branches}:
@@ -172,9 +173,9 @@ def _introduce(task: TaskContext, project: Project, forge: Forge, change: Change
         try:
             forge.ask_for_review(number, asker)
         except TargetError as error:
-            task.notify(f"{asker} could not be asked to review request {number}. {error}")
+            task.notify(f"{asker} could not be asked to review {project.request_noun} {number}. {error}")
     if project.forge == "gitlab":
         try:
             set_status(forge, change)  # It is a job of one pipeline there, and the request brings a new one.
         except TargetError as error:
-            task.notify(f"The pipeline of request {number} does not show the host's check. {error}")
+            task.notify(f"The pipeline of merge request {number} does not show the host's check. {error}")

@@ -81,7 +81,7 @@ def open_head(caller: Caller, project: Project, ask: ReviewAsk) -> Head:
         return head
     raise UsageError(
         f"Commit {ask.commit[:12]} has no history in common with {one_line(ask.target)}, "
-        "so there is no change to review. Give the request another target branch."
+        f"so there is no change to review. Give the {project.request_noun} another target branch."
     )
 
 

@@ -207,7 +207,7 @@ class Budget:
         raise RefusedError(
             f"At most {dollars(to_usd(most))} can be granted: {dollars(to_usd(room[0]))} is left, and "
             f"{dollars(to_usd(kept))} stays in reserve. Ask for less"
-            + (", or again once the model requests under way have ended." if reserved else ".")
+            + (", or again once the model calls under way have ended." if reserved else ".")
         )
 
     def _tightest(self, account: Account, day: Day | None, spare: bool = False) -> Shortfall | None:

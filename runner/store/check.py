@@ -16,7 +16,7 @@ MOST_NAMES = 1000
 
 _SHOWN = 3
 _PUBLIC_CAUSES = {
-    "target branch was changed": "The request has got another target branch since the last check.",
+    "target branch was changed": "Its target branch was changed after the last check.",
     "setup command did not succeed": "Its setup did not succeed.",
     "did not end within": "It did not end in time.",
     "memory limit": "It ran out of memory.",

@@ -45,7 +45,7 @@ class Recheck:
         is_still_used = change.target in (self.target, *(one.target for one in others))
         check = Check(
             *(head.checkout, "", "", head.tree),
-            error="The request's target branch was changed after the last check.",
+            error="Its target branch was changed after the last check.",
             verdict="not_run",
             commit=head.commit,
             target=self.target,

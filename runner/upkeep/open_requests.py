@@ -29,5 +29,5 @@ class OpenRequests:
             with connect(Outbound.of(self._settings), project, reserve=_RESERVE) as forge:
                 return forge.open_requests()
         except CoveyError as error:
-            logger.warning("The tasks that have a request in {} are kept: {}", name, reason(error))
+            logger.warning("The tasks that have a pull request in {} are kept: {}", name, reason(error))
             return None

@@ -136,7 +136,7 @@ async def test_a_pipeline_succeeds_only_when_it_has_run(forge, forge_agent, jobs
 async def test_a_request_must_be_named_in_one_way_and_exist(forge_agent):
     with pytest.raises(ValidationError, match="either number or source_branch"):
         await forge_agent("read_request")
-    with pytest.raises(UsageError, match="No request comes from the branch fix"):
+    with pytest.raises(UsageError, match="No pull or merge request comes from the branch fix"):
         await forge_agent("read_request", source_branch="fix")
 
 

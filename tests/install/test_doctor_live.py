@@ -43,7 +43,7 @@ def test_a_failure_is_told_in_the_providers_words(covey, model, status):
         ('policy = "policy.toml"\nprovider.model = "sonnet"', "agents", "models.allow"),
         ('policy = "policy.toml"', "agents", "models.allow"),
         ("[agents.night]\ndaily_usd = 0", "agents", "daily_usd"),
-        ("[service]\ndaily_usd = 0.01", "agents", "pays for no request"),
+        ("[service]\ndaily_usd = 0.01", "agents", "pays for no model call"),
         ('daemon_token = "short"', "service", "could be guessed"),
         ('[mcp.tickets]\ncommand = "no-such-program"', "mcp tickets", "did not start"),
     ],

@@ -165,7 +165,7 @@ async def test_a_task_commits_to_the_request_that_it_mends_and_to_no_other_perso
     assert parents(team.head("ann/cart")) == [theirs] and team("GET", "/pulls/3")["body"] == "My words"
     with pytest.raises(RefusedError, match="did not make it"):
         await task.commit({}, "other")
-    with pytest.raises(RefusedError, match="has request 3 already"):
+    with pytest.raises(RefusedError, match="has pull request 3 already"):
         await task.open("ann/cart")
     with pytest.raises(RefusedError, match="did not open"):
         await task("gitea:edit_pull_request", project="shop", number=3, title="Mine")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from runner.app import App
 from runner.base.errors import NotFoundError
-from runner.config.forges import FORGES, Triggers
+from runner.config.forges import Triggers
 from runner.config.settings import Project
 from runner.forges.forge import Forge
 from runner.forges.reading import Screen
@@ -40,7 +40,7 @@ class LookContext:
 
     @property
     def request_noun(self) -> str:
-        return FORGES[self.project.forge or ""].noun
+        return self.project.request_noun
 
     @property
     def mention(self) -> str | None:

@@ -136,9 +136,9 @@ class Admission:
             raise outage  # With a count it might have fitted.
         need = tariff.cost(replace(quote.dearest_prompt(self._unasked_kinds), output=quote.least_output))
         raise OutOfBudget(
-            f"The budget cannot pay for the next request to {call.model}: that can cost {dollars(need)} or "
-            f"more, and {dollars(outcome.available)} is left of {outcome.limit}. Raise that limit, or use a "
-            "cheaper model.",
+            f"The budget cannot pay for the next model call to {call.model}: that can cost {dollars(need)} "
+            f"or more, and {dollars(outcome.available)} is left of {outcome.limit}. Raise that limit, "
+            "or use a cheaper model.",
             for_today=outcome.is_daily,
         )
 

@@ -263,7 +263,7 @@ class ModelGateway:
         try:
             body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            reason = f"The request is larger than {MAX_BODY >> 20} MiB. Send less."
+            reason = f"The model call is larger than {MAX_BODY >> 20} MiB. Send less."
             raise Refusal(413, reason, fault="request") from None
         work = partial(screen, body, self._models, counting=request.path == COUNT_TOKENS)
         return await in_thread(work) if len(body) > LARGE_BODY else work()

@@ -75,14 +75,16 @@ def screen(
 ) -> ModelCall:
     """Raises Refusal. A request to count tokens has no `max_tokens`."""
     if len(raw) > MAX_VALUES and sum(map(raw.count, b",[{")) > MAX_VALUES:
-        raise Refusal(413, f"The request has more than {MAX_VALUES:,} commas and brackets. Send less.")
+        raise Refusal(413, f"The model call has more than {MAX_VALUES:,} commas and brackets. Send less.")
     try:
         body = _decode(raw)
         if not isinstance(body, dict):
-            raise Refusal(400, "The request is not a JSON object. Send a Messages API request.")
+            raise Refusal(400, "The model call is not a JSON object. Send a Messages API request.")
         return _Screening(models, caching, web_uses).call(body, counting)
     except (ValueError, RecursionError):
-        raise Refusal(400, "The request is not valid JSON. Send a Messages API request in UTF-8.") from None
+        raise Refusal(
+            400, "The model call is not valid JSON. Send a Messages API request in UTF-8."
+        ) from None
 
 
 def _not_json(constant: str) -> None:

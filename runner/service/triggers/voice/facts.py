@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from runner.config.forges import FORGES
 from runner.config.settings import Project, Settings
 from runner.policy.tables import BudgetPolicy
 from runner.service.triggers.voice.outbox import Item
@@ -49,7 +48,7 @@ class Facts:
 
     @property
     def noun(self) -> str:
-        return FORGES[self.project.forge or ""].noun
+        return self.project.request_noun
 
     @property
     def asker(self) -> list[str]:
