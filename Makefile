@@ -1,4 +1,4 @@
-# Every target does its own set-up: .venv, host packages, an engine and the image. See docs/install.md.
+# Every target does its own set-up: .venv, host packages, an engine and the image. See CONTRIBUTING.md.
 BIN := .venv/bin
 WITH_ENGINE := scripts/with-engine.sh
 TEST_PACKAGES := git ssh:openssh-client chromium npm openssl

@@ -8,7 +8,7 @@ import pytest
 from runner.cli.main import COMMANDS, load_command
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md")), ROOT / "tests/claude/README.md"]
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -1,4 +1,4 @@
-"""How Claude Code is started, for both kinds of run. docs/claude-code.md has the facts behind each switch."""
+"""How Claude Code is started, for both kinds of run. tests/claude/README.md has the facts behind it."""
 
 import json
 import uuid

@@ -1,4 +1,4 @@
-"""docs/claude-code.md, fact by fact, against the pinned binary and without our adapter."""
+"""README.md beside this file, fact by fact, against the pinned binary and without our adapter."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from runner.demo.scripted_api import bash, call, fail, say
 from tests.support.claude import REPO, SCRATCH, hooks, mark, server
 from tests.support.harness import FILES, heard, use_everything
 
-PAGE = Path(__file__).parents[2] / "docs/claude-code.md"
+PAGE = Path(__file__).with_name("README.md")
 INLINE = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
 
 
