@@ -1,0 +1,83 @@
+// A form's fields, to and from its draft.
+import { announce, button, element, own } from "./dom.js";
+import { drafts, filesOf, keep, keepFiles } from "./drafts.js";
+
+// Attributes, since a field named `action` or `id` would hide the property.
+export const nameOf = (form) => `${form.getAttribute("action")} ${form.getAttribute("id") ?? ""}`;
+export const postForms = () => [...document.querySelectorAll("main form[method=post]")];
+export const isPostForm = (form) => Boolean(form?.matches("main form[method=post]"));
+export const keyOf = (form) => form.querySelector("input[name=key]");
+export const pickerOf = (form) => form.querySelector("input[type=file]");
+export const isText = (field) => field.type === "textarea" || field.type === "text";
+export const fieldsOf = (form) =>
+  [...form.elements].filter((field) => field.name && !["hidden", "file", "submit", "password", "radio"].includes(field.type));
+
+export function thisPage() {
+  const tab = new URLSearchParams(location.search).get("tab");
+  return `${location.pathname} ${tab === "conversation" ? "" : (tab ?? "")}`;
+}
+
+const valueProperty = (field) => (field.type === "checkbox" ? "checked" : "value");
+
+export function defaultOf(field) {
+  if (field.type === "checkbox") return field.defaultChecked;
+  if (field.options) return ([...field.options].find((option) => option.defaultSelected) ?? field.options[0])?.value;
+  return field.defaultValue;
+}
+
+export function remember(form) {
+  const name = nameOf(form);
+  const changed = fieldsOf(form).filter((field) => field[valueProperty(field)] !== defaultOf(field));
+  const draft = {
+    page: thisPage(),
+    key: keyOf(form)?.value,
+    values: Object.fromEntries(changed.map((field) => [field.name, field[valueProperty(field)]])),
+    typed: changed.filter(isText).map((field) => field.name),
+    files: filesOf(name).map((file) => file.name),
+  };
+  keep(name, changed.length || draft.files.length ? draft : null);
+}
+
+export function fill(form) {
+  const draft = drafts().get(nameOf(form));
+  for (const field of fieldsOf(form)) {
+    const value = draft?.values[field.name] ?? defaultOf(field);
+    const isOffered = !field.options || [...field.options].some((option) => option.value === value);
+    if (isOffered && field[valueProperty(field)] !== value) field[valueProperty(field)] = value;
+    if (draft?.typed.includes(field.name)) field.closest("details")?.setAttribute("open", "");
+  }
+  if (draft?.key && keyOf(form)) keyOf(form).value = draft.key;
+  showFiles(form);
+}
+
+export function freshKey(form) {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  if (keyOf(form)) keyOf(form).value = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+export async function choose(form, chosen) {
+  const stored = keepFiles(nameOf(form), chosen);
+  showFiles(form);
+  // Another tab reads the files when it hears of the draft, so they must be there first.
+  await stored;
+  remember(form);
+}
+
+function showFiles(form) {
+  const picker = pickerOf(form);
+  if (!picker) return;
+  const chosen = filesOf(nameOf(form));
+  const transfer = new DataTransfer();
+  for (const file of chosen) transfer.items.add(file);
+  picker.files = transfer.files;
+  form.querySelector(".chosen")?.remove();
+  const items = chosen.map((file) => {
+    const remove = () => {
+      choose(form, chosen.filter((other) => other !== file));
+      picker.focus();
+      announce(`Removed ${file.name}`);
+    };
+    return element("li", {}, element("span", {}, file.name), button("×", remove, { "aria-label": `Remove ${file.name}` }));
+  });
+  if (items.length) (picker.closest("label") ?? picker).after(own("ul", { class: "chosen", "aria-label": "Attached files" }, ...items));
+}
