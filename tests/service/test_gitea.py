@@ -250,8 +250,11 @@ def test_people_sign_in_by_openid_connect_with_roles_from_a_group_or_a_list(
     operator, viewer, stranger = map(sign_in, ("writer", "reader", "bot"))
     start(operator)
     expect(operator.get_by_text("by oidc:writer")).to_be_visible()
-    start(viewer)
-    expect(viewer.get_by_text("This needs the role operator")).to_be_visible()
+    expect(viewer.get_by_text("Starting a task needs the role operator")).to_be_visible()
+    refused = viewer.request.post(
+        f"{service.url}/tasks", form={"task": "Work"}, headers={"Origin": service.url}
+    )
+    assert refused.status == 403
     expect(stranger.get_by_text("bot has no role here")).to_be_visible()
     assert stranger.goto(f"{back}?code=stolen&state=guessed").status == 403 and len(covey.json("ls")) == 1
 

@@ -16,11 +16,13 @@ from runner.base.errors import ForbiddenError, TargetError
 from runner.base.text import one_line
 from runner.config.secret_source import read_token
 from runner.config.service import Oidc
-from runner.net.adapter import Adapter
+from runner.net.adapter import Adapter, cause_of
 from runner.net.outbound import Outbound
 
 _ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA"]
 _CLOCK_LEEWAY = 120
+_SECONDS = 5
+"""To connect, and between bytes. A person waits in front of a blank page."""
 
 Attempt = Mapping[str, str]
 """One sign-in's `state`, `nonce`, `verifier` and `callback`."""
@@ -97,10 +99,10 @@ def _client(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> Iterator[tuple[
     )
     issuer = oidc.issuer.rstrip("/")
     try:
-        with Adapter(outbound).serving(client):
-            provider = client.request(
-                "GET", f"{issuer}/.well-known/openid-configuration", withhold_token=True
-            ).json()
+        with Adapter(outbound, (_SECONDS, _SECONDS)).serving(client):
+            found = client.request("GET", f"{issuer}/.well-known/openid-configuration", withhold_token=True)
+            found.raise_for_status()
+            provider = found.json()
             if (own := provider["issuer"]).rstrip("/") != issuer:
                 raise TargetError(f"The provider calls itself {one_line(own)}. Set that as the `issuer`.")
             yield client, provider
@@ -108,5 +110,13 @@ def _client(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> Iterator[tuple[
         raise ForbiddenError(f"The sign-in is not valid: {one_line(str(error))}. Try again.") from None
     except (requests.RequestException, ValueError, LookupError, TypeError, AttributeError) as error:
         raise TargetError(
-            f"{issuer} is no working OpenID provider ({type(error).__name__}). Check the `issuer`."
+            f"The sign-in at {issuer} does not work: {_fault(error)}. "
+            "Try again, sign in with a token, or ask an admin to check the `issuer`."
         ) from None
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, requests.JSONDecodeError) or not isinstance(error, requests.RequestException):
+        return "its answer is not that of an OpenID provider"
+    cause = cause_of(error)
+    return f"it did not answer within {_SECONDS} seconds" if cause == "TimeoutError" else cause

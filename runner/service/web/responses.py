@@ -1,6 +1,8 @@
 """Pages, errors, redirects and static files as HTTP responses, and forms as text."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,14 @@ from runner.base.errors import UsageError
 from runner.base.text import printable
 from runner.base.threads import in_thread
 from runner.service.web.roles import VISITOR
+from runner.store.four_eyes import objection
+from runner.store.task_state import Approval, TaskState
 from runner.timeline.html import STYLESHEET, Templates
 
 MOST = 10**18 - 1
 """Of a number in a query."""
 _MOST_FIELDS = 100
+_PROSE = ("task", "text", "answer", "comment", "message")
 _ERROR_ENDS = 1000
 _HERE = Path(__file__).parent
 _TEMPLATES = Templates(_HERE / "templates")
@@ -26,6 +31,8 @@ _STATIC_TYPES = {".css": "text/css", ".svg": "image/svg+xml", ".js": "text/javas
 Form = Mapping[str, str]
 TYPED = web.RequestKey("typed", dict[str, str])
 """The text fields of a form that was sent, so that a refusal can give them back."""
+OWNERS = web.AppKey[Callable[[], Mapping[str, str]]]("owners")
+"""Whose each user name is, under the settings as they are now."""
 
 
 def for_programs(request: web.Request) -> bool:
@@ -45,6 +52,8 @@ def for_sender(request: web.Request, response: web.StreamResponse) -> web.Stream
 
 
 def page(request: web.Request, template: str, status: int = 200, /, **values: Any) -> web.Response:
+    typed = [text for name, text in request.get(TYPED, {}).items() if name in _PROSE and text.strip()]
+    values |= {"typed": typed, "why_not_approve": partial(_why_not_approve, request)}
     text = _TEMPLATES.render(template, served=True, visitor=request.get(VISITOR), **values)
     return web.Response(text=text, status=status, content_type="text/html")
 
@@ -56,7 +65,29 @@ def error(request: web.Request, status: int, message: str) -> web.Response:
         message = f"{message[:_ERROR_ENDS]}…{message[-_ERROR_ENDS:]}"
     if for_programs(request) or for_script(request):
         return web.json_response({"error": printable(message)}, status=status)
-    return page(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
+    back, back_label = _way_back(request, status)
+    is_refusal = request.method == "POST" and status != 404
+    heading = "That was not done" if is_refusal else HTTPStatus(status).phrase
+    return page(
+        request, "error.html", status, heading=heading, message=message, back=back, back_label=back_label
+    )
+
+
+def _way_back(request: web.Request, status: int) -> tuple[str, str]:
+    if VISITOR not in request:
+        return "/signin", "Back to the sign-in"
+    names = request.match_info
+    task = names.get("task") or re.sub(r"-a\d+$", "", names.get("approval", ""))
+    if re.fullmatch(r"[\w-]+", task) and not (status == 404 and request.path.count("/") < 3):
+        return f"/tasks/{task}", "Back to the task"
+    return ("/new", "Back to the form") if request.method == "POST" else ("/", "Back to the report")
+
+
+def _why_not_approve(request: web.Request, task: TaskState, approval: Approval) -> str | None:
+    """What four eyes have against this visitor's approval."""
+    if not approval.others:
+        return None
+    return objection(request[VISITOR].who.user, task.instructors, request.app[OWNERS]())
 
 
 def patch_file(task: str, patch: bytes) -> web.Response:

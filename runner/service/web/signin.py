@@ -53,7 +53,7 @@ class SignIn:
             response = responses.error(request, 401, "Send your token as `Authorization: Bearer TOKEN`.")
         else:
             reading = request.method == "GET"
-            # A link from another site, such as a chat, arrives without the strict cookie. A reload has it.
+            # A link from another site, such as a chat, arrives without the strict cookie. The next step has it.
             retry = reading and request.headers.get("Sec-Fetch-Site") == "cross-site"
             response = self._form(request, 401, str(request.rel_url) if reading else "/", retry=retry)
         response.headers["WWW-Authenticate"] = "Bearer"
@@ -67,7 +67,10 @@ class SignIn:
         return responses.page(request, "signin.html", status, **values)
 
     async def _show(self, request: web.Request) -> web.Response:
-        return self._form(request, 200, "/")
+        target = request.query.get("next", "/")
+        if "next" in request.query and await self._access.visitor(request):
+            return responses.redirect(target)
+        return self._form(request, 200, target)
 
     async def _submit(self, request: web.Request) -> web.Response:
         async with request.app[BODIES].read(request, _MAX_FORM_BYTES) as body:

@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from runner.app import App
 from runner.base.errors import CoveyError, ForbiddenError, NotFoundError, RefusedError, UsageError
 from runner.base.threads import in_thread
+from runner.config.people import owners
 from runner.config.service import ServiceSettings
 from runner.service.web import responses, signin
 from runner.service.web.access import MAY_KNOW, Access, is_local
@@ -31,7 +32,7 @@ _MAX_BODY = 12 * MAX_TASK_CHARACTERS + (1 << 16)
 _IDLE_SECONDS = 75
 """For a request's head to arrive. Proxies usually keep a connection for a minute, so this is longer."""
 _NEW_PAGE = web.AppKey("new_page", NewPage)
-_OPEN = frozenset({"/healthz", *signin.PATHS, "/static/icon.svg"})
+_OPEN = frozenset({"/healthz", *signin.PATHS})
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -66,7 +67,7 @@ def create_site(
             return await sign_in.follow_link(request)
         if request.path == "/healthz":
             request[MAY_KNOW] = is_local(request) or bool(await access.visitor(request))
-        if not _is_open(request.path):
+        if not (request.path in _OPEN or request.path.startswith("/static/")):
             if not (visitor := await access.visitor(request)):
                 return sign_in.ask(request)
             request[VISITOR] = visitor
@@ -79,6 +80,7 @@ def create_site(
         middlewares=[_clean_errors, guard], client_max_size=_MAX_BODY, handler_args=connections
     )
     site[BODIES], site[KEYS] = Bodies(), Keys(app().state.service / "keys")
+    site[responses.OWNERS] = lambda: owners(app().settings.people)
     site.on_response_prepare.append(_add_headers)
     site[_NEW_PAGE] = NewPage(app)
     store, index = app().tasks, index or TaskIndex(app().state)
@@ -94,11 +96,6 @@ def create_site(
     ):
         site.add_routes(part.routes())
     return site
-
-
-def _is_open(path: str) -> bool:
-    """The sign-in page needs the styles."""
-    return path in _OPEN or (path.startswith("/static/") and path.endswith(".css"))
 
 
 @web.middleware

@@ -54,8 +54,8 @@ async def test_every_route_but_health_and_signing_in_wants_the_token(client):
         response = await client.request(route.method.replace("*", "POST"), path, allow_redirects=False)
         if response.status != 401:
             admitted.add(path)
-    styles = {f"/static/{path.name}" for path in Path(runner.__file__).parent.rglob("static/*.css")}
-    assert admitted == {"/healthz", *signin.PATHS, *styles, "/static/icon.svg"}
+    static = {f"/static/{path.name}" for path in Path(runner.__file__).parent.rglob("static/*")}
+    assert admitted == {"/healthz", *signin.PATHS, *static}
     assert (await client.get("/no/such/page")).status == 401
 
 
