@@ -16,6 +16,17 @@ from tests.support.published import npm_package
 TOKEN = "a-token-for-the-tests"
 
 
+def visit(page, url):
+    """Signs in with the service's token on the way."""
+    page.goto(f"{url}{'&' if '?' in url else '?'}token={TOKEN}")
+    assert page.url == url
+
+
+def update(page):
+    """One live update, now."""
+    page.evaluate("import('/static/updates.js').then(updates => updates.refresh())")
+
+
 @functools.cache
 def _axe_source():
     return (npm_package("axe-core", "4.14.1") / "axe.min.js").read_text()

@@ -53,7 +53,7 @@ class SignIn:
             response = responses.error(request, 401, "Send your token as `Authorization: Bearer TOKEN`.")
         else:
             reading = request.method == "GET"
-            # A link from another site, such as a chat, arrives without the strict cookie. The next step has it.
+            # A link from another site arrives without the strict cookie. The next step has it.
             retry = reading and request.headers.get("Sec-Fetch-Site") == "cross-site"
             response = self._form(request, 401, str(request.rel_url) if reading else "/", retry=retry)
         response.headers["WWW-Authenticate"] = "Bearer"

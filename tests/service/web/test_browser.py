@@ -5,14 +5,9 @@ from playwright.sync_api import expect
 
 from runner.timeline.export import write_timeline
 from tests.support import timelines
-from tests.support.browser_fixtures import TOKEN
+from tests.support.browser_fixtures import TOKEN, visit
 
 pytestmark = pytest.mark.slow
-
-
-def visit(page, url):
-    page.goto(f"{url}?token={TOKEN}")
-    assert page.url == url
 
 
 def test_signing_in_leads_to_the_page_that_was_asked_for(page, pages_url, state):
@@ -33,6 +28,20 @@ def test_a_link_on_another_site_signs_in_despite_the_strict_cookie(page, pages_u
     page.goto(f"data:text/html,<a href='{pages_url}/approvals?token={TOKEN}'>open</a>")
     page.get_by_role("link").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Approvals")
+
+
+def test_a_link_with_an_anchor_on_another_site_leads_there_whether_signed_in_or_not(page, pages_url):
+    url = f"{pages_url}/approvals#main"
+    for is_signed_in in (False, True):
+        page.goto("about:blank")
+        page.set_content(f"<a href='{url}'>open</a>")
+        page.get_by_role("link").click()
+        if not is_signed_in:
+            page.wait_for_url("**/signin?next=*")
+            page.get_by_label("Token").fill(TOKEN)
+            page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_contain_text("Approvals")
+        assert page.url == url
 
 
 def test_a_bar_of_the_chart_unfolds_its_run(page, pages_url, state):
