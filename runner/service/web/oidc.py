@@ -118,5 +118,6 @@ def _client(oidc: Oidc, outbound: Outbound, attempt: Attempt) -> Iterator[tuple[
 def _fault(error: Exception) -> str:
     if isinstance(error, requests.JSONDecodeError) or not isinstance(error, requests.RequestException):
         return "its answer is not that of an OpenID provider"
-    cause = cause_of(error)
-    return f"it did not answer within {_SECONDS} seconds" if cause == "TimeoutError" else cause
+    if isinstance(error, requests.Timeout):
+        return f"it did not answer within {_SECONDS} seconds"
+    return cause_of(error)

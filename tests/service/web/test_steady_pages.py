@@ -22,7 +22,7 @@ def test_an_approval_that_a_colleague_decides_stays_and_says_who_did(page, pages
     with timelines.running(state) as task:
         first, second = task.ask_approval(), task.ask_approval()
         visit(page, pages_url + path.format(task.id))
-        card, other = (page.locator(f"section#{one.id}") for one in (first, second))
+        card, other = (page.locator(f"section[id='{one.id}']") for one in (first, second))
         spot = rest_on(page, card.get_by_role("button", name="Approve"))
         place = card.locator(".decide").bounding_box()["y"]
 
@@ -40,7 +40,7 @@ def test_a_double_click_approves_one_call_and_the_card_follows_it(page, pages_ur
     with timelines.running(state) as task:
         first, second = task.ask_approval(), task.ask_approval()
         visit(page, f"{pages_url}/approvals")
-        card = page.locator(f"#{first.id}")
+        card = page.locator(f"[id='{first.id}']")
         card.get_by_role("button", name="Approve").dblclick(delay=150)
         expect(card).to_contain_text("can make the call now")
         expect(page.get_by_role("alert")).to_have_count(0)

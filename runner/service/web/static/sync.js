@@ -2,7 +2,7 @@
 
 const LASTING = "[data-fate], [data-lasts]";
 // The reader and the scripts set these, and the server knows nothing of them.
-const LOCAL = new Set(["open", "style", "aria-busy", "data-arrived", "data-left", "data-dropping"]);
+const LOCAL = new Set(["open", "style", "aria-busy", "aria-disabled", "data-arrived", "data-left", "data-dropping"]);
 // With another value of one of these, a control does something else, and so is another control.
 const MEANING = { FORM: ["action"], BUTTON: ["formaction", "name", "value"], A: ["href"], INPUT: ["name"], TEXTAREA: ["name"] };
 
