@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from runner.base.text import duration, printable
 from runner.timeline import words
-from runner.timeline.approval_cards import earlier_denial, progress_of, still_needs
+from runner.timeline.approval_cards import earlier_denial, progress_of
 from runner.timeline.checks import shown_checks
 from runner.timeline.diffs.colours import colouring_for
 from runner.timeline.diffs.paging import excerpt
@@ -49,7 +49,6 @@ class Templates:
             shown_checks,
             markdown,
             earlier_denial,
-            still_needs,
             progress_of,
             ticks,
             words.as_text,

@@ -14,7 +14,6 @@ from runner.providers.credential import is_subscription
 from runner.providers.prices import model_id
 from runner.service.web.responses import TYPED, page, view
 from runner.service.web.roles import VISITOR
-from runner.store.attachments import MAX_FILE
 from runner.tasks.lifecycle import require_no_wider
 from runner.tasks.request import MAX_TRIES
 from runner.timeline.words import usd
@@ -59,7 +58,6 @@ class NewPage:
             agent="default" if "default" in candidates else candidates[0],
             projects=settings.projects,
             most_tries=MAX_TRIES,
-            most_megabytes=MAX_FILE >> 20,
         )
 
 

@@ -15,6 +15,7 @@ from runner.base.errors import UsageError
 from runner.base.text import printable
 from runner.base.threads import in_thread
 from runner.service.web.roles import VISITOR
+from runner.store.attachments import MAX_FILE
 from runner.store.four_eyes import objection
 from runner.store.task_state import Approval, TaskState
 from runner.timeline.html import STYLESHEET, Templates
@@ -53,7 +54,11 @@ def for_sender(request: web.Request, response: web.StreamResponse) -> web.Stream
 
 def page(request: web.Request, template: str, status: int = 200, /, **values: Any) -> web.Response:
     typed = [text for name, text in request.get(TYPED, {}).items() if name in _PROSE and text.strip()]
-    values |= {"typed": typed, "why_not_approve": partial(_why_not_approve, request)}
+    values |= {
+        "typed": typed,
+        "most_file_bytes": MAX_FILE,
+        "why_not_approve": partial(_why_not_approve, request),
+    }
     text = _TEMPLATES.render(template, served=True, visitor=request.get(VISITOR), **values)
     return web.Response(text=text, status=status, content_type="text/html")
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
 
-from runner.base.errors import ForbiddenError, NotFoundError
+from runner.base.errors import CoveyError, ForbiddenError, NotFoundError
 from runner.base.logs import logger
 from runner.base.text import one_line
 from runner.base.threads import in_thread
@@ -14,8 +15,9 @@ from runner.config.service import Oidc
 from runner.net.outbound import Outbound
 from runner.service.web import oidc, responses
 from runner.service.web.access import SESSION_SECONDS, Access, sign_in_links
-from runner.service.web.bodies import BODIES
+from runner.service.web.bodies import BODIES, READ_SECONDS
 from runner.service.web.sessions import is_secure
+from runner.service.web.uploads import form_with_files
 
 _CALLBACK = "/signin/oidc/callback"
 _ATTEMPT_SECONDS = 900
@@ -48,11 +50,14 @@ class SignIn:
         target = str(request.rel_url.without_query_params("token"))
         return await self._exchange(request, request.query["token"], target)
 
-    def ask(self, request: web.Request) -> web.Response:
+    async def ask(self, request: web.Request) -> web.Response:
         if responses.for_programs(request):
             response = responses.error(request, 401, "Send your token as `Authorization: Bearer TOKEN`.")
+        elif responses.for_script(request):
+            response = responses.error(request, 401, "Your session has ended. Sign in again.")
         else:
             reading = request.method == "GET"
+            await _note_typed(request)
             # A link from another site arrives without the strict cookie. The next step has it.
             retry = reading and request.headers.get("Sec-Fetch-Site") == "cross-site"
             response = self._form(request, 401, str(request.rel_url) if reading else "/", retry=retry)
@@ -137,3 +142,11 @@ class SignIn:
         response = await self._begin(request, attempt["next"], _PROVIDER_SESSION_SECONDS, session)
         self._cookies.drop(request, response, "signin")
         return response
+
+
+async def _note_typed(request: web.Request) -> None:
+    """A form that was sent after its session had ended gets its text back, if it is small."""
+    if "Origin" in request.headers and 0 < (request.content_length or 0) <= _MAX_FORM_BYTES:
+        with suppress(CoveyError, web.HTTPError, TimeoutError):
+            async with asyncio.timeout(READ_SECONDS):
+                await form_with_files(request)

@@ -69,7 +69,7 @@ def create_site(
             request[MAY_KNOW] = is_local(request) or bool(await access.visitor(request))
         if not (request.path in _OPEN or request.path.startswith("/static/")):
             if not (visitor := await access.visitor(request)):
-                return sign_in.ask(request)
+                return await sign_in.ask(request)
             request[VISITOR] = visitor
             if resource:
                 visitor.require(role_for(request.method, resource.canonical))

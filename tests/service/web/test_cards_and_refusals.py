@@ -48,9 +48,9 @@ async def test_four_eyes_are_explained_in_place_of_a_button_that_would_be_refuse
     ("status", "details", "needs"),
     [
         ("blocked", {}, None),
-        ("budget_exhausted", {}, "only after someone adds more"),
-        ("failed", {}, "only after someone resumes it"),
-        ("done", {"by_hand": True}, "<code>covey push</code> must run it again"),
+        ("budget_exhausted", {}, "once money is added"),
+        ("failed", {}, "once it is resumed"),
+        ("done", {"by_hand": True}, "Push the task again"),
     ],
 )
 async def test_a_card_says_what_its_call_still_needs_before_and_after_the_approval(
@@ -65,7 +65,7 @@ async def test_a_card_says_what_its_call_still_needs_before_and_after_the_approv
     if needs:
         assert needs in before and needs in after
     else:
-        assert "not enough" not in before and "as soon as the service has room" in after
+        assert "not enough" not in before and "as soon as it has room" in after
 
 
 async def test_the_new_task_shows_the_real_defaults_and_only_what_the_role_allows(
@@ -89,7 +89,8 @@ async def test_without_scripts_a_refused_form_gives_its_text_back_with_a_way_to_
         refused = await client.post(f"/tasks/{task.id}/reply", data={"text": text}, headers=ADMIN)
         page = await refused.text()
         assert refused.status == 409 and "no conversation" in page and f'href="/tasks/{task.id}"' in page
-        signed_out = await client.post(f"/tasks/{task.id}/reply", data={"text": text})
+        origin = {"Origin": str(client.make_url("")).rstrip("/")}
+        signed_out = await client.post(f"/tasks/{task.id}/reply", data={"text": text}, headers=origin)
         assert signed_out.status == 401
         for one in (page, await signed_out.text()):
             assert html.unescape(re.search(r"readonly>\n([^<]*)</textarea>", one)[1]) == text

@@ -3,13 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from runner.store.attachments import Attachments
+from runner.store.attachments import MAX_FILE, Attachments
 from runner.store.people import Person
 from runner.store.tasks import TaskStore
 from runner.store.users import Users
 from tests.support import stored_events, timelines
 from tests.support.browser_fixtures import TOKEN, update, visit
-from tests.support.covey_fixtures import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +50,10 @@ def test_a_refused_start_keeps_its_text_and_files_and_a_double_click_starts_one_
         text.evaluate(WITH_A_FILE, [kind, f"{kind}.txt"])
     attach(page, NOTES | {"name": "wrong.txt"})
     page.get_by_role("button", name="Remove wrong.txt").click()
+    page.locator("input[type=file]").set_input_files(
+        NOTES | {"name": "big.txt", "buffer": b"a" * (MAX_FILE + 1)}
+    )
+    expect(page.get_by_role("alert")).to_contain_text("at most 10 MiB: big.txt")
     page.get_by_label("Tries").fill("2")
     text.press("Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("Name its project")
@@ -111,7 +114,11 @@ def test_a_draft_follows_to_other_tabs_and_leaves_them_when_it_is_sent(page, pag
         other.get_by_role("button", name="Reply").click()
         expect(box).to_have_value("")
     expect(page.locator(".chosen")).to_have_count(0)
-    assert "notes.txt" in wait_for(lambda: replies(task))[0]
+    box.fill("The other half")
+    box.press("Control+Enter")
+    expect(box).to_have_value("")
+    first, second = replies(task)
+    assert "notes.txt" in first and second == "The other half"
 
 
 def test_text_for_one_question_never_lands_under_the_next_unless_it_is_moved(page, pages_url, state):

@@ -82,7 +82,7 @@ def test_a_night_is_watched_live_and_an_approval_resumes_it(covey, model, remote
     expect(page.locator(".approval .diff .add")).to_have_text(f"+output {MARKUP}")
     assert "fix" not in git(remote, "branch")
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_text("No approval is pending")).to_be_visible()
+    expect(page.locator(".approval")).to_contain_text("The call was made.")
 
     page.goto(f"{url}/tasks/{task}")
     expect(page.locator("#result")).to_contain_text("It is committed.")

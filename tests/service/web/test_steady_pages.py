@@ -44,7 +44,7 @@ def test_a_double_click_approves_one_call_and_the_card_follows_it(page, pages_ur
         card.get_by_role("button", name="Approve").dblclick(delay=150)
         expect(card).to_contain_text("can make the call now")
         expect(page.get_by_role("alert")).to_have_count(0)
-    expect(card).to_contain_text("only after someone resumes it")
+    expect(card).to_contain_text("once it is resumed")
     assert [one.id for one in task.record.state().pending_approvals] == [second.id]
 
 

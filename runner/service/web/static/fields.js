@@ -1,6 +1,7 @@
 // A form's fields, to and from its draft.
 import { announce, button, element, own } from "./dom.js";
 import { drafts, filesOf, keep, keepFiles } from "./drafts.js";
+import { steadily } from "./steady.js";
 
 // Attributes, since a field named `action` or `id` would hide the property.
 export const nameOf = (form) => `${form.getAttribute("action")} ${form.getAttribute("id") ?? ""}`;
@@ -80,4 +81,18 @@ function showFiles(form) {
     return element("li", {}, element("span", {}, file.name), button("×", remove, { "aria-label": `Remove ${file.name}` }));
   });
   if (items.length) (picker.closest("label") ?? picker).after(own("ul", { class: "chosen", "aria-label": "Attached files" }, ...items));
+}
+
+// Shows why a form was refused, or takes that away.
+export function say(form, problem) {
+  steadily(() => {
+    for (const old of form.querySelectorAll(".problem")) old.remove();
+    if (!problem) return;
+    // The service marks commands and names with backticks.
+    const parts = problem.split(/`([^`]+)`/).map((part, at) => (at % 2 ? own("code", {}, part) : part));
+    const note = own("p", { class: "problem refusal", role: "alert" }, ...parts);
+    if (form.isConnected) form.append(note);
+    else document.querySelector("main").prepend(note);
+  });
+  form.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
 }

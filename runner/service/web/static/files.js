@@ -1,12 +1,16 @@
 // Files that are picked, pasted or dropped add up in their form.
 import { announce } from "./dom.js";
 import { filesOf } from "./drafts.js";
-import { choose, isPostForm, nameOf, pickerOf, postForms } from "./fields.js";
+import { choose, isPostForm, nameOf, pickerOf, postForms, say } from "./fields.js";
 
 const isSame = (one, other) => ["name", "size", "lastModified"].every((key) => one[key] === other[key]);
 const hasFiles = (event) => event.dataTransfer?.types.includes("Files");
 
-function add(form, more) {
+function add(form, offered) {
+  const most = Number(document.body.dataset.mostFileBytes);
+  const more = offered.filter((file) => file.size <= most);
+  const large = offered.filter((file) => file.size > most).map((file) => file.name);
+  say(form, large.length ? `Not attached, as a file can have at most ${most / 2 ** 20} MiB: ${large.join(", ")}` : "");
   const chosen = filesOf(nameOf(form));
   choose(form, [...chosen, ...more.filter((file) => !chosen.some((other) => isSame(file, other)))]);
   if (more.length) announce(`Attached ${more.map((file) => file.name).join(", ")}`);

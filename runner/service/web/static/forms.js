@@ -1,25 +1,12 @@
 // Sends forms without leaving the page, so that a refusal or a lost connection costs nothing that was typed.
-import { announce, own } from "./dom.js";
+import { announce } from "./dom.js";
 import { discard, filesOf, forgetAll, leave } from "./drafts.js";
-import { choose, defaultOf, fieldsOf, freshKey, isPostForm, isText, nameOf, remember } from "./fields.js";
-import { steadily } from "./steady.js";
+import { choose, defaultOf, fieldsOf, freshKey, isPostForm, isText, nameOf, remember, say } from "./fields.js";
 import { refresh } from "./updates.js";
 
 const KEY_IS_USED = 422;
+const HAS_ARRIVED = "An earlier version of this did arrive, so this one was not sent. Send it again if you want both.";
 const NO_ANSWER = "The service did not answer. Send it again: if it did arrive, it will not be done twice.";
-
-function say(form, problem) {
-  steadily(() => {
-    for (const old of form.querySelectorAll(".problem")) old.remove();
-    if (!problem) return;
-    // The service marks commands and names with backticks.
-    const parts = problem.split(/`([^`]+)`/).map((part, at) => (at % 2 ? own("code", {}, part) : part));
-    const note = own("p", { class: "problem refusal", role: "alert" }, ...parts);
-    if (form.isConnected) form.append(note);
-    else document.querySelector("main").prepend(note);
-  });
-  form.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
-}
 
 async function post(form, submitter) {
   const data = new FormData(form, submitter);
@@ -67,7 +54,7 @@ async function send(form, submitter) {
       freshKey(form);
       remember(form);
     }
-    say(form, error ?? NO_ANSWER);
+    say(form, status === KEY_IS_USED ? HAS_ARRIVED : (error ?? NO_ANSWER));
     return true;
   }
   say(form, "");

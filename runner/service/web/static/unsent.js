@@ -1,7 +1,7 @@
 // Puts each draft into its own form. One whose form is gone is shown by itself, and never goes into another unasked.
 import { announce, button, element, own } from "./dom.js";
 import { discard, drafts, filesOf, keep, open } from "./drafts.js";
-import { choose, fill, nameOf, pickerOf, postForms, remember, thisPage } from "./fields.js";
+import { choose, fill, freshKey, nameOf, pickerOf, postForms, remember, thisPage } from "./fields.js";
 
 const main = document.querySelector("main");
 const cards = new Map();
@@ -94,7 +94,11 @@ export function showDrafts(places = new Map()) {
 }
 
 open((name) => {
-  for (const form of postForms()) if (nameOf(form) === name) fill(form);
+  for (const form of postForms().filter((one) => nameOf(one) === name)) {
+    // Another tab may have sent the draft, and used up its key.
+    if (!drafts().has(name)) freshKey(form);
+    fill(form);
+  }
   for (const area of cards.get(name)?.querySelectorAll("textarea") ?? []) area.value = drafts().get(name)?.values[area.dataset.field] ?? "";
   showDrafts();
 });
