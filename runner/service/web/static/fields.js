@@ -86,7 +86,7 @@ function showFiles(form) {
 // Shows why a form was refused, or takes that away.
 export function say(form, problem) {
   steadily(() => {
-    for (const old of form.querySelectorAll(".problem")) old.remove();
+    for (const old of form.querySelectorAll(".refusal")) old.remove();
     if (!problem) return;
     // The service marks commands and names with backticks.
     const parts = problem.split(/`([^`]+)`/).map((part, at) => (at % 2 ? own("code", {}, part) : part));
@@ -94,5 +94,5 @@ export function say(form, problem) {
     if (form.isConnected) form.append(note);
     else document.querySelector("main").prepend(note);
   });
-  form.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
+  form.querySelector(".refusal")?.scrollIntoView({ block: "nearest" });
 }
