@@ -13,7 +13,9 @@ from runner.cli.timeline_text import print_timeline
 from runner.timeline.build import build_timeline
 from runner.timeline.excerpt import DOCUMENT
 from runner.timeline.export import write_timeline
+from runner.timeline.lead import lead_of
 from runner.timeline.summary import summary
+from runner.views.index import TaskIndex
 
 app = commands()
 
@@ -33,7 +35,8 @@ def show(
     if as_json:
         print_json(summary(build_timeline(record, None)))
     else:
-        print_timeline(build_timeline(record, DOCUMENT), unfold=unfold)
+        shown = build_timeline(record, DOCUMENT)
+        print_timeline(shown, lead_of(shown.task, TaskIndex(record.state_dir), {}), unfold=unfold)
 
 
 @app.command(epilog=examples("covey timeline 3f9a1c --html night.html"))

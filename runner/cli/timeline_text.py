@@ -6,15 +6,18 @@ Every line of a run starts with its margin, so that nothing a run wrote can pass
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runner.base.text import duration, one_line
+from runner.base.text import duration, one_line, paragraphs
 from runner.cli.common import say
+from runner.store.attachments import shown_name
 from runner.store.check import Check
 from runner.store.events.decisions import Egress
 from runner.store.task_state import Approval, ChangeLists, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline import words
-from runner.timeline.checks import shown_checks
+from runner.timeline.checks import earlier_checks, verdict, verdict_tone
+from runner.timeline.conversation import Answer, Commit, Decision, Entry, Message, Note
 from runner.timeline.diffs.plain import plain_lines
+from runner.timeline.lead import Lead
 from runner.timeline.parts import Block, Gap, Step, Timeline
 
 _COLORS = {"good": "green", "live": "cyan", "warn": "yellow", "bad": "red", "add": "green", "del": "red"}
@@ -28,22 +31,23 @@ class Line(NamedTuple):
     margin: str = ""
 
 
-def print_timeline(timeline: Timeline, *, unfold: bool) -> None:
-    for line in _task(timeline, unfold):
+def print_timeline(timeline: Timeline, lead: Lead, *, unfold: bool) -> None:
+    for line in _task(timeline, lead, unfold):
         if line.margin:
             print(line.margin, end="")
         say(line.text, color=line.color, bold=line.bold)
 
 
-def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
+def _task(timeline: Timeline, lead: Lead, unfold: bool) -> Iterator[Line]:
     task, outcome, decisions = timeline.task, timeline.task.outcome, timeline.decisions
-    yield Line(f"Task {task.id}: {words.label(task.status)}", _color(task.status), bold=True)
-    yield from _under("  ", _text(task.request.text))
+    yield Line(f"Task {task.id}: {words.label(task.status)}", _COLORS.get(lead.tone), bold=True)
+    yield Line(one_line(words.headline(task.request.heading)), margin="  ")
     yield Line()
+    yield from _lead(lead)
     yield Line(f"Agent   {one_line(task.request.agent)} ({task.request.kind}), {words.moment(task.created)}")
     budget = "" if task.budget_usd is None else f" of {words.usd(task.budget_usd)}"
     shared = f"; {words.usd(task.kin_usd)} of it by the tasks that share its budget" if task.kin_usd else ""
-    yield Line(f"Spend   {words.usd(task.total_usd)}{budget} in {duration(timeline.seconds)}{shared}")
+    yield Line(f"Spend   {words.usd(task.total_usd)}{budget} in {duration(lead.seconds)}{shared}")
     if task.estimated_usd:
         yield Line(
             f"        {words.usd(task.estimated_usd)} of it is an estimate, for replies that broke off"
@@ -59,6 +63,7 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
         yield Line(f"Harness {one_line(path)} {digest}")
     for more in task.widened:
         yield Line(f"Wider   {one_line(more, 1000)}", "yellow")
+    yield from _section("Conversation", [line for one in timeline.conversation for line in _entry(one)])
     yield from _section("Team", [_member(member) for member in timeline.members])
     for block in timeline.top:
         yield Line()
@@ -80,15 +85,51 @@ def _task(timeline: Timeline, unfold: bool) -> Iterator[Line]:
     yield from _section(
         "Approvals", [line for one in task.approvals.values() for line in _approval(task, one)]
     )
-    yield from _section("Checks", list(_checks(task)))
+    yield from _section("Checks", list(_checks(task, lead)))
     yield from _section("Notices", [Line(one_line(notice, 1000)) for notice in task.notices])
-    replies = [Line(one_line(f"{who}: {text}", 1000)) for who, text in task.conversation]
-    yield from _section("Follow-ups", replies)
     yield from _section("Receipt", [Line(f"{topic}: {text}") for topic, text in timeline.receipt.items()])
     if task.request.has_model:
         yield from _section("Result", list(_text(outcome.result)))
     yield from _section("Question", list(_text(outcome.question or "", "yellow")))
     yield from _section("Error", list(_text(outcome.error or "", "red")))
+
+
+def _lead(lead: Lead) -> Iterator[Line]:
+    if lead.issue_url:
+        yield Line(f"From    {one_line(lead.issue_url, 1000)}")
+    for one in lead.standings:
+        text = one_line(f"{verdict(one.check)}: {one.subject}. {one.brief}", 1000)
+        yield Line(f"Check   {text}", _COLORS[one.tone])
+    for request in lead.requests:
+        state = f" ({request.state})" if request.state else ""
+        yield Line(f"Opened  {one_line(f'{request.noun} {request.name}{state} {request.url}', 1000)}")
+    if lead.step and lead.step.wait:
+        wait = lead.step.wait
+        yield Line(f"Next    {one_line(f'{wait.step}: {wait.command or wait.url}', 1000)}", "yellow")
+
+
+def _entry(entry: Entry) -> Iterator[Line]:
+    match entry:
+        case Message():
+            yield Line(f"{one_line(entry.who)} {one_line(entry.verb)}, {words.when(entry.at)}", bold=True)
+            for one in (one for one in entry.passages if one.kind not in ("context", "note")):
+                other = one.author if one.author != entry.who else ""
+                if place := " ".join(filter(None, (other, one.place and f"on {one.place}"))):
+                    yield Line(f"{one_line(place, 600)}:", margin="│ ")
+                yield from _under("│ ", _ends_of(one.text) if one.kind == "failure" else _text(one.text))
+            for name in entry.files:
+                yield Line(f"Attached: {shown_name(name.rpartition('/')[2])}", margin="│ ")
+        case Answer():
+            yield Line(f"covey {'asked' if entry.question else 'answered'}", "cyan")
+            yield from _under("│ ", _text(paragraphs(entry.text, entry.question)))
+        case Commit():
+            text = f"Pushed {entry.push.commit[:7]} on {entry.push.branch}: {verdict(entry.check).lower()}"
+            yield Line(one_line(text, 1000), _COLORS[verdict_tone(entry.check)])
+        case Decision(approval=approval):
+            verb = "approved" if approval.approved else "denied"
+            yield Line(one_line(f"{approval.decider} {verb} {approval.action}", 1000), _color(verb))
+        case Note():
+            yield Line(one_line(entry.text, 1000), _COLORS.get(entry.tone))
 
 
 def _block(block: Block, unfold: bool) -> Iterator[Line]:
@@ -104,8 +145,8 @@ def _block(block: Block, unfold: bool) -> Iterator[Line]:
 
 def _inside(block: Block, unfold: bool) -> Iterator[Line]:
     run = block.run
-    if block.assignment:
-        yield Line(f"Assignment: {one_line(block.assignment, 100_000 if unfold else 200)}")
+    if assignment := block.assignment if unfold else block.occasion:
+        yield Line(f"Assignment: {one_line(assignment, 100_000 if unfold else 200)}")
     if unfold or run.kind in {"outer", "exec"}:
         for item in block.items:
             if isinstance(item, Block):
@@ -173,14 +214,17 @@ def _decision(verdict: str, subject: str, reason: str, rule: str | None) -> Line
     return Line(f"{verdict:8} {one_line(subject, 300)}  {one_line(why, 1000)}".rstrip(), _color(verdict))
 
 
-def _checks(task: TaskState) -> Iterator[Line]:
-    for shown in shown_checks(task):
-        yield Line(one_line(shown.heading), margin="")
-        yield from _check(shown.check, shown.is_current) if shown.check else ()
+def _checks(task: TaskState, lead: Lead) -> Iterator[Line]:
+    for one in lead.standings:
+        yield Line(one_line(f"{verdict(one.check)}: {one.subject}"), _COLORS[one.tone])
+        yield from _check(one.check, is_current=True) if one.check else [Line(one.why_not, margin="  ")]
+    for check in earlier_checks(task, lead.standings):
+        yield Line("An earlier check, which no longer stands")
+        yield from _check(check, is_current=False)
 
 
-def _check(check: Check, is_current: bool) -> Iterator[Line]:
-    color = "green" if check.passed else "red"
+def _check(check: Check, *, is_current: bool) -> Iterator[Line]:
+    color = _COLORS[verdict_tone(check)]
     yield Line(one_line(check.summary, 2000), color if is_current else None, margin="  ")
     yield Line(f"{one_line(check.command)} on tree {check.tree}", margin="  ")
     if not check.passed:

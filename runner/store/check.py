@@ -101,10 +101,18 @@ class Check:
 
     @property
     def summary(self) -> str:
+        return self._said(self._of_tests(), self._naming("Not covered by any test run", "unchecked"))
+
+    @property
+    def overview(self) -> str:
+        """The summary without its names, for a view that lists them all."""
+        return self._said(self._of_tests()[:1], "")
+
+    def _said(self, of_tests: list[str], uncovered: str) -> str:
         opening = _OPENINGS[self.verdict]
         if self.verdict == "failed" and self.exit_code:
             opening = f"The check failed with status {self.exit_code}."
-        parts = [opening, one_line((self.error or "").partition("\n")[0], 400), *self._of_tests()]
+        parts = [opening, one_line((self.error or "").partition("\n")[0], 400), *of_tests]
         if self.verdict == "failed" and self.commit == self.baseline:
             parts.append("There is no change, so this is the baseline's own result.")
         elif self.verdict == "failed" and self.baseline_passed is not None and not self.count("broken"):
@@ -115,8 +123,7 @@ class Check:
             parts.append(
                 f"The change adds or edits tests: {_some(self.changed_tests, len(self.changed_tests))}."
             )
-        parts.append(self._naming("Not covered by any test run", "unchecked"))
-        return " ".join(filter(None, [*parts, one_line(self.hint, 600)]))
+        return " ".join(filter(None, [*parts, uncovered, one_line(self.hint, 600)]))
 
     @property
     def public_summary(self) -> str:

@@ -39,7 +39,7 @@ def _change_of(task: TaskState, push: Pushed) -> Change:
 
 def _move_head(task: TaskState, change: Change, push: Pushed, at: float) -> None:
     """Version 0.1.0 logged no beginning, and told the forge nothing."""
-    change.check, change.head_at = _check_of(task, push), at
+    change.check, change.head_at = check_of_push(task, push), at
     change.head, change.checkout, change.target = push, push.checkout, push.target or change.target
     change.is_told, change.begun = change.begun is None, None
     task.pushes.append(push)
@@ -58,7 +58,7 @@ def _open_request(task: TaskState, event: events.RequestOpened) -> None:
 
 
 def _check_again(task: TaskState, change: Change) -> None:
-    known, check = change.check, _check_of(task, change.head) if change.head else None
+    known, check = change.check, check_of_push(task, change.head) if change.head else None
     if (
         check
         and check.commit
@@ -68,7 +68,7 @@ def _check_again(task: TaskState, change: Change) -> None:
     change.check = check
 
 
-def _check_of(task: TaskState, push: Pushed) -> Check | None:
+def check_of_push(task: TaskState, push: Pushed) -> Check | None:
     """Version 0.1.0 named no commit in a check."""
     made_there = (check for check in task.checks if check.checkout == push.checkout)
     own = (check for check in made_there if (check.commit or check.tree) in (push.commit, push.tree))

@@ -11,6 +11,8 @@ from runner.store.receipts.words import in_words
 from runner.store.task_state import RunState
 from runner.store.tasks import TaskRecord
 from runner.teams.chart import chart
+from runner.timeline.checks import checkout_name
+from runner.timeline.conversation import occasion_of, read_conversation
 from runner.timeline.decisions import Decisions, merged, read_decisions
 from runner.timeline.excerpt import Excerpt, Placed, Window, both_ends, of_run
 from runner.timeline.parts import Bar, Block, Gap, Step, Timeline
@@ -26,17 +28,21 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
     members = chart(record).members
     names = {member.id: member.name for member in members}
     blocks = {run.id: _block(record, run, decisions) for run in task.runs.values()}
+    conversation = read_conversation(task, record.log)
     for block in blocks.values():
         run, member = block.run, block.run.member
         block.assignment = (
             "" if (run.kind, run.assignment) == ("outer", task.request.text) else run.assignment
         )
+        block.occasion = occasion_of(run, task, conversation) or block.assignment
+        block.checkout = checkout_name(task, run.checkout or "")
         block.member = names.get(member, member) if member else None
     _fill(blocks, both_ends(record.recording_path, window) if window else Excerpt([], [], None))
     bars, seconds = _bars(list(blocks.values()))
     removed = [path for path in task.checkouts if not Path(path).is_dir()]
     return Timeline(
         task=task,
+        conversation=conversation,
         blocks=blocks,
         top=[block for block in blocks.values() if block.run.parent not in blocks],
         bars=bars,
@@ -53,7 +59,8 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
 
 def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
     """One run's steps from a position on. Where there are more, the last item is a gap."""
-    state = record.state().runs.get(run)
+    task = record.state()
+    state = task.runs.get(run)
     if not state:
         raise NotFoundError(f"There is no such run in task {record.id}. The task's page lists its runs.")
     name = next((member.name for member in chart(record).members if member.id == state.member), state.member)
@@ -63,6 +70,8 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
         tool_calls=state.tool_calls,
         member=name,
         assignment=state.assignment,
+        occasion=occasion_of(state, task, read_conversation(task, record.log)) or state.assignment,
+        checkout=checkout_name(task, state.checkout or ""),
     )
     excerpt = of_run(record.recording_path, run, start, window)
     reader = StepReader(block)

@@ -7,17 +7,24 @@ from pathlib import Path
 from runner.base.errors import UsageError
 from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline
+from runner.timeline.diffs.tab import changes_tab
 from runner.timeline.excerpt import DOCUMENT
 from runner.timeline.html import ICON, STYLESHEET, Templates
+from runner.timeline.lead import TABS, lead_of
+from runner.views.index import TaskIndex
 
 
 def write_timeline(record: TaskRecord, path: Path) -> None:
+    timeline = build_timeline(record, DOCUMENT)
     others = sorted(set(STYLESHEET.parent.glob("*.css")) - {STYLESHEET})
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in (STYLESHEET, *others))
     page = Templates().render(
         "task.html",
         served=False,
-        timeline=build_timeline(record, DOCUMENT),
+        tabs=TABS,
+        timeline=timeline,
+        lead=lead_of(timeline.task, TaskIndex(record.state_dir), {}),
+        changes=changes_tab(record),
         style=style,
         style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         icon=base64.b64encode(ICON.read_bytes()).decode(),

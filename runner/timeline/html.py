@@ -10,7 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from runner.base.text import duration, printable
 from runner.timeline import words
 from runner.timeline.approval_cards import earlier_denial, progress_of
-from runner.timeline.checks import shown_checks
+from runner.timeline.checks import checkout_name, earlier_checks, groups, tally, verdict, verdict_tone
+from runner.timeline.conversation import name_of
 from runner.timeline.diffs.colours import colouring_for
 from runner.timeline.diffs.paging import excerpt
 from runner.timeline.diffs.rows import visible
@@ -46,7 +47,14 @@ class Templates:
             words.clipped,
             excerpt,
             visible,
-            shown_checks,
+            words.when,
+            checkout_name,
+            earlier_checks,
+            groups,
+            tally,
+            verdict,
+            verdict_tone,
+            name_of,
             markdown,
             earlier_denial,
             progress_of,

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from runner.store.events.decisions import Egress
 from runner.store.task_state import LIVE, RunState, TaskState
 from runner.teams.chart import MemberRow
+from runner.timeline.conversation import Entry
 from runner.timeline.decisions import Decisions
-from runner.views.results import tries_of
+from runner.timeline.tries import Try, ranked_tries
 
 _KINDS = {
     "outer": "Outer run",
@@ -58,15 +59,14 @@ class Block:
     member: str | None = None
     assignment: str = ""
     """Empty for an outer run that was given just the task."""
+    occasion: str = ""
+    """What it was started for, in people's words where it has those."""
+    checkout: str = ""
+    """Its name."""
 
     @property
     def title(self) -> str:
         return _KINDS.get(self.run.kind, self.run.kind)
-
-    @property
-    def checkout(self) -> str:
-        """Its name inside the container. The host's paths stay out of a file that may be passed around."""
-        return self.run.checkout.rpartition("/")[2] if self.run.checkout else ""
 
     @property
     def live(self) -> bool:
@@ -94,6 +94,7 @@ class Bar:
 @dataclass(frozen=True)
 class Timeline:
     task: TaskState
+    conversation: list[Entry]
     blocks: dict[str, Block]
     """Every run, by id, in the order they started."""
     top: list[Block]
@@ -115,21 +116,20 @@ class Timeline:
     """Where `gc` has saved their work."""
 
     @property
-    def can_stop(self) -> bool:
-        return self.task.allows("stop")
+    def tries(self) -> list[Try]:
+        return ranked_tries(self.task)
 
     @property
-    def can_reply(self) -> bool:
-        return self.task.request.has_model and self.task.allows("reply") and not self.asks
+    def at_work(self) -> list[Block]:
+        """The live runs, without those that only wait for a sub-run."""
+        live = [block for block in self.blocks.values() if block.live]
+        return [block for block in live if all(other.run.parent != block.run.id for other in live)]
 
     @property
-    def tries(self) -> tuple[dict[str, Any], ...]:
-        return tries_of(self.task)
-
-    @property
-    def asks(self) -> bool:
-        """Whether it waits for a person's words, and not for the decision on an approval."""
-        return self.task.asks
+    def unread(self) -> set[str]:
+        """The replies that no run has been given yet."""
+        given = [block.run.assignment for block in self.blocks.values() if block.live]
+        return {reply for reply in self.task.replies if not any(reply in text for text in given)}
 
     @property
     def harnesses(self) -> dict[str, str]:

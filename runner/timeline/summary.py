@@ -6,6 +6,7 @@ from typing import Any
 from runner.store.events.event import Event
 from runner.store.task_state import Approval, ChangeLists
 from runner.timeline.parts import Block, Timeline
+from runner.views.results import tries_of
 
 _OF_A_MEMBER = ("id", "name", "supervisor", "role", "status", "health", "cost_usd", "budget_usd")
 
@@ -35,7 +36,7 @@ def summary(timeline: Timeline) -> dict[str, Any]:
         "receipt": task.receipt,
         "replies": [{**asdict(who), "text": text} for who, text in task.conversation],
         "requests": list(task.requests.values()),
-        "tries": timeline.tries,
+        "tries": tries_of(task),
         "checkouts": task.checkouts,
         "notices": task.notices,
         "runs": [_run(block) for block in timeline.blocks.values()],

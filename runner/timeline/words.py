@@ -33,6 +33,12 @@ def moment(at: float) -> str:
     return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
+def when(at: float) -> str:
+    """Short, for a conversation. `moment` has the year and the time zone."""
+    then = datetime.fromtimestamp(at)
+    return f"{then:%b} {then.day}, {then:%H:%M}"
+
+
 def clock(at: float) -> str:
     return f"{datetime.fromtimestamp(at):%H:%M:%S}"
 

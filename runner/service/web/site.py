@@ -90,7 +90,7 @@ def create_site(
         site[_NEW_PAGE],
         ApprovalPages(app, index),
         ListPages(app, index),
-        TaskPages(store),
+        TaskPages(app, index),
         DiffPages(store),
         Forms(app),
     ):

@@ -1,21 +1,32 @@
 """A task's own pages."""
 
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
+from runner.app import App
+from runner.base.errors import NotFoundError
+from runner.service.web.offers import Offers
 from runner.service.web.responses import number, page, view
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.service.web.roles import VISITOR
+from runner.store.task_state import LIVE, TaskState
+from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline, run_page
+from runner.timeline.diffs.tab import changes_tab
 from runner.timeline.excerpt import SCREEN
+from runner.timeline.lead import TABS, lead_of
+from runner.views.index import TaskIndex
 
 _REDRAW_SECONDS = 10
-"""Durations grow, approvals expire and runners die without a line in any file."""
+"""Durations grow, approvals expire, runners die and pull requests are merged without a line in its files."""
 
 
 class TaskPages:
-    def __init__(self, store: TaskStore) -> None:
-        self._store = store
+    def __init__(self, app: Callable[[], App], index: TaskIndex) -> None:
+        self._app = app
+        self._store = app().tasks
+        self._index = index
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -25,11 +36,24 @@ class TaskPages:
         ]
 
     def _task(self, request: web.Request) -> web.Response:
-        record = self._open(request)
+        record, tab = self._open(request), request.query.get("tab", TABS[0])
+        if tab not in TABS:
+            raise NotFoundError(f"A task's page has no such tab. It has {', '.join(TABS)}.")
         version = _version(record)
         if request.headers.get("If-None-Match") == version:
             return web.Response(status=304, headers={"ETag": version})
-        response = page(request, "task.html", timeline=build_timeline(record, SCREEN))
+        shows_steps = tab == "record" or (tab == "conversation" and _has_steps_to_show(record.state()))
+        timeline, app = build_timeline(record, SCREEN if shows_steps else None), self._app()
+        response = page(
+            request,
+            "task.html",
+            tabs=TABS,
+            tab=tab,
+            timeline=timeline,
+            lead=lead_of(timeline.task, self._index, app.settings.projects),
+            offers=Offers(app, record, timeline.task, request[VISITOR]),
+            changes=changes_tab(record, request.query) if tab == "changes" else None,
+        )
         response.headers["ETag"] = version
         return response
 
@@ -39,10 +63,17 @@ class TaskPages:
         return page(request, "run.html", task=record.fold(), block=block, start=start)
 
     def _tries(self, request: web.Request) -> web.Response:
-        return page(request, "tries.html", timeline=build_timeline(self._open(request), None))
+        timeline = build_timeline(record := self._open(request), None)
+        offers = Offers(self._app(), record, timeline.task, request[VISITOR])
+        return page(request, "tries.html", timeline=timeline, offers=offers)
 
     def _open(self, request: web.Request) -> TaskRecord:
         return self._store.open(request.match_info["task"])
+
+
+def _has_steps_to_show(task: TaskState) -> bool:
+    """The conversation needs the recording only for what goes on now."""
+    return any(run.status in LIVE for run in task.runs.values())
 
 
 def _version(record: TaskRecord) -> str:

@@ -128,7 +128,7 @@ async def test_every_step_of_a_long_recording_can_be_reached(client, state):
         outer = task.run()
         for number in range(2500):
             outer.say(f"step-{number}.")
-        page = await text(client, f"/tasks/{task.id}")
+        page = await text(client, f"/tasks/{task.id}?tab=record")
     assert "step-2499." in page and "step-1200." not in page
     seen = re.findall(r"step-(\d+)\.", page.partition("Read on")[0])
     while path := link(page, "Read on"):
@@ -166,6 +166,7 @@ async def test_no_page_lets_markup_or_control_characters_through(client, state):
         "/",
         "/approvals",
         base,
+        f"{base}?tab=record",
         f"{base}/runs/{sub}",
         f"{base}/diffs/{sub}",
         f"/tasks?q={timelines.MARKUP}",
@@ -180,12 +181,12 @@ async def test_a_removed_checkout_has_no_patch_link_and_the_page_says_where_its_
         stored_events.write(task.record.log, "checkout_opened", path=str(checkout), project="shop")
         task.run().sub("Mend").end(changed=["cart.py"])
         task.end()
-    assert link(await text(client, f"/tasks/{task.id}"), "Download the patch")
+    assert link(await text(client, f"/tasks/{task.id}?tab=changes"), "Download the patch")
 
     checkout.rmdir()
     state.saved(task.id).mkdir(parents=True)
 
-    page = await text(client, f"/tasks/{task.id}")
+    page = await text(client, f"/tasks/{task.id}?tab=changes")
     assert "Download the patch" not in page and f"saved in <code>{state.saved(task.id)}<" in page
 
 

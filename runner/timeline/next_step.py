@@ -1,0 +1,89 @@
+"""The one thing to do next with a task, other than deciding an approval or answering a question."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.store.task_state import LIVE, TaskState
+from runner.timeline.words import Tone, label, tone
+from runner.views.waits import Wait, request_noun
+
+Form = Literal["", "resume", "money", "push", "fix", "reply", "review"]
+
+_FORMS: dict[str, Form] = {
+    "Add money": "money",
+    "Resume": "resume",
+    "Push it": "push",
+    "Reply": "reply",
+}
+"""By the step of a wait whose kind leaves that open."""
+
+
+@dataclass(frozen=True)
+class NextStep:
+    heading: str
+    text: str = ""
+    form: Form = ""
+    tone: Tone = "warn"
+    wait: Wait | None = None
+
+
+def next_step(task: TaskState, waits: Sequence[Wait]) -> NextStep | None:
+    """None where an approval or a question is the next step, or nothing is."""
+    if under_way := _under_way(task):
+        return under_way
+    order = task.push_order
+    wait = next((one for one in waits if one.kind not in ("approval", "question")), None)
+    if order and order.status == "failed" and (task.unshipped or not task.requests or wait is None):
+        return NextStep(f"The push to {order.branch} failed", order.error, "push", "bad", wait)
+    if task.asks or (task.awaited_approvals and not (wait and wait.kind == "money")):
+        return None
+    return _of_wait(task, wait) if wait else _of_ending(task)
+
+
+def _under_way(task: TaskState) -> NextStep | None:
+    if task.stop_requested and (task.status in LIVE or task.is_pushing):
+        return NextStep("Stopping…", "Its work so far is kept.", tone="live")
+    if (order := task.push_order) and order.status in ("queued", "under_way"):
+        text = "You can close this page." if task.is_pushing else "It waits for the service to take it up."
+        return NextStep(f"Pushing to {order.branch}…", text, tone="live")
+    if task.status in LIVE:
+        if task.awaited_approvals:
+            return None
+        return NextStep("It is at work", task.waits_for or "", tone="warn" if task.waits_for else "live")
+    if task.waits_for:
+        return NextStep("It waits", task.waits_for)
+    if task.ready:
+        heading = "Queued" if task.status == "queued" else "Resuming…"
+        return NextStep(heading, "It starts when the service has room.", tone="live")
+    return None
+
+
+def _of_wait(task: TaskState, wait: Wait) -> NextStep:
+    match wait.kind:
+        case "failing":
+            return NextStep("Ask for a fix", wait.reason, "fix", "bad", wait)
+        case "review":
+            return NextStep(f"The {request_noun(wait.url)} awaits review", "", "review", "live", wait)
+        case "unshipped":
+            return NextStep("Its change is ready for you", wait.reason, "push", "live", wait)
+        case "approved":
+            return NextStep(
+                "The approved commit is not pushed", task.outcome.error or "", _FORMS[wait.step], wait=wait
+            )
+        case "money":
+            return NextStep("It is out of money", wait.reason, _FORMS[wait.step], wait=wait)
+    return NextStep(_status(task), task.outcome.error or wait.reason, "resume", tone(task.status), wait)
+
+
+def _of_ending(task: TaskState) -> NextStep | None:
+    """Nobody is asked to take it up, but a person still can."""
+    if task.status == "done" or not (task.resumable or task.outcome.error):
+        return None
+    form: Form = "money" if task.status == "budget_exhausted" else "resume"
+    shade: Tone = "quiet" if task.status == "stopped" else tone(task.status)
+    return NextStep(_status(task), task.outcome.error or "", form if task.resumable else "", shade)
+
+
+def _status(task: TaskState) -> str:
+    return label(task.status).capitalize()

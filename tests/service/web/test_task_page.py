@@ -1,0 +1,193 @@
+"""What a task's page says and offers, and that `covey show` and the exported file say the same."""
+
+import html
+import re
+import shutil
+
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+
+from runner.app import App
+from runner.config.service import ServiceSettings
+from runner.config.settings import Settings
+from runner.service.web.site import create_site
+from runner.store.events import task as events
+from runner.store.events.voice import RequestSeen, voice_log
+from runner.store.people import Person
+from runner.store.task_request import TaskRequest
+from runner.store.tasks import TaskStore
+from runner.timeline.export import write_timeline
+from tests.support import stored_events, timelines, week
+
+
+@pytest.fixture
+async def read(state):
+    app = create_site(lambda: App(Settings(state_dir=state.root)), ServiceSettings(), "token")
+    async with TestClient(TestServer(app), headers={"Authorization": "Bearer token"}) as client:
+
+        async def read(task, more=""):
+            response = await client.get(f"/tasks/{task.id}{more}")
+            assert response.status == 200
+            return await response.text()
+
+        yield read
+
+
+@pytest.fixture
+def verdicts(read, offline_covey, tmp_path):
+    """Those that the page leads with, once the file and the terminal are seen to agree."""
+
+    async def verdicts(task):
+        write_timeline(task.record, tmp_path / "t.html")
+        pages = await read(task), (tmp_path / "t.html").read_text()
+        served, exported = (re.findall(r'id="verdict-\d+"[^>]*>([^<]+)', page) for page in pages)
+        assert served == exported == re.findall(r"(?m)^Check   ([^:]+):", offline_covey("show", task.id).out)
+        assert set(served) == {"Passed"} or '"pill good">done' not in pages[0]
+        return served
+
+    return verdicts
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page.partition("<main")[2])).split())
+
+
+def see(state, /, **seen):
+    voice_log(state, "shop").append(RequestSeen(number=14, **seen))
+
+
+def mend(work, new="net"):
+    work.edit(run := work.start(), "net = ", f"{new} = net = ")
+    work.finish(run, "Mended.")
+
+
+async def test_a_weeks_task_leads_with_its_issue_its_failing_head_and_the_next_step(state, read, verdicts):
+    task = week.week(state)
+    page = await read(task)
+
+    assert f'href="{week.FORGE}/issues/12" rel="noreferrer">{week.TITLE}</a></h1>' in page
+    assert await verdicts(task) == ["Failed"]
+    lead = words(page).partition("Conversation")[0]
+    for part in ("1 broken", "shop#14 open", "$2.62 of $10.00", "7m 33s", "Ask for a fix"):
+        assert part in lead
+    assert not re.search("untrusted|COVEY_STATUS|make it here|writes:", page)
+
+
+async def test_an_edit_after_the_last_check_is_not_checked(state, verdicts):
+    with timelines.running(state, kind="code") as task:
+        mend(work := week.Work(task))
+        work.check()
+        assert await verdicts(task) == ["Passed"]
+        work.push()
+        work.edit(run := work.start(), "sum(prices)", "0")
+        assert await verdicts(task) == ["Not checked", "Passed"]
+        work.finish(run, "", "stopped")
+        task.end("stopped")
+
+    assert await verdicts(task) == ["Not checked", "Passed"]
+
+
+async def test_each_project_has_its_verdict_and_the_worst_comes_first(state, verdicts):
+    with timelines.running(state) as task:
+        for name, broken in (("shop", ()), ("billing", ("test_sum",)), ("docs", None)):
+            mend(work := week.Work(task, f"{name}-main", name))
+            if broken is not None:
+                work.check(broken=broken)
+            work.push(f"fix/{name}")
+        task.end()
+
+    assert await verdicts(task) == ["Failed", "Not checked", "Passed"]
+
+
+async def test_a_pass_does_not_stand_for_what_others_have_pushed_since(state, read, verdicts):
+    with timelines.running(state, kind="code") as task:
+        mend(work := week.Work(task))
+        work.check()
+        work.push()
+        work.open_request()
+        task.end()
+    assert await verdicts(task) == ["Passed"] and "Review the pull request" in await read(task)
+
+    voice_log(state, "shop").path.parent.mkdir(parents=True)
+    see(state, state="open", commit="c0ffee" * 6)
+
+    assert await verdicts(task) == ["Not checked"]
+
+
+async def test_a_merged_pull_request_leaves_nothing_to_do(state, read):
+    task = week.week(state)
+    see(state, state="merged", commit=task.record.fold().pushes[-1].commit)
+
+    page = await read(task)
+    assert "shop#14 merged" in words(page) and 'id="step"' not in page
+
+
+async def test_the_tests_are_named_and_earlier_checks_follow_newest_first(state, read):
+    task = week.week(state)
+    head, _, earlier = (await read(task, "?tab=tests")).partition('id="earlier-checks"')
+
+    assert "Broken 1 tests/test_invoice.py::test_invoice_matches_the_cart Fixed 1" in words(head)
+    assert "1 failed, 42 passed" in head and " open>" not in earlier
+    pushed = [push.commit[:7] for push in task.record.fold().pushes]
+    assert re.findall(r"<summary><code>(\w+)", earlier) == pushed[-2::-1]
+
+
+async def test_the_record_unfolds_the_running_run_and_has_no_bare_digest_or_backtick(state, read):
+    with timelines.running(state, kind="code") as task:
+        mend(work := week.Work(task))
+        (run := work.start()).call("Bash", command="make test")
+        stored_events.write(task.record.log, "notice", text="Run `covey doctor`.")
+        record, conversation = await read(task, "?tab=record"), await read(task)
+
+    assert re.findall(r'id="(r-\w+)" open', record) == [run.id]
+    assert "<code>covey doctor</code>" in record and not re.search("[0-9a-f]{20}", words(record))
+    assert "Bash make test" in words(conversation)
+
+
+async def test_a_queued_task_shows_the_budget_that_it_will_have(state, read):
+    page = await read(TaskStore(state).enqueue(TaskRequest("run", "Mend it")))
+
+    assert "$0.00 of $10.00" in words(page) and "Queued" in page
+
+
+async def test_a_task_that_is_out_of_money_offers_money_and_no_resume(state, read):
+    page = await read(timelines.ended(state, status="budget_exhausted"))
+
+    assert "Add money and go on" in page and ">Resume<" not in page
+
+
+async def test_a_removed_checkout_takes_no_reply(state, read):
+    task = week.week(state)
+    assert 'id="reply"' in await read(task)
+    shutil.rmtree(state.work / task.id)
+
+    page = await read(task)
+    assert '/reply"' not in page and "was removed" in page
+
+
+async def test_a_reply_shows_its_files_and_whether_it_was_read(state, read):
+    task, name = timelines.ended(state), "0123456789ab-trace.log"
+    task.record.log.append(events.ReplySent(id="n-1", text="See this", who=Person("reviewer"), files=(name,)))
+    page = await read(task)
+    assert f'/files/{name}">trace.log<' in page and "not read yet" in page
+
+    task.record.request_stop(Person("reviewer"))
+
+    assert "withdrawn" in await read(task)
+
+
+async def test_tries_are_numbered_with_the_best_first_and_only_a_change_has_a_patch(state, read):
+    page = await read(week.tries(state), "/tries")
+
+    assert re.findall(r"<h2>Try (\d)", page) == ["3", "1", "2"]
+    assert re.findall(r"patch\?checkout=(\d)", page) == ["3", "1"]
+    assert re.findall(r'name="try" value="(\d)">Use this one', page) == ["1", "2"]
+
+
+async def test_a_running_try_does_not_claim_that_it_has_changed_nothing(state, read):
+    with timelines.running(state, kind="code", tries=2) as task:
+        for number in (1, 2):
+            week.Work(task, f"shop-{number}").start()
+        page, record = await read(task, "/tries"), await read(task, "?tab=record")
+
+    assert not re.search("files? changed|No change|Use this one", page) and "<code>try 2</code>" in record
