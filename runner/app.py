@@ -137,6 +137,8 @@ class App:
         self, new: NewTask, stop: Stop | None = None, observer: Observer | None = None
     ) -> TaskState:
         """Drive a new task to its end. Wrong usage raises, and leaves no task behind."""
+        if new.agent and new.repo and new.repo.name in self.settings.projects:
+            self._require_project(self.settings.agent(new.agent), new.repo.name)
         request, repo = await in_thread(self._resolve, new, stop=stop)
         await in_thread(self._require_nameable, request, new.budget_usd)
         return await self._driver(stop, observer).start(request, _work(request, repo, new.command), new.files)
@@ -239,9 +241,8 @@ class App:
         if unattended:
             return queue(self.state, self._resolve(new, look_up=False)[0], new.files).state()
         agent = self.settings.agent(new.agent)
-        if new.repo and new.repo.name not in (own := self.settings.projects_of(agent)):
-            advice = suggestion(new.repo.name, own)
-            raise UsageError(f"Agent {agent.name} has no project {one_line(new.repo.name, 80)!r}. {advice}")
+        if new.repo:
+            self._require_project(agent, new.repo.name)
         request = checked(self._resolve(replace(new, agent=agent.name))[0])
         if new.tightens_only:
             require_no_wider(self.settings, agent, request.policy)
@@ -293,6 +294,11 @@ class App:
             if self.settings.backend == "docker":
                 engine.check()
             return engine.build_image(base, Outbound.of(self.settings), progress)
+
+    def _require_project(self, agent: Agent, name: str) -> None:
+        if name not in (own := self.settings.projects_of(agent)):
+            advice = suggestion(name, own)
+            raise UsageError(f"Agent {agent.name} has no project {one_line(name, 80)!r}. {advice}")
 
     def _require_nameable(self, request: TaskRequest, usd: float | None) -> None:
         """Under a policy without `max_usd`, a figure above `usd` is lowered when the task starts."""

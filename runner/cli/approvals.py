@@ -12,7 +12,7 @@ from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.cli.harness import print_executables
 from runner.store.approvals import find
 from runner.store.people import at_the_terminal
-from runner.store.task_state import Approval
+from runner.store.task_state import LIVE, Approval
 from runner.store.tasks import TaskRecord
 from runner.timeline.diffs.plain import plain_lines
 from runner.views.index import TaskIndex
@@ -74,10 +74,25 @@ def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
     record, approval = App().decide(name, at_the_terminal(), approved=approved, comment=comment)
     if as_json:
         print_json(approval_fields(record, approval))
-    elif approval.by_hand:
-        say(f"{approval.action} is {approval.status}. To go on, run the same `covey push` again.")
     else:
-        say(f"{approval.action} is {approval.status}. Without `covey serve`, run: covey resume {record.id}")
+        say(
+            f"{approval.action} is {approval.status} ({approval.id}). {_what_follows(record, approval)}".strip()
+        )
+
+
+def _what_follows(record: TaskRecord, approval: Approval) -> str:
+    task = record.state()
+    if needs := task.needs_for(approval):
+        return needs
+    if approval.by_hand and not approval.approved:
+        return ""
+    if task.status in LIVE or record.state_dir.is_served:
+        return (
+            "The task goes on by itself." if task.status in LIVE or task.ready or task.has_open_push else ""
+        )
+    if approval.by_hand:
+        return "No service runs, so run the same `covey push` again."
+    return f"No service runs, so run: covey resume {record.id}" if task.resumable else ""
 
 
 def _print(record: TaskRecord, approval: Approval, most_diff_lines: int | None) -> None:

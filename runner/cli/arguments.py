@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.base.errors import UsageError
 from runner.base.text import decode
 from runner.config.locate import find_state
-from runner.store.attachments import MAX_FILE, File, require_room
+from runner.store.attachments import MAX_FILE, File, from_a_person, require_room
 from runner.store.task_request import MAX_TASK_CHARACTERS
 from runner.store.tasks import TaskRecord, TaskStore
 
@@ -30,7 +30,7 @@ def read_files(paths: Sequence[Path] | None) -> tuple[File, ...]:
     for path in paths or ():
         try:
             with path.open("rb") as file:
-                files.append(File(path.name, file.read(MAX_FILE + 1)))
+                files.append(from_a_person(path.name, file.read(MAX_FILE + 1)))
         except OSError as error:
             raise UsageError(f"Cannot attach {path}: {error.strerror}. Name a file.") from None
     require_room(files)

@@ -50,6 +50,7 @@ _GROUPS = {
         "stop": ("stop", "Stop a task, or a branch of a team."),
     },
     "Take its work": {
+        "pick": ("push", "Choose another of a task's tries."),
         "apply": ("checkouts", "Bring a task's changes into your own working copy."),
         "push": ("push", "Push a task's changes, and open a pull request."),
     },

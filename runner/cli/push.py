@@ -7,46 +7,59 @@ import typer
 
 from runner.app import App
 from runner.base.credentials import without_userinfo
-from runner.base.errors import RefusedError
+from runner.base.errors import RefusedError, UsageError
 from runner.base.text import one_line
 from runner.cli.arguments import open_task, task_or_last
-from runner.cli.common import Json, OwnTaskId, commands, examples, note, print_json, say
+from runner.cli.common import Json, OwnTaskId, TaskId, commands, examples, note, print_json, say
 from runner.cli.driving import watch
 from runner.permission.approval import Pending
 from runner.store.people import at_the_terminal
 from runner.tasks.push import Push
+from runner.views.results import code_fields
 
 app = commands()
 
 
 @app.command(
     epilog=examples(
-        "covey push 4f1a2c --branch fix/rounding --request",
+        "covey push 4f1a2c --request",
         'covey push 4f1a2c --branch fix --message "Round half up"',
     )
 )
 def push(
-    branch: Annotated[str, typer.Option(help="A new branch, or one that the runner made.")],
     task_id: OwnTaskId = None,
+    branch: Annotated[
+        str | None,
+        typer.Option(help="A new branch, or one that the runner made. By default the task's own, covey/..."),
+    ] = None,
     message: Annotated[str | None, typer.Option(help="The task's first line by default.")] = None,
     request: Annotated[
         bool, typer.Option("--request", help="Open a pull request (a merge request on GitLab) too.")
     ] = False,
+    checkout: Annotated[
+        int | None, typer.Option(min=1, help="Which checkout, where several of the task's have changes.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Commit a `code` task's changes, check that commit and push it, under the guards of an outer run."""
+    """Commit a task's changes, check that commit and push it, under the guards of an outer run.
+
+    It goes to the project's remote, or else to the repository that the task started from. A local
+    repository gets a new branch, and its working tree is left alone.
+    """
+    if branch == "":
+        raise UsageError("The branch's name is empty. Give one, or leave out --branch.")
     task_id = task_or_last(task_id, act="Push it")
+    wanted = Push(branch or "", message, request, at_the_terminal(), checkout)
     try:
-        pushed = watch(
-            partial(App().push, task_id, Push(branch, message, request, at_the_terminal())), "steps", []
-        )
+        pushed = watch(partial(App().push, task_id, wanted), "steps", [])
     except KeyboardInterrupt:
         note(f"covey: The push was stopped. `covey show {task_id}` says whether it had landed.")
         raise
     except Pending as pending:
         if as_json:
             print_json({"status": "pending_approval", "approval_id": pending.approval_id})
-        raise RefusedError(f"{pending} Once it is approved, run this command again.") from None
+        advice = "Once it is approved, `covey serve` pushes it. Without a service, run this command again."
+        raise RefusedError(f"{pending} {advice}") from None
     if as_json:
         print_json(pushed)
         return
@@ -61,6 +74,20 @@ def push(
 
 
 def _remote(task: str, pushed: dict[str, Any]) -> str:
-    changes = open_task(task).fold().changes.values()
-    url = next(one.url for one in changes if one.branch == pushed["branch"])
-    return without_userinfo(url)
+    changes = (one for one in open_task(task).fold().changes.values() if one.branch == pushed["branch"])
+    return without_userinfo(max(changes, key=lambda one: (one.commit == pushed["commit"], one.head_at)).url)
+
+
+@app.command(epilog=examples("covey diff 4f1a2c --try 2", "covey pick 4f1a2c 2"))
+def pick(
+    task_id: TaskId,
+    number: Annotated[int, typer.Argument(metavar="N", help="The try's number, from 1.")],
+    as_json: Json = False,
+) -> None:
+    """Choose another of a task's tries than the check has. Its diff, replies and pushes then use that one."""
+    task = App().pick(task_id, number, at_the_terminal()).state()
+    if as_json:
+        return print_json(code_fields(task))
+    say(f"Task {task.id} now uses try {number}.")
+    said = task.check.summary if task.check else "It has not been checked."
+    return say(one_line(said, 2000), color="green" if task.check and task.check.passed else "red", bold=True)

@@ -85,11 +85,12 @@ def print_pushes(state: TaskState) -> None:
 
 
 def _print_tries(state: TaskState) -> None:
+    chosen = ", picked" if state.picked_by else ", the best"
     for number, one in enumerate(code_fields(state)["tries"], 1):
         check = f"check {one['check']['verdict']}" if one["check"] else "no check"
         files = len(one["changed_files"]) + len(one["deleted"])
         facts = f"{one['status']}, {check}, {files} file{'s' * (files != 1)}, ${one['cost_usd']:.4f}"
-        say("\n" * (number == 1) + f"Try {number}: {facts}{', the best' * one['best']}", bold=one["best"])
+        say("\n" * (number == 1) + f"Try {number}: {facts}{chosen * one['best']}", bold=one["best"])
         say(f"  {one['checkout']}")
 
 
@@ -145,7 +146,10 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
             if changes.changed_files or changes.deleted:
                 steps.append(("Read the change:", f"covey diff {state.id}"))
                 steps.append(("Apply it:", f"covey apply {state.id}"))
-                steps.append(("Push it:", f"covey push {state.id} --branch NAME"))
+                steps.append(("Push it:", f"covey push {state.id}"))
+            if state.request.tries > 1:
+                steps.append(("Read another try:", f"covey diff {state.id} --try N"))
+                steps.append(("Use that one:", f"covey pick {state.id} N"))
             steps.append(("Look around:", f"covey shell {state.id}"))
     if state.phase == "done":
         steps.append(("Follow up:", f'covey reply {state.id} "..."'))

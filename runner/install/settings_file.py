@@ -1,11 +1,15 @@
 """Adds to the settings file, and keeps each line that is there as it was saved."""
 
+import io
 import json
+import re
 import stat
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from functools import reduce
+from itertools import takewhile
 from operator import getitem
 from pathlib import Path
 from typing import Any, Self
@@ -69,9 +73,9 @@ class SettingsFile:
         target = self.path.resolve()
         before = target.read_bytes()
         encoding = json.detect_encoding(before)
-        line_end = "\r\n" if "\r\n" in before.decode(encoding) else "\n"
+        saved = io.StringIO(before.decode(encoding), newline="").readlines()
         mode = stat.S_IMODE(target.stat().st_mode)
-        write_whole(target, self.file.text.replace("\n", line_end).encode(encoding))
+        write_whole(target, _with_line_ends(self.file.text, saved).encode(encoding))
         target.chmod(mode)
 
     def _lies_inline(self, name: Table) -> bool:
@@ -89,7 +93,30 @@ class SettingsFile:
             name, new = name[:-1], {name[-1]: inner}
         table: Any = reduce(getitem, name, document)
         table.update(new)
-        return document.as_string()
+        return _above_comments(self.file.text, document.as_string()) if name else document.as_string()
+
+
+def _above_comments(before: str, after: str) -> str:
+    """tomlkit adds keys at a table's very end, below the comments that are about the next table."""
+    old, new = before.split("\n"), after.split("\n")
+    at = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
+    added = new[at : at + len(new) - len(old)]
+    if new != [*old[:at], *added, *old[at:]]:
+        return after
+    while at and re.fullmatch(r"\s*(#.*)?", old[at - 1]):
+        at -= 1
+    return "\n".join([*old[:at], *added, *old[at:]])
+
+
+def _with_line_ends(text: str, saved: list[str]) -> str:
+    """Each saved line keeps its own end, and a new one gets that of the first."""
+    old, new = [line.rstrip("\r\n") for line in saved], text.split("\n")
+    usual = (saved and saved[0].removeprefix(old[0])) or "\n"
+    ends = [usual] * (len(new) - 1) + [""]
+    for start, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
+        for step in range(size):
+            ends[to + step] = saved[start + step].removeprefix(old[start + step]) or ends[to + step]
+    return "".join(line + end for line, end in zip(new, ends, strict=True))
 
 
 def _block(name: Table, values: Mapping[str, Any]) -> str:

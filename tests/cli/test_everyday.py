@@ -121,6 +121,17 @@ def test_submit_queues_a_code_task_and_says_when_no_service_runs(
     assert len(TaskStore(state).ids()) == 2
 
 
+def test_code_refuses_a_project_that_its_agent_lacks_and_a_file_of_no_known_kind(
+    offline_covey, settings_file, state, tmp_path
+):
+    settings_file('[projects.shop]\nurl = "https://git.test/shop"\n[agents.night]\nprojects = []')
+    (program := tmp_path / "a.out").write_bytes(b"\x7fELF\0\0")
+
+    assert "night has no project 'shop'" in offline_covey("code", "shop", "Fix it", "--agent", "night").err
+    assert "cannot be attached" in offline_covey("code", "shop", "Fix it", "--attach", program).err
+    assert TaskStore(state).ids() == []
+
+
 def test_status_leads_with_the_heads_verdict_and_the_pull_request(offline_covey, state):
     task = TaskStore(state).open(week.week(state).id)
     (change,) = task.fold().changes.values()

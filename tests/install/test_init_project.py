@@ -122,6 +122,15 @@ def test_a_listed_project_gets_its_label_however_its_table_is_written(init, text
     assert "# kept" in init.path.read_text()
 
 
+def test_new_keys_part_no_comment_from_its_table_and_mixed_line_ends_stay(init):
+    init.path.write_bytes(before := MINE.replace("\n", "\r\n", 2).encode())
+
+    assert init("https://git.test/team/wiki", "--forge", "gitea", "--offline").status == 0
+
+    added = b'forge = "gitea"\r\ntoken_env = "GITEA_TOKEN"\r\n'
+    assert init.path.read_bytes() == before.replace(b'wiki.git"\n', b'wiki.git"\n' + added)
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
