@@ -60,13 +60,19 @@ def approvals(
 
 @app.command(epilog=examples("covey approve 4f1a2c-a1", "covey approve 4f1a2c && covey resume 4f1a2c"))
 def approve(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) -> None:
-    """Allow one call, once, with exactly those params and that tree."""
+    """Allow one call, once, with exactly those params and that tree.
+
+    Read it first with `covey approvals`. Under `covey serve` the task then goes on by itself.
+    """
     _decide(approval_id, True, comment, as_json)
 
 
 @app.command(epilog=examples('covey deny 4f1a2c-a1 --comment "Leave the CI file alone"'))
 def deny(approval_id: ApprovalId, comment: Comment = "", as_json: Json = False) -> None:
-    """Refuse a call that waits for approval."""
+    """Refuse a call that waits for approval.
+
+    The agent is told so, with your comment, when the task goes on.
+    """
     _decide(approval_id, False, comment, as_json)
 
 

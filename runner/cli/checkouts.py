@@ -41,7 +41,10 @@ _MOST_HELD = 100
 def checkout(
     repo: RepoName, ref: Ref = None, include_uncommitted: Uncommitted = False, as_json: Json = False
 ) -> None:
-    """Make a checkout for `covey code` or `covey exec` to work in, and print its path."""
+    """Make a checkout for `covey code` or `covey exec` to work in, and print its path.
+
+    Give that path in place of a repository, and several commands work on the same files.
+    """
 
     repos = App().repos
     opened = repos.open(repos.find(Repo(repo, ref, include_uncommitted)))
@@ -63,7 +66,11 @@ def changes(
     patch: Annotated[bool, typer.Option("--patch", help="Print a binary-safe patch.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List what differs from a checkout's baseline."""
+    """List what differs from a checkout's baseline.
+
+    The baseline is the commit that the work started from. The host compares the files itself, so a run cannot
+    forge the list.
+    """
 
     if patch and as_json:
         raise UsageError("A patch is not JSON. Give --patch or --json, not both.")

@@ -61,7 +61,8 @@ RepoName = Annotated[
     str,
     typer.Argument(
         callback=not_a_flag,
-        help="A git URL, a local repository, a project's name, a checkout's host path or a task's id.",
+        help="A git URL, a local repository or a project's name, which gets a new checkout. Or a task's id "
+        "or a checkout's host path, where work goes on.",
     ),
 ]
 Ref = Annotated[str | None, typer.Option(help="A branch, tag or commit; HEAD by default.")]

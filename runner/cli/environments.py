@@ -145,7 +145,10 @@ def check(
     policy: PolicyName = None,
     as_json: Json = False,
 ) -> None:
-    """Run a project's check in a sandbox, on a clean clone with a checkout's changes. Needs no model."""
+    """Run a project's check in a sandbox, on a clean clone with a checkout's changes. Needs no model.
+
+    The check is the project's test command, which `covey env` shows. The exit status is 0 only if it passed.
+    """
 
     state = drive(
         partial(App().start, NewTask("check", policy=policy, repo=Repo(repo, ref, include_uncommitted)))

@@ -34,7 +34,11 @@ def doctor(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Check that this host can run tasks, with a real sandbox."""
+    """Check that this host can run tasks, with a real sandbox.
+
+    It tries the settings, the engine, the image, the disk and the model's credential, and each failure names
+    its next step. The exit status is 1 if any fails.
+    """
     from runner.diagnosis.doctor import run_checks
 
     checks = []

@@ -27,7 +27,10 @@ def logs(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the recording as JSON Lines.")] = False,
 ) -> None:
-    """Print a task's recording."""
+    """Print a task's recording.
+
+    That is all that the agent said, each tool call with its result, and the output of setup and checks.
+    """
 
     record = open_task(task_or_last(task_id))
     cursor, printer = RecordingCursor(record.recording_path), _Printer()

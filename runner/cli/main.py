@@ -102,7 +102,9 @@ class _LoadsOnDemand(TyperGroup):
 
 app = typer.Typer(
     cls=_LoadsOnDemand,
-    help="A self-hosted, sandboxed task runner for Claude Code agents.",
+    help="A self-hosted, sandboxed task runner for Claude Code agents.\n\n"
+    "Results go to stdout, and progress to stderr. The exit status is 0 when done, 2 for wrong usage or "
+    "settings, and otherwise 1.",
     epilog=examples("covey demo", 'covey code . "Fix the failing test"', "covey help COMMAND"),
     no_args_is_help=True,
     rich_markup_mode=None,

@@ -44,7 +44,8 @@ def push(
     """Commit a task's changes, check that commit and push it, under the guards of an outer run.
 
     It goes to the project's remote, or else to the repository that the task started from. A local
-    repository gets a new branch, and its working tree is left alone.
+    repository gets a new branch, and its working tree is left alone. Once it has pushed, the exit
+    status is 0 whatever the check says.
     """
     if branch == "":
         raise UsageError("The branch's name is empty. Give one, or leave out --branch.")

@@ -161,7 +161,11 @@ def reply(
     budget: NewTotal = None,
     as_json: Json = False,
 ) -> None:
-    """Go on with a task's conversation and checkout. A running task gets the text at its next turn."""
+    """Go on with a task's conversation and checkout. A running task gets the text at its next turn.
+
+    For such a task the command returns at once. Otherwise it runs the task here, and reports as `covey run`
+    does. In a team the executive gets the text.
+    """
     if text is None:
         if task_id is None or re.fullmatch(r"[0-9a-f-]{4,}|-[\w=-]+", task_id):
             raise UsageError('The text is missing. Write it like this: covey reply 4f1a2c "Add a test."')

@@ -80,7 +80,10 @@ def budget(
     ],
     as_json: Json = False,
 ) -> None:
-    """Set a new total for a task and all that share its budget, within the policy's `max_usd`."""
+    """Set a new total for a task and all that share its budget, within the policy's `max_usd`.
+
+    A running task has it at once. One that had run out goes on under `covey serve`, or with `covey resume`.
+    """
     woken = App().set_budget(record := open_task(id), usd, at_the_terminal())
     if as_json:
         print_json(task_row(record.state()))
