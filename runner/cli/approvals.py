@@ -93,9 +93,7 @@ def _what_follows(record: TaskRecord, approval: Approval) -> str:
     if approval.by_hand and not approval.approved:
         return ""
     if task.status in LIVE or record.state_dir.is_served:
-        return (
-            "The task goes on by itself." if task.status in LIVE or task.ready or task.has_open_push else ""
-        )
+        return "The task goes on by itself." * (task.status in LIVE or task.ready or task.has_open_push)
     if approval.by_hand:
         return "No service runs, so run the same `covey push` again."
     return f"No service runs, so run: covey resume {record.id}" if task.resumable else ""
