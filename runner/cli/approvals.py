@@ -81,9 +81,8 @@ def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
     if as_json:
         print_json(approval_fields(record, approval))
     else:
-        say(
-            f"{approval.action} is {approval.status} ({approval.id}). {_what_follows(record, approval)}".strip()
-        )
+        said = f"{approval.action} is {approval.status} ({approval.id})."
+        say(f"{said} {_what_follows(record, approval)}".strip())
 
 
 def _what_follows(record: TaskRecord, approval: Approval) -> str:

@@ -63,7 +63,7 @@ _GROUPS = {
         "checkout": ("checkouts", "Make a checkout to work in, and print its path."),
     },
     "Run the service": {
-        "serve": ("service", "Run labelled issues, queued tasks and heartbeats; serve the pages."),
+        "serve": ("service", "Run labelled issues and queued tasks, and serve the pages."),
         "users": ("users", "Add, list and remove the service's users."),
         "heartbeat": ("service", "Try an agent's heartbeats."),
         "image": ("host", "Build the sandbox image."),
