@@ -17,11 +17,12 @@ from runner.checks.attempt import set_up_target
 from runner.checks.candidates import choose
 from runner.checks.compare import Comparison
 from runner.checks.coverage import Coverage
+from runner.checks.default_branch import note_target
 from runner.checks.edits import MOST_FILES
 from runner.checks.known import KnownChange, key_of
 from runner.checks.mixes import Mixes
 from runner.checks.trial import CutOff, unprepared
-from runner.checks.verdict import Findings
+from runner.checks.verdict import Findings, Outcomes
 from runner.environments.copies import NotFetched
 from runner.environments.environment import Environment
 from runner.environments.resolve import Sources
@@ -125,10 +126,12 @@ class Checker:
         environment, target = await choose(bare, sources, candidate.base, candidate.target or "")
         command, bare = environment.check or "", replace(bare, environment=environment)
         if target and not target.trials:
+            await self._note(bare, Outcomes(target.result))
             return Checked(self.not_run((target.failure and target.failure.error) or "", command))
         try:
             ready = target.ready.telling(*environment.notes) if target else await install(bare)
         except NotPrepared as error:
+            await self._note(bare, Outcomes(unprepared(error)))
             return Checked(self.not_run(unprepared(error).error or "", command))
         key = await in_thread(lambda: key_of(ready, tree_of(self.checkout.git, candidate.base)))
         known = KnownChange(self.checkout, candidate.tree, key)
@@ -140,6 +143,8 @@ class Checker:
         assert trials
         mixes = Mixes(self.checkout, candidate.base, candidate.commit, command)
         found, mixes = await Comparison(trials, mixes, key, target.failure, target.trial).findings()
+        if not (found.has_change and found.change.first.ending == "out_of_memory"):  # The target was not run.
+            await self._note(trials.ready, found.target)
         check = await in_thread(self._check_of, found, mixes, trials.ready)
         with suppress(OSError):  # It only saves a later run.
             await in_thread(known.keep, check, found.change.first.read_commit and found.has_change)
@@ -147,6 +152,10 @@ class Checker:
         return Checked(
             check, found.has_change, {name: printed.get(name, "") for name in sorted(found.broken)}
         )
+
+    async def _note(self, ready: Prepared, target: Outcomes) -> None:
+        if self.asked or self.spec.policy.sub.harness == "full":  # Or a part of the environment is left out.
+            await in_thread(note_target, ready, self.candidate.base, self.candidate.target, target)
 
     def _check_of(self, found: Findings, mixes: Mixes, ready: Prepared) -> Check:
         first, report, verdict = found.change.first, found.change.report, found.verdict

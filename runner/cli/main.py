@@ -32,7 +32,8 @@ _GROUPS = {
     },
     "See what happened": {
         "status": ("status", "Say how a task stands, and what to do next."),
-        "ls": ("listing", "List tasks, newest first."),
+        "ls": ("listing", "List or find tasks, newest first."),
+        "dismiss": ("report", "Take a task off the list of what waits for you."),
         "report": ("report", "Print what waits for you, what finished, and what it cost."),
         "diff": ("diff", "Print what a task has changed, as a patch."),
         "changes": ("checkouts", "List the files that a task or a checkout has changed."),

@@ -9,6 +9,7 @@ from runner.base.text import duration, one_line
 from runner.checkout.sources.lookup import probe, source_of
 from runner.config.secret_source import read_token
 from runner.config.settings import Project, Settings
+from runner.forges.commands import is_label
 from runner.forges.connect import address_of, connect
 from runner.net.outbound import Outbound
 
@@ -19,7 +20,7 @@ Probe = Callable[[Settings, Project], str]
 def probe_project(settings: Settings, project: Project) -> list[Finding]:
     """Each check's name, whether it passed, and what was found or what to do next."""
     check = partial(_finding, settings, project)
-    findings = [check("credentials", _credentials)]
+    findings = [probe_credentials(settings, project)]
     if project.ca_file or settings.ca_file:
         findings.append(check("CA", _authorities))
     if not all(passed for _, passed, _ in findings):
@@ -32,6 +33,15 @@ def probe_project(settings: Settings, project: Project) -> list[Finding]:
     if project.triggers:
         findings.append(check("triggers", _triggers))
     return findings
+
+
+def probe_credentials(settings: Settings, project: Project) -> Finding:
+    """Whether they are there. It makes no connection."""
+    return _finding(settings, project, "credentials", _credentials)
+
+
+def probe_label(settings: Settings, project: Project) -> Finding:
+    return _finding(settings, project, "label", _label)
 
 
 def _finding(settings: Settings, project: Project, name: str, attempt: Probe) -> Finding:
@@ -86,6 +96,16 @@ def _issues(settings: Settings, project: Project) -> str:
     if project.issues.authors:
         return f"readable; only what {', '.join(project.issues.authors)} write reaches the agent"
     return "readable; anyone who can comment can steer the agent, unless you set issues.authors"
+
+
+def _label(settings: Settings, project: Project) -> str:
+    label = project.triggers.label if project.triggers else None
+    with connect(Outbound.of(settings), project) as forge:
+        if not any(is_label(name, label) for name in forge.labels()):
+            raise UsageError(
+                f"The forge has no label `{label}`, so nobody can put it on an issue. Make it there."
+            )
+    return f"`{label}` exists"
 
 
 def _triggers(_settings: Settings, project: Project) -> str:

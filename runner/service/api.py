@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from aiohttp import web
 
 from runner.app import App
-from runner.base.errors import UsageError
 from runner.base.threads import in_thread
 from runner.base.units import SINCE_PATTERN, read_since
 from runner.service.openapi import Change, Json, Reading, document, parameter
@@ -17,7 +16,6 @@ from runner.service.web.acting import act
 from runner.service.web.uploads import MULTIPART, download, form_with_files
 from runner.store import approvals
 from runner.store.receipts.sealing import stored_receipt
-from runner.store.task_state import Status
 from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline, run_page, stored_diff
 from runner.timeline.excerpt import SCREEN
@@ -25,16 +23,20 @@ from runner.timeline.morning import DEFAULT_SINCE, Report, morning_of
 from runner.timeline.parts import Gap, Step
 from runner.timeline.summary import summary
 from runner.views.index import TaskIndex
-from runner.views.listing import GROUPS, Filter
+from runner.views.listing import STATUSES, filter_in
 from runner.views.rows import Approval, CodeTask, Task, approval_fields, task_row
 
 _BYTES = "application/octet-stream"
 _TASK = CodeTask | Task
-_STATUSES = list(dict.fromkeys((*GROUPS, *get_args(Status))))
 _FILTER = {
-    "status": parameter("A status, or active, attention or failed", enum=_STATUSES),
+    "status": parameter(
+        "A status, or active, attention (waits for a person), failed or commands (shells and checks)",
+        enum=list(STATUSES),
+    ),
     "agent": parameter("An agent's name"),
-    "q": parameter("Words in the task"),
+    "project": parameter("A project's name"),
+    "since": parameter("Worked on since then: an age, such as 12h, or a time", pattern=SINCE_PATTERN),
+    "q": parameter("Words in its text, results, replies, files, branches, pull requests or people"),
     "before": parameter("The `before` of the page that came before"),
 }
 _SINCE = parameter("An age, such as 12h, or a time in ISO 8601", pattern=SINCE_PATTERN)
@@ -44,10 +46,12 @@ _CHECKOUT = parameter("Which of its checkouts or tries", "integer", minimum=1, m
 
 @dataclass
 class Tasks:
-    """One page, newest first."""
+    """One page, newest first. `matches` says by task where `q` was found, unless that is in its title."""
 
     tasks: list[CodeTask | Task]
     before: str | None
+    matching: int
+    matches: dict[str, list[str]]
 
 
 @dataclass
@@ -93,6 +97,7 @@ class Api:
             Change(f"{task}/push", asks.Push, "Push its changes, and open a pull request", _TASK, 202),
             Change(f"{task}/pick", asks.Pick, "Choose another try", _TASK, 200),
             Change(f"{task}/budget", asks.Money, "Add money, or set a task's total", _TASK, 202),
+            Change(f"{task}/dismiss", asks.Dismiss, "Take it off the list of what waits", _TASK, 200),
             Reading("/api/approvals", self._approvals, "The calls that wait", list[Approval]),
             Change(f"{approval}/approve", asks.Decision, "Allow a call, once", Approval, 200),
             Change(f"{approval}/deny", asks.Decision, "Refuse a call", Approval, 200),
@@ -113,11 +118,10 @@ class Api:
         return morning_of(self._index, read_since(request.query.get("since") or DEFAULT_SINCE)).as_json()
 
     def _list(self, request: web.Request) -> Json:
-        status, agent, words, before = (request.query.get(name, "") for name in _FILTER)
-        if status not in _STATUSES:
-            raise UsageError(f"That is no status. Choose from: {', '.join(get_args(Status))}.")
-        found, store = self._index.page(Filter(status, agent, words), before), self._app().tasks
-        return {"tasks": [task_row(store.open(row.id).fold()) for row in found.rows], "before": found.older}
+        found = self._index.page(filter_in(request.query), request.query.get("before", ""))
+        tasks = [task_row(self._app().tasks.open(row.id).fold()) for row in found.rows]
+        matches = {row.id: list(map(str, row.matches)) for row in found.rows if row.matches}
+        return {"tasks": tasks, "before": found.older, "matching": found.matching, "matches": matches}
 
     def _show(self, request: web.Request) -> Json:
         return task_row(self._open(request).state())

@@ -13,6 +13,7 @@ from runner.base.logs import logger
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.service.ahead import keep_to_disk_budget, prepare_ahead
+from runner.service.checkup import follow_unwatched
 from runner.service.feed import Feed
 from runner.service.holds import Hold, Holds, hold_for
 from runner.service.outage import Outage
@@ -77,6 +78,7 @@ class Loop:
             self._setbacks.watch(lambda: self.settings),
             self._finish_open_steps(),
             self._feed.read_older_logs(),
+            follow_unwatched(lambda: self.app, self.index),
         )
         ahead = (prepare_ahead(lambda: self.app), keep_to_disk_budget(lambda: self.app))
         retainer = Retainer(lambda: self.app, self.index)

@@ -24,6 +24,7 @@ from runner.service.api import Api
 from runner.service.loop import Loop
 from runner.service.own_secrets import service_token, webhook_secret
 from runner.service.web.site import create_site
+from runner.service.web.vitals import Vitals
 
 _FLUSH_SECONDS = 5
 
@@ -64,7 +65,10 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str], None])
 
 
 def whole_site(loop: Loop, service: ServiceSettings, token: str) -> web.Application:
-    site = create_site(lambda: loop.app, service, token, loop.index)
+    def vitals() -> Vitals:
+        return Vitals(loop.holds, loop.triggers.troubles, loop.triggers.polled)
+
+    site = create_site(lambda: loop.app, service, token, loop.index, vitals)
     site.add_routes([*Api(lambda: loop.app, loop.index).routes(), *health.routes(loop), *hooks.routes(loop)])
     return site
 

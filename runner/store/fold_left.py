@@ -1,33 +1,15 @@
-"""The part of a task's fold that follows what is left for a person to ship."""
+"""The part of a task's fold that follows what a person has dealt with."""
 
 from runner.store.events import task as events
 from runner.store.events.event import Event
-from runner.store.task_state import RunState, TaskState
+from runner.store.task_state import TaskState
 
 
 def follow_what_is_left(task: TaskState, event: Event) -> None:
-    """Call it before the event is applied to the runs."""
     match event:
-        case events.ChangesListed() if (run := task.runs.get(event.run)) and run.checkout:
-            last = _last_listed(task, run.checkout)
-            if not (last and (last.tree, last.changes) == (event.tree, event.changes)):
-                own = {*event.changes.changed_files, *event.changes.deleted} - {*event.changes.from_setup}
-                _mark(task, run.checkout, is_left=bool(own))
-        case events.CommitPushed():
-            _mark(task, event.push.checkout, is_left=False)
-        case events.ChangesApplied():
-            _mark(task, event.checkout, is_left=False)
+        case events.ChangesApplied() if runs := task.sub_runs_in(event.checkout):
+            task.applied = {**task.applied, event.checkout: runs[-1].tree or runs[-1].id}
         case events.TaskDismissed():
             task.dismissed = True
-        case events.TaskStarted() | events.PushRequested():
+        case events.TaskStarted() | events.PushRequested() | events.ReplySent() | events.ApprovalDecided():
             task.dismissed = False
-
-
-def _last_listed(task: TaskState, checkout: str) -> RunState | None:
-    return next(
-        (run for run in reversed(task.runs.values()) if run.checkout == checkout and run.changes), None
-    )
-
-
-def _mark(task: TaskState, checkout: str, *, is_left: bool) -> None:
-    task.unshipped = [path for path in task.unshipped if path != checkout] + [checkout] * is_left

@@ -237,10 +237,10 @@ class TaskState:
     """The number of the start during which the damaged line was written."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
-    unshipped: list[str] = field(default_factory=list)
-    """The checkouts that have changed since they were last pushed or applied."""
+    applied: dict[str, str] = field(default_factory=dict)
+    """By checkout, the tree that its last run had left when it was applied, or else that run's id."""
     dismissed: bool = False
-    """Whether a person has taken it off the list of what waits, since it last ran or was pushed."""
+    """Whether a person has taken it off the list of what waits, and nothing has happened since."""
     projects: set[str | None] = field(default_factory=set)
     """The projects of its checkouts."""
     read: frozenset[str] = frozenset()

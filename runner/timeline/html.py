@@ -17,6 +17,7 @@ from runner.timeline.diffs.paging import excerpt
 from runner.timeline.diffs.rows import visible
 from runner.timeline.markdown import markdown, ticks
 from runner.version import VERSION
+from runner.views.topics import topic_url
 
 _HERE = Path(__file__).parent
 STYLESHEET = _HERE / "static" / "style.css"
@@ -59,6 +60,7 @@ class Templates:
             earlier_denial,
             progress_of,
             ticks,
+            topic_url,
             words.as_text,
         ):
             self._environment.filters[function.__name__] = function

@@ -9,11 +9,23 @@ from typing import Any
 from runner.base.text import iso_time
 from runner.store.task_request import TaskKind
 from runner.store.task_state import Status
+from runner.timeline.words import headline, without_retry
 from runner.views.index import Some, Spend, TaskIndex
 from runner.views.listing import TaskRow
 from runner.views.results import CheckResult, check_result
+from runner.views.waits import WaitKind
 
 DEFAULT_SINCE = "24h"
+
+
+@dataclass
+class Waiting:
+    """One thing that a task waits for from a person, with the next step as a command or a link."""
+
+    kind: WaitKind
+    reason: str
+    command: str | None
+    url: str | None
 
 
 @dataclass
@@ -32,6 +44,9 @@ class Entry:
     question: str | None
     error: str | None
     waits_for: str | None
+    title: str
+    waits: list[Waiting]
+    cost_since_usd: float
 
 
 @dataclass
@@ -46,14 +61,20 @@ class Report:
     by_agent: dict[str, float]
     by_project: dict[str, float]
     by_model: dict[str, float]
+    by_status: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Morning:
     since: float
     waiting: Some
-    """Of any age, oldest first."""
+    """Of any age, the most urgent first."""
     tasks: Some
+    commands: Some
+    """Shells, commands and checks, which are no agent's work."""
+    statuses: dict[str, int]
+    spent: dict[str, float]
+    """By task, the part of its cost that falls into the report's time."""
     spending: list[Spend]
     unreadable: list[str]
     unread: int
@@ -62,6 +83,21 @@ class Morning:
     @property
     def cost_usd(self) -> float:
         return round(sum(spend.usd for spend in self.spending), 9)
+
+    @property
+    def holds(self) -> dict[str, list[TaskRow]]:
+        """By reason, the tasks that the service holds back. One cause often holds many."""
+        held = defaultdict[str, list[TaskRow]](list)
+        for row in self.waiting.rows:
+            for wait in row.waits:
+                if wait.kind == "held":
+                    held[without_retry(wait.reason)].append(row)
+        return dict(held)
+
+    @property
+    def asking(self) -> list[TaskRow]:
+        """Those that wait for more than the end of a hold."""
+        return [row for row in self.waiting.rows if row.waits[0].kind != "held"]
 
     def by(self, what: str) -> dict[str, float]:
         """Dollars by agent, project or model, the largest first."""
@@ -79,13 +115,19 @@ class Morning:
         return {day: sums.get(day, 0.0) for day in days}
 
     def as_json(self) -> dict[str, Any]:
+        def entries(rows: Iterable[TaskRow]) -> list[Entry]:
+            return [_entry(row, self.spent[row.id]) for row in rows]
+
         report = Report(
             iso_time(self.since),
-            list(map(_entry, self.waiting.rows)),
-            list(map(_entry, self.tasks.rows)),
+            entries(self.waiting.rows),
+            entries(sorted((*self.tasks.rows, *self.commands.rows), key=lambda row: row.id, reverse=True)),
             self.cost_usd,
             self.by_day,
-            *map(self.by, ("agent", "project", "model")),
+            self.by("agent"),
+            self.by("project"),
+            self.by("model"),
+            self.statuses,
         )
         return asdict(report)
 
@@ -97,8 +139,11 @@ def morning_of(index: TaskIndex, since: float, most: int | None = None) -> Morni
     else:
         index.refresh()
     unread = index.unread
-    found = (index.waiting(most), index.worked_on(since, most), index.spending(since))
-    return Morning(since, *found, index.unreadable(), unread)
+    found = (index.waiting(most), index.worked_on(since, most), index.worked_on(since, most, has_model=False))
+    spent = {row.id: index.spent_since(row, since) for some in found for row in some.rows}
+    return Morning(
+        since, *found, index.statuses(since), spent, index.spending(since), index.unreadable(), unread
+    )
 
 
 def _summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -108,7 +153,7 @@ def _summed(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
     return {name: round(usd, 9) for name, usd in sums.items()}
 
 
-def _entry(row: TaskRow) -> Entry:
+def _entry(row: TaskRow, spent: float) -> Entry:
     return Entry(
         task=row.id,
         status=row.status,
@@ -122,4 +167,7 @@ def _entry(row: TaskRow) -> Entry:
         question=row.question,
         error=row.error,
         waits_for=row.waits_for,
+        title=headline(row.request.heading),
+        waits=[Waiting(one.kind, one.reason, one.command or None, one.url or None) for one in row.waits],
+        cost_since_usd=spent,
     )

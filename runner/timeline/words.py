@@ -43,6 +43,12 @@ def clock(at: float) -> str:
     return f"{datetime.fromtimestamp(at):%H:%M:%S}"
 
 
+def age(seconds: float) -> str:
+    """Roughly, in one unit."""
+    unit, size = next((one for one in (("d", 86400), ("h", 3600), ("m", 60)) if seconds >= one[1]), ("s", 1))
+    return f"{max(0, int(seconds // size))}{unit}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

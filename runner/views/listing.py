@@ -2,16 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
+from runner.base.errors import UsageError
+from runner.base.text import one_line
+from runner.base.units import read_since
 from runner.store.change import Change
 from runner.store.check import Check
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Approval, Status, TaskState
 from runner.store.transitions import Cause, Wake
+from runner.views.search import Match
 from runner.views.waits import Wait, logged_waits
 
 PAGE_SIZE = 50
-GROUPS = {"": "All", "active": "Active", "attention": "Needs you", "failed": "Not finished", "done": "Done"}
+GROUPS = {
+    "": "All",
+    "active": "Active",
+    "attention": "Needs you",
+    "failed": "Not finished",
+    "done": "Done",
+    "commands": "Shells and checks",
+}
+STATUSES = tuple(dict.fromkeys((*GROUPS, *get_args(Status))))
+"""All that a list can be asked for."""
+QUERY = ("status", "agent", "q", "project", "since")
+_MOST_WORDS = 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,9 @@ class TaskRow:
     changes: tuple[Change, ...]
     waits: tuple[Wait, ...] = ()
     """In a list, those that still stand."""
+    projects: tuple[str, ...] = ()
+    matches: tuple[Match, ...] = ()
+    """Why a search has found it, where its title does not show that."""
 
     @classmethod
     def of(cls, task: TaskState, log_size: int) -> "TaskRow":
@@ -73,12 +92,22 @@ class TaskRow:
             is_push_due=task.is_push_due,
             changes=tuple(task.changes.values()),
             waits=logged_waits(task),
+            projects=projects_of(task),
         )
+
+    @property
+    def shown_status(self) -> Status:
+        """A task that is about to go on is no longer what its last ending says."""
+        return "queued" if self.ready else self.status
 
     @property
     def pending(self) -> list[Approval]:
         """Worked out each time, since an approval expires without an event."""
         return [approval for approval in self.undecided if approval.status == "pending"]
+
+
+def projects_of(task: TaskState) -> tuple[str, ...]:
+    return tuple(sorted(filter(None, {*task.projects, *task.request.scope[:1], task.request.repo})))
 
 
 @dataclass(frozen=True)
@@ -87,6 +116,25 @@ class Filter:
     """A key of GROUPS, or one status."""
     agent: str = ""
     words: str = ""
+    project: str = ""
+    since: float = 0.0
+    """Only those that have ended since then, or are still to end."""
+    only_waiting: bool = False
+    only_work: bool = False
+    """Without shells, commands and checks."""
+
+    def __post_init__(self) -> None:
+        if self.status not in STATUSES:
+            choices = ", ".join(filter(None, STATUSES))
+            raise UsageError(f"{one_line(self.status, 60)!r} is no status. Choose from: {choices}.")
+        if len(self.words.split()) > _MOST_WORDS:
+            raise UsageError(f"A search takes at most {_MOST_WORDS} words. Leave some out.")
+
+
+def filter_in(query: Mapping[str, str]) -> Filter:
+    """That of a page's or the API's address."""
+    status, agent, words, project, since = (query.get(name, "").strip() for name in QUERY)
+    return Filter(status, agent, words, project, read_since(since) if since else 0)
 
 
 @dataclass(frozen=True)
@@ -95,4 +143,8 @@ class Listing:
     older: str | None
     """The id to go on from, where there are more."""
     total: int
+    """Of all tasks."""
     unreadable: list[str]
+    matching: int
+    unread: int
+    """How many older tasks `matching` may lack, while the index is being made."""

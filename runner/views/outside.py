@@ -59,7 +59,7 @@ class Sight:
         return self.projects[project].requests.get(number) if project in self.projects else None
 
     def has_ended(
-        self, task: str, kind: str, since: float, project: str, request: int, checkout: str
+        self, task: str, kind: str, since: float, project: str, request: int, checkout: str | bytes
     ) -> bool:
         """Of a `Wait`, whose fields these are. A task that was resumed afterwards has news of its own."""
         is_of_request = kind in ("failing", "review")

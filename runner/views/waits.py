@@ -6,7 +6,7 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from runner.base.text import one_line
 from runner.store.change import Change
@@ -28,6 +28,20 @@ WaitKind = Literal[
 ]
 """The most urgent first."""
 
+_NEEDS: dict[WaitKind, str] = {
+    "approval": "approval",
+    "question": "an answer",
+    "approved": "a push",
+    "money": "money",
+    "lost": "a resume",
+    "blocked": "a resume",
+    "unfinished": "a look",
+    "damaged": "a look",
+    "held": "the service",
+    "failing": "a fix",
+    "unshipped": "a push",
+    "review": "review",
+}
 _FAILURE_SECONDS = 7 * 86400
 """A failure that nobody has taken up for so long is no longer news."""
 _ENDINGS = {
@@ -62,6 +76,15 @@ class Wait:
     """It ends when a later task has this among its `subjects_of`."""
 
     @property
+    def need(self) -> str:
+        """In a word or two, to follow "needs"."""
+        return _NEEDS[self.kind]
+
+    @property
+    def rank(self) -> int:
+        return get_args(WaitKind).index(self.kind)
+
+    @property
     def can_be_dismissed(self) -> bool:
         return self.kind not in ("approval", "held", "damaged")
 
@@ -86,7 +109,10 @@ def logged_waits(task: TaskState) -> tuple[Wait, ...]:
         found.append(Wait("damaged", why, "Read its record", f"covey show {task.id}"))
     elif task.ready and task.waits_for:
         found.append(Wait("held", one_line(task.waits_for, 600), "See the task", f"covey show {task.id}"))
-    elif not (task.ready or task.dismissed or task.status in LIVE) and task.request.has_model:
+    elif (
+        not (task.ready or task.dismissed or task.has_open_push or task.status in LIVE)
+        and task.request.has_model
+    ):
         found += [*_stuck(task), *_of_the_change(task)]
     return tuple(found)
 
@@ -136,7 +162,7 @@ def _stuck(task: TaskState) -> Iterator[Wait]:
 
 
 def _question(task: TaskState) -> Iterator[Wait]:
-    if task.status in ASKING and (question := task.outcome.question):
+    if task.status in ASKING and (question := task.outcome.question or task.open_question):
         command = f'covey resume {task.id} --answer "ANSWER"'
         yield Wait("question", f"It asks: {one_line(question, 400)}", "Answer", command)
 
@@ -145,7 +171,7 @@ def _approved(task: TaskState) -> Iterator[Wait]:
     pushed_at = max((change.head_at for change in task.changes.values()), default=0)
     stopped_at = (task.ended or 0) if task.status == "stopped" and not task.outcome.cause else 0
     for one in reversed(task.approvals.values()):
-        is_owed = one.approved and one.action.endswith(":commit") and (not one.used or one.call == "cut_off")
+        is_owed = one.approved and one.action.endswith(":commit") and task.needs_for(one)
         if is_owed and (one.decided_at or 0) > max(pushed_at, stopped_at):
             if one.by_hand:
                 branch = shlex.quote(one_line(str(one.params.get("branch", "BRANCH"))))
@@ -156,7 +182,7 @@ def _approved(task: TaskState) -> Iterator[Wait]:
                 step, command = "Resume", f"covey resume {task.id}"
             else:
                 step, command = "Reply", f'covey reply {task.id} "Make the approved commit."'
-            reason = "Its commit is approved, but has not been pushed."
+            reason = f"Its commit is approved, but has not been pushed. {task.needs_for(one)}"
             yield Wait("approved", reason, step, command, approval=one.id, until=float(one.expires))
             return
 
@@ -173,7 +199,7 @@ def _ending(task: TaskState) -> Iterator[Wait]:
             yield Wait("money", reason, "Add money", f"{resume} --budget USD")
     elif status == "lost":
         yield Wait("lost", "Its runner died before it had ended. Its work is kept.", "Resume", resume)
-    elif status in ASKING and not task.outcome.question:
+    elif status in ASKING and not (task.outcome.question or task.open_question):
         yield Wait("blocked", f"It is {status}, and goes on only when it is resumed.", "Resume", resume)
     elif status in _ENDINGS and (status != "stopped" or task.outcome.cause):
         reason = f"{_ENDINGS[status]} {one_line(task.outcome.error or '', 300)}".strip()
@@ -186,10 +212,23 @@ def _of_the_change(task: TaskState) -> Iterator[Wait]:
     # A commit that was put to a person is listed as that, and one that was denied has had its answer.
     last = next((one for one in reversed(task.approvals.values()) if one.action.endswith(":commit")), None)
     is_asked = last and last.start == task.starts and last.status in ("pending", "approved", "denied")
-    if task.status == "done" and not (task.request.review or task.awaits_money or is_asked):
-        paths = (path for path in task.unshipped if task.best in (None, path))
+    if (
+        (order := task.push_order)
+        and order.status == "failed"
+        and task.checkout
+        and _is_left(task, task.checkout)
+    ):
+        reason = f"Its push has failed. {one_line(order.error or '', 300)}"
+        yield replace(_unshipped(task, task.checkout), reason=reason)
+    elif task.status == "done" and not (task.request.review or task.awaits_money or is_asked):
+        paths = (path for path in task.checkouts if task.best in (None, path) and _is_left(task, path))
         yield from (_unshipped(task, path) for path in [*paths][:1])
     yield from (wait for wait in opened if wait.kind == "review")
+
+
+def _is_left(task: TaskState, checkout: str) -> bool:
+    runs = task.sub_runs_in(checkout)
+    return task.has_unpushed(checkout) and task.applied.get(checkout) != (runs[-1].tree or runs[-1].id)
 
 
 def _opened(task: TaskState, change: Change) -> Wait:

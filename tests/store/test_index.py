@@ -23,6 +23,7 @@ from runner.timeline.morning import morning_of
 from runner.views.index import TaskIndex, file, keeper
 from runner.views.listing import Filter, TaskRow
 from runner.views.rows import task_row
+from runner.views.waits import current
 from tests.support.voice_fixtures import push
 
 TEXTS = ["Mend the cart", "STRASSE 100%", 'a "quoted" OR b*', "x'); DROP TABLE tasks;--", "nul\0 \udc80 é_"]
@@ -91,15 +92,20 @@ def assert_agrees(index, state, rng):
     faults = {}
     tasks = list(TaskStore(state).states(lambda record, fault: faults.update({record.id: fault})))
     rows = [TaskRow.of(task, TaskRecord(state, task.id).log.path.stat().st_size) for task in tasks]
-    asking = [row for row in rows if row.pending or row.status == "blocked"]
+    asking = [row for row in rows if current(row.waits)]
+    # A later task with the same pull request speaks for both, which tests/views holds.
+    is_alone = {row.id for row in rows if not row.requests}
 
     assert index.find("task") == rows
     assert json.dumps(index.results()) == json.dumps(list(map(task_row, tasks)))
     assert ids(everything) == ids(rows) and dict(index.damaged()) == faults
     assert index.active() == [row for row in rows if row.ready or row.status in LIVE or row.has_open_steps]
     assert index.find("approvals") == [row for row in rows if row.pending]
-    assert ids(index.page(Filter("attention")).rows) == ids(asking)
-    assert ids(report.waiting.rows) == ids(row for row in reversed(asking) if not row.ready)
+    attention = ids(index.page(Filter("attention"), size=1000).rows)
+    assert (
+        {row.id for row in asking if row.pending or row.id in is_alone} <= set(attention) <= set(ids(asking))
+    )
+    assert sorted(ids(report.waiting.rows), reverse=True) == attention
     assert report.cost_usd == sum(row.cost_usd for row in rows) and report.tasks.total == len(rows)
     assert {(agent, status): count for agent, status, count, _ in index.totals()} == Counter(
         (row.request.agent, row.status) for row in rows
@@ -262,4 +268,5 @@ def test_a_report_counts_from_the_very_second_and_an_approval_lapses(state, monk
     assert [morning_of(index, start + second).cost_usd for second in (0, 15, 21)] == [7, 6, 4]
     assert ids(index.find("approvals")) == [record.id]
     monkeypatch.setattr(time, "time", lambda: start + 9000)
-    assert not index.find("approvals") and not morning_of(index, 0).waiting.total
+    (row,) = morning_of(index, 0).waiting.rows
+    assert not index.find("approvals") and [wait.kind for wait in row.waits] == ["unfinished"]

@@ -64,12 +64,15 @@ class _Project:
         self._watch: ProjectWatch | None = None
         self._began: list[float] = []
         self._poll_trouble = self._said = ""
+        self.polled: float | None = None
 
     @property
     def trouble(self) -> str:
-        if self._began and (seconds := time.monotonic() - self._began[0]) > _SILENT_SECONDS:
+        if (began := self._began[:1]) and (seconds := time.monotonic() - began[0]) > _SILENT_SECONDS:
             return f"It has been waiting for the forge for {seconds:.0f} s."
-        return self._poll_trouble or next((one.trouble for one in self._pending.values() if one.trouble), "")
+        return self._poll_trouble or next(
+            (one.trouble for one in self._pending.copy().values() if one.trouble), ""
+        )
 
     @property
     def triggers(self) -> Triggers | None:
@@ -130,6 +133,7 @@ class _Project:
             if self._watch.memory.is_new and triggers.secret_env and not triggers.poll:
                 return  # No delivery can have been missed yet.
         changed, due = await self._ask(self._watch.poll, self._app(), triggers.poll_seconds)
+        self.polled = time.time()
         self._add(_Why.ITS_TURN, due)
         # Put in anew, so that a new label goes before what earlier polls have left.
         left = {key: self._pending.pop(key) for key in list(self._pending) if key[0] == _Why.CHANGED}
@@ -208,7 +212,14 @@ class Schedule:
     @property
     def troubles(self) -> dict[str, str]:
         """By project, why its forge is not being heard."""
-        return {name: one.trouble for name, one in self._projects.items() if one.trouble and one.triggers}
+        return {
+            name: one.trouble for name, one in self._projects.copy().items() if one.trouble and one.triggers
+        }
+
+    @property
+    def polled(self) -> dict[str, float]:
+        """By project, when its forge last answered a poll."""
+        return {name: one.polled for name, one in self._projects.copy().items() if one.polled}
 
     def ring(self, project: str, delivery: Delivery) -> None:
         self._project(project).ring(delivery)

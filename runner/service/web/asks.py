@@ -26,6 +26,7 @@ from runner.store.people import Person
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskKind
 from runner.store.tasks import TaskRecord
 from runner.tasks import push
+from runner.tasks.dismiss import dismiss
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.repos import Repo
 from runner.tasks.request import MAX_TRIES
@@ -191,6 +192,16 @@ class Stop(Ask):
 
     def send(self, sent: Sent) -> TaskRecord:
         return sent.app.stop(sent.name, self.who(sent.visitor))
+
+
+class Dismiss(Ask):
+    """The task is kept, and is listed again when something more happens to it."""
+
+    leaves = events.TaskDismissed
+
+    def send(self, sent: Sent) -> TaskRecord:
+        dismiss(record := sent.app.tasks.open(sent.name), self.who(sent.visitor))
+        return record
 
 
 class Resume(Ask):

@@ -16,6 +16,7 @@ from runner.store.tasks import TaskRecord
 _FORMS: dict[str, type[asks.Ask]] = {
     "/tasks": asks.Start,
     "/tasks/{task}/stop": asks.Stop,
+    "/tasks/{task}/dismiss": asks.Dismiss,
     "/tasks/{task}/resume": asks.Resume,
     "/tasks/{task}/answer": asks.Answer,
     "/tasks/{task}/reply": asks.Reply,

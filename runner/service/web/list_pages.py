@@ -1,6 +1,7 @@
 """The pages that list tasks, and what waits."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -8,17 +9,16 @@ from aiohttp import web
 from runner.app import App
 from runner.base.units import read_since
 from runner.service.web.responses import page, view
+from runner.service.web.vitals import Vitals
 from runner.timeline.morning import DEFAULT_SINCE, morning_of
+from runner.timeline.words import without_retry
 from runner.views.index import TaskIndex
-from runner.views.listing import GROUPS, PAGE_SIZE, Filter
-
-_FILTERS = ("status", "agent", "q")
+from runner.views.listing import GROUPS, PAGE_SIZE, QUERY, filter_in
 
 
 class ListPages:
-    def __init__(self, app: Callable[[], App], index: TaskIndex) -> None:
-        self._store = app().tasks
-        self._index = index
+    def __init__(self, app: Callable[[], App], index: TaskIndex, vitals: Callable[[], Vitals]) -> None:
+        self._app, self._index, self._vitals = app, index, vitals
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -27,20 +27,32 @@ class ListPages:
         ]
 
     def _report(self, request: web.Request) -> web.Response:
-        since = request.query.get("since") or DEFAULT_SINCE
+        since, vitals = request.query.get("since") or DEFAULT_SINCE, self._vitals()
         morning = morning_of(self._index, read_since(since), PAGE_SIZE)
-        return page(request, "report.html", morning=morning, since=since)
+        # A fault is worth knowing of before it holds a task.
+        holds = {without_retry(one.reason): [] for one in vitals.holds if one.is_news} | morning.holds
+        return page(
+            request, "report.html", morning=morning, since=since, holds=holds, troubles=vitals.troubles
+        )
 
     def _tasks(self, request: web.Request) -> web.Response:
-        query = {name: request.query.get(name, "").strip() for name in _FILTERS}
-        before = request.query.get("before", "")
+        query = {name: request.query.get(name, "").strip() for name in QUERY}
+        before, wanted = request.query.get("before", ""), filter_in(query)
 
         def link(**changes: str) -> str:
             given = urlencode({name: value for name, value in {**query, **changes}.items() if value})
             return f"/tasks?{given}" if given else "/tasks"
 
-        wanted = Filter(query["status"], query["agent"], query["q"])
-        listing = self._index.page(wanted, before)
+        # Shells and checks have a tab of their own, but they do take a place, and a search finds them.
+        only_work = wanted.status not in ("commands", "active") and not wanted.words
+        settings = self._app().settings
         return page(
-            request, "tasks.html", listing=listing, wanted=wanted, before=before, groups=GROUPS, link=link
+            request,
+            "tasks.html",
+            listing=self._index.page(replace(wanted, only_work=only_work), before),
+            query=query,
+            before=before,
+            groups=GROUPS,
+            link=link,
+            choices={"project": settings.projects, "agent": settings.agents},
         )

@@ -20,8 +20,10 @@ from runner.service.web.forms import Forms
 from runner.service.web.list_pages import ListPages
 from runner.service.web.new_page import NewPage
 from runner.service.web.once import KEYS, Keys
+from runner.service.web.project_pages import ProjectPages
 from runner.service.web.roles import VISITOR, role_for
 from runner.service.web.task_pages import TaskPages
+from runner.service.web.vitals import Vitals
 from runner.store.task_request import MAX_TASK_CHARACTERS
 from runner.views.index import TaskIndex
 
@@ -49,7 +51,11 @@ _HEADERS = {
 
 
 def create_site(
-    app: Callable[[], App], service: ServiceSettings, token: str, index: TaskIndex | None = None
+    app: Callable[[], App],
+    service: ServiceSettings,
+    token: str,
+    index: TaskIndex | None = None,
+    vitals: Callable[[], Vitals] = Vitals,
 ) -> web.Application:
     """Serve it without an access log: a sign-in link has a token in its query."""
     access = Access.of(app, service, token)
@@ -84,12 +90,15 @@ def create_site(
     site.on_response_prepare.append(_add_headers)
     site[_NEW_PAGE] = NewPage(app)
     store, index = app().tasks, index or TaskIndex(app().state)
+    projects = ProjectPages(app, index, vitals)
+    site.cleanup_ctx.append(projects.working)
     site.add_routes(responses.static_routes())
     for part in (
         sign_in,
         site[_NEW_PAGE],
         ApprovalPages(app, index),
-        ListPages(app, index),
+        ListPages(app, index, vitals),
+        projects,
         TaskPages(app, index),
         DiffPages(store),
         Forms(app),

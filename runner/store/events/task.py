@@ -71,7 +71,7 @@ class ResumeRequested(Event):
 
 @event("task_dismissed")
 class TaskDismissed(Event):
-    """It is no longer listed as waiting for a person, until it next runs or is pushed."""
+    """It is no longer listed as waiting for a person, until something more happens to it."""
 
     who: Person
 

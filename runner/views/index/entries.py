@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import sqlite3
 import time
@@ -16,17 +17,19 @@ from typing import Any, TypeVar
 from runner.base.errors import DamagedError, NotFoundError, reason
 from runner.base.state import StateDir
 from runner.base.stored import digest
+from runner.base.text import printable
 from runner.store.change import Change, Pushed
 from runner.store.check import Check
 from runner.store.events.event import from_data
 from runner.store.events.spending import SpendSettled
-from runner.store.events.task import CheckoutOpened
+from runner.store.events.task import CheckoutOpened, QuestionAnswered
 from runner.store.ledger import to_nano
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ASKING, LIVE, Approval, TaskState
 from runner.store.tasks import TaskRecord
-from runner.views.listing import TaskRow
+from runner.views.listing import TaskRow, projects_of
 from runner.views.rows import task_row
+from runner.views.search import fields_of, marked
 from runner.views.waits import Wait, subjects_of
 
 T = TypeVar("T")
@@ -48,7 +51,13 @@ SCHEMA = (
     # All that a task can be found by. A tag that rests on an approval lapses with that.
     "CREATE TABLE tags (tag TEXT, task TEXT, until REAL, PRIMARY KEY (tag, task)) WITHOUT ROWID",
     "CREATE INDEX tags_by_task ON tags (task)",
-    "CREATE TABLE words (task TEXT, field TEXT, folded BLOB, PRIMARY KEY (task, field))",
+    # `marked` is what a search goes through, and `said` the same by field, to show why it matched.
+    "CREATE TABLE words (task TEXT PRIMARY KEY, marked BLOB)",
+    "CREATE TABLE said (task TEXT PRIMARY KEY, fields BLOB)",
+    # Enough of each `Wait` to tell whether it still stands, without unpacking a row.
+    """CREATE TABLE waits (task TEXT, rank INTEGER, kind TEXT, since REAL, until REAL, project TEXT,
+        request INTEGER, checkout BLOB, subject TEXT)""",
+    "CREATE INDEX waits_by_task ON waits (task)",
     # `label` has the agent, the project and the model. `parts` has the time and amount of each request.
     "CREATE TABLE spending (task TEXT, quarter INTEGER, label TEXT, nano INTEGER, parts TEXT)",
     "CREATE INDEX spending_by_task ON spending (task)",
@@ -79,10 +88,6 @@ def tag(*parts: object) -> str:
     return json.dumps(parts)
 
 
-def folded(text: str) -> bytes:
-    return text.casefold().encode(errors="surrogatepass")
-
-
 @dataclass
 class Entry:
     id: str
@@ -101,14 +106,17 @@ class Entry:
             agent, status = json.dumps(row.request.agent), json.dumps(row.status)
             figures = (agent, status, row.cost_usd, row.ended, until, row.request.has_model)
             db.execute("INSERT INTO rows VALUES (?, ?, ?)", (self.id, _packed(row), self.result))
+            waits = ((self.id, *_columns(wait)) for wait in row.waits)
+            db.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", waits)
         db.execute(
             "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (self.id, self.stamp, tick, self.fault, *figures),
         )
         tags = ((name, self.id, until) for name, until in self.tags.items())
         db.executemany("INSERT INTO tags VALUES (?, ?, ?)", tags)
-        words = ((self.id, name, folded(text)) for name, text in self.words.items() if text)
-        db.executemany("INSERT INTO words VALUES (?, ?, ?)", words)
+        if self.words:
+            db.execute("INSERT INTO words VALUES (?, ?)", (self.id, marked("\n".join(self.words.values()))))
+            db.execute("INSERT INTO said VALUES (?, ?)", (self.id, _compressed(self.words)))
         spending = (
             (self.id, *key, sum(nano for _, nano in parts), json.dumps(parts))
             for key, parts in self.spending.items()
@@ -116,9 +124,14 @@ class Entry:
         db.executemany("INSERT INTO spending VALUES (?, ?, ?, ?, ?)", spending)
 
 
+def _columns(wait: Wait) -> tuple[object, ...]:
+    ends = (wait.since, wait.until, printable(wait.project), wait.request, os.fsencode(wait.checkout))
+    return (wait.rank, wait.kind, *ends, wait.subject)
+
+
 def delete(db: sqlite3.Connection, task: str) -> None:
     if db.execute("DELETE FROM tasks WHERE id = ?", (task,)).rowcount:
-        for table in ("rows", "tags", "words", "spending"):
+        for table in ("rows", "tags", "words", "said", "waits", "spending"):
             db.execute(f"DELETE FROM {table} WHERE task = ?", (task,))
 
 
@@ -136,7 +149,9 @@ def read_entry(record: TaskRecord, stamp: str, log_size: int) -> Entry | None:
         if _is_unsettled(record.fold(), task):
             tags |= _to_be_read_again()
         result = None if task.pending_approvals or tag("active") in tags else _compressed(task_row(task))
-        return Entry(record.id, stamp, task.damage, row, tags, _words(task), _spending(record, task), result)
+        return Entry(
+            record.id, stamp, task.damage, row, tags, _words(record, task), _spending(record, task), result
+        )
     except OSError as error:
         fault = f"cannot be read ({reason(error).partition(' (')[0].rstrip('.')})"
         return Entry(record.id, stamp, fault, tags=_to_be_read_again())
@@ -158,7 +173,8 @@ def _is_unsettled(logged: TaskState, task: TaskState) -> bool:
 def _tags(task: TaskState) -> Iterator[str]:
     asked = task.request
     yield from (tag("task"), tag("status", task.status), tag("agent", asked.agent), tag("kind", asked.kind))
-    if task.status in {*LIVE, "queued"}:
+    yield tag("group", "work" if asked.has_model else "commands")
+    if task.status in {*LIVE, "queued"} or task.ready:
         yield tag("group", "active")
     elif task.status not in {*ASKING, "done"}:
         yield tag("group", "failed")
@@ -172,28 +188,16 @@ def _tags(task: TaskState) -> Iterator[str]:
     yield from (tag("branch", *branch) for branch in task.changes)
     yield from subjects_of(task)
     yield from (tag("checkout", path) for path in task.checkouts)
-    yield from (tag("project", name) for name in (*task.projects, *asked.scope[:1], asked.repo) if name)
+    yield from (tag("project", name) for name in projects_of(task))
 
 
 def _asks(row: TaskRow) -> dict[str, float]:
-    """A task needs `attention` from a person, and is `waiting` unless it is about to go on."""
-    approvals = max((float(approval.expires) for approval in row.undecided), default=0)
-    attention = math.inf if row.status in ASKING else approvals
-    found = {"approvals": approvals, "attention": attention, "waiting": 0 if row.ready else attention}
-    return {tag(name): until for name, until in found.items() if until}
+    return {tag("approvals"): max(float(one.expires) for one in row.undecided)} if row.undecided else {}
 
 
-def _words(task: TaskState) -> dict[str, str]:
-    lists = [run.changes for run in task.runs.values() if run.changes]
-    found = {
-        "task": [task.id, task.request.text],
-        "result": [task.outcome.result],
-        "files": [name for one in lists for name in (*one.changed_files, *one.deleted)],
-        "branches": [branch for _, branch in task.changes],
-        "requests": [task.request.topic, *task.requests.values()],
-        "people": [*task.instructors, task.request.asker],
-    }
-    return {name: "\n".join(map(str, dict.fromkeys(filter(None, some)))) for name, some in found.items()}
+def _words(record: TaskRecord, task: TaskState) -> dict[str, str]:
+    answers = record.log.read(QuestionAnswered) if task.starts > 1 or task.answer else []
+    return fields_of(task, (one.answer for one in answers))
 
 
 def _spending(record: TaskRecord, task: TaskState) -> dict[tuple[int, str], list[tuple[float, int]]]:
@@ -230,6 +234,8 @@ def unpacked(packed: bytes) -> TaskRow:
         "requests": {(project, number): url for project, number, url in fields["requests"]},
         "check": fields["check"] and _as(Check, fields["check"]),
         "changes": tuple(_as(Change, one) for one in fields["changes"]),
+        "projects": tuple(fields["projects"]),
+        "matches": (),
         "waits": tuple(Wait(**one) for one in fields["waits"]),
     }
     return TaskRow(**fields)

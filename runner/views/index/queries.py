@@ -17,23 +17,22 @@ from runner.store.ledger import to_usd
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
 from runner.views.heads import Heads
-from runner.views.index.entries import QUARTER, folded, tag, unpacked
+from runner.views.index.entries import QUARTER, tag, unpacked
 from runner.views.index.file import ReplacedError
+from runner.views.index.filters import selection
 from runner.views.index.keeper import Keeper
+from runner.views.index.standing import at_the_heads, not_ended, waiting_tasks
 from runner.views.listing import PAGE_SIZE, Filter, Listing, TaskRow
-from runner.views.outside import Outside, Sight
+from runner.views.outside import Outside
 from runner.views.rows import Json, task_row
-from runner.views.waits import Wait, current, for_review, logged_waits
+from runner.views.search import matches, words_in
+from runner.views.waits import Wait
 
 T = TypeVar("T")
 Db = sqlite3.Connection
 
-_GROUPS = {
-    "": tag("task"),
-    "active": tag("group", "active"),
-    "failed": tag("group", "failed"),
-    "attention": tag("attention"),
-}
+_TITLE_WIDTH = 50
+"""So much of a title is in every list."""
 _TAGGED = "SELECT task FROM tags WHERE tag = ? AND until > ? ORDER BY task"
 
 
@@ -90,24 +89,18 @@ class TaskIndex:
 
     def requests_in(self, project: str, but: Collection[int]) -> dict[int, TaskRow]:
         """By number, the newest task that has opened each request or taken it over."""
-        start = tag("request", project, 0).removesuffix("0]")
+        return self._ask(lambda db: _requests_in(db, project, but))
 
-        def query(db: Db) -> dict[int, TaskRow]:
-            found = db.execute(
-                "SELECT substr(tag, ?2), max(task) FROM tags WHERE tag > ?1 AND tag < ?1 || ':' GROUP BY tag",
-                (start, len(start) + 1),
-            ).fetchall()
-            numbers = ((int(rest[:-1]), task) for rest, task in found if rest[:-1].isdecimal())
-            return {number: _rows(db, [task])[0] for number, task in numbers if number not in but}
-
-        return self._ask(query)
-
-    def results(self) -> list[Json]:
-        """Every task as `--json` gives it, newest first."""
-        query = "SELECT task, result FROM rows ORDER BY task DESC"
+    def results(self, among: Sequence[TaskRow] | None = None) -> list[Json]:
+        """Every task, or those of a page, as `--json` gives it, newest first."""
+        some = "" if among is None else "WHERE task IN (SELECT value FROM json_each(:ids))"
+        query, ids = (
+            f"SELECT task, result FROM rows {some} ORDER BY task DESC",
+            [row.id for row in among or ()],
+        )
         return [
             json.loads(zlib.decompress(result)) if result else task_row(TaskRecord(self._state, task).state())
-            for task, result in self._ask(lambda db: db.execute(query).fetchall())
+            for task, result in self._ask(lambda db: db.execute(query, {"ids": json.dumps(ids)}).fetchall())
         ]
 
     def totals(self) -> list[tuple[str, str, int, float]]:
@@ -117,30 +110,29 @@ class TaskIndex:
 
     def page(self, wanted: Filter, before: str = "", size: int = PAGE_SIZE) -> Listing:
         """Paged by id, so that new tasks do not shift the older pages. It reads only the logs it needs."""
-        tags = [_GROUPS.get(wanted.status) or tag("status", wanted.status)]
-        tags += [tag("agent", wanted.agent)] if wanted.agent else []
-        words = list({folded(word) for word in wanted.words.split()})
-        query = "SELECT task FROM tags AS one WHERE tag = ? AND until > ? AND task < ?"
-        if wanted.agent:
-            query += " AND EXISTS (SELECT 1 FROM tags WHERE tag = ? AND task = one.task)"
-        if words:
-            query += f""" AND NOT EXISTS (SELECT 1 FROM words, (VALUES {",".join(["(?)"] * len(words))})
-                WHERE task = one.task AND field = 'task' AND NOT instr(folded, column1))"""
         last = before.encode(errors="replace").decode() or "~"
-        values = (tags[0], time.time(), last, *tags[1:], *words, size + 1)
+        if wanted.only_waiting or wanted.status == "attention":
+            self.read_all()
+            chosen, values = selection(wanted, self._waiting())
+        else:
+            chosen, values = selection(wanted, None)
 
-        def newest(generation: int) -> list[TaskRow]:
+        def newest(generation: int) -> tuple[list[TaskRow], int]:
             while True:
                 unread = max((task for task in self._keeper.unread if task < last), default="")
                 with self._keeper.file.transaction(generation) as db:
-                    ids = _ids(db, f"{query} ORDER BY task DESC LIMIT ?", *values)
+                    query = f"SELECT task FROM {chosen} AND task < ? ORDER BY task DESC LIMIT ?"
+                    ids = _ids(db, query, *values, last, size + 1)
                     if not unread or (len(ids) > size and ids[-1] > unread):
-                        return _rows(db, ids)
+                        is_whole = len(ids) <= size and not before
+                        count = len(ids) if is_whole else _count(db, chosen, *values)
+                        return _explained(db, _rows(db, ids), wanted.words), count
                 self._keeper.read_more(generation)
 
-        rows = self._retried(newest, looks=True)
+        rows, matching = self._retried(newest, looks=True)
         older = rows[size - 1].id if len(rows) > size else None
-        return Listing(self._standing(rows[:size]), older, len(self._keeper.ids), self.unreadable())
+        total = len(self._keeper.ids)
+        return Listing(self._standing(rows[:size]), older, total, self.unreadable(), matching, self.unread)
 
     # What follows is as of the last look, and only of the logs that have been read.
 
@@ -177,31 +169,44 @@ class TaskIndex:
         return [f"{tasks}/{task}/events.jsonl is damaged: it {fault}." for task, fault in self.damaged()]
 
     def waiting(self, most: int | None) -> Some:
-        """Those that wait for a person, oldest first."""
-        return self._some(_TAGGED, (tag("waiting"), time.time()), most)
+        """Those that wait for a person: the most urgent kind first, and within it the oldest."""
+        ranks = self._waiting()
+        tasks = sorted(ranks, key=lambda task: (ranks[task], task))[:most]
+        return Some([row for row in self._standing(self.known(tasks)) if row.waits], len(ranks))
 
     def waits(self, task: TaskState) -> list[Wait]:
         """What it waits for from a person, without what has ended outside its log."""
-        return self._still(task.id, logged_waits(task), list(task.changes.values()), self.outside.now())
+        return list(self._standing([TaskRow.of(task, 0)])[0].waits)
 
-    def _still(self, task: str, waits: Sequence[Wait], changes: Sequence[Change], sight: Sight) -> list[Wait]:
-        later = "SELECT 1 FROM tags WHERE tag = ? AND task > ? LIMIT 1"
-        left = [
-            one
-            for one in current(waits)
-            if not sight.has_ended(task, one.kind, one.since, one.project, one.request, one.checkout)
-            and not (one.subject and self._known(later, one.subject, task))
-        ]
-        heads = self.heads(sight.request)
+    def open_requests_in(self, project: str) -> dict[int, TaskRow]:
+        """As `requests_in`, without those that the service has seen merged or closed."""
+        seen = self.outside.seen(project).requests.copy()
+        ended = {number for number, one in seen.items() if one.state != "open"}
+        found = self._ask(lambda db: _requests_in(db, project, ended), looks=False, waits=False)
+        return dict(zip(found, self._standing(list(found.values())), strict=True))
 
-        def has_moved(wait: Wait) -> bool:
-            return any(heads.has_moved(one) for one in changes if one.request_url == wait.url)
-
-        return [for_review(one) if one.kind == "failing" and has_moved(one) else one for one in left]
-
-    def worked_on(self, since: float, most: int | None) -> Some:
+    def worked_on(self, since: float, most: int | None, *, has_model: bool = True) -> Some:
         """Those that have ended since then or are still to end, newest first."""
-        return self._some("SELECT id FROM tasks WHERE until >= ? ORDER BY +id DESC", (since,), most)
+        chosen = "tasks WHERE until >= ? AND has_model = ?"
+
+        def ask(db: Db) -> Some:
+            ids = _ids(db, f"SELECT id FROM {chosen} ORDER BY +id DESC LIMIT ?", since, has_model, most or -1)
+            return Some(_rows(db, ids), _count(db, chosen, since, has_model))
+
+        rows, total = self._ask(ask, looks=False, waits=False)
+        return Some(self._standing(rows), total)
+
+    def statuses(self, since: float) -> dict[str, int]:
+        """How many of those with a model have each `shown_status`, the most first."""
+        query = """SELECT CASE WHEN until > ended THEN '"queued"' ELSE status END, count(*) FROM tasks
+            WHERE until >= ? AND has_model GROUP BY 1 ORDER BY 2 DESC, 1"""
+        return {json.loads(status): count for status, count in self._known(query, since)}
+
+    def spent_since(self, row: TaskRow, since: float) -> float:
+        if row.created >= since:
+            return row.cost_usd
+        found = self._known("SELECT parts FROM spending WHERE task = ?", row.id)
+        return to_usd(sum(nano for (parts,) in found for at, nano in json.loads(parts) if at >= since))
 
     def spending(self, since: float) -> list[Spend]:
         """Summed by the quarter of an hour."""
@@ -223,23 +228,24 @@ class TaskIndex:
 
         return Heads(pushed, seen)
 
-    def _some(self, query: str, values: tuple[object, ...], most: int | None) -> Some:
-        def ask(db: Db) -> Some:
-            (total,) = db.execute(f"SELECT count(*) FROM ({query.partition(' ORDER')[0]})", values).fetchone()
-            return Some(_rows(db, _ids(db, f"{query} LIMIT ?", *values, most or -1)), total)
-
-        rows, total = self._ask(ask, looks=False, waits=False)
-        return Some(self._standing(rows), total)
+    def _waiting(self) -> dict[str, int]:
+        sight = self.outside.now()
+        return self._ask(lambda db: waiting_tasks(db, sight), looks=False, waits=False)
 
     def _standing(self, rows: list[TaskRow]) -> list[TaskRow]:
-        """Without the verdict of a task whose branch another task, or a person, may have pushed to since."""
-        heads = self.heads(self.outside.request)
-        return [
-            replace(row, check=None)
-            if row.check and row.changes and (self.unread or any(map(heads.has_moved, row.changes)))
-            else row
-            for row in rows
-        ]
+        """With the waits that still stand, and without the verdict on a branch that has moved since."""
+        sight = self.outside.now()
+        heads = self.heads(sight.request)
+
+        def as_now(row: TaskRow, waits: list[Wait]) -> TaskRow:
+            has_moved = row.check and row.changes and (self.unread or any(map(heads.has_moved, row.changes)))
+            left = tuple(at_the_heads(waits, row.changes, heads))
+            return replace(row, check=None if has_moved else row.check, waits=left)
+
+        def ask(db: Db) -> list[list[Wait]]:
+            return [not_ended(db, sight, row.id, row.waits) for row in rows]
+
+        return list(map(as_now, rows, self._ask(ask, looks=False, waits=False)))
 
     def _known(self, query: str, *values: object) -> list[Any]:
         return self._ask(lambda db: db.execute(query, values).fetchall(), looks=False, waits=False)
@@ -263,6 +269,29 @@ class TaskIndex:
 
 def _ids(db: Db, query: str, *values: object) -> list[str]:
     return [task for (task,) in db.execute(query, values)]
+
+
+def _requests_in(db: Db, project: str, but: Collection[int]) -> dict[int, TaskRow]:
+    start = tag("request", project, 0).removesuffix("0]")
+    found = db.execute(
+        "SELECT substr(tag, ?2), max(task) FROM tags WHERE tag > ?1 AND tag < ?1 || ':' GROUP BY tag",
+        (start, len(start) + 1),
+    ).fetchall()
+    numbers = ((int(rest[:-1]), task) for rest, task in found if rest[:-1].isdecimal())
+    return {number: _rows(db, [task])[0] for number, task in numbers if number not in but}
+
+
+def _count(db: Db, chosen: str, *values: object) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {chosen}", values).fetchone()[0])
+
+
+def _explained(db: Db, rows: list[TaskRow], query: str) -> list[TaskRow]:
+    def explained(row: TaskRow) -> TaskRow:
+        (said,) = db.execute("SELECT fields FROM said WHERE task = ?", (row.id,)).fetchone()
+        title = row.request.heading.strip().partition("\n")[0][:_TITLE_WIDTH]
+        return replace(row, matches=matches(json.loads(zlib.decompress(said)), words, title))
+
+    return list(map(explained, rows)) if (words := words_in(query)) else rows
 
 
 def _rows(db: Db, tasks: Sequence[str]) -> list[TaskRow]:

@@ -47,7 +47,7 @@ async def test_the_list_filters_by_status_agent_and_words(client, state):
         assert await listed(client, "/tasks?status=active") == [live.id]
     assert set(await listed(client, "/tasks?status=failed")) == {failed, live.id}
     assert await listed(client, "/tasks?status=lost") == [live.id]
-    assert await listed(client, "/tasks?status=attention") == [blocked]
+    assert set(await listed(client, "/tasks?status=attention")) == {blocked, failed, live.id}
     assert await listed(client, "/tasks?agent=night") == [failed]
     assert await listed(client, "/tasks?q=cart+mend&status=done") == [done]
 
