@@ -62,7 +62,7 @@ def recording(store: TaskStore, lines: int) -> tuple[str, str]:
             record.log.append(RunEnded(run=run, **ending))
         record.log.append(RunEnded(run="outer", **ending))
         record.log.append(TaskEnded(outcome=Outcome("done", "Done.")))
-    return f"/tasks/{record.id}", f"make test-sub-{SUB_RUNS - 1}-{calls - 1}"
+    return f"/tasks/{record.id}?tab=record", f"make test-sub-{SUB_RUNS - 1}-{calls - 1}"
 
 
 def _call(name: str) -> list[dict[str, Any]]:

@@ -28,15 +28,15 @@ def show(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show a task's timeline: its runs, its policy, and every egress, guard and approval decision."""
+    """Show how a task stands, its conversation, its runs, and every decision of its policy."""
 
     record = open_task(task_or_last(task_id))
     App().finish(record)
     if as_json:
         print_json(summary(build_timeline(record, None)))
     else:
-        shown = build_timeline(record, DOCUMENT)
-        print_timeline(shown, lead_of(shown.task, TaskIndex(record.state_dir), {}), unfold=unfold)
+        lead = lead_of(record, TaskIndex(record.state_dir), {})
+        print_timeline(build_timeline(record, DOCUMENT), lead, unfold=unfold)
 
 
 @app.command(epilog=examples("covey timeline 3f9a1c --html night.html"))

@@ -112,7 +112,7 @@ def _entry(entry: Entry) -> Iterator[Line]:
     match entry:
         case Message():
             yield Line(f"{one_line(entry.who)} {one_line(entry.verb)}, {words.when(entry.at)}", bold=True)
-            for one in (one for one in entry.passages if one.kind not in ("context", "note")):
+            for one in (one for one in entry.passages if one.kind != "context"):
                 other = one.author if one.author != entry.who else ""
                 if place := " ".join(filter(None, (other, one.place and f"on {one.place}"))):
                     yield Line(f"{one_line(place, 600)}:", margin="│ ")

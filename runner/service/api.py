@@ -139,8 +139,10 @@ class Api:
         return web.Response(text=stored_diff(self._open(request), request.match_info["name"]))
 
     def _patch(self, request: web.Request) -> web.Response:
-        task = self._open(request).id
-        return responses.patch_file(task, self._app().patch(task, responses.number(request, "checkout")))
+        task, position = self._open(request).fold(), responses.number(request, "checkout")
+        part = f"-{'try' if task.request.tries > 1 else 'checkout'}-{position}"
+        name = task.id + part * bool(position and len(task.checkouts) > 1)
+        return responses.patch_file(name, self._app().patch(task.id, position))
 
     def _receipt(self, request: web.Request) -> web.Response:
         return web.json_response(body=stored_receipt(self._app().state, self._open(request).log).envelope)

@@ -1,5 +1,6 @@
 """Puts a task's timeline together. Statuses, costs and decisions come from the event log alone."""
 
+import math
 import time
 from collections.abc import Collection
 from dataclasses import replace
@@ -164,15 +165,17 @@ def _drop_echo_of_report(block: Block) -> None:
 
 
 def _bars(blocks: list[Block]) -> tuple[list[Bar], float]:
-    if not blocks:
-        return [], 0.0
-    now = time.time()
-    first = min(block.run.started for block in blocks)
-    seconds = max(max(block.run.ended or now for block in blocks) - first, 0.001)
-    order = {block.run.id: number for number, block in enumerate(blocks)}
+    """The pauses between runs are left out, or a week's runs would be hairlines."""
+    now, starts, busy, until = time.time(), {}, 0.0, -math.inf
+    for run in sorted((block.run for block in blocks), key=lambda run: run.started):
+        until = max(until, run.started)
+        starts[run.id] = busy - (until - run.started)
+        busy += max(0, (run.ended or now) - until)
+        until = max(until, run.ended or now)
+    order, whole = {block.run.id: number for number, block in enumerate(blocks)}, max(busy, 0.001)
     bars = []
     for block in sorted(blocks, key=lambda block: order.get(block.run.parent or "", order[block.run.id])):
-        width = max(_THINNEST_BAR, 100 * ((block.run.ended or now) - block.run.started) / seconds)
-        start = min(100 * (block.run.started - first) / seconds, 100 - width)
+        width = max(_THINNEST_BAR, 100 * ((block.run.ended or now) - block.run.started) / whole)
+        start = min(100 * starts[block.run.id] / whole, 100 - width)
         bars.append(Bar(block, round(start, 2), round(width, 2)))
-    return bars, seconds
+    return bars, busy

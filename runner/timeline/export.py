@@ -15,15 +15,14 @@ from runner.views.index import TaskIndex
 
 
 def write_timeline(record: TaskRecord, path: Path) -> None:
-    timeline = build_timeline(record, DOCUMENT)
     others = sorted(set(STYLESHEET.parent.glob("*.css")) - {STYLESHEET})
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in (STYLESHEET, *others))
     page = Templates().render(
         "task.html",
         served=False,
         tabs=TABS,
-        timeline=timeline,
-        lead=lead_of(timeline.task, TaskIndex(record.state_dir), {}),
+        timeline=build_timeline(record, DOCUMENT),
+        lead=lead_of(record, TaskIndex(record.state_dir), {}),
         changes=changes_tab(record),
         style=style,
         style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from runner.config.settings import Project
 from runner.store.task_state import LIVE, TaskState
+from runner.store.tasks import TaskRecord, TaskStore
 from runner.timeline.checks import Standing, standings
 from runner.timeline.next_step import NextStep, next_step
 from runner.timeline.words import Tone, tone
@@ -45,10 +46,13 @@ class Lead:
     """Of its status. Being done is good only where all that it has left passes."""
 
 
-def lead_of(task: TaskState, index: TaskIndex, projects: Mapping[str, Project]) -> Lead:
-    """A log does not know what others have pushed or merged since, so `index` is asked too."""
-    index.refresh(unless_within=1)
-    found = standings(task, index.heads(index.outside.request))
+def lead_of(record: TaskRecord, index: TaskIndex, projects: Mapping[str, Project]) -> Lead:
+    """A log does not know what others have edited, pushed or merged since, so `index` is asked too."""
+    index.refresh()
+    task, store = record.state(), TaskStore(record.state_dir)
+    sharing = {row.id for path in task.current_checks for row in index.find("checkout", path, looks=False)}
+    others = [store.open(name).fold() for name in sharing - {task.id}]
+    found = standings(task, index.heads(index.outside.request), others)
     is_doubtful = task.status == "done" and any(one.tone != "good" for one in found)
     running = time.time() - task.started if task.status in LIVE and task.started else 0
     return Lead(

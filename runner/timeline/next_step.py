@@ -10,14 +10,6 @@ from runner.views.waits import Wait, request_noun
 
 Form = Literal["", "resume", "money", "push", "fix", "reply", "review"]
 
-_FORMS: dict[str, Form] = {
-    "Add money": "money",
-    "Resume": "resume",
-    "Push it": "push",
-    "Reply": "reply",
-}
-"""By the step of a wait whose kind leaves that open."""
-
 
 @dataclass(frozen=True)
 class NextStep:
@@ -34,8 +26,10 @@ def next_step(task: TaskState, waits: Sequence[Wait]) -> NextStep | None:
         return under_way
     order = task.push_order
     wait = next((one for one in waits if one.kind not in ("approval", "question")), None)
-    if order and order.status == "failed" and (task.unshipped or not task.requests or wait is None):
-        return NextStep(f"The push to {order.branch} failed", order.error, "push", "bad", wait)
+    unshipped = next((one for one in waits if one.kind == "unshipped"), None)
+    lacks_request = order and order.request and not (task.requests or task.dismissed or wait)
+    if order and order.status == "failed" and (unshipped or lacks_request):
+        return NextStep(f"The push to {order.branch} failed", order.error, "push", "bad", unshipped)
     if task.asks or (task.awaited_approvals and not (wait and wait.kind == "money")):
         return None
     return _of_wait(task, wait) if wait else _of_ending(task)
@@ -68,21 +62,27 @@ def _of_wait(task: TaskState, wait: Wait) -> NextStep:
         case "unshipped":
             return NextStep("Its change is ready for you", wait.reason, "push", "live", wait)
         case "approved":
-            return NextStep(
-                "The approved commit is not pushed", task.outcome.error or "", _FORMS[wait.step], wait=wait
-            )
+            why = task.needs_for(approval := task.approvals[wait.approval])
+            form = "push" if approval.by_hand else _way_on(task) or "reply"
+            return NextStep("The approved commit is not pushed", why, form, wait=wait)
         case "money":
-            return NextStep("It is out of money", wait.reason, _FORMS[wait.step], wait=wait)
-    return NextStep(_status(task), task.outcome.error or wait.reason, "resume", tone(task.status), wait)
+            form = "resume" if task.outcome.cause == "daily_limit" else "money"
+            return NextStep("It is out of money", wait.reason, form, wait=wait)
+    return NextStep(_status(task), task.outcome.error or wait.reason, _way_on(task), tone(task.status), wait)
 
 
 def _of_ending(task: TaskState) -> NextStep | None:
     """Nobody is asked to take it up, but a person still can."""
     if task.status == "done" or not (task.resumable or task.outcome.error):
         return None
-    form: Form = "money" if task.status == "budget_exhausted" else "resume"
     shade: Tone = "quiet" if task.status == "stopped" else tone(task.status)
-    return NextStep(_status(task), task.outcome.error or "", form if task.resumable else "", shade)
+    return NextStep(_status(task), task.outcome.error or "", _way_on(task), shade)
+
+
+def _way_on(task: TaskState) -> Form:
+    if not task.resumable:
+        return ""
+    return "money" if task.status == "budget_exhausted" and task.outcome.cause != "daily_limit" else "resume"
 
 
 def _status(task: TaskState) -> str:

@@ -100,7 +100,7 @@ class Timeline:
     top: list[Block]
     bars: list[Bar]
     seconds: float
-    """From the first run's start to the last one's end."""
+    """During which any run was going."""
     decisions: Decisions
     egress: list[Egress]
     """The decisions merged: one for each host, port and rule."""

@@ -163,6 +163,7 @@ def week(state):
 class _Week:
     def __init__(self, task, wait):
         self.task, self.log, self.wait, self.work = task, task.record.log, wait, Work(task)
+        self.prompt = task.record.fold().request.text
 
     def live(self):
         self.turn(
@@ -192,11 +193,12 @@ class _Week:
 
         self.comment(MAINTAINER, "@covey please round the total to cents.")
         question = "Should half a cent be rounded up or down? The invoices round up, and the ledger down."
-        self.work.finish(
-            self.work.start(), f'COVEY_STATUS: {{"status": "escalated", "question": "{question}"}}'
-        )
+        (run := self.work.start(self.prompt)).call("Grep", "invoice.py:14: ROUND_HALF_UP", pattern="ROUND_")
+        self.wait(24)
+        self.work.finish(run, f'COVEY_STATUS: {{"status": "escalated", "question": "{question}"}}')
         self.task.end("escalated", question=question)
         self.wait(1500)
+        self.prompt = "A person adds: Up, as on the invoices."
         self.log.append(events.QuestionAnswered(answer="Up, as on the invoices.", who=MAINTAINER))
         self.log.append(events.TaskStarted())
         self.turn(
@@ -233,11 +235,12 @@ class _Week:
         text = paragraphs(news, "Where that takes a change, make it here.", untrusted(parts))
         self.log.append(events.ReplySent(id=(name := f"n-{digest(text)[:10]}"), text=text, who=who))
         self.log.append(events.TaskStarted())
+        self.prompt = f"A follow-up to your task ({name}):\n{text}"
         self.log.append(events.RepliesRead(ids=(name,)))
 
     def turn(self, answer, *edits, approved=False, broken=()):
         work = self.work
-        run = work.start()
+        run = work.start(self.prompt)
         run.call("Grep", "cart.py:6:def total(prices, discount=0):", pattern="def total")
         for edit in edits:
             work.edit(run, *edit)

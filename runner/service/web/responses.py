@@ -95,8 +95,8 @@ def _why_not_approve(request: web.Request, task: TaskState, approval: Approval) 
     return objection(request[VISITOR].who.user, task.instructors, request.app[OWNERS]())
 
 
-def patch_file(task: str, patch: bytes) -> web.Response:
-    saved = {"Content-Disposition": f'attachment; filename="{task}.patch"'}
+def patch_file(name: str, patch: bytes) -> web.Response:
+    saved = {"Content-Disposition": f'attachment; filename="{name}.patch"'}
     return web.Response(body=patch, content_type="text/x-diff", headers=saved)
 
 

@@ -18,6 +18,8 @@ from runner.timeline.excerpt import SCREEN
 from runner.timeline.lead import TABS, lead_of
 from runner.views.index import TaskIndex
 
+_FIRST_TAB = {"check": "tests", "exec": "record", "prepare": "record"}
+"""For the kinds of task that have no conversation."""
 _REDRAW_SECONDS = 10
 """Durations grow, approvals expire, runners die and pull requests are merged without a line in its files."""
 
@@ -36,7 +38,8 @@ class TaskPages:
         ]
 
     def _task(self, request: web.Request) -> web.Response:
-        record, tab = self._open(request), request.query.get("tab", TABS[0])
+        record = self._open(request)
+        tab = request.query.get("tab") or _FIRST_TAB.get(record.fold().request.kind, "conversation")
         if tab not in TABS:
             raise NotFoundError(f"A task's page has no such tab. It has {', '.join(TABS)}.")
         version = _version(record)
@@ -50,7 +53,7 @@ class TaskPages:
             tabs=TABS,
             tab=tab,
             timeline=timeline,
-            lead=lead_of(timeline.task, self._index, app.settings.projects),
+            lead=lead_of(record, self._index, app.settings.projects),
             offers=Offers(app, record, timeline.task, request[VISITOR]),
             changes=changes_tab(record, request.query) if tab == "changes" else None,
         )

@@ -46,6 +46,7 @@ def test_a_link_with_an_anchor_on_another_site_leads_there_whether_signed_in_or_
 
 def test_a_bar_of_the_chart_unfolds_its_run(page, pages_url, state):
     visit(page, f"{pages_url}/tasks/{timelines.night(state).id}")
+    page.get_by_role("link", name="Record").click()
     page.locator(".run.outer > summary").click()
     page.locator("#chart").get_by_role("link", name="Sub-run").click()
     expect(page.get_by_text("The slice dropped the first price.")).to_be_visible()
@@ -60,7 +61,7 @@ def test_a_live_update_keeps_open_folds_focus_typed_text_and_scroll(page, pages_
             sub.say(f"Thought {number}")
         task.ask_approval()
         visit(page, f"{pages_url}/tasks/{task.id}")
-        page.get_by_text("Mend the sum").click()
+        page.get_by_role("link", name="Record").click()
         page.get_by_text("make test").first.click()
         page.get_by_label("Comment").fill("half a tho")
         page.locator(".output").evaluate("output => output.scrollTop = 300")
@@ -92,10 +93,10 @@ def test_the_forms_work_without_javascript_and_enter_decides_nothing(browser, pa
         visit(page, f"{pages_url}/tasks/{task.id}")
         page.get_by_label("Comment").press_sequentially("Fine\n")
         page.get_by_role("button", name="Approve").click()
-        expect(page.get_by_text("by web (127.0.0.1)")).to_be_visible()
+        expect(page.get_by_text("web (127.0.0.1) approved")).to_be_visible()
         page.get_by_label("Your answer").fill("main")
         page.get_by_role("button", name="Answer").click()
-        expect(page.get_by_text("Answered.")).to_be_visible()
+        expect(page.get_by_text("web (127.0.0.1) answered")).to_be_visible()
         page.get_by_role("button", name="Stop").click()
         expect(page.locator("#status")).to_have_text("stopped")
     after = task.record.state()
@@ -108,6 +109,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, pages_url, state,
     page.set_viewport_size({"width": 360, "height": 740})
     visit(page, f"{pages_url}/")
     served = [f"{pages_url}{path}" for path in ("/", "/tasks", "/approvals", f"/tasks/{task.id}")]
+    served += [f"{served[-1]}?tab={tab}" for tab in ("changes", "tests", "record")]
     for url in (*served, (tmp_path / "t.html").as_uri()):
         page.goto(url)
         page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")

@@ -14,7 +14,8 @@ from runner.service.web.site import create_site
 from runner.store.events.task import TaskEnded, TaskStarted
 from runner.store.people import Person
 from runner.store.task_state import Outcome
-from tests.support import stored_events, timelines
+from tests.support import timelines
+from tests.support.changes import Worked
 
 
 @pytest.fixture
@@ -175,15 +176,15 @@ async def test_no_page_lets_markup_or_control_characters_through(client, state):
         assert "&lt;img src=x" in page and "<img" not in page and page == printable(page), path
 
 
-async def test_a_removed_checkout_has_no_patch_link_and_the_page_says_where_its_work_is(client, state):
+async def test_a_removed_checkout_has_no_patch_link_and_the_page_says_where_its_work_is(
+    client, state, tmp_path
+):
     with timelines.running(state) as task:
-        (checkout := state.work / task.id / "repos" / "shop-main").mkdir(parents=True)
-        stored_events.write(task.record.log, "checkout_opened", path=str(checkout), project="shop")
-        task.run().sub("Mend").end(changed=["cart.py"])
+        Worked(task, tmp_path, {"cart.py": "old\n"}).edit({"cart.py": "new\n"})
         task.end()
     assert link(await text(client, f"/tasks/{task.id}?tab=changes"), "Download the patch")
 
-    checkout.rmdir()
+    shutil.rmtree(state.work / task.id)
     state.saved(task.id).mkdir(parents=True)
 
     page = await text(client, f"/tasks/{task.id}?tab=changes")

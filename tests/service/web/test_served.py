@@ -62,11 +62,11 @@ def test_a_night_is_watched_live_and_an_approval_resumes_it(covey, model, remote
     page.get_by_role("link", name=f"Look after {MARKUP}").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Look after {MARKUP}")
 
+    expect(page.locator(".now")).to_contain_text(re.compile(r"shop-main.*running.*Bash", re.S))
+    page.get_by_role("link", name="Record").click()
     sub_run = page.locator(".run.sub")
     header, call = sub_run.locator("> summary"), sub_run.locator(".call")
     expect(header).to_contain_text(re.compile(r"shop-main.*running.*Mend the cart.*1 tool call", re.S))
-    expect(call).to_be_hidden()
-    header.click()
     call.locator("summary").click()
     expect(call.locator(".output")).to_have_text(f"output {MARKUP}")
 
@@ -100,6 +100,8 @@ def test_an_answer_resumes_a_task_and_stop_ends_its_sub_run(covey, model, url, p
     expect(page.locator("#question")).to_contain_text("Which project?")
     page.get_by_label("Your answer").fill("The shop, please")
     page.get_by_role("button", name="Answer and resume").click()
+    expect(page.locator("#thread")).to_contain_text(re.compile(r"Which project\?.*The shop, please", re.S))
+    page.get_by_role("link", name="Record").click()
     header = page.locator(".run.sub > summary")
     expect(header).to_contain_text("1 tool call")
     assert "The shop, please" in model.seen("Look after")[-1].text
@@ -131,15 +133,17 @@ def test_on_a_phone_tries_are_started_compared_replied_to_and_downloaded(covey, 
     expect(page.locator("#result strong")).to_have_text("mended")
 
     page.get_by_role("link", name="Compare the 2 tries").click()
-    expect(page.locator(".callout.good")).to_contain_text(
-        re.compile(r"the best.*check passed.*total = 1", re.S)
-    )
-    expect(page.get_by_text("check failed", exact=True)).to_be_visible()
+    expect(page.locator(".try").first).to_contain_text(re.compile(r"The best.*Passed.*total = 1", re.S))
+    expect(page.locator(".try").last.get_by_text("Failed", exact=True)).to_be_visible()
+    links = page.get_by_role("link", name="Download the patch").all()
+    answers = [page.request.get(url + link.get_attribute("href")) for link in links]
+    assert len({answer.headers["content-disposition"] for answer in answers}) == 2
     assert fits()
     page.get_by_role("link", name="Mend the cart").click()
     page.get_by_label("Your reply").fill("Add notes")
     page.get_by_role("button", name="Reply").click()
     expect(page.locator("#result")).to_contain_text("Noted.")
+    page.get_by_role("link", name="Changes", exact=True).click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the patch").click()
     patch = download.value.path().read_text()

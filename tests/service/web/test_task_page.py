@@ -68,7 +68,7 @@ async def test_a_weeks_task_leads_with_its_issue_its_failing_head_and_the_next_s
     assert f'href="{week.FORGE}/issues/12" rel="noreferrer">{week.TITLE}</a></h1>' in page
     assert await verdicts(task) == ["Failed"]
     lead = words(page).partition("Conversation")[0]
-    for part in ("1 broken", "shop#14 open", "$2.62 of $10.00", "7m 33s", "Ask for a fix"):
+    for part in ("1 broken", "shop#14 open", "$2.62 of $10.00", "7m 57s", "Ask for a fix"):
         assert part in lead
     assert not re.search("untrusted|COVEY_STATUS|make it here|writes:", page)
 
@@ -112,6 +112,20 @@ async def test_a_pass_does_not_stand_for_what_others_have_pushed_since(state, re
     see(state, state="open", commit="c0ffee" * 6)
 
     assert await verdicts(task) == ["Not checked"]
+
+
+async def test_a_pass_does_not_stand_for_what_another_task_has_left_in_the_checkout(state, verdicts):
+    with timelines.running(state, kind="code") as task:
+        mend(work := week.Work(task))
+        work.check()
+        task.end()
+    for tree, expected in ((work.tree, "Passed"), ("another", "Not checked")):
+        with timelines.running(state, "bash", "exec") as shell:
+            shell.record.log.append(events.CheckoutOpened(path=work.path))
+            timelines.Run(shell, "exec", "", checkout=work.path).log("changes_listed", tree=tree)
+            shell.end()
+
+        assert await verdicts(task) == [expected]
 
 
 async def test_a_merged_pull_request_leaves_nothing_to_do(state, read):
