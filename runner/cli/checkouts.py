@@ -116,7 +116,8 @@ def apply(
             note(f"  {one_line(path)}: {why}")
         if len(held) > _MOST_HELD:
             note(f"  and {len(held) - _MOST_HELD} more")
-        note(f"`covey changes {task_id} --patch` shows them, and `--include-held` writes them.")
+        command = f"changes {task_id} --patch" if "/" in task_id else f"diff {task_id}"
+        note(f"`covey {command}` shows them, and `--include-held` writes them.")
         with suppress(typer.Abort):  # The other paths are written already, and must be recorded.
             return sys.stdin.isatty() and not as_json and typer.confirm("Write them now?", err=True)
         return False

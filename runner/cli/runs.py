@@ -167,9 +167,10 @@ def reply(
     does. In a team the executive gets the text.
     """
     if text is None:
-        if task_id is None or re.fullmatch(r"[0-9a-f-]{4,}|-[\w=-]+", task_id):
-            raise UsageError('The text is missing. Write it like this: covey reply 4f1a2c "Add a test."')
         task_id, text = None, task_id
+    # A lone id is no text, and nor is a mistyped flag.
+    if text is None or (task_id is None and re.fullmatch(r"[0-9a-f-]{4,}|-[\w=-]+", text)):
+        raise UsageError('The text is missing. Write it like this: covey reply 4f1a2c "Add a test."')
     files = read_files(attach)
     task_id = task_or_last(task_id, act="Reply to it")
     more = FollowUp(at_the_terminal(), read_task(text), budget_usd=budget, files=files)

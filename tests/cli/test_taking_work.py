@@ -19,7 +19,7 @@ def test_tries_with_an_agent_and_a_file_are_told_apart_compared_and_pushed(covey
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(f"[try {n}] {step}" in done.stderr for n in (1, 2) for step in ("Bash", "check:"))
-    assert "notes.txt" in model.seen("WORK")[0].text
+    assert "/attachments" in model.seen("WORK")[0].text
     covey("exec", "--", "true")
     task = covey.json("status")
     assert task["agent"] == "night" and "+# Round half up" in covey("diff").stdout
