@@ -47,8 +47,8 @@ def passages(prompt: str, authors: Collection[str]) -> Iterator[Passage]:
     starts = list(re.finditer(rf"(?:\A|(?<=\n\n))(?:{comment}|{_OF_THE_HOST})", text, re.MULTILINE))
     ends = [*(start.start() for start in starts), len(text)]
     if opening := text[: ends[0]].strip():
-        is_item = opening.startswith("Title: ")
-        yield Passage("description", opening.partition("\n")[2].strip() if is_item else opening)
+        description = Passage("description", opening.partition("\n")[2].strip())
+        yield description if opening.startswith("Title: ") else Passage("comment", opening)
     is_context = False
     for start, end in zip(starts, ends[1:], strict=True):
         rest = text[start.end() : end].strip("\n")

@@ -25,6 +25,7 @@ from runner.policy.tables import Guard
 from runner.service.triggers.prompts import Briefing
 from runner.store.attachments import MAX_FILE
 from runner.store.events.task import RequestOpened
+from runner.store.forge_words import Passage, passages, title_in
 from tests.support.covey_fixtures import wait_for
 from tests.support.forge_agent import caller_of, settings_with
 from tests.support.forge_fixtures import only_github, only_gitlab
@@ -177,6 +178,25 @@ def test_a_task_without_actions_gets_the_log_as_a_file(client, briefing, own):
         (b"The total is wrong\n", True)
     ]
     assert "read_job_log" not in prompt.text
+
+
+def test_a_prompt_reads_back_as_what_people_said(forge, client, briefing):
+    link = upload(forge, "trace.txt", b"Boom")
+    notes = [Note("reader", "Seen here too."), Note("maintainer", f"Mend it.\n\n{link}")]
+    request = forge.add("Wrong total", source="fix", body="Off by one.", notes=notes, jobs={"test": "failed"})
+    demand = Cue("", "mention", "maintainer", comment=client.comments("request", request.number)[-1])
+    failure = Cue("", "pipeline", pipeline=judge(client, request).failures)
+
+    prompt = briefing(request, is_code=True).new_task([demand, failure])
+
+    said = list(passages(prompt.text, prompt.authors))
+    assert title_in(prompt.text) == "Wrong total"
+    assert said[:3] == [
+        Passage("description", "Off by one."),
+        Passage("context", "Seen here too.", "reader"),
+        Passage("comment", f"Mend it.\n\n{link}", "maintainer"),
+    ]
+    assert [one.kind for one in said[3:]] == ["note", "failure", "failure", "note"]
 
 
 async def test_the_filter_withholds_the_logs_and_files_of_what_it_withholds(forge, forge_agent):
