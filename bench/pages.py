@@ -21,7 +21,10 @@ from runner.store.events.task import RunEnded, RunStarted, TaskEnded
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
+from runner.timeline.diffs import colours, looks
 from runner.views.index import TaskIndex
+from tests.support.changes import Worked
+from tests.support.timelines import Task
 
 TARGET = 3.0
 SAMPLES = 9
@@ -65,6 +68,25 @@ def recording(store: TaskStore, lines: int) -> tuple[str, str]:
     return f"/tasks/{record.id}?tab=record", f"make test-sub-{SUB_RUNS - 1}-{calls - 1}"
 
 
+def _change(store: TaskStore, files: int, lines: int) -> str:
+    """A real checkout, in which a run has written that many Python files of that many lines."""
+    with store.begin(TaskRequest("code", "A large change.")) as record:
+        work = Worked(Task(record), record.state_dir.root.with_suffix(".remote"), {"README.md": "Shop\n"})
+        line = "price_{0}_{1} = total([{1}, 2.5], code='SPRING')  # As the invoice has it.\n"
+        texts = ("".join(line.format(file, at) for at in range(lines)) for file in range(files))
+        work.edit({f"shop/part_{file:04}.py": text for file, text in enumerate(texts)})
+        record.log.append(TaskEnded(outcome=Outcome("done", "Done.")))
+    return f"/tasks/{record.id}?tab=changes"
+
+
+def long_file(store: TaskStore, lines: int) -> tuple[str, str]:
+    return _change(store, 1, lines), f"+{lines:,}"
+
+
+def many_files(store: TaskStore, lines: int) -> tuple[str, str]:
+    return _change(store, lines // 10, 10), f"+{lines:,}"
+
+
 def _call(name: str) -> list[dict[str, Any]]:
     use = {"type": "tool_use", "id": name, "name": "Bash", "input": {"command": f"make test-{name}"}}
     result = {"type": "tool_result", "tool_use_id": name, "content": "a line of output\n" * 20}
@@ -76,6 +98,8 @@ def _call(name: str) -> list[dict[str, Any]]:
 
 async def _first_request(settings: Settings, path: str, expected: str) -> float:
     (index := TaskIndex(settings.state, follows=True)).read_all()  # As the service does when it starts.
+    looks._looks.clear()
+    colours._known.clear()
     server = TestServer(create_site(lambda: App(settings), settings.service, "token", index))
     async with TestClient(server, headers={"Authorization": "Bearer token"}) as client:
         start = time.perf_counter()
@@ -104,4 +128,6 @@ def measure() -> list[tuple[str, float, float, float]]:
         ("list of 10,000 tasks", *_compare(tasks, 10_000), TARGET),
         ("morning report of 10,000 tasks", *_compare(report, 10_000), TARGET),
         ("first screen of a 100,000-line recording", *_compare(recording, 100_000), TARGET),
+        ("first page of a 50,000-line diff in one file", *_compare(long_file, 50_000), TARGET),
+        ("first page of a 50,000-line diff in 5,000 files", *_compare(many_files, 50_000), TARGET),
     ]
