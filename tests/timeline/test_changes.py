@@ -159,3 +159,11 @@ def test_the_picked_try_is_shown_and_only_it_takes_comments(state, tmp_path):
     ):
         tab = changes_tab(task.record, query)
         assert ([set(counts(one)) for one in tab.shown], tab.takes_comments) == ([{name}], takes)
+
+
+def test_on_a_low_disk_no_file_is_copied_for_a_look(work, monkeypatch):
+    monkeypatch.setattr(looks, "is_low", lambda *_: True)
+    work.edit({"b.txt": "c\n"})
+    assert shown(work).standing
+    work.start()
+    assert "too little room" in shown(work).error and counts(shown(work)) == {"b.txt": (1, 1)}

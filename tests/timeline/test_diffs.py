@@ -96,3 +96,8 @@ def test_a_diff_can_be_cut_anywhere():
     for length in range(len(whole)):
         assert next(plain_lines(f"{whole[:length]}\n[cut: 5 more bytes]\n")) == ("gap", "[cut: 5 more bytes]")
     assert ("heading", "ö (changed, now executable)") in plain_lines(whole)
+
+
+def test_the_words_that_an_edit_changes_are_marked():
+    found = rows(diff_of("a", "-pay(net, tax)", "-old", "+pay(gross, tax)", "+quite another line"))
+    assert [re.findall("<mark>(.*?)</mark>", row.html) for row in found] == [["net"], [], ["gross"], []]

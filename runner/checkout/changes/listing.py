@@ -1,6 +1,7 @@
 """A checkout's latest lists, kept so that a page need not read its files again. Nothing else trusts them."""
 
 from dataclasses import asdict
+from typing import Any
 
 from runner.base.errors import DamagedError
 from runner.base.stored import read_record, write_record
@@ -18,8 +19,7 @@ def kept_listing(checkout: Checkout) -> Changes | None:
         record = read_record(checkout.listing_record, tree=str)
     except DamagedError:
         return None
-    return (
-        Changes(**{key: tuple(one) for key, one in record.items()} | {"tree": record["tree"]})
-        if record
-        else None
-    )
+    if record is None:
+        return None
+    lists: dict[str, Any] = {name: tuple(paths) for name, paths in record.items() if name != "tree"}
+    return Changes(**lists, tree=record["tree"])

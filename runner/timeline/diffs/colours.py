@@ -17,8 +17,8 @@ Runs = list[tuple[str, int]]
 """A line's CSS classes, each with the number of characters that have it."""
 
 _PROGRAM = Path(__file__).with_name("lexing.py")
-_KEPT_LINES = 50_000
-_PATIENCE_SECONDS = 5
+_KEPT_LINES = 30_000
+_PATIENCE_SECONDS = 2
 """Beyond the page's time, so that a busy host still gets somewhere."""
 
 _deadline = ContextVar("deadline", default=float("inf"))
@@ -64,7 +64,7 @@ def _lexed(texts: list[tuple[str, str]], seconds: float) -> list[list[Runs]]:
         output, has_failed = done.stdout, done.returncode != 0
     except subprocess.TimeoutExpired as late:
         output, has_failed = late.stdout or b"", False
-    answers = [*map(json.loads, output.split(b"\n")[:-1]), *[[]] * has_failed]
+    answers: list[Runs] = [*map(json.loads, output.split(b"\n")[:-1]), *[[]] * has_failed]
     return [_by_line(runs, text) for runs, (_, text) in zip(answers, texts, strict=False)]
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from runner.base.errors import CoveyError, reason
+from runner.base.disk import is_low
+from runner.base.errors import CoveyError, NoRoomError, reason
 from runner.checkout.changes.listing import kept_listing
 from runner.checkout.core.layout import Checkout
-from runner.checkout.core.limits import MAX_REVIEWED_BYTES
+from runner.checkout.core.limits import MAX_REVIEWED_BYTES, TOTAL_BYTES
 from runner.checkout.publish.pushes import Push, pushes_of
 from runner.checkout.publish.standing import Standing, standing_change
 from runner.store.change import Change
@@ -58,7 +59,10 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
             return last
         began, standing, text, error = time.monotonic(), None, "", ""
         try:
-            listed = None if last and last.listing == listing else kept_listing(checkout)
+            is_new = not last or last.listing != listing
+            listed = kept_listing(checkout) if is_new or not _has_room(checkout) else None
+            if not (listed or _has_room(checkout)):
+                raise NoRoomError("The disk has too little room to read its files. `covey gc` frees some.")
             standing, text = standing_change(checkout, listed, pushed)
         except (CoveyError, OSError) as failure:
             error = reason(failure)
@@ -66,6 +70,11 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
         look = Look(standing, parse_diff(text), error, listing, pushes, len(text), time.time(), seconds)
         _keep(checkout.path, look)
         return look
+
+
+def _has_room(checkout: Checkout) -> bool:
+    """Reading copies each changed file for a moment, and a full disk would stop the runs."""
+    return not is_low(checkout.state, 2 * TOTAL_BYTES)
 
 
 def _written(path: Path) -> int | None:

@@ -1,9 +1,10 @@
 """Lines of a diff as HTML: coloured, and with nothing in them that cannot be seen."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -18,6 +19,7 @@ _LONG_LINE = 1000
 """A longer one is plain, and the rest of it is folded."""
 _MOST_LEAD_IN = 1500
 """The lines of a hunk before a page's first that are read for the sake of its colours."""
+_WORD = re.compile(r"\w+|\W")
 _CR = '<span class="cr" title="Carriage return">␍</span>'
 
 
@@ -70,10 +72,34 @@ def show(pieces: Sequence[Piece]) -> list[Shown]:
         for (number, side), found in zip(sides, colours(texts), strict=True)
         for at, line in zip(side, found, strict=False)
     }
-    return [
-        Shown(*piece, [_row(lines[at], runs.get((number, at))) for at in range(piece.start, len(lines))])
-        for number, (piece, lines) in enumerate(zip(pieces, read, strict=True))
-    ]
+    shown = []
+    for number, (piece, lines) in enumerate(zip(pieces, read, strict=True)):
+        edits = dict(_edits(lines, piece.start))
+        places = range(piece.start, len(lines))
+        shown.append(Shown(*piece, [_row(lines[at], runs.get((number, at)), edits.get(at)) for at in places]))
+    return shown
+
+
+def _edits(lines: list[Line], start: int) -> Iterator[tuple[int, range]]:
+    """Where as many lines are added as were removed just before, the characters in which each pair differs."""
+    blocks = [list(group) for _, group in groupby(range(start, len(lines)), lambda at: lines[at].kind)]
+    for removed, added in pairwise(blocks):
+        if (lines[removed[0]].kind, lines[added[0]].kind, len(removed)) != ("del", "add", len(added)):
+            continue
+        for pair in zip(removed, added, strict=True):
+            texts = [_code(lines[at]) for at in pair]
+            words = [_WORD.findall(text) for text in texts]
+            head = _shared(*words)
+            tail = _shared(*(one[head:][::-1] for one in words))
+            before, after = (len("".join(one)) for one in (words[0][:head], words[0][::-1][:tail]))
+            if 3 * (before + after - (len(texts[0]) - len(texts[0].lstrip()))) >= min(map(len, texts)) > 0:
+                yield from (
+                    (at, range(before, len(text) - after)) for at, text in zip(pair, texts, strict=True)
+                )
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
 def _sides(lines: list[Line], start: int) -> Iterator[list[int]]:
@@ -92,15 +118,21 @@ def _code(line: Line) -> str:
     return line.text[1:].removesuffix("\r") if len(line.text) <= _LONG_LINE else ""
 
 
-def _row(line: Line, runs: Runs | None) -> Row:
+def _row(line: Line, runs: Runs | None, edit: range | None) -> Row:
     if line.kind in ("hunk", "meta"):
         return Row(line, Markup(_marked(line.text.removeprefix("\\ "))), Markup(), 0)
     text, end = line.text[1:].removesuffix("\r"), _CR * line.text.endswith("\r")
     parts, at = [f"<b>{line.text[:1] or ' '}</b>"], 0
     for css, length in runs or [("", _LONG_LINE)]:
-        piece = _marked(text[at : at + length])
+        stop = at + length
+        if edit and (left := max(at, edit.start)) < (right := min(stop, edit.stop)):
+            piece = (
+                f"{_marked(text[at:left])}<mark>{_marked(text[left:right])}</mark>{_marked(text[right:stop])}"
+            )
+        else:
+            piece = _marked(text[at:stop])
         parts.append(f'<span class="{css}">{piece}</span>' if css else piece)
-        at += length
+        at = stop
     if rest := text[at:]:
         return Row(line, Markup("".join(parts)), Markup(escape(printable(rest)) + end), len(rest))
     return Row(line, Markup("".join(parts) + end), Markup(), 0)

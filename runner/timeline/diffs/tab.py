@@ -9,6 +9,7 @@ from runner.checkout.publish.standing import Standing
 from runner.checkout.workspace import find_checkout
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
+from runner.teams.chart import chart
 from runner.timeline.diffs.looks import look_at
 from runner.timeline.diffs.paging import Page, all_of, page_of, whole_number
 from runner.timeline.diffs.parse import parse_diff
@@ -44,7 +45,7 @@ def changes_tab(record: TaskRecord, query: Mapping[str, str] | None = None) -> C
     """One page of one checkout. Without a query, all of each one, but of tries only the picked."""
     task = record.fold()
     paths, has_tries = _checkouts(task), task.request.tries > 1
-    names = [f"Try {at}" if has_tries else Path(path).name for at, path in enumerate(paths, 1)]
+    names = [f"Try {at + 1}" for at in range(len(paths))] if has_tries else _names(record, paths)
     if query is None:
         chosen = [task.best] if task.best else paths
     elif 1 <= (position := whole_number(query.get("checkout", ""))) <= len(paths):
@@ -53,14 +54,21 @@ def changes_tab(record: TaskRecord, query: Mapping[str, str] | None = None) -> C
         changed = (run.checkout for run in task.runs.values() if run.changes and _has_changed(task, run.id))
         chosen = [task.best or next(filter(None, changed), paths[0])] if paths else []
     shown = [_change(record, path, paths.index(path) + 1, query) for path in chosen]
-    can_reply = task.request.has_model and task.allows("reply")
     is_reached = all(one.standing for one in shown) and (not has_tries or chosen == [task.best])
-    return ChangesTab(names, shown, has_tries, bool(shown) and can_reply and is_reached)
+    return ChangesTab(names, shown, has_tries, is_reached)
 
 
 def _checkouts(task: TaskState) -> list[str]:
     worked_in = (run.checkout for run in task.runs.values() if run.checkout and run.changes)
     return list(dict.fromkeys([*task.checkouts, *worked_in]))
+
+
+def _names(record: TaskRecord, paths: list[str]) -> list[str]:
+    """The members of a team each have a checkout of the same name."""
+    workers = {run.checkout: run.member for run in record.fold().runs.values() if run.member}
+    members = {member.id: member.name for member in chart(record).members} if workers else {}
+    owners = (members.get(workers.get(path, "")) for path in paths)
+    return [Path(path).name + f" of {owner}" * bool(owner) for path, owner in zip(paths, owners, strict=True)]
 
 
 def _has_changed(task: TaskState, run: str) -> bool:

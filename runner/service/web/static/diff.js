@@ -113,7 +113,7 @@ function close(comment, isRemoved) {
 
 function fill(box, comment, isInline) {
   const lines = linesOf(comment);
-  const isOutdated = !isInline && comment.position === change().dataset.position && comment.tree !== change().dataset.tree;
+  const isOutdated = !isInline && comment.checkout === change().dataset.checkout && comment.tree !== change().dataset.tree;
   if (isInline) box.title.textContent = `Your comment on ${lines}, not sent yet`;
   else box.title.replaceChildren(element("a", { href: `${comment.link}#${box.node.id}` }, comment.path), `, ${lines}`);
   box.note.textContent = box.isUnsaved
