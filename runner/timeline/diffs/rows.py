@@ -81,7 +81,7 @@ def show(pieces: Sequence[Piece]) -> list[Shown]:
 
 
 def _edits(lines: list[Line], start: int) -> Iterator[tuple[int, range]]:
-    """Where as many lines are added as were removed just before, the characters in which each pair differs."""
+    """Where lines replace as many others, the characters in which each pair differs."""
     blocks = [list(group) for _, group in groupby(range(start, len(lines)), lambda at: lines[at].kind)]
     for removed, added in pairwise(blocks):
         if (lines[removed[0]].kind, lines[added[0]].kind, len(removed)) != ("del", "add", len(added)):
