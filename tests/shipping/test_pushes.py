@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from runner.demo.script import action, say
+from runner.store.tasks import TaskStore
+from runner.timeline.diffs.tab import changes_tab
 from tests.support.cart_fixtures import BREAK, DECLARED, FILES, MEND, SKIP, TOTAL, rounds
 from tests.support.covey_fixtures import wait_for
 from tests.support.environment_fixtures import kinds_of_runs
@@ -190,3 +192,24 @@ def test_a_push_repeats_the_check_of_its_tree_only_if_that_has_read_the_commit(
 
     assert kinds_of_runs(cart.covey, cart.task)[before:] == ["check"] * runs
     assert pushed["check"]["passed"] and (pushed["check"]["output"] == cart.head) == bool(runs)
+
+
+@pytest.mark.more
+@only_github
+def test_the_tab_changes_holds_through_a_push_a_persons_commit_a_shell_and_gc(cart, state):
+    def shown():
+        (change,) = changes_tab(TaskStore(state).open(cart.task), {}).shown
+        return change, {file.path for file in change.page.diff.files}
+
+    cart.code("echo first > early", "echo second > late")
+    cart.push()
+    assert shown()[0].standing.commit == cart.head
+    push_files(cart.repo, {"theirs": "x\n"}, "fix")
+    cart.reply()
+    assert shown()[1] == {"early", "late", "theirs"}
+    cart.covey("shell", cart.task, input="rm early; exit\n")
+    assert shown()[1] == {"late", "theirs"}
+    cart.push()
+    assert shown()[0].tree == git(cart.repo, "rev-parse", "fix^{tree}")
+    cart.covey("gc", "--abandon", "--older-than", "0", "--yes")
+    assert shown()[0].standing is None and "late" in shown()[1]
