@@ -1,13 +1,14 @@
 """`dev:agent` hands the programming to a sub-run inside a checkout."""
 
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import Field
 
+from runner.actions.also_read import also_reading, kept_still
 from runner.actions.base import planned
 from runner.base.errors import CoveyError, UsageError
 from runner.base.nofollow import open_directory
@@ -41,6 +42,12 @@ class DevParams(Params):
     )
     max_turns: int | None = Field(None, ge=1, description="60 by default, 200 at most")
     model: str | None = Field(None, pattern=MODEL_PATTERN)
+    also_read: list[str] | None = Field(
+        None,
+        max_length=20,
+        description="Paths of your other checkouts that the sub-run may read, with the work done in them so "
+        "far. It cannot change them, and nothing else can while it runs",
+    )
 
 
 def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: str | None = None) -> RunSpec:
@@ -61,7 +68,8 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
         recap=task.record.fold().request.text if resume else "",
     )
     start = start_folder(checkout, params.cwd)
-    return replace(spec, program=conversation, work_dir=start, assignment=params.task)
+    spec = replace(spec, program=conversation, work_dir=start, assignment=params.task)
+    return also_reading(caller, spec, params.also_read or ())
 
 
 def start_folder(checkout: Checkout, cwd: str) -> str:
@@ -88,16 +96,18 @@ async def plan_sub_run(
     """
     task, checkout = caller.task, spec.checkout
     assert checkout
-    values = params.model_dump(exclude_none=True) | {"cwd": spec.work_dir}
-    async with locked(task, checkout):
-        effect = await in_thread(foresee, caller, "dev:agent", values, checkout)
+    reads = {other.sandbox_path: other.project or "" for other in spec.also_reads}
+    values = params.model_dump(exclude_none=True, exclude={"also_read"}) | {"cwd": spec.work_dir}
+    values |= {"also_read": list(reads)} if reads else {}
+    async with locked(task, checkout), kept_still(task, spec.also_reads):
+        effect = await in_thread(foresee, caller, "dev:agent", values, checkout, reads)
         notes = [] if effect == "deny" else await in_thread(_follow, task, checkout, stop=stop)
         work = CheckedWork(task, spec.also_told(*notes), checkout, stop, may_repair=effect == "allow")
 
         async def perform() -> dict[str, Any]:
             return _reply(task.record.id, await work.run(report))
 
-        yield await in_thread(plan_in, checkout, values, perform, effect)
+        yield replace(await in_thread(plan_in, checkout, values, perform, effect), reads=reads)
 
 
 def _follow(task: TaskContext, checkout: Checkout) -> list[str]:
@@ -110,8 +120,11 @@ def _follow(task: TaskContext, checkout: Checkout) -> list[str]:
     return follow_branch(task, checkout)
 
 
-def foresee(caller: Caller, action: str, values: dict[str, Any], checkout: Checkout) -> Effect:
-    return caller.judge.foresee(caller.judge.call(action, values, checkout.project)).effect
+def foresee(
+    caller: Caller, action: str, values: dict[str, Any], checkout: Checkout, reads: Mapping[str, str] = {}
+) -> Effect:
+    call = caller.judge.call(action, values, checkout.project)
+    return caller.judge.foresee(replace(call, reads=reads)).effect
 
 
 def plan_in(

@@ -129,7 +129,7 @@ def in_reach(policy: Policy) -> list[str]:
         and f"Reach any host through the provider: {', '.join(policy.models.provider_tools)}.",
         "Read the task's other checkouts, and write its project's wiki pages, which later tasks read."
         if sub.home == "shared"
-        else "Read its project's pages of the wiki.",
+        else "Read its project's pages of the wiki, and the checkouts that the outer run names in also_read.",
         sub.env and f"Read the variables {', '.join(sub.env)}.",
         "Attack gVisor, which stands between it and the host's kernel."
         if policy.runtime == "runsc"

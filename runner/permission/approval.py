@@ -71,13 +71,14 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
         if approval.status != "used":
             raise Pending(approval.id, action)
     if plan.project and not writes_to_project(action):
-        caller.task.note_read(plan.project)
+        for project in (plan.project, *plan.reads.values()):
+            caller.task.note_read(project)
     return approval.id if approval else None
 
 
 def call_of(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> ActionCall:
     call = caller.judge.call(action, plan.params, plan.project, plan.paths)
-    return replace(call, bridged=bridged, links=plan.links, concerns=plan.concerns)
+    return replace(call, bridged=bridged, links=plan.links, concerns=plan.concerns, reads=plan.reads)
 
 
 def judge(caller: Caller, action: str, plan: Plan, *, bridged: bool = False) -> GuardDecision:
@@ -114,8 +115,12 @@ def _fingerprint(caller: Caller, action: str, plan: Plan) -> str:
     baseline = plan.checkout.baseline if plan.checkout else None
     call = [caller.member, action, plan.params, plan.project, baseline, plan.tree]
     # An approval that was given before the policy asked for someone else does not count.
-    call += ["others"] * caller.judge.policy_for(plan.project).approvals.others
+    call += ["others"] * _needs_others(caller, plan)
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
+
+
+def _needs_others(caller: Caller, plan: Plan) -> bool:
+    return any(caller.judge.policy_for(one).approvals.others for one in (plan.project, *plan.reads.values()))
 
 
 def search_for_secrets(judge: Judge, plan: Plan) -> Search:
@@ -183,5 +188,5 @@ def _ask(
         tree=plan.tree,
         harness=tuple(rows),
         by_hand=caller.by_hand,
-        others=caller.judge.policy_for(plan.project).approvals.others,
+        others=_needs_others(caller, plan),
     )

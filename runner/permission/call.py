@@ -87,6 +87,8 @@ class Plan:
     """By heading, the commits that an approver sees `tree` compared with. By default the baseline."""
     links: Mapping[str, tuple[Link, ...]] = field(default_factory=dict)
     concerns: tuple[Concern, ...] = ()
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """By path, the project of each other checkout that its sub-run gets to see."""
     commit: str | None = None
     """The new commit that it publishes."""
     is_done: bool = False

@@ -13,7 +13,7 @@ from runner.base.text import cut
 from runner.config.settings import Agent, Settings
 from runner.forges.visibility import exposure
 from runner.policy.catalog import writes_to_project
-from runner.policy.guards import ActionCall, GuardDecision, decide_call, needing_approval
+from runner.policy.guards import ActionCall, GuardDecision, decide_call, needing_approval, strictness
 from runner.policy.resolve import call_policy, sub_policy, task_policy
 from runner.policy.tables import Policy
 from runner.store.events.decisions import GuardDecided
@@ -60,11 +60,20 @@ class Judge:
     def foresee(self, call: ActionCall) -> GuardDecision:
         """What `decide` would say, for a call that is not made yet."""
         try:
-            return self._after_reading(call, decide_call(self.policy_for(call.project), call))
+            return self._after_reading(call, self._strictest(call))
         except UsageError as error:
             return GuardDecision(
                 "deny", None, f"The rules for this call cannot be read, so it is denied: {error}"
             )
+
+    def _strictest(self, call: ActionCall) -> GuardDecision:
+        """A sub-run that reads another checkout is also judged as if it ran there."""
+        decisions = [decide_call(self.policy_for(call.project), call)]
+        for path, project in call.reads.items():
+            there = self.call(call.action, {**call.params, "cwd": path}, project)
+            decision = decide_call(self.policy_for(project), there)
+            decisions.append(replace(decision, reason=f"It would read {project}, where {decision.reason}"))
+        return max(decisions, key=lambda one: strictness(one.effect))
 
     def _after_reading(self, call: ActionCall, decision: GuardDecision) -> GuardDecision:
         """No guard can allow a write that may show a less visible project."""

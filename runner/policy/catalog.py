@@ -30,7 +30,7 @@ ACTIONS: dict[str, tuple[str, ...]] = {
         for forge, kind in FORGES.items()
         for verb, params in (("create", _CREATE), ("edit", _EDIT), ("read", _READ))
     },
-    "dev:agent": ("cwd", "task", "max_turns", "model"),
+    "dev:agent": ("cwd", "task", "max_turns", "model", "also_read"),
     "dev:check": ("cwd",),
     "covey:wiki_search": ("query",),
     "covey:wiki_read": ("page",),

@@ -49,6 +49,8 @@ class ActionCall:
     links: Mapping[str, tuple[Link, ...]] = field(default_factory=dict)
     """By path. A guard that holds a link's root holds the commit."""
     concerns: tuple[Concern, ...] = ()
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """By path, the project of each other checkout that its sub-run gets to see."""
 
 
 @dataclass(frozen=True)

@@ -178,7 +178,7 @@ class SubPolicy(RunPolicy):
 
     harness: Harness = Field("full", description="How much of the repository's Claude Code set-up loads")
     home: Literal["private", "shared"] = Field(
-        "private", description="shared: it reads the task's other checkouts and writes the wiki"
+        "private", description="shared: it reads the task's other checkouts unasked, and writes the wiki"
     )
 
     def turns(self, asked: int | None) -> int:

@@ -7,7 +7,7 @@ from runner.base.errors import UsageError
 from runner.base.stored import read_record
 from runner.checkout.core.layout import FORCE_ADDED, MERGED, Checkout
 from runner.checkout.workspace import Workspace
-from runner.claude.launch import Launch, alias_env, base_env, launch
+from runner.claude.launch import Conversation, Launch, alias_env, base_env, launch
 from runner.config.reserved import ACTION_PORT
 from runner.environments.layers import layers_of
 from runner.policy.resolve import call_policy
@@ -166,9 +166,13 @@ def _mounts(
         wiki = Copy.of_run(task, spec)
         wiki.sync()
         sources["wiki"] = wiki.path
+    others = spec.also_reads if isinstance(spec.program, Conversation) else ()
     if checkout:
         # Read-only, so that a run cannot move its checkout's mount point or leave a link in its place.
         empty = own_directory(checkout.store / "mount-point", [checkout.name])
+        for place in empty.iterdir():
+            if place.name != checkout.name:  # Of one that an earlier run has read.
+                place.rmdir()
         sources |= {"empty": empty, "checkout": checkout.path, "git": checkout.git_dir}
     inside = checkout.sandbox_path if checkout else CHECKOUT
     try:
@@ -191,4 +195,4 @@ def _mounts(
         )
         for row in rows
         if row.source in sources
-    ]
+    ] + [Mount(other.path, other.sandbox_path) for other in others]

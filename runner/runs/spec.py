@@ -60,6 +60,8 @@ class RunSpec:
     home_dir: str = field(default=HOME, init=False)
     assignment: str = ""
     checkout: Checkout | None = None
+    also_reads: tuple[Checkout, ...] = ()
+    """The other checkouts that its conversation sees, read-only."""
     id: str = field(default_factory=new_run_id)
     parent: str | None = None
     """The outer run that started it."""

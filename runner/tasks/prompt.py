@@ -20,7 +20,9 @@ You do not program: checkouts under ~/repos are read-only to you, and their conv
 _CODING = """\
 To change code, check the project out and hand the work to dev:agent. Read its report. `problems` are \
 files that cannot be committed as they are, and `hidden` are files that an ignore rule keeps unlisted. \
-The report is a model's claim; `check`, here or from dev:check, is what the host saw. Say which you have."""
+The report is a model's claim; `check`, here or from dev:check, is what the host saw. Say which you have.
+A sub-run sees only its own checkout. Where it needs another, such as a library that it must fit, check that \
+out too and name it in `also_read`."""
 
 _CALLING = """\
 Each is a tool of the MCP server `covey`. From a shell, POST its params as JSON to \

@@ -43,7 +43,7 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
         MountRow("home", HOME, True, "a home of its own, per checkout"),
         MountRow("repos", f"{HOME}/repos", False, "the task's other checkouts")
         if shared
-        else MountRow("empty", f"{HOME}/repos", False, "nothing but its own checkout"),
+        else MountRow("empty", f"{HOME}/repos", False, "its own checkout, and any in dev:agent's also_read"),
         MountRow("checkout", CHECKOUT, True, "its checkout"),
         MountRow("git", f"{CHECKOUT}/.git", True, "a .git of its own, which the host never runs git in"),
         MountRow("wiki", f"{HOME}/wiki", shared and open_wiki, "a copy of its project's pages of the wiki"),

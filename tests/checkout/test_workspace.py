@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.base.errors import CoveyError, RefusedError, UsageError
-from runner.checkout.core.lock import CheckoutBusy, lock_checkout
+from runner.checkout.core.lock import CheckoutBusy, lock_checkout, lock_for_reading
 from runner.checkout.sources.mirror import keeping_mirrors, remove_mirror, unused_mirrors
 from runner.checkout.workspace import find_checkout
 from tests.support.git import commit_files, git, write_files
@@ -166,6 +166,18 @@ def test_a_second_holder_is_refused_while_other_checkouts_stay_free(site):
                 attempt()
     assert enter(checkout)
     assert site.reaped == []
+
+
+def test_readers_share_a_checkout_with_each_other_and_with_no_writer(site):
+    checkout, reap = site.checkout(site.repo()), site.reaped.append
+    with pytest.raises(KeyError), lock_checkout(checkout, reap):
+        with pytest.raises(CheckoutBusy, match="already running"), lock_for_reading(checkout, reap):
+            pass
+        raise KeyError
+    with lock_for_reading(checkout, reap), lock_for_reading(checkout, reap):
+        assert site.reaped == [checkout.id]
+        with pytest.raises(CheckoutBusy, match="is reading"), lock_checkout(checkout, reap):
+            pass
 
 
 HOLDER = """

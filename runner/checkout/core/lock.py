@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from runner.base.errors import RefusedError
 from runner.base.locks import flocked
@@ -38,15 +38,41 @@ def hold_lock(checkout: Checkout, reap: Reap) -> Iterator[bool]:
         try:
             lock = stack.enter_context(flocked(checkout.lock_file, wait=False))
         except BlockingIOError:
-            raise CheckoutBusy(
-                f"A sub-run is already running in {checkout.sandbox_path}. "
-                "Wait for it to end, and read the running sub-run's report first."
-            ) from None
+            raise _busy(checkout) from None
         if was_cut_off := os.fstat(lock).st_size > 0:
             reap(checkout.id)
         os.ftruncate(lock, 1)
         yield was_cut_off
         os.ftruncate(lock, 0)
+
+
+@contextmanager
+def lock_for_reading(checkout: Checkout, reap: Reap) -> Iterator[None]:
+    """Keep the checkout as it is, beside any other readers, or raise CheckoutBusy at once."""
+    while True:
+        with ExitStack() as stack:
+            try:
+                lock = stack.enter_context(flocked(checkout.lock_file, wait=False, shared=True))
+            except BlockingIOError:
+                raise _busy(checkout) from None
+            if not os.fstat(lock).st_size:
+                _require_current(checkout)
+                yield
+                return
+        # Its last holder was cut off, and may have left a sandbox that still writes.
+        with lock_checkout(checkout, reap):
+            pass
+
+
+def _busy(checkout: Checkout) -> CheckoutBusy:
+    with suppress(BlockingIOError), flocked(checkout.lock_file, wait=False, shared=True):
+        return CheckoutBusy(
+            f"A sub-run in another checkout is reading {checkout.sandbox_path}. Wait for it to end."
+        )
+    return CheckoutBusy(
+        f"A sub-run is already running in {checkout.sandbox_path}. "
+        "Wait for it to end, and read the running sub-run's report first."
+    )
 
 
 def _require_current(checkout: Checkout) -> None:
