@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from runner.config.environment import EnvironmentKeys
 from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
-from runner.demo.script import bash, hold, say
+from runner.demo.script import action, bash, hold, say
 from runner.policy.tables import SubPolicy
 from runner.wall.environment import build_environment
 from tests.support.covey_fixtures import API_KEY, wait_for
@@ -17,6 +17,7 @@ from tests.support.forge_server import TOKEN
 from tests.support.git import git, make_repo
 from tests.support.sandboxes import containers, descriptions
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, commit_lists, curl, delegate, outcomes
+from tests.support.team_harness import KINDS, kinds_heard, make_harness, use_each_kind
 
 HOLD = ("sh", "-c", "touch held; until [ -e release ]; do sleep 0.1; done")
 
@@ -262,3 +263,19 @@ def test_a_container_cannot_label_its_own_lines(covey, model, shop):
 
     (line,) = [line for line in lines if line.get("note") == "forged"]
     assert "covey_sub_agent" not in line and line["covey_run"] == lines[0]["covey_run"]
+
+
+@pytest.mark.more
+def test_a_teams_harness_and_another_checkout_arrive_read_only(covey, model, shop, tmp_path):
+    team, lib = make_harness(tmp_path / "team"), "/home/agent/repos/lib-main"
+    url = make_repo(tmp_path / "lib", {"api.txt": "The API"})
+    covey.configure(f'harness_dir = "{team}"\n[projects]\nshop.url = "{shop}"\nlib.url = "{url}"\n')
+    use_each_kind(model, "SUB", bash(f"cat {lib}/api.txt; touch {lib}/new"))
+    opening = (CHECK_OUT, action("git:checkout", project="lib"))
+    model.on("OUTER", *opening, delegate("SUB", also_read=[lib]), say("Done"))
+
+    covey.json("run", "OUTER")
+
+    assert kinds_heard(model.seen("SUB")) == KINDS
+    mount, other = model.seen("SUB")[-1].results[-2:]
+    assert mount == "/etc/claude-code ro" and "The API" in other and "Read-only file system" in other

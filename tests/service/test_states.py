@@ -14,7 +14,7 @@ from runner import app as app_module
 from runner.app import App
 from runner.base.errors import CoveyError
 from runner.config.load import load_settings
-from runner.service import outage, queue
+from runner.service import outage, probing, queue
 from runner.service.loop import Loop
 from runner.service.server import whole_site
 from runner.shipping.whole import Shipment
@@ -168,14 +168,14 @@ def world_of(state, offline_covey, settings_file, monkeypatch):
         return world
 
     async def answers(*_):
-        return outage.Answer()
+        return probing.Answer()
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
     monkeypatch.setattr("runner.tasks.push.checkout_of_task", Mock())
     monkeypatch.setattr("runner.tasks.push.under_todays_project", Mock())
     monkeypatch.setattr(Shipment, "ship", lambda *_: asyncio.sleep(0.1))
     monkeypatch.setattr(app_module, "backend_for", lambda *_: Mock())
-    monkeypatch.setattr(outage, "_ask", answers)
+    monkeypatch.setattr(probing, "_ask", answers)
     monkeypatch.setattr(outage, "FIRST_PAUSE", 0)
     monkeypatch.setattr(queue, "_RETRY_SECONDS", 0)
     return make
