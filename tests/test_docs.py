@@ -34,5 +34,7 @@ def test_each_command_and_flag_exists(page):
         while words and hasattr(command, "commands"):
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
-        flags = {flag for option in command.params for flag in option.opts} | {"--help"}
+        flags = {flag for option in command.params for flag in option.opts + option.secondary_opts} | {
+            "--help"
+        }
         assert {word for word in words if word.startswith("--") and word != "--"} <= flags, line
