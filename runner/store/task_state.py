@@ -403,6 +403,10 @@ class TaskState:
             one for one in self.pending_approvals if one.by_hand or self.status not in {"stopped", "done"}
         ]
 
+    def last_pushed_from(self, checkout: str) -> Change | None:
+        pushed = (change for change in self.changes.values() if change.head and change.checkout == checkout)
+        return max(pushed, key=lambda change: change.head_at, default=None)
+
     def check_of(self, tree: str | None) -> Check | None:
         """The latest check of exactly this tree."""
         return next((check for check in reversed(self.checks) if check.tree == tree), None)

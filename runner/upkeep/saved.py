@@ -13,6 +13,7 @@ from runner.checkout.publish.saving import save_whole
 from runner.checkout.workspace import Workspace
 from runner.store.events.team import MemberHired
 from runner.store.tasks import TaskRecord
+from runner.upkeep.last_change import keep_last_change
 
 
 def save_workspace(
@@ -24,6 +25,8 @@ def save_workspace(
     runs = [run for record in users for run in record.fold().runs.values() if not run.prepares]
     saved = [save_whole(checkout, folder, prefix) for checkout in checkouts]
     for one in checkouts:
+        for record in users:
+            keep_last_change(record, one)
         starts, name = [run.started for run in runs if run.checkout == str(one.path)], prefix + one.name
         saved.append(save_home(one.home_dir, folder / f"{name}.home", min(starts, default=0)))
         if starts:

@@ -199,7 +199,7 @@ def test_a_push_repeats_the_check_of_its_tree_only_if_that_has_read_the_commit(
 def test_the_tab_changes_holds_through_a_push_a_persons_commit_a_shell_and_gc(cart, state):
     def shown():
         (change,) = changes_tab(TaskStore(state).open(cart.task), {}).shown
-        return change, {file.path for file in change.page.diff.files}
+        return change.source, {file.path for file in change.page.diff.files}
 
     cart.code("echo first > early", "echo second > late")
     cart.push()
@@ -212,4 +212,4 @@ def test_the_tab_changes_holds_through_a_push_a_persons_commit_a_shell_and_gc(ca
     cart.push()
     assert shown()[0].tree == git(cart.repo, "rev-parse", "fix^{tree}")
     cart.covey("gc", "--abandon", "--older-than", "0", "--yes")
-    assert shown()[0].standing is None and "late" in shown()[1]
+    assert not shown()[0].is_current and shown()[1] == {"late", "theirs"}

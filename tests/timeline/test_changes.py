@@ -9,6 +9,7 @@ from runner.runs.sub_run import record_changes
 from runner.store.events.task import TriesJudged
 from runner.timeline.diffs import looks
 from runner.timeline.diffs.tab import changes_tab
+from runner.upkeep.last_change import keep_last_change
 from tests.support import timelines
 from tests.support.changes import Worked
 from tests.support.git import git, push_files, write_files
@@ -37,19 +38,19 @@ def let_pass(monkeypatch, seconds):
 
 def test_it_follows_pushes_follow_ups_and_a_persons_commits(work):
     work.edit({"b.txt": "c\n"})
-    assert (counts(shown(work)), shown(work).standing.branch) == ({"b.txt": (1, 1)}, None)
+    assert (counts(shown(work)), shown(work).source.standing.branch) == ({"b.txt": (1, 1)}, None)
     commit = work.push()
-    assert shown(work).standing.commit == commit
-    assert shown(work).tree == git(work.remote, "rev-parse", "fix^{tree}")
+    assert shown(work).source.standing.commit == commit
+    assert shown(work).source.tree == git(work.remote, "rev-parse", "fix^{tree}")
 
     theirs = push_files(work.remote, {"theirs.txt": "1\n2\n"}, "fix")
     work.catch_up()
     assert counts(shown(work)) == {"b.txt": (1, 1), "theirs.txt": (2, 0)}
-    assert shown(work).standing.commit == theirs
+    assert shown(work).source.standing.commit == theirs
 
     work.edit({"b.txt": "b\n"})
     assert counts(shown(work)) == {"theirs.txt": (2, 0)}
-    assert (shown(work).standing.branch, shown(work).standing.commit) == ("fix", None)
+    assert (shown(work).source.standing.branch, shown(work).source.standing.commit) == ("fix", None)
 
 
 def test_the_targets_own_work_is_not_shown_once_it_is_merged_into_the_branch(work, tmp_path):
@@ -68,7 +69,7 @@ def test_a_merged_change_is_still_shown(work):
     work.edit({"b.txt": "c\n"})
     git(work.remote, "update-ref", "refs/heads/main", work.push())
     look_at(work.checkout, work.source, "next")
-    assert (counts(shown(work)), shown(work).standing.is_merged) == ({"b.txt": (1, 1)}, True)
+    assert (counts(shown(work)), shown(work).source.standing.is_merged) == ({"b.txt": (1, 1)}, True)
 
 
 def test_what_another_task_does_in_the_checkout_is_shown_at_once(work, state):
@@ -83,7 +84,7 @@ def test_a_working_run_is_looked_at_now_and_then_and_nothing_is_left_behind(work
     work.start()
     write_files(work.path, {"b.txt": "c\n"})
     before = fingerprint(work.checkout.store)
-    assert set(counts(shown(work))) == {"b.txt"} and shown(work).as_of
+    assert set(counts(shown(work))) == {"b.txt"} and shown(work).source.as_of
     write_files(work.path, {"new.txt": "x\n"})
     monkeypatch.setattr(looks, "BUSY_SECONDS", 1000)
     assert set(counts(shown(work))) == {"b.txt"}
@@ -106,15 +107,26 @@ def test_without_its_checkout_the_stored_diff_is_shown_and_its_cut_is_told(work)
     assert (counts(whole)["long.txt"], whole.page.diff.gaps) == ((50_000, 0), [])
     work.workspace.remove(work.site.reaped.append)
     stored = shown(work)
-    assert (stored.standing, stored.tree, counts(stored)["b.txt"]) == (None, whole.tree, (1, 1))
+    assert (stored.source.standing, stored.source.tree, counts(stored)["b.txt"]) == (
+        None,
+        whole.source.tree,
+        (1, 1),
+    )
     assert stored.page.diff.gaps and stored.page.diff.files[-1].is_cut
     assert not changes_tab(work.record, {}).takes_comments
+
+
+def test_gc_keeps_the_whole_change_for_the_page(work):
+    work.edit({"long.txt": "a line of some length, to pass a MiB\n" * 50_000})
+    keep_last_change(work.record, work.checkout)
+    work.workspace.remove(work.site.reaped.append)
+    assert (counts(shown(work)), shown(work).source.is_current) == ({"long.txt": (50_000, 0)}, False)
 
 
 def test_a_checkout_that_cannot_be_read_costs_only_the_fresh_look(work):
     work.edit({"b.txt": "c\n"})
     (work.checkout.store / "pushes.json").write_text("{")
-    assert "damaged" in shown(work).error and counts(shown(work)) == {"b.txt": (1, 1)}
+    assert "damaged" in shown(work).source.error and counts(shown(work)) == {"b.txt": (1, 1)}
 
 
 def test_each_kind_of_file_is_named_as_what_it_is(work):
@@ -164,6 +176,6 @@ def test_the_picked_try_is_shown_and_only_it_takes_comments(state, tmp_path):
 def test_on_a_low_disk_no_file_is_copied_for_a_look(work, monkeypatch):
     monkeypatch.setattr(looks, "is_low", lambda *_: True)
     work.edit({"b.txt": "c\n"})
-    assert shown(work).standing
+    assert shown(work).source.standing
     work.start()
-    assert "too little room" in shown(work).error and counts(shown(work)) == {"b.txt": (1, 1)}
+    assert "too little room" in shown(work).source.error and counts(shown(work)) == {"b.txt": (1, 1)}

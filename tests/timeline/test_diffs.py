@@ -60,7 +60,8 @@ def test_text_stays_text_and_what_cannot_be_seen_is_marked(name):
     (row,) = rows(diff_of(name, f"+\t{MARKUP} \u202e\x1b\r \\u202e\r"))
     assert set(re.findall(r"<(\w+)", row.html)) == {"b", "span"}
     assert re.findall('"odd">(.*?)<', row.html) == ["\\u202e", "\\x1b", "\\r"]
-    assert html.unescape(re.sub("<[^>]*>", "", row.html)) == f"+\t{MARKUP} \\u202e\\x1b\\r \\u202e␍"
+    assert html.unescape(re.sub("<[^>]*>", "", row.html)) == f"+\t{MARKUP} \\u202e\\x1b\\r \\u202e"
+    assert row.html.endswith('title="Carriage return"></span>')
     assert re.findall('"odd">(.*?)<', visible("<a\n\u200b")) == ["\\n", "\\u200b"]
 
 

@@ -1,5 +1,6 @@
 """A checkout's whole change as it stands, for a person to read. Looking leaves nothing behind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +25,8 @@ class Standing:
     commit: str | None
     """That of the branch, where it has exactly this tree."""
     is_merged: bool
-    problems: tuple[str, ...]
-    left_out: tuple[str, ...]
+    problems: Sequence[str]
+    left_out: Sequence[str]
     """Changed only by the project's setup, or hidden by an ignore rule."""
 
 

@@ -20,7 +20,7 @@ _LONG_LINE = 1000
 _MOST_LEAD_IN = 1500
 """The lines of a hunk before a page's first that are read for the sake of its colours."""
 _WORD = re.compile(r"\w+|\W")
-_CR = '<span class="cr" title="Carriage return">␍</span>'
+_CR = '<span class="cr" title="Carriage return"></span>'
 
 
 class Piece(NamedTuple):

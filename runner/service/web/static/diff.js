@@ -11,7 +11,7 @@ let sending = [];
 
 const change = () => document.querySelector(".change[data-comments]");
 const rowsOf = (parent) => [...parent.querySelectorAll(ROW)];
-const textOf = (row) => row?.querySelector("code").textContent.replace(/␍$/, "") ?? null;
+const textOf = (row) => row?.querySelector("code").textContent ?? null;
 const factsOf = (row) => ({ old: row.children[0].dataset.n, new: row.children[1].dataset.n, text: textOf(row) });
 
 function element(tag, properties, ...children) {
