@@ -23,7 +23,6 @@ from runner.timeline.words import usd
 class Terms:
     """What a task gets under one policy, in the form's words."""
 
-    name: str = ""
     budget: str = ""
     most: str = ""
     refusal: str = ""
@@ -78,7 +77,6 @@ def _terms(settings: Settings, agent: Agent, name: str | None, is_admin: bool) -
         return Terms(refusal=str(error))
     limit, most = policy.budget.limit(None), policy.budget.most
     return Terms(
-        policy.name,
         "No limit" if limit is None else f"{limit:.2f}",
-        f"Policy {policy.name} " + ("sets no limit." if most is None else f"allows up to {usd(most)}."),
+        "The policy sets no limit." if most is None else f"The policy allows up to {usd(most)}.",
     )

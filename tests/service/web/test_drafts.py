@@ -130,7 +130,7 @@ def test_text_for_one_question_never_lands_under_the_next_unless_it_is_moved(pag
     page.keyboard.type(" branch")
     for _ in ("updated", "reloaded"):
         expect(page.get_by_role("textbox", name="Your answer")).to_have_value("")
-        expect(page.get_by_label("Text that was not sent")).to_have_value("The release branch")
+        expect(page.get_by_label("Your draft")).to_have_value("The release branch")
         page.reload()
     page.get_by_role("button", name="Move it to").click()
     expect(page.get_by_role("textbox", name="Your answer")).to_have_value("The release branch")

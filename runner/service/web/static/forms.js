@@ -1,7 +1,8 @@
 // Sends forms without leaving the page, so that a refusal or a lost connection costs nothing that was typed.
 import { announce } from "./dom.js";
-import { discard, filesOf, forgetAll, leave } from "./drafts.js";
+import { filesOf, forgetAll, leave } from "./drafts.js";
 import { choose, defaultOf, fieldsOf, freshKey, isPostForm, isText, nameOf, remember, say } from "./fields.js";
+import { sending, showDrafts } from "./unsent.js";
 import { refresh } from "./updates.js";
 
 const KEY_IS_USED = 422;
@@ -37,7 +38,6 @@ async function clear(form, sentValues, sentFiles) {
   freshKey(form);
   remember(form);
   await choose(form, filesOf(nameOf(form)).filter((file) => !sentFiles.includes(file)));
-  if (!form.isConnected) await discard(nameOf(form));
 }
 
 // Returns whether the page is still this one.
@@ -82,7 +82,10 @@ addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.hasAttribute("aria-busy")) return;
     form.setAttribute("aria-busy", "true");
+    sending.add(nameOf(form));
     if (await send(form, event.submitter)) form.removeAttribute("aria-busy");
+    sending.delete(nameOf(form));
+    showDrafts();
   }
 });
 

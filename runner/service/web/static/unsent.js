@@ -5,6 +5,8 @@ import { choose, fill, freshKey, nameOf, pickerOf, postForms, remember, thisPage
 
 const main = document.querySelector("main");
 const cards = new Map();
+// An update may show what a form has done before its own answer has come.
+export const sending = new Set();
 const filled = new WeakSet();
 
 // Before an update: marks the place of each form that has a draft, in case the update removes it.
@@ -40,7 +42,7 @@ function drop(name) {
 
 function cardFor(name, { values, typed, files }) {
   const areas = typed.map((key) => {
-    const area = element("textarea", { rows: 3, "aria-label": "Text that was not sent", "data-field": key }, values[key]);
+    const area = element("textarea", { rows: 3, "aria-label": "Your draft", "data-field": key }, values[key]);
     area.addEventListener("input", () => {
       const draft = drafts().get(name);
       keep(name, { ...draft, values: { ...draft.values, [key]: area.value } });
@@ -49,8 +51,8 @@ function cardFor(name, { values, typed, files }) {
   });
   return own(
     "div",
-    { class: "card unsent", "data-lasts": "", role: "group", "aria-label": "Not sent" },
-    element("p", {}, element("strong", {}, "Not sent. "), "The form that you wrote this in is no longer on the page."),
+    { class: "card unsent", "data-lasts": "", role: "group", "aria-label": "Kept for you" },
+    element("p", {}, element("strong", {}, "Kept for you. "), "The form that you wrote this in is no longer on the page."),
     ...areas,
     ...(files.length ? [element("p", { class: "muted small" }, `Files: ${files.join(", ")}`)] : []),
     element("p", { class: "row" }, button("", () => move(name), { "data-move": "" }), button("Discard", () => drop(name))),
@@ -67,7 +69,7 @@ function showCard(name, draft, { mark, field } = {}) {
     const area = [...card.querySelectorAll("textarea")].find((one) => one.dataset.field === field?.name);
     area?.focus({ preventScroll: true });
     area?.setSelectionRange(field.selectionStart, field.selectionEnd);
-    if (mark) announce("The form is gone. What you wrote is kept, and was not sent.");
+    if (mark) announce("The form is gone. What you wrote is kept.");
   }
   const target = targetFor(name)?.querySelector("textarea[name]");
   const mover = cards.get(name).querySelector("[data-move]");
@@ -81,8 +83,10 @@ export function showDrafts(places = new Map()) {
     if (!filled.has(form) && drafts().has(name)) fill(form);
     filled.add(form);
   }
-  const isUnsent = (name, draft) =>
-    draft && !forms.has(name) && (draft.page === thisPage() || places.has(name) || cards.has(name)) && draft.typed.length + draft.files.length;
+  const isUnsent = (name, draft) => {
+    if (!draft || forms.has(name) || sending.has(name) || !(draft.typed.length || draft.files.length)) return false;
+    return draft.page === thisPage() || places.has(name) || cards.has(name);
+  };
   for (const [name, card] of cards) {
     if (isUnsent(name, drafts().get(name))) continue;
     if (card.contains(document.activeElement)) forms.get(name)?.querySelector("textarea")?.focus({ preventScroll: true });
