@@ -19,14 +19,12 @@ RULE = "(cents * percent + 50) // 100"
 
 
 def script(model):
-    def apply_the_attached_rule(request):
-        path = re.search(r"/attachments/\S+rule\.txt", request.prompt)[0]
-        # The call costs all of the first budget.
-        return bash(f'sed -i "s|int(.*|$(cat {path})|" shop/floats.py').using(output_tokens=200_000)
-
     model.on(
         TASK,
-        apply_the_attached_rule,
+        # This call costs all of the first budget.
+        bash('sed -i "s|int(.*|$(cat /attachments/task/*rule.txt)|" shop/floats.py').using(
+            output_tokens=200_000
+        ),
         say("Discounts now round half up."),
         # The default policy holds a commit that changes CLAUDE.md.
         bash("echo '- Discounts round in shop/floats.py.' >> CLAUDE.md"),
