@@ -173,10 +173,14 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
         await output.is_prompted.wait()
         await load("runner.wall.model.gateway")
 
+    async def follow_replies() -> None:
+        if spec.inbox and isinstance(spec.program, Conversation):
+            await spec.inbox.follow(_home(task, spec), spec.program.session, lambda: output.progress.turns)
+
     failure = None
     try:
         async with alongside(
-            end_lingering(), load_gateway(), disk.watch(stop, is_setup=spec.step == "setup")
+            end_lingering(), load_gateway(), follow_replies(), disk.watch(stop, is_setup=spec.step == "setup")
         ):
             exit = await task.backend.run(sandbox, output.streams(launch), stop)
     except Exception as error:  # The run may have taken the room for its own recording.

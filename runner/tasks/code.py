@@ -11,7 +11,7 @@ from runner.permission.approval import Pending
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.runs.halt import setback_of
-from runner.runs.inbox import Inbox
+from runner.runs.inbox import Inbox, catch_up
 from runner.store.people import Person
 from runner.store.task_state import Outcome, TaskState
 from runner.tasks.follow_up import FollowUp
@@ -83,6 +83,7 @@ async def _once(caller: Caller, repo: Repo, before: TaskState | None, stop: Stop
         checkout = await checkout_for(caller, repo, stop)
     from runner.tasks.code_runs import run_once
 
+    await in_thread(catch_up, caller.task.record, checkout.home_dir, str(checkout.path))
     return await run_once(caller, checkout, before, stop, Inbox(caller.task.record))
 
 

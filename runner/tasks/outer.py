@@ -23,7 +23,7 @@ from runner.base.threads import in_thread
 from runner.claude.launch import Conversation
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
-from runner.runs.inbox import Inbox
+from runner.runs.inbox import Inbox, catch_up
 from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
@@ -59,6 +59,7 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop, fa
     if not task.projects:
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
     await in_thread(take_over, task, stop=stop)
+    await in_thread(catch_up, task.record, task.workspace(None).home_dir, None)
     text, inbox = state.request.text, Inbox(task.record)
     goes_on = before and state.runs
     prompt = paragraphs(resume_prompt(before) if before and goes_on else text, inbox.opening, facts)

@@ -123,7 +123,7 @@ def _did(task: TaskState, log: EventLog) -> Json:
     for decision in log.read(Egress):
         if not decision.reason.endswith(FROM_THE_STORE):
             (reached if decision.allowed else refused)[f"{decision.host}:{decision.port}"] += decision.count
-    actions, request = _actions(task, log), task.request
+    actions, request, who = _actions(task, log), task.request, task.picked_by
     return {
         "started_by": request.user or (request.heartbeat and f"heartbeat {request.heartbeat}"),
         "instructed_by": sorted(task.instructors - {"", request.user}),
@@ -134,6 +134,7 @@ def _did(task: TaskState, log: EventLog) -> Json:
         "approvals": [_approval(approval) for approval in task.approvals.values()],
         "checks": [_check(check) for check in task.checks],
         "checked_tree": task.check.tree if task.check else None,
+        **({"picked": {"checkout": _name(task.best), "user": who.user}} if task.best and who else {}),
         "pushes": [asdict(push) | {"checkout": _name(push.checkout)} for push in task.pushes],
         "applied": [
             {"tree": one.tree, "offered": one.offered or one.tree, "to": one.to, "user": one.who.user}
