@@ -250,9 +250,9 @@ class App:
         self._require_nameable(request, new.budget_usd)
         return queue(self.state, request, new.files).state()
 
-    def stop(self, task: str, who: Person) -> TaskRecord:
+    def stop(self, task: str, who: Person, *, withdraws: bool = True) -> TaskRecord:
         """Ask the task, and all that it has queued, to stop. This does not wait."""
-        kin.stop_all(record := self.tasks.open(task), who)
+        kin.stop_all(record := self.tasks.open(task), who, withdraws=withdraws)
         return record
 
     def set_budget(self, record: TaskRecord, usd: float, who: Person) -> list[str]:

@@ -286,10 +286,10 @@ class TaskRecord:
             if self.fold().ready and self.fold().held != reason:
                 self.log.append(TaskHeld(reason=reason))
 
-    def request_stop(self, who: Person) -> None:
+    def request_stop(self, who: Person, *, withdraws: bool = True) -> None:
         """Ask its driver or its push to stop. A task that is queued or waits for a person ends at once.
 
-        Unread replies are withdrawn. A task that was only about to go on keeps the ending that it has.
+        Where it `withdraws` the unread replies, a task that was only about to go on keeps its ending.
         """
         self._end_if_lost()
         with self.log.claim():
@@ -299,8 +299,13 @@ class TaskRecord:
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
-            self.log.append(StopRequested(who=who, withdraws=tuple(task.replies)))
-            if status not in LIVE and not is_pushed and self.fold().allows("stop"):
+            was_to_go_on = task.allows("stop")
+            self.log.append(StopRequested(who=who, withdraws=tuple(task.replies) if withdraws else ()))
+            if (
+                status not in LIVE
+                and not is_pushed
+                and (self.fold().allows("stop") if withdraws else was_to_go_on)
+            ):
                 self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {who}.")))
                 self._seal("ending")
 

@@ -63,10 +63,10 @@ def set_budget(record: TaskRecord, usd: float, who: Person, *, by_admin: bool = 
     return woken
 
 
-def stop_all(record: TaskRecord, who: Person) -> list[TaskRecord]:
+def stop_all(record: TaskRecord, who: Person, *, withdraws: bool = True) -> list[TaskRecord]:
     """Ask the task and all below it to stop. Returns those that had not ended, and raises if all had."""
     try:
-        record.request_stop(who)
+        record.request_stop(who, withdraws=withdraws)
     except RefusedError:
         if below := stop_queued(record, who):
             return below

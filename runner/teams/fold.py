@@ -1,5 +1,6 @@
 """A team as a fold of its task's event log. Unknown events and fields are passed over."""
 
+from runner.store.attachments import with_paths
 from runner.store.events import team
 from runner.store.events.decisions import ActionEnded
 from runner.store.events.event import Event, declared_in
@@ -16,6 +17,7 @@ from runner.store.events.task import (
     ReplySent,
     RunEnded,
     RunStarted,
+    StopRequested,
     TaskEnded,
     TaskStarted,
 )
@@ -45,6 +47,7 @@ _OF_THE_TASK = (
     PolicyApplied,
     QuestionAnswered,
     ReplySent,
+    StopRequested,
     CheckoutOpened,
     AccountOpened,
     AccountClosed,
@@ -94,9 +97,14 @@ class TeamFold:
             case PolicyApplied() if roster.members:
                 roster.executive.budget_usd = event.budget_usd
             case QuestionAnswered() if roster.members:
-                _deliver(roster.executive, Message(f"n-{event.at:.3f}", USER, "answer", event.answer))
+                answer = with_paths(event.answer, event.files)
+                _deliver(roster.executive, Message(f"n-{event.at:.3f}", USER, "answer", answer))
             case ReplySent():
-                self._replies.append(Message(event.id, USER, "message", event.text))
+                self._replies.append(Message(event.id, USER, "message", with_paths(event.text, event.files)))
+            case StopRequested():
+                self._replies = [reply for reply in self._replies if reply.id not in event.withdraws]
+                for id in event.withdraws if roster.members else ():
+                    roster.executive.inbox.pop(id, None)
             case MemberHired():
                 _hire(roster, event)
             case AccountOpened():

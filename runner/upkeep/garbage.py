@@ -107,7 +107,13 @@ class Collector:
 
     def keeps(self, task: TaskState) -> bool:
         waits = task.resumable or task.has_open_steps or bool(task.awaited_approvals or task.replies)
-        return task.phase == "live" or task.ready or bool(task.damage) or (waits and not self.abandon)
+        return (
+            task.phase == "live"
+            or task.ready
+            or task.is_push_due
+            or bool(task.damage)
+            or (waits and not self.abandon)
+        )
 
     def _records(self, tasks: Iterable[str]) -> list[TaskRecord]:
         """In the order in which they are locked."""

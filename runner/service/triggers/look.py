@@ -149,7 +149,7 @@ class Look:
         why = WHY_STOPPED[plan.stop].format(noun=here.request_noun)
         who = person_of(here.project, plan.stopper.author if plan.stopper else "")
         with suppress(RefusedError):  # It has ended, and so has all that it queued.
-            here.app.stop(task, who)
+            here.app.stop(task, who, withdraws=False)  # Comments stay on the forge, and are sent once.
             here.outbox.stopped(task, why)
             self._log(f"has stopped task {task}: {why}")
         if plan.stop == "merged" and not facts.conversation.halt and is_cut_short(here.app.tasks.open(task)):
