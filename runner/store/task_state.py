@@ -2,12 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Literal
 
 from runner.base.errors import RemotePart
+from runner.store.approval_state import Approval as Approval
 from runner.store.change import Change, Pushed
 from runner.store.check import Check
 from runner.store.people import Person
@@ -99,53 +99,6 @@ class RunState:
     @property
     def seconds(self) -> float:
         return (self.ended or time.time()) - self.started
-
-
-@dataclass
-class Approval:
-    id: str
-    action: str
-    params: Mapping[str, Any]
-    fingerprint: str
-    """A digest of the one call that it covers."""
-    requested: float
-    expires: float
-    reason: str = ""
-    member: str | None = None
-    project: str | None = None
-    tree: str | None = None
-    harness: tuple[Mapping[str, Any], ...] = ()
-    """For `dev:agent`: the checkout's executable configuration (kind, file, line, command)."""
-    others: bool = False
-    """Whether whoever instructed the task may not grant it."""
-    by_hand: bool = False
-    """Whether it is for a push that a person asked for, and not for a run's call."""
-    approved: bool | None = None
-    decider: Person | None = None
-    decided_at: float | None = None
-    comment: str = ""
-    used: bool = False
-    """The call was made, or its caller was told of the denial."""
-    call: Literal["under_way", "cut_off"] | None = None
-    """Of the granted call, from its start until it has had its effect."""
-    writes: int = 0
-    """How many that call has sent which have acted, or may have."""
-    start: int = 0
-    """In which of the task's starts it was asked for."""
-
-    @property
-    def decided_by(self) -> str | None:
-        return self.decider.by if self.decider else None
-
-    @property
-    def status(self) -> Literal["pending", "approved", "denied", "used", "expired"]:
-        if self.approved is False:
-            return "denied"
-        if self.used:
-            return "used"
-        if time.time() >= self.expires:
-            return "expired"
-        return "approved" if self.approved else "pending"
 
 
 @dataclass
@@ -329,6 +282,11 @@ class TaskState:
         if (order := self.push_order) and order.status == "held":
             return any(approval.id == order.approval for approval in self.pending_approvals)
         return order is not None and order.status in ("queued", "under_way")
+
+    @property
+    def has_what_to_stop(self) -> bool:
+        """Also a push, and a reply that is kept until there is money."""
+        return self.allows("stop") or self.has_open_push or (self.awaits_money and bool(self.replies))
 
     @property
     def is_pushing(self) -> bool:

@@ -295,17 +295,14 @@ class TaskRecord:
         with self.log.claim():
             task = self.fold()
             status, is_pushed = task.status, task.status not in LIVE and self.is_being_pushed()
-            if not (task.allows("stop") or is_pushed or task.has_open_push):
+            was_to_go_on = task.allows("stop")
+            if not (is_pushed or (task.has_what_to_stop if withdraws else was_to_go_on)):
                 raise RefusedError(
                     f"Task {self.id} has already ended ({status}), so there is nothing to stop."
                 )
-            was_to_go_on = task.allows("stop")
             self.log.append(StopRequested(who=who, withdraws=tuple(task.replies) if withdraws else ()))
-            if (
-                status not in LIVE
-                and not is_pushed
-                and (self.fold().allows("stop") if withdraws else was_to_go_on)
-            ):
+            must_end = self.fold().allows("stop") if withdraws else was_to_go_on
+            if must_end and status not in LIVE and not is_pushed:
                 self.log.append(TaskEnded(outcome=Outcome("stopped", error=f"Stopped by {who}.")))
                 self._seal("ending")
 

@@ -21,6 +21,8 @@ class Purse:
     """The highest total that this person may give it."""
     bound: str
     """What sets that, and how to change it."""
+    is_spent: bool
+    """Whether it has run out, and has no more now. Going on would only end the same way."""
 
     @property
     def room(self) -> float:
@@ -39,6 +41,8 @@ class Purse:
 def purse_of(settings: Settings, policy: Policy, record: TaskRecord, *, is_admin: bool) -> Purse:
     task = record.fold()
     limit, most = limit_of(settings, policy, record), policy.budget.most
+    has_run_out = task.status == "budget_exhausted" and not (task.outcome.cause or task.wake)
+    is_spent = has_run_out and limit is not None and limit <= (task.budget_usd or 0)
     bound = _bound(policy)
     if most is not None and policy.budget.max_usd is None:
         highest = most_for_an_admin(settings, policy)
@@ -53,11 +57,12 @@ def purse_of(settings: Settings, policy: Policy, record: TaskRecord, *, is_admin
     project = next(iter(task.projects), task.request.repo) if task.request.kind == "code" else None
     own = sub_policy(settings, policy, project if project in settings.projects else None)
     if own.budget != policy.budget:
+        is_spent = False  # The record does not say whether the project's limit has been raised since.
         is_named = task.request.budget_usd is not None
         limit = limit if is_named else own.budget.limit(None)
         if own.budget.most is not None and own.budget.most != policy.budget.most:
             most, bound = own.budget.most, _bound(own)
-    return Purse(limit, task.total_usd, MAX_USD if most is None else most, bound)
+    return Purse(limit, task.total_usd, MAX_USD if most is None else most, bound, is_spent)
 
 
 def _bound(policy: Policy) -> str:

@@ -27,7 +27,7 @@ def once(service, task, **wanted):
         found = row | {"push": row["push"] and row["push"]["status"]}
         return row if wanted.items() <= found.items() else None
 
-    return wait_for(row_if_so, 150)
+    return wait_for(row_if_so, 100)
 
 
 @only_github
@@ -60,7 +60,7 @@ def test_a_run_task_that_is_out_of_money_is_pushed_and_goes_on_with_an_admins_mo
     model.on(
         "OUTER",
         action("git:checkout", project="shop"),
-        lambda request: action("dev:agent", cwd=request.outcome["result"]["path"], task="INNER"),
+        action("dev:agent", cwd="~/repos/shop-main", task="INNER"),
         bash("true").using(output_tokens=1_000_000),
         say("Finished"),
     )
@@ -80,7 +80,8 @@ def test_a_run_task_that_is_out_of_money_is_pushed_and_goes_on_with_an_admins_mo
 
 
 def test_a_question_beside_a_commit_is_still_asked_after_the_approval(covey, model):
-    covey.configure(f"policy = '{covey.policy(_HOLD_TASKS)}'")
+    guard = '[[guard]]\naction = "covey:create_task"\neffect = "approve"'
+    covey.configure(f"policy = '{covey.policy(guard)}'")
     queue = action("covey:create_task", task="Later")
     asks = say('COVEY_STATUS: {"status": "blocked", "result": "Waiting", "question": "Which colour?"}')
     model.on("OUTER", queue, asks, queue, say("Queued"), lambda request: say(request.last_prompt))
@@ -91,9 +92,6 @@ def test_a_question_beside_a_commit_is_still_asked_after_the_approval(covey, mod
     assert (resumed["status"], resumed["question"]) == ("blocked", "Which colour?")
     answered = covey.json("resume", task, "--answer", "Green")
     assert answered["status"] == "done" and "Green" in answered["result"]
-
-
-_HOLD_TASKS = '[[guard]]\naction = "covey:create_task"\neffect = "approve"'
 
 
 def test_a_follow_up_is_in_the_conversation_once_after_a_kill(covey, model, tmp_path):
@@ -109,3 +107,23 @@ def test_a_follow_up_is_in_the_conversation_once_after_a_kill(covey, model, tmp_
     log.write_text(log.read_text().rpartition('{"v":1,"type":"replies_read"')[0])
 
     assert covey.json("resume", first["task"])["result"] == "1 times"
+
+
+def test_the_service_carries_out_an_approved_covey_push_and_a_push_outlives_a_kill(covey, model, tmp_path):
+    check = {".covey/environment.toml": 'check = "test ! -e slow || sleep 3"\n'}
+    remote = make_repo(tmp_path / "shop.git", check, bare=True)
+    model.on("WORK", bash("echo 'test: {}' > .gitlab-ci.yml"), say("CI"))
+    model.on("SLOW", bash("touch slow"), say("Slow"))
+    held, slow = (covey.json("code", remote, text, "--no-check")["task"] for text in ("WORK", "SLOW"))
+    approval = covey.json("push", held, "--branch", "ci")["approval_id"]
+    service = Service(covey)
+
+    click(service, f"/approvals/{approval}/approve")
+    once(service, held, push="done")
+    assert git(remote, "show", "ci:.gitlab-ci.yml") == "test: {}"
+
+    click(service, f"/tasks/{slow}/push", branch="slow")
+    wait_for(lambda: any(run["kind"] == "check" for run in covey.events(slow, "run_started")))
+    service.kill()
+    assert once(Service(covey), slow, push="done")["check"]["exit_code"] == 0
+    assert [len(covey.events(slow, kind)) for kind in ("push_requested", "commit_pushed")] == [2, 1]

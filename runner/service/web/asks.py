@@ -240,11 +240,25 @@ class Reply(Ask):
 
     def send(self, sent: Sent) -> TaskRecord:
         more = FollowUp(self.who(sent.visitor), self.text, budget_usd=self.budget_usd, files=sent.files)
-        return sent.app.follow_up(sent.name, replace(more, id=sent.mark, tightens_only=not sent.is_admin))
+        more = replace(more, id=sent.mark, tightens_only=not sent.is_admin, waits=self._waits(sent))
+        return sent.app.follow_up(sent.name, more)
+
+    def _waits(self, sent: Sent) -> bool:
+        return False
 
     def find(self, sent: Sent, since: float) -> str | None:
         record = sent.app.tasks.open(sent.name)
         return record.id if sent.mark in record.fold().reply_ids else None
+
+
+class TypedReply(Reply):
+    """On a page, which offers to add money, a reply to a task that has none is kept until then."""
+
+    def _waits(self, sent: Sent) -> bool:
+        record = sent.app.tasks.open(sent.name)
+        if self.budget_usd is not None or record.state().status != "budget_exhausted":
+            return False
+        return sent.app.purse(record, is_admin=sent.is_admin).is_spent
 
 
 class Push(Ask):

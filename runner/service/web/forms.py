@@ -19,7 +19,7 @@ _FORMS: dict[str, type[asks.Ask]] = {
     "/tasks/{task}/dismiss": asks.Dismiss,
     "/tasks/{task}/resume": asks.Resume,
     "/tasks/{task}/answer": asks.Answer,
-    "/tasks/{task}/reply": asks.Reply,
+    "/tasks/{task}/reply": asks.TypedReply,
     "/tasks/{task}/push": asks.Push,
     "/tasks/{task}/pick": asks.Pick,
     "/tasks/{task}/budget": asks.Money,

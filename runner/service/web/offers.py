@@ -73,15 +73,14 @@ class Offers:
     @cached_property
     def resume(self) -> Offer:
         task = self.task
-        # Without more money it would only end the same way.
-        is_broke = task.status == "budget_exhausted" and self.add_money.fits and not self._has_more_money
+        is_broke = task.status == "budget_exhausted" and self.purse and self.purse.is_spent
         fits = task.resumable and not (task.ready or task.asks or is_broke or refusals.why_not_resume(task))
         return Offer(fits, self._lacks("operator"))
 
     @cached_property
     def stop(self) -> Offer:
         """It also cancels a resume, a waiting reply and a push."""
-        return Offer(self.task.allows("stop") or self.task.has_open_push, self._lacks("operator"))
+        return Offer(self.task.has_what_to_stop, self._lacks("operator"))
 
     @property
     def is_stopping(self) -> bool:
@@ -147,11 +146,6 @@ class Offers:
 
     def deny(self, approval: Approval) -> Offer:
         return Offer(approval.status == "pending", self._lacks("approver"))
-
-    @property
-    def _has_more_money(self) -> bool:
-        """Whether its policy has been changed since it ran out."""
-        return bool(self.purse and (self.purse.limit or 0) > (self.task.budget_usd or 0))
 
     def _instructing(self, fits: bool, why: str) -> Offer:
         why = self._lacks("operator") or why

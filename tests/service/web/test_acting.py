@@ -157,6 +157,16 @@ async def test_the_money_that_a_page_offers_can_be_added_and_no_more(
             assert record.state().ready and offers(record, "operator").purse.limit == 10 + room
 
 
+async def test_a_reply_to_a_task_without_money_is_kept_until_money_is_added(state):
+    record = timelines.ended(state, status="budget_exhausted").record
+    await send(f"/tasks/{record.id}/reply", text="Withdrawn")
+    assert await send(f"/tasks/{record.id}/stop") is None
+    await send(f"/tasks/{record.id}/reply", text="More")
+    assert not record.state().ready
+    await send(f"/tasks/{record.id}/budget", add_usd="5")
+    assert record.state().ready and list(record.state().replies.values()) == ["More"]
+
+
 async def test_a_form_is_read_as_people_fill_it_in(state):
     assert await send("/tasks", task=" Work", model="sonnet ", budget_usd="2,50") is None
     (task,) = App().tasks.states()
