@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from runner.base.units import format_size
 from runner.service.web import once
-from runner.service.web.asks import Ask
+from runner.service.web.ask import Ask
 from runner.service.web.roles import role_for
 from runner.service.web.uploads import MOST_AT_ONCE, MOST_FILES, MULTIPART
 from runner.store.attachments import KINDS, MAX_FILE

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from runner.app import App
 from runner.base.errors import UsageError
-from runner.service.web.asks import Ask, Sent
+from runner.service.web.ask import Ask, Sent
 from runner.service.web.once import HEADER, KEYS, Act, key_of, new_mark
 from runner.service.web.roles import VISITOR
 from runner.store.attachments import File

@@ -9,11 +9,12 @@ from runner.app import App
 from runner.base.threads import in_thread
 from runner.service.web import asks
 from runner.service.web.acting import act
+from runner.service.web.ask import Ask
 from runner.service.web.responses import redirect, view
 from runner.service.web.uploads import download, form_with_files
 from runner.store.tasks import TaskRecord
 
-_FORMS: dict[str, type[asks.Ask]] = {
+_FORMS: dict[str, type[Ask]] = {
     "/tasks": asks.Start,
     "/tasks/{task}/stop": asks.Stop,
     "/tasks/{task}/dismiss": asks.Dismiss,
@@ -38,7 +39,7 @@ class Forms:
         posts = (web.post(path, partial(self._post, kind)) for path, kind in _FORMS.items())
         return [*posts, web.get("/tasks/{task}/files/{name}", view(self._file))]
 
-    async def _post(self, kind: type[asks.Ask], request: web.Request) -> web.Response:
+    async def _post(self, kind: type[Ask], request: web.Request) -> web.Response:
         form, files = await form_with_files(request)
         ask = kind.read({name: value for name, value in form.items() if name not in _OF_THE_PAGE})
 
