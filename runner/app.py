@@ -44,6 +44,7 @@ from runner.wall.spec import Progress
 if TYPE_CHECKING:
     from runner.backends.docker.backend import DockerBackend
     from runner.tasks.apply import Agree, Applied
+    from runner.tasks.attach import Attach
     from runner.tasks.push import Push
     from runner.tasks.recheck import Recheck
 
@@ -170,6 +171,16 @@ class App:
                 return await self._driver(stop, observer).resume(record, work, accept)
         assert reply
         return (await in_thread(self.follow_up, task, reply)).fold()
+
+    async def attach(self, task: str, visit: "Attach", stop: Stop, observer: Observer) -> TaskState:
+        return await visit.join(self._driver(stop, observer), await in_thread(self.tasks.open, task))
+
+    async def start_attached(
+        self, new: NewTask, visit: "Attach", stop: Stop, observer: Observer
+    ) -> TaskState:
+        request, visit.repo = await in_thread(self._resolve, new, stop=stop)
+        await in_thread(self._require_nameable, request, new.budget_usd)
+        return await self._driver(stop, observer).start(replace(request, attached=True), visit)
 
     def follow_up(self, task: str, more: FollowUp) -> TaskRecord:
         """Leave it for whoever drives the task, or for `covey serve`."""

@@ -52,7 +52,7 @@ class DevParams(Params):
 
 def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: str | None = None) -> RunSpec:
     """`resume` is the session of a conversation to go on with."""
-    task = caller.task
+    task, request = caller.task, caller.task.record.fold().request
     spec = checkout_spec(caller, checkout)
     if is_a_forks(task, checkout) and spec.policy.sub.harness != "none":
         task.notify(f"{checkout.name} may be a stranger's, so a sub-run gets nothing of its harness.")
@@ -64,8 +64,8 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
         max_turns=turn_limit(task.notify, spec.policy.sub, params.max_turns),
         session=resume or str(uuid.uuid4()),
         resume=resume is not None,
-        model=params.model or task.record.fold().request.model or task.agent.model,
-        recap=task.record.fold().request.text if resume else "",
+        model=params.model or request.model or task.agent.model,
+        recap=request.text if resume and not request.attached else "",
     )
     start = start_folder(checkout, params.cwd)
     spec = replace(spec, program=conversation, work_dir=start, assignment=params.task)

@@ -41,7 +41,10 @@ class CheckedWork:
     async def run(self, report: str | None = None) -> RunResult:
         """With `report`, the sub-run has ended with that already, and only its check was cut off."""
         await choose_ahead(self.task, self.spec, self.stop)
-        command = await in_thread(command_ahead, self.task, self.spec, self.checkout)
+        # A person who leaves the terminal is not kept waiting. A push is checked anyway.
+        command = (
+            "" if self.spec.terminal else await in_thread(command_ahead, self.task, self.spec, self.checkout)
+        )
         spec = self.spec.also_told(
             command and f"Afterwards the host runs this on a clean clone with your changes: {command}"
         )

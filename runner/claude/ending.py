@@ -44,6 +44,20 @@ def ending(progress: Progress, exit: Exit, stderr: str) -> Ending:
     return Ending(status, report or progress.last_text, error)
 
 
+def ending_at_terminal(progress: Progress, exit: Exit) -> Ending:
+    """There Claude Code prints no result."""
+    if exit.cause == "timeout":
+        error = "The sandbox closed at the policy's `limits.timeout`. The work so far is kept."
+        return Ending("timeout", progress.last_text, error)
+    if exit.cause != "exited":
+        return Ending(
+            "stopped" if exit.cause == "stopped" else "failed", progress.last_text, exit_error(exit)
+        )
+    if exit.code:
+        return Ending("failed", progress.last_text, f"Claude Code {_how(exit.code)}.")
+    return Ending("done", progress.last_text)
+
+
 def _verdict(result: Line | None, exit: Exit, stderr: str) -> tuple[EndingStatus, str | None]:
     if exit.cause == "stopped" or exit.cause == "timeout":
         return exit.cause, exit_error(exit)

@@ -15,6 +15,7 @@ from runner.wall.spec import sandbox_user
 
 CONFIG = ".claude"
 _TRANSCRIPTS = "projects"
+TRANSCRIPTS = f"{CONFIG}/{_TRANSCRIPTS}"
 _MOST_SYNCED = 1000
 _TRANSCRIPT_HEAD_BYTES = 32 << 20
 _TAIL_BYTES = 64 << 20
@@ -30,7 +31,7 @@ _START_UP = (
 
 def reset_config(home: Path, files: Mapping[PurePosixPath, Copy]) -> None:
     """Leave nothing in the config directory but the transcripts and `files`."""
-    own_directory(home, [f"{CONFIG}/{_TRANSCRIPTS}"])
+    own_directory(home, [TRANSCRIPTS])
     config = home / CONFIG
     _remove(config, set(os.listdir(config)) - {_TRANSCRIPTS})
     own_directory(config, {str(path.parent) for path in files})
@@ -56,12 +57,12 @@ def remove_dot_files(home: Path) -> None:
 
 def sync_conversations(home: Path) -> None:
     """With an outer run's notes. Each run's start removes the rest of the config directory."""
-    sync_tree(home, (f"{CONFIG}/{_TRANSCRIPTS}", "scratch"), _MOST_SYNCED)
+    sync_tree(home, (TRANSCRIPTS, "scratch"), _MOST_SYNCED)
 
 
 def keep_transcript(home: Path, session: str) -> bool:
     """Whether the session can be resumed. If not, its remains go, since they would block a new start too."""
-    transcripts, name = home / CONFIG / _TRANSCRIPTS, f"{session}.jsonl"
+    transcripts, name = home / TRANSCRIPTS, f"{session}.jsonl"
     found = False
     for folder in transcripts.iterdir():
         if folder.is_symlink() or not folder.is_dir():
@@ -77,7 +78,7 @@ def swap_transcript(home: Path, session: str, *, back: bool = False) -> None:
     """Put the session's transcript aside, so that it starts anew, or put that one back."""
     names = [f"{session}.jsonl", f"{session}.aside"]
     source, target = reversed(names) if back else names
-    for folder in own_directory(home, [f"{CONFIG}/{_TRANSCRIPTS}"]).glob(f"{CONFIG}/{_TRANSCRIPTS}/*"):
+    for folder in own_directory(home, [TRANSCRIPTS]).glob(f"{TRANSCRIPTS}/*"):
         if not folder.is_symlink() and folder.is_dir() and os.path.lexists(own_directory(folder) / source):
             _remove(folder, [target])
             (folder / source).rename(folder / target)
@@ -105,13 +106,13 @@ def remembered(home: Path, session: str) -> bytes:
     """
     with (
         suppress(OSError),
-        open_directory(home, f"{CONFIG}/{_TRANSCRIPTS}") as directory,
+        open_directory(home, TRANSCRIPTS) as directory,
         os.scandir(directory) as folders,
     ):
         for folder in islice(folders, _MAX_FOLDERS):
             with (
                 suppress(OSError),
-                open_file(home, f"{CONFIG}/{_TRANSCRIPTS}/{folder.name}/{session}.jsonl") as file,
+                open_file(home, f"{TRANSCRIPTS}/{folder.name}/{session}.jsonl") as file,
             ):
                 file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
                 if b'"type":"user"' in (content := file.read(_TAIL_BYTES)):

@@ -11,6 +11,7 @@ from runner.base.errors import UsageError
 from runner.claude.home import CONFIG, keep_transcript, remove_dot_files, remove_start_up_files, reset_config
 from runner.claude.instructions import Copy, Instructions, gather
 from runner.claude.pitfalls import Pitfalls, find_pitfalls
+from runner.claude.terminal import TERMINAL_ENV, TERMINAL_SETTINGS, Terminal, answered_dialogs
 from runner.config.provider import Tier
 from runner.config.reserved import WAYS_OUT
 from runner.policy.tables import Harness
@@ -27,9 +28,8 @@ _FRAME = f"{FILES_DIR}/frame.md"
 _PATIENCE_SECONDS = 7 * 24 * 3600
 _PATIENCE_MS = _PATIENCE_SECONDS * 1000
 
+_WAIT_FOR_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _WITHHELD_TOOLS = (
-    # These wait for a person.
-    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
     # These go on after the result.
     *("CronCreate", "CronDelete", "CronList", "Monitor", "ScheduleWakeup", "Workflow"),
     # These move the work out of the tree that the change lists describe.
@@ -71,11 +71,13 @@ class Conversation:
     """Added to the system prompt."""
     max_turns: int
     session: str
-    """A UUID that the runner picks."""
+    """A UUID that the runner picks. Empty where a person starts Claude Code, in a shell."""
     resume: bool = False
     model: str | None = None
     recap: str = ""
     """Goes before the prompt where there turns out to be no conversation to resume."""
+    terminal: Terminal | None = None
+    """Where a person types the prompts, at Claude Code's own terminal. No turn limit holds there."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,8 @@ def launch(
     start = PurePosixPath(work_dir)
     way = [str(path) for path in reversed([start, *start.parents[: len(PurePosixPath(folder).parts)]])]
     instructions = gather(checkout, folder) if checkout and harness == "instructions" else Instructions()
-    reset_config(home, _trust(way) if harness == "full" else instructions.copies)
+    is_attended = conversation.terminal is not None
+    reset_config(home, {**instructions.copies, **_state(harness, way, is_attended)})
     if not checkout:
         remove_dot_files(home)
     elif harness != "full":
@@ -142,9 +145,12 @@ def launch(
     resume = conversation.resume and keep_transcript(home, conversation.session)
     prompt = "\n\n".join(filter(None, ["" if resume else conversation.recap, conversation.prompt]))
 
-    frame = "\n\n".join(filter(None, [conversation.frame, instructions.text]))
-    files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: _managed_settings(harness, hook_url)}
+    # A person writes the prompts, so only the frame can hold a recap.
+    frame = "\n\n".join(filter(None, [conversation.frame, prompt * is_attended, instructions.text]))
+    managed = _managed_settings(harness, hook_url, is_attended)
+    files = {_FRAME: frame.encode(errors="replace"), MANAGED_SETTINGS: managed}
     env = {**base_env(), "CLAUDE_CONFIG_DIR": CONFIG_DIR, "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    env |= TERMINAL_ENV if is_attended else {}
     found = find_pitfalls(checkout, folder) if checkout and harness == "full" else Pitfalls()
     # A managed agent takes the place of the project's agent of the same name.
     files |= {f"{_MANAGED_AGENTS}/{number}.md": agent for number, agent in enumerate(found.agents)}
@@ -165,7 +171,7 @@ def launch(
         env["CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"] = str(conversation.max_turns + 1)
     argv = (
         *_argv(conversation, resume, web_search),
-        *_harness_flags(harness, way),
+        *_harness_flags(harness, way, is_attended),
         *_action_flags(action_url),
     )
     stdin = (_ASK_FOR_SETTINGS if harness == "full" else b"") + user_message(prompt)
@@ -173,7 +179,9 @@ def launch(
 
 
 def _check(conversation: Conversation) -> None:
-    if not conversation.prompt.strip():
+    if conversation.terminal and not conversation.session:
+        return
+    if not (conversation.prompt.strip() or conversation.terminal):
         raise UsageError("The task is empty. Say what is to be done.")
     if conversation.max_turns < 1:
         raise UsageError(f"The turn limit is {conversation.max_turns}. Give one of at least 1.")
@@ -183,27 +191,32 @@ def _check(conversation: Conversation) -> None:
 
 def _argv(conversation: Conversation, resume: bool, web_search: bool) -> list[str]:
     """Each value is joined to its flag, so that none can be taken for a flag."""
-    withheld = _WITHHELD_TOOLS if web_search else (*_WITHHELD_TOOLS, "WebSearch")
-    return [
-        _CLAUDE,
+    unattended = [
         "--print",
         "--input-format=stream-json",
         "--output-format=stream-json",
         "--verbose",
-        "--dangerously-skip-permissions",
         "--permission-prompts=none",
+        f"--max-turns={conversation.max_turns}",
+    ]
+    withheld = [*(() if conversation.terminal else _WAIT_FOR_A_PERSON), *_WITHHELD_TOOLS]
+    withheld += [] if web_search else ["WebSearch"]
+    session = f"--{'resume' if resume else 'session-id'}={conversation.session}"
+    return [
+        _CLAUDE,
+        *([] if conversation.terminal else unattended),
+        "--dangerously-skip-permissions",
         f"--disallowed-tools={','.join(withheld)}",
         f"--append-system-prompt-file={_FRAME}",
         "--system-prompt-snapshot=off",
-        f"--max-turns={conversation.max_turns}",
-        f"--{'resume' if resume else 'session-id'}={conversation.session}",
+        *([session] if conversation.session else []),
         *([f"--model={conversation.model}"] if conversation.model else []),
     ]
 
 
-def _harness_flags(harness: Harness, way: list[str]) -> list[str]:
+def _harness_flags(harness: Harness, way: list[str], is_attended: bool) -> list[str]:
     if harness == "full":
-        return ["--include-hook-events"]
+        return [] if is_attended else ["--include-hook-events"]
     if harness == "instructions":
         return ["--strict-mcp-config", "--setting-sources=user", *(f"--add-dir={path}" for path in way)]
     return ["--strict-mcp-config", "--setting-sources="]
@@ -214,13 +227,17 @@ def _action_flags(url: str | None) -> list[str]:
     return [f"--mcp-config={json.dumps({'mcpServers': {'covey': server}})}"] if url else []
 
 
-def _trust(way: list[str]) -> dict[PurePosixPath, Copy]:
-    """Plugins, and an agent's own hooks and MCP servers, load only in a trusted workspace."""
-    state = {"projects": {path: {"hasTrustDialogAccepted": True} for path in way}}
-    return {PurePosixPath(".claude.json"): Copy(json.dumps(state).encode())}
+def _state(harness: Harness, way: list[str], is_attended: bool) -> dict[PurePosixPath, Copy]:
+    """Plugins, and an agent's own hooks and MCP servers, load only in a trusted workspace.
+
+    A terminal opens in no other. The bans of the tighter modes hold there too.
+    """
+    trust = {"projects": {path: {"hasTrustDialogAccepted": True} for path in way}}
+    state = json.dumps(answered_dialogs(way) if is_attended else trust)
+    return {PurePosixPath(".claude.json"): Copy(state.encode())} if is_attended or harness == "full" else {}
 
 
-def _managed_settings(harness: Harness, hook_url: str | None) -> bytes:
+def _managed_settings(harness: Harness, hook_url: str | None, is_attended: bool) -> bytes:
     """These outrank all other settings, and nothing in the container can write them."""
     # The container is the sandbox. Claude Code's own cannot start inside it.
     settings: dict[str, Any] = {"sandbox": {"enabled": False}}
@@ -233,6 +250,8 @@ def _managed_settings(harness: Harness, hook_url: str | None) -> bytes:
     settings["hooks"] = {"WorktreeCreate": [{"hooks": [_NO_WORKTREE]}]}
     if harness != "full":
         settings |= _NOTHING_EXECUTABLE
+    if is_attended:
+        settings |= TERMINAL_SETTINGS
     if hook_url:
         settings["hooks"] |= {"Stop": _hook(f"{hook_url}/stop"), "PostToolUse": _hook(f"{hook_url}/tool")}
     return json.dumps(settings).encode()

@@ -59,7 +59,9 @@ class _Printer:
         if "task" in sub_agent:
             self.flush()
             say(f"┌ {sub_agent['run']} in {sub_agent['dir']}: {one_line(sub_agent['task'])}", bold=True)
-        if line.get("type") == "covey":
+        if (line.get("type"), line.get("subtype")) == ("covey", "typed"):
+            _say_lines(f"{margin}typed: ", str(line.get("text", "")))
+        elif line.get("type") == "covey":
             stream, text = str(line.get("subtype")), str(line.get("text", ""))
             key = (run_of(line), stream, margin)
             whole, end, rest = (self._begun.pop(key, "") + text).rpartition("\n")

@@ -56,6 +56,7 @@ _GROUPS = {
         "push": ("push", "Push a task's changes, and open a pull request."),
     },
     "Work in a sandbox": {
+        "attach": ("attach", "Open Claude Code's own terminal in a task, or on a repository."),
         "shell": ("shell", "Open a terminal in a task's or a repository's sandbox."),
         "exec": ("command", "Run any command in a sub-run's sandbox."),
         "check": ("environments", "Run a project's check in a sandbox."),

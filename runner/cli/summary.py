@@ -150,6 +150,7 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
             if state.request.tries > 1:
                 steps.append(("Read another try:", f"covey diff {state.id} --try N"))
                 steps.append(("Use that one:", f"covey pick {state.id} N"))
+            steps.append(("Work on it yourself:", f"covey attach {state.id}"))
             steps.append(("Look around:", f"covey shell {state.id}"))
     if state.phase == "done":
         steps.append(("Follow up:", f'covey reply {state.id} "..."'))

@@ -147,7 +147,7 @@ def _inside(block: Block, unfold: bool) -> Iterator[Line]:
     run = block.run
     if assignment := block.assignment if unfold else block.occasion:
         yield Line(f"Assignment: {one_line(assignment, 100_000 if unfold else 200)}")
-    if unfold or run.kind in {"outer", "exec"}:
+    if unfold or run.attached_by or run.kind in {"outer", "exec"}:
         for item in block.items:
             if isinstance(item, Block):
                 yield from _block(item, unfold)
@@ -155,7 +155,7 @@ def _inside(block: Block, unfold: bool) -> Iterator[Line]:
                 yield Line("… The recording is long, and a part is left out here. `covey logs` has it all.")
             else:
                 yield from _under("  " if item.nested else "", _step(item, unfold))
-    if block.report:
+    if block.report and not run.attached_by:
         yield Line("Report:" if run.kind == "sub" else "Last message:", bold=True)
         yield from _under("  ", _text(block.report))
     for reason in block.model_refusals:
@@ -179,6 +179,8 @@ def _step(step: Step, unfold: bool) -> Iterator[Line]:
         yield Line(f"> {one_line(f'{step.tool} {step.text}', 140)}{mark}", "red" if step.failed else "cyan")
         if unfold:
             yield from _under("    ", _ends_of(step.result or ""))
+    elif step.kind == "typed":
+        yield from _under("  typed: ", _text(step.text))
     else:
         yield from _under("  ", _ends_of(step.text) if step.kind == "output" else _text(step.text))
 

@@ -10,7 +10,7 @@ from runner.config.fields import Misplaced, Value, Variable
 # High and odd, to stay clear of the ports that a project's own tests listen on.
 PROXY_PORT, GATEWAY_PORT, ACTION_PORT = GATE_PORTS = range(18701, 18704)
 TERMINAL_PORT = 18700
-"""Only `covey shell` uses it, so a policy or a service that has it stays valid."""
+"""Only `covey shell` and `covey attach` use it, so a policy or a service that has it stays valid."""
 GATE_PORTS_TAKEN = (
     f"The runner's own gates use the ports {GATE_PORTS[0]} to {GATE_PORTS[-1]}. Choose another."
 )

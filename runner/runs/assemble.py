@@ -17,8 +17,9 @@ from runner.runs.attachments import with_attachments
 from runner.runs.context import TaskContext
 from runner.runs.harness_dir import with_harness_dir
 from runner.runs.launcher import launcher
+from runner.runs.policy import is_a_forks, with_sub
 from runner.runs.spec import Command, RunSpec
-from runner.runs.terminal import set_aside
+from runner.runs.terminal import in_terminal, set_aside, shell_with
 from runner.runs.wiki.copy import Copy
 from runner.store.events.decisions import SandboxMade
 from runner.wall.clients import CA_BUNDLE, client_files, jdk_files
@@ -123,7 +124,8 @@ def _prepare_home(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -
     state = task.settings.state
     workspace = Workspace(state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
     home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
-    program = _program(spec, home)
+    program = _shell(task, spec, home) if spec.shell else _program(spec, home)
+    program = in_terminal(program, spec.terminal) if spec.terminal else program
     mounts = _mounts(task, spec, checkout, workspace, home)
     children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
     own_directory(
@@ -139,6 +141,14 @@ def _prepare_home(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -
     if spec.kind == "outer":
         own_directory(home / "scratch", [task.record.id])
     return program, mounts
+
+
+def _shell(task: TaskContext, spec: RunSpec, home: Path) -> Launch:
+    """A `claude` that the person starts there is under the harness mode that a sub-run would have."""
+    assert spec.shell and spec.checkout
+    policy = with_sub(spec.policy, harness="none") if is_a_forks(task, spec.checkout) else spec.policy
+    by_hand = Conversation("", "", max_turns=1, session="", model=task.agent.model, terminal=spec.terminal)
+    return shell_with(_program(replace(spec, program=by_hand, policy=policy), home), spec.shell.argv)
 
 
 def _program(spec: RunSpec, home: Path) -> Launch:

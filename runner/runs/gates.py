@@ -1,14 +1,16 @@
 """The gates of one run. Each loads its code at its first connection."""
 
+import time
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from runner.base.threads import load
 from runner.claude.launch import Conversation
-from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT
+from runner.config.reserved import ACTION_PORT, GATEWAY_PORT, PROXY_PORT, TERMINAL_PORT
 from runner.net.outbound import Outbound
 from runner.providers.refusal import Refusal
+from runner.runs.attached import status_line, tell_terminal
 from runner.runs.context import TaskContext
 from runner.runs.lending import lender_for
 from runner.runs.spec import RunResult, RunSpec
@@ -24,6 +26,7 @@ class RunGates:
     def __init__(self, task: TaskContext, spec: RunSpec) -> None:
         self._task = task
         self._spec = spec
+        self._began = time.monotonic()
         # Any other program has its own way with errors, and gets them as they come.
         self._waits = isinstance(spec.program, Conversation)
         self._gateway: ModelGateway | None = None
@@ -55,7 +58,14 @@ class RunGates:
             gates.append(Gate("model", GATEWAY_PORT, self._serve_gateway))
         if spec.action_port:
             gates.append(Gate("actions", ACTION_PORT, spec.action_port))
-        return (*gates, *(() if isinstance(spec.program, Conversation) else spec.program.gates))
+        if spec.terminal:
+            gates.append(Gate("terminal", TERMINAL_PORT, partial(tell_terminal, spec.terminal, self._status)))
+        return tuple(gates)
+
+    def _status(self) -> str:
+        left = self._spec.rules.limits.timeout - (time.monotonic() - self._began)
+        is_out = bool(self._gateway and self._gateway.exhausted)
+        return status_line(self._task.record.fold(), left, is_out_of_money=is_out)
 
     def explained(self, result: RunResult) -> RunResult:
         """Claude Code knows only that a request failed. The gateway knows why."""

@@ -48,12 +48,16 @@ class Output:
         return self._notices.all(self.tail) if self._spec.label == "sub" else []
 
     def streams(self, launch: Launch) -> Streams:
-        self._notices = Notices(launch.pitfalls.notes, launch.pitfalls.servers)
         program = self._spec.program
+        # At its terminal, Claude Code itself tells of a server that is missing.
+        self._notices = Notices(launch.pitfalls.notes, () if program.terminal else launch.pitfalls.servers)
         if isinstance(program, Command):
             return Streams(
                 self._text("stdout", program.stdout), self._text("stderr", program.stderr), program.stdin
             )
+
+        if terminal := program.terminal:
+            return Streams(terminal.show, self._text("stderr", None), terminal.keys())
 
         async def stdin() -> AsyncIterator[bytes]:
             self.is_prompted.set()
@@ -74,15 +78,15 @@ class Output:
         self.has_result.clear()
 
     def close(self) -> None:
-        self._observe(self._reader.close())
+        self.observe(self._reader.close())
 
     async def _stream_lines(self, chunk: bytes) -> None:
         for start in range(0, len(chunk), _SLICE_BYTES):
             if lines := self._reader.feed(chunk[start : start + _SLICE_BYTES]):
-                self._observe(lines)
+                self.observe(lines)
                 await asyncio.sleep(0)
 
-    def _observe(self, lines: list[dict[str, Any]]) -> None:
+    def observe(self, lines: list[dict[str, Any]]) -> None:
         for line in lines:
             self.progress.observe(line)
             self._notices.observe(line)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from runner.base.disk import low_disk
 from runner.base.errors import is_no_room, reason
 from runner.base.stop import GivenUp, Stop
 from runner.base.threads import in_thread, load
-from runner.claude.ending import ending, exit_error
+from runner.claude.ending import ending, ending_at_terminal, exit_error
 from runner.claude.home import swap_transcript, sync_conversations
 from runner.claude.launch import Conversation
 from runner.runs.assemble import assemble
+from runner.runs.attached import recorded
 from runner.runs.context import TaskContext
 from runner.runs.disk_watch import DiskWatch
 from runner.runs.gates import RunGates
@@ -53,6 +54,7 @@ async def _recorded(task: TaskContext, spec: RunSpec, stop: Stop) -> RunResult:
             policy=spec.policy.name,
             policy_digest=spec.policy.digest,
             prepares=spec.prepares,
+            attached_by=spec.attached_by,
         )
     )
     result = RunResult("stopped", error="Stopped before it started.")
@@ -105,6 +107,8 @@ async def _in_conversations(task: TaskContext, spec: RunSpec, output: Output, st
     if not isinstance(program, Conversation):
         return await _in_sandboxes(task, spec, output, stop)
     first = await in_thread(with_recap, task.record, spec) if program.resume else spec
+    if program.terminal:  # The person decides whether to go on.
+        return await _in_sandbox(task, first, output, stop)
     result = await _in_sandboxes(task, first, output, Stop(stop))
     turns, time_left = output.progress.turns, spec.rules.limits.timeout - (time.monotonic() - began)
     if not result.is_stuck or stop.is_set() or turns >= program.max_turns or time_left <= 0:
@@ -179,13 +183,21 @@ async def _in_sandbox(task: TaskContext, spec: RunSpec, output: Output, stop: St
 
     failure = None
     try:
-        async with alongside(
-            end_lingering(), load_gateway(), follow_replies(), disk.watch(stop, is_setup=spec.step == "setup")
+        async with (
+            recorded(task, spec, _home(task, spec), output) if spec.attached_by else nullcontext(),
+            alongside(
+                end_lingering(),
+                load_gateway(),
+                follow_replies(),
+                disk.watch(stop, is_setup=spec.step == "setup"),
+            ),
         ):
             exit = await task.backend.run(sandbox, output.streams(launch), stop)
     except Exception as error:  # The run may have taken the room for its own recording.
         exit, failure = Exit(0, "stopped"), error
     finally:
+        if spec.terminal:
+            spec.terminal.release()
         too_much = await in_thread(lambda: disk.verdict(names_place=spec.parent is None))
     if failure and not (too_much and is_no_room(failure)):
         raise failure
@@ -218,6 +230,9 @@ def _result(spec: RunSpec, output: Output, exit: Exit) -> RunResult:
     code = exit.code if exit.cause in {"exited", "out_of_memory"} else None
     if error := launcher_error(spec.listeners, code, output.tail):
         return RunResult("failed", error=error, started=False)
+    if spec.attached_by:
+        end = ending_at_terminal(output.progress, exit)
+        return RunResult(end.status, end.result, end.error, code)
     if isinstance(spec.program, Conversation):
         end = ending(output.progress, exit, output.tail)
         return RunResult(end.status, end.result, end.error, code)

@@ -8,13 +8,14 @@ from typing import Literal
 
 from runner.checkout.core.layout import Checkout
 from runner.claude.launch import Conversation
+from runner.claude.terminal import Terminal
 from runner.environments.services import Listener, forward_listener
 from runner.policy.tables import Policy, RunKind, RunPolicy
 from runner.runs.inbox import Inbox
 from runner.store.check import Check
 from runner.store.task_state import ChangeLists, RunLabel, Status
 from runner.store.transitions import Cause
-from runner.wall.spec import HOME, Gate, Mount, Serve, Sink
+from runner.wall.spec import HOME, Mount, Serve, Sink
 
 
 def new_run_id() -> str:
@@ -29,9 +30,8 @@ class Command:
     stdin: AsyncIterator[bytes] | None = None
     stdout: Sink | None = None
     stderr: Sink | None = None
-    gates: tuple[Gate, ...] = ()
-    is_shell: bool = False
-    """Whether it is a person's shell, which reads the run's variables from a file."""
+    terminal: Terminal | None = None
+    """Set for a person's shell, which reads the run's variables from a file."""
     is_wary: bool = False
     """Whether the project's setup and its own services must not start, as they could run a run's files."""
 
@@ -107,7 +107,17 @@ class RunSpec:
     @property
     def shell(self) -> Command | None:
         """Its program, where that is a person's shell."""
-        return self.program if isinstance(self.program, Command) and self.program.is_shell else None
+        return self.program if isinstance(self.program, Command) and self.program.terminal else None
+
+    @property
+    def terminal(self) -> Terminal | None:
+        """That of the person who sits at its shell or in its conversation."""
+        return self.program.terminal
+
+    @property
+    def attached_by(self) -> str:
+        """Who sits in its conversation."""
+        return self.terminal.user if self.terminal and not self.shell else ""
 
     @property
     def folder(self) -> str:

@@ -1,4 +1,4 @@
-"""A person's shell. Nothing that a run wrote starts there until the person asks for it.
+"""A person's terminal, and their shell in it. Nothing that a run wrote starts in a shell unasked.
 
 A project's variables can name a run's files, as LD_PRELOAD and BASH_ENV do. So the sandbox starts without
 them, and only the open shell and the project's own services take them from a file.
@@ -7,14 +7,28 @@ them, and only the open shell and the project's own services take them from a fi
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from shlex import quote
+from pathlib import Path
+from shlex import join, quote
 
+from runner.claude.launch import Launch
+from runner.claude.terminal import STATUS_FILE, Terminal
 from runner.config.environment import Service
+from runner.config.reserved import TERMINAL_PORT
 from runner.environments.environment import Environment
 from runner.wall.spec import FILES_DIR, HOME, SYSTEM_PATH
 
 VARIABLES = f"{FILES_DIR}/variables.sh"
 FLAG = "--start-project"
+# A run may have written to the home and to folders of PATH, so nothing is read or run from there unasked.
+SHELL = (
+    "/usr/bin/env",
+    *("PS1=\\w\\$ ", "INPUTRC=/etc/inputrc", "HISTFILE=/dev/null", f"PROMPT_COMMAND=. {VARIABLES}"),
+    *("TERMINFO=/lib/terminfo", "TERM=xterm-256color"),
+    *("/bin/bash", "--norc", "--noprofile", "-i"),
+)
+
+_IN_TERMINAL = f"{FILES_DIR}/in_terminal.sh"
+_CLAUDE = f"{FILES_DIR}/claude.sh"
 
 _PLAIN = {"PATH": SYSTEM_PATH, "HOME": HOME, "USER": "agent", "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
 # The clients' first steps may shorten it, and nothing before the shell reads it.
@@ -26,6 +40,21 @@ _OF_THE_SHELL = re.compile(
 )
 
 
+def in_terminal(program: Launch, terminal: Terminal) -> Launch:
+    columns, rows = terminal.size()
+    line = join(
+        ["/bin/sh", _IN_TERMINAL, str(rows), str(columns), str(TERMINAL_PORT), STATUS_FILE, *program.argv]
+    )
+    files = {**program.files, _IN_TERMINAL: Path(__file__).with_name("in_terminal.sh").read_bytes()}
+    return replace(program, argv=("/usr/bin/script", "-qec", f"exec {line}", "/dev/null"), files=files)
+
+
+def shell_with(claude: Launch, argv: tuple[str, ...]) -> Launch:
+    """A shell in which `claude` starts as that says."""
+    script = f'exec {join(claude.argv)} "$@"\n'.encode()
+    return replace(claude, argv=argv, files={**claude.files, _CLAUDE: script})
+
+
 def set_aside(env: Mapping[str, str]) -> tuple[dict[str, str], dict[str, bytes]]:
     """The variables that the sandbox starts with, and the file that has the others."""
     lines = (
@@ -35,7 +64,8 @@ def set_aside(env: Mapping[str, str]) -> tuple[dict[str, str], dict[str, bytes]]
         and not (name in _PASSED_ON or _OF_THE_SHELL.fullmatch(name))
     )
     first = _PLAIN | {name: env[name] for name in _PASSED_ON if name in env}
-    return first, {VARIABLES: "".join(["unset PROMPT_COMMAND\n", *lines]).encode(errors="surrogateescape")}
+    opening = f'unset PROMPT_COMMAND\nclaude() {{ /bin/sh {_CLAUDE} "$@"; }}\n'
+    return first, {VARIABLES: "".join([opening, *lines]).encode(errors="surrogateescape")}
 
 
 def own_commands(environment: Environment) -> list[str]:

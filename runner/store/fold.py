@@ -106,11 +106,14 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.TaskHindered():
             task.obstacle = event.obstacle
         case events.TaskStarted():
+            task.attached_by = event.attached_by
+            task.earlier_ending = task.outcome if event.attached_by and task.starts else None
+            task.awaits_money &= bool(event.attached_by)
             task.resumed_after, task.obstacle = task.outcome.cause, Obstacle()
             task.comes_back, task.lapses = event.comes_back, None
             task.outcome, task.started, task.ended = Outcome("running"), event.at, None
             task.starts += 1
-            task.stop_requested = task.resume_requested = task.awaits_money = False
+            task.stop_requested = task.resume_requested = False
             task.news, task.held, task.served = set(), None, event.wake is not None
             if event.wake != "comeback":
                 task.setbacks.clear()
@@ -144,7 +147,7 @@ def _apply(task: TaskState, event: Event) -> None:
             task.reply_ids.append(event.id)
             task.open_question = None
             task.instructors |= {event.who.user, *event.also}
-            task.resume_requested |= task.status not in LIVE and not event.waits
+            task.resume_requested |= (task.status not in LIVE or bool(task.attached_by)) and not event.waits
             task.awaits_money |= event.waits
             task.ships_to = event.ships_to or task.pull_branch
         case events.RepliesRead() | MessagesRead():
@@ -171,6 +174,10 @@ def _apply(task: TaskState, event: Event) -> None:
             task.read |= {event.project} if event.project else set()
         case events.RunStarted():
             _start_run(task, event)
+        case events.SessionChanged() if run := task.runs.get(event.run):
+            run.session = event.session
+        case events.TaskTitled():
+            task.request = replace(task.request, title=event.title)
         case events.RunEnded() if run := task.runs.get(event.run):
             run.status, run.result, run.error = event.status, event.result, event.error
             run.turns, run.tool_calls, run.ended = event.turns, event.tool_calls, event.at
@@ -223,7 +230,8 @@ def _end(task: TaskState, event: events.TaskEnded) -> None:
     if task.started and not task.ended:
         task.seconds += max(0, event.at - task.started)
     task.outcome, task.ended = outcome, event.at
-    if outcome.status in ASKING:
+    task.attached_by, task.earlier_ending = "", None
+    if outcome.status in ASKING and not event.after_attach:
         is_beside_approval = (outcome.correlation_key or "").removeprefix("approval:") in task.approvals
         task.questions += task.asks and not (outcome.question and outcome.question == task.open_question)
         task.open_question = outcome.question if is_beside_approval else None
@@ -252,5 +260,7 @@ def _start_run(task: TaskState, event: events.RunStarted) -> None:
     task.runs = {**task.runs, run.id: run}
     if run.kind == "sub" and (check := task.current_checks.pop(run.checkout or "", None)):
         task.outdated_checks[check.checkout] = check
-    if run.session and run.parent is None:
+    if run.attached_by:
+        task.instructors.add(run.attached_by)
+    elif run.session and run.parent is None:
         task.answer = None

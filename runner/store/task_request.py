@@ -71,10 +71,14 @@ class TaskRequest:
     """The request in its first project that it is to review. Such a task commits nothing."""
     review_commit: str = ""
     review_target: str = ""
+    attached: bool = False
+    """Whether `covey attach` began it, so that its text is no prompt."""
 
     @property
     def heading(self) -> str:
         """What people call the task: the title of its issue, or else its text. Show it through `headline`."""
+        if self.attached:
+            return self.title or self.text
         return (title_in(self.text) if self.topic else "") or self.text
 
     @property

@@ -73,6 +73,8 @@ class RunState:
     harness_digest: str = ""
     prepares: bool = False
     """Whether it had the policy's [setup] egress."""
+    attached_by: str = ""
+    """The user who sat at its terminal."""
     for_push: bool = False
     """Whether it was started after the task had ended, by `covey push`."""
     status: Status = "running"
@@ -172,6 +174,10 @@ class TaskState:
     """How often a writer has asked it for a further one."""
     news: set[str] = field(default_factory=set)
     """What people have decided or answered since it was last started, and it has not used."""
+    attached_by: str = ""
+    """The user who sits at its terminal now."""
+    earlier_ending: Outcome | None = None
+    """The one that it had when they sat down."""
     served: bool = False
     """Whether the service was its last driver."""
     setbacks: Counter[Cause] = field(default_factory=Counter)
@@ -249,7 +255,9 @@ class TaskState:
         return self.report_in(self.checkout)
 
     def report_in(self, checkout: str | None) -> str:
-        return next((run.result for run in reversed(self.sub_runs_in(checkout))), "")
+        """The last words at a terminal stand in only where no sub-run has written a report."""
+        runs = sorted(self.sub_runs_in(checkout), key=lambda run: not run.attached_by)
+        return runs[-1].result if runs else ""
 
     def sub_runs_in(self, checkout: str | None) -> list[RunState]:
         return [run for run in self.runs.values() if (run.kind, run.checkout) == ("sub", checkout)]
@@ -405,6 +413,9 @@ class TaskState:
 
     def as_recorded(self, outcome: Outcome) -> Outcome:
         """The ending of a live task, with the cause of a service's death and a word if it is the last try."""
+        if (earlier := self.earlier_ending) and outcome.status != "done":
+            # However a visit to the terminal ends, it takes nothing away, such as an open question.
+            return Outcome("stopped") if self.stop_requested and earlier.status in ASKING else earlier
         if outcome.status == "lost" and self.stop_requested and not self.damage:
             return Outcome("stopped", error="It was told to stop, and its runner died before it had ended.")
         if outcome.status == "lost" and self.comes_back and not self.stop_requested:

@@ -226,7 +226,9 @@ class TaskRecord:
                     root._seal("ending")
 
     @contextmanager
-    def started(self, accept: Callable[[TaskState], None], *, served: bool = False) -> Iterator[None]:
+    def started(
+        self, accept: Callable[[TaskState], None], *, served: bool = False, attached_by: str = ""
+    ) -> Iterator[None]:
         """Become the task's only driver. `accept` sees its state first, and raises to decline."""
         self._end_if_lost()
         with ExitStack() as stack:
@@ -237,7 +239,8 @@ class TaskRecord:
                     )
                 accept(self.fold())
                 stack.enter_context(self.owned())
-                self.log.append(TaskStarted(wake=self.fold().wake if served else None, comes_back=served))
+                wake = self.fold().wake if served else None
+                self.log.append(TaskStarted(wake=wake, comes_back=served, attached_by=attached_by))
             yield
 
     def end(self, outcome: Outcome, seen: Collection[str] | None = None) -> bool:
@@ -255,7 +258,7 @@ class TaskRecord:
                 outcome = replace(outcome, status="stopped", cause=None)
             outcome = self.fold().as_recorded(outcome)
             self.note_kin()
-            self.log.append(TaskEnded(outcome=outcome))
+            self.log.append(TaskEnded(outcome=outcome, after_attach=bool(self.fold().earlier_ending)))
             self._seal("ending")
         self._tell_root()
         return True
@@ -374,7 +377,7 @@ class TaskStore:
         record = self._new_record(files)
         with record.owned():
             record.log.append(TaskCreated(request=request, queued=False, files=names_of(files)))
-            record.log.append(TaskStarted())
+            record.log.append(TaskStarted(attached_by=request.user * request.attached))
             yield record
 
     def _new_record(self, files: Sequence[File]) -> TaskRecord:

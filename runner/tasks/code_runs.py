@@ -29,15 +29,16 @@ async def run_once(
     is_permitted: bool = False,
 ) -> Outcome:
     state = caller.task.record.fold()
-    own = [run for run in state.runs.values() if run.kind == "sub" and run.checkout == str(checkout.path)]
+    runs = state.sub_runs_in(str(checkout.path))
+    own = [run for run in runs if not run.attached_by]
     follow_ups = inbox.opening if inbox else ""
-    opening = ("" if follow_ups else _GO_ON) if own else state.request.text
+    opening = ("" if follow_ups else _GO_ON) if own or state.request.attached else state.request.text
     answer = f"A person adds: {before.answer}" if before and before.answer else ""
     # Where the sub-run came to its end and nobody has said more, only its check or its push was cut off.
     report = own[-1].result if own and own[-1].status == "done" and not (follow_ups or answer) else None
     why = why_cut_off(before.outcome.cause) if before and own and own[-1].status != "done" else ""
     params = params_for(caller, checkout, paragraphs(why, opening, answer, follow_ups))
-    spec = replace(sub_run_spec(caller, checkout, params, own[0].session if own else None), inbox=inbox)
+    spec = replace(sub_run_spec(caller, checkout, params, runs[-1].session if runs else None), inbox=inbox)
     spec = spec.also_told(*await in_thread(how_to_word, caller.task, checkout))
     async with plan_sub_run(caller, spec, params, stop, report) as plan:
         if not is_permitted and report is None:
@@ -46,10 +47,11 @@ async def run_once(
     return Outcome(reply["status"], reply["result"], reply["error"], cause=reply["cause"])
 
 
-def params_for(caller: Caller, checkout: Checkout, prompt: str) -> DevParams:
+def params_for(caller: Caller, checkout: Checkout, prompt: str, start: str | None = None) -> DevParams:
     """Not validated again: with its follow-ups, the prompt may be longer than a task."""
     request = caller.task.record.fold().request
-    cwd = _start(checkout, request.folder, caller.task.notify)
+    folder = request.folder if start is None else start.removeprefix(checkout.sandbox_path).strip("/")
+    cwd = _start(checkout, folder, caller.task.notify)
     return DevParams.model_construct(cwd=cwd, task=prompt, max_turns=request.max_turns, model=request.model)
 
 

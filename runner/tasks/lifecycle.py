@@ -66,7 +66,9 @@ class Driver:
         with store.begin(request, files) as record:
             return await self._drive(record, agent, policy, work, None)
 
-    async def resume(self, record: TaskRecord, work: Work, accept: Callable[[TaskState], None]) -> TaskState:
+    async def resume(
+        self, record: TaskRecord, work: Work, accept: Callable[[TaskState], None], *, attached_by: str = ""
+    ) -> TaskState:
         """Go on with a task that has ended, or start a queued one. `accept` is that of `record.started`."""
         agent, policy = await in_thread(lambda: self.preflight(record.fold().request))
         before = None
@@ -76,7 +78,7 @@ class Driver:
             accept(state)
             before = copy.deepcopy(record.fold()) if state.starts else None
 
-        async with entered(record.started(remember, served=self.served)):
+        async with entered(record.started(remember, served=self.served, attached_by=attached_by)):
             return await self._drive(record, agent, policy, work, before)
 
     def context_of(self, record: TaskRecord) -> TaskContext:
@@ -115,6 +117,7 @@ class Driver:
     ) -> TaskState:
         outcome = Outcome("stopped", error="Stopped before it ended.")
         stop, ended, task, setback = Stop(self.stop), False, None, None
+        is_attached = bool(record.fold().attached_by)
 
         def end_unless_replied(seen: set[str]) -> None:
             nonlocal ended
@@ -132,6 +135,8 @@ class Driver:
                 outcome = _with_open_question(outcome, record.fold())
                 with suppress(GivenUp):
                     await in_thread(self._finish_steps, record, stop=stop)
+                if is_attached:  # Whoever drives it next gets the replies.
+                    break
                 if stop.is_set() or outcome.status not in {"done", *ASKING} or _has_open_tries(record.fold()):
                     break
                 # A reply that came too late for the last run gets one of its own.
@@ -159,7 +164,9 @@ class Driver:
                 if task:
                     await in_thread(task.held.close)
             # Ctrl-C is a person's stop. What the service cuts off as it ends leaves the queue as it is.
-            if outcome.status == "stopped" and not (self.served or record.fold().stop_requested):
+            if outcome.status == "stopped" and not (
+                self.served or is_attached or record.fold().stop_requested
+            ):
                 await in_thread(stop_queued, record, at_the_terminal())
         return record.fold()
 

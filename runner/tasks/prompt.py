@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from runner.actions.base import Action
 from runner.actions.wiki import wiki_index
+from runner.base.text import cut
 from runner.base.tomlfile import read_text
 from runner.permission.call import Caller
 from runner.runs.halt import why_cut_off
@@ -12,6 +13,8 @@ from runner.runs.recap import steps_so_far
 from runner.runs.wiki.view import View
 from runner.store.task_state import Approval, TaskState
 from runner.store.tasks import TaskRecord
+
+_MOST_LISTED = 20_000
 
 _JOB = """\
 You work unattended: nobody answers while you run. You triage, communicate, commit and keep notes. \
@@ -69,11 +72,26 @@ def resume_prompt(before: TaskState, member: str | None = None) -> str:
         for approval in before.approvals.values()
         if approval.member == member and not approval.used
     ]
+    news += _by_hand(before, member)
     if before.answer:
         news.append(f"A person answers: {before.answer}")
     why = why_cut_off(before.outcome.cause) or f"Your last run ended as {before.status}."
     opening = f"You are resumed. {why}"
     return "\n".join([opening, *news, "" if before.status == "done" else "Go on with your task."]).strip()
+
+
+def _by_hand(task: TaskState, member: str | None) -> list[str]:
+    """What people have done with `covey attach` since this conversation's last run."""
+    lines: dict[str, str] = {}
+    for run in task.runs.values():
+        if (run.kind, run.member) == ("outer", member):
+            lines.clear()
+        elif run.attached_by:
+            lines[run.dir] = f"Meanwhile a person has worked with a sub-run in {run.dir}. Keep that work."
+            if run.changes:
+                lists = {"changed_files": run.changes.changed_files, "deleted": run.changes.deleted}
+                lines[run.dir] += f" The checkout's lists are now: {cut(json.dumps(lists), _MOST_LISTED)}"
+    return list(lines.values())
 
 
 def approval_news(approval: Approval) -> str:

@@ -117,7 +117,7 @@ async def _sub_run(
     )
     request, cwd = state.request, head.checkout.sandbox_path
     params = DevParams.model_construct(cwd=cwd, task=prompt, max_turns=request.max_turns, model=request.model)
-    spec = await in_thread(sub_run_spec, caller, head.checkout, params, own[0].session if own else None)
+    spec = await in_thread(sub_run_spec, caller, head.checkout, params, own[-1].session if own else None)
     assert isinstance(spec.program, Conversation)
     # A new head is a new checkout, whose home holds nothing of the conversation.
     earlier = [f"Your earlier review:\n{run.result}" for run in own if run.status == "done"][-1:]

@@ -25,7 +25,7 @@ _KINDS = {
 class Step:
     key: str
     """Stays the same while the recording grows."""
-    kind: Literal["text", "call", "output", "note"]
+    kind: Literal["text", "call", "output", "note", "typed"]
     text: str
     """For a call: its main argument."""
     tool: str = ""
@@ -66,6 +66,8 @@ class Block:
 
     @property
     def title(self) -> str:
+        if self.run.attached_by:
+            return f"{self.run.attached_by} at the terminal"
         return _KINDS.get(self.run.kind, self.run.kind)
 
     @property

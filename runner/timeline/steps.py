@@ -45,11 +45,11 @@ class StepReader:
         call.result, call.failed = result.text, result.is_error
 
     def _read_own(self, key: str, subtype: str, text: str) -> None:
-        """A line that the host wrote: a piece of a program's output, or the mark at the recording's cap."""
+        """A line that the host wrote: a piece of output, what a person typed, or the mark at the cap."""
         last = self._items[-1] if self._items else None
         subtype = _NAMES.get(subtype, subtype)
-        if subtype == "full":
-            self._items.append(Step(key, "note", text))
+        if subtype in ("full", "typed"):
+            self._items.append(Step(key, "typed" if subtype == "typed" else "note", text))
         elif (
             isinstance(last, Step) and (last.kind, last.tool) == ("output", subtype) and _has_room(last, text)
         ):

@@ -20,7 +20,7 @@ class TaskCreated(Event):
     """The stored names of the files that a person attached."""
 
 
-@event("task_started", sparse=("wake", "comes_back"))
+@event("task_started", sparse=("wake", "comes_back", "attached_by"))
 class TaskStarted(Event):
     """A driver took the task: for the first time, or to resume it."""
 
@@ -28,6 +28,8 @@ class TaskStarted(Event):
     """Why, where that driver is the service."""
     comes_back: bool = False
     """Whether that service goes on with it after a restart. The first release's did not."""
+    attached_by: str = ""
+    """The user, where that driver is `covey attach`."""
 
 
 @event("task_hindered")
@@ -52,9 +54,18 @@ class PolicyApplied(Event):
     """What the policy that was asked for allows beyond the agent's own."""
 
 
-@event("task_ended")
+@event("task_ended", sparse=("after_attach",))
 class TaskEnded(Event):
     outcome: Outcome
+    after_attach: bool = False
+    """Whether it is only that a person has left the terminal, which answers nobody."""
+
+
+@event("task_titled")
+class TaskTitled(Event):
+    """The first thing that was typed in a task that began at the terminal."""
+
+    title: str
 
 
 @event("stop_requested", sparse=("withdraws",))
@@ -155,7 +166,7 @@ class CheckoutOpened(Event):
     """The baseline's."""
 
 
-@event("run_started")
+@event("run_started", sparse=("attached_by",))
 class RunStarted(Event):
     run: str
     kind: RunLabel
@@ -168,6 +179,15 @@ class RunStarted(Event):
     policy: str = ""
     policy_digest: str = ""
     prepares: bool = False
+    attached_by: str = ""
+
+
+@event("session_changed")
+class SessionChanged(Event):
+    """The person at the terminal has gone on in another of Claude Code's sessions, as after /clear."""
+
+    run: str
+    session: str
 
 
 @event("run_ended", sparse=("claude_code",))

@@ -127,6 +127,7 @@ def _did(task: TaskState, log: EventLog) -> Json:
     return {
         "started_by": request.user or (request.heartbeat and f"heartbeat {request.heartbeat}"),
         "instructed_by": sorted(task.instructors - {"", request.user}),
+        **({"attached": attached} if (attached := _attached(task)) else {}),
         "hosts_reached": dict(reached.most_common(_MOST_ROWS)),
         "hosts_refused": dict(refused.most_common(_MOST_ROWS)),
         "actions": actions[-_MOST_ROWS:],
@@ -141,6 +142,14 @@ def _did(task: TaskState, log: EventLog) -> Json:
             for one in log.read(ChangesApplied)
         ],
     }
+
+
+def _attached(task: TaskState) -> list[Json]:
+    return [
+        {"user": run.attached_by, "from": iso_time(run.started), "to": run.ended and iso_time(run.ended)}
+        for run in task.runs.values()
+        if run.attached_by
+    ]
 
 
 def _actions(task: TaskState, log: EventLog) -> list[Json]:

@@ -17,6 +17,7 @@ def in_words(receipt: Mapping[str, Any], digest: str) -> dict[str, str]:
     approvers = {row["approver"] for row in did["actions"] if "approver" in row}
     lines = {
         "Started by": did["started_by"] or "",
+        "At the terminal": "; ".join(sorted({one["user"] for one in did.get("attached", ())})),
         **_check(receipt, did["pushes"], is_of_all=True),
         "Cost": _cost(receipt["spent"]),
         "Hosts reached": _hosts(did["hosts_reached"]),

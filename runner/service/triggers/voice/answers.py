@@ -41,7 +41,7 @@ def endings_in(log: EventLog) -> list[Ending]:
                 judged[event.run, event.action] = (params.get("on", "request"), params.get("number"))
             case ActionEnded(status="ok") if place := judged.get((event.run, event.action)):
                 spoke_on = spoke_on | {place}
-            case TaskEnded():
+            case TaskEnded(after_attach=False):
                 endings.append(Ending(event.outcome, spoke_on))
                 spoke_on = set()
             case ReplySent() | QuestionAnswered():

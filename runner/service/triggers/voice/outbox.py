@@ -42,7 +42,7 @@ class Outbox:
         """
         record = TaskRecord(self._state, task)
         with record.log.claim():
-            state, endings = record.fold(), len(record.log.read(TaskEnded))
+            state, endings = record.fold(), sum(not one.after_attach for one in record.log.read(TaskEnded))
         has_ended_since = bool(state.ended) and not (state.ready or state.replies)
         self.add(
             DemandPassed(

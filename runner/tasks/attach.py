@@ -1,0 +1,163 @@
+"""The work of `covey attach`: a sub-run with a person at Claude Code's own terminal."""
+
+from dataclasses import dataclass, field, replace
+
+from runner.actions.dev import plan_sub_run, sub_run_spec
+from runner.base.errors import RefusedError, UsageError
+from runner.base.stop import Stop
+from runner.base.text import one_line
+from runner.base.threads import in_thread
+from runner.checkout.core.layout import Checkout
+from runner.claude.launch import Conversation
+from runner.claude.terminal import Terminal
+from runner.permission.approval import Pending, require_permission
+from runner.permission.call import Caller
+from runner.runs.context import TaskContext
+from runner.store.events.scope import BudgetNamed
+from runner.store.ledger import dollars
+from runner.store.people import Person
+from runner.store.task_state import ASKING, Outcome, TaskState
+from runner.store.tasks import TaskRecord
+from runner.tasks.code_runs import params_for
+from runner.tasks.kin import require_within
+from runner.tasks.lifecycle import Driver
+from runner.tasks.repos import Repo, checkout_for, checkout_of_task
+from runner.tasks.request import checked
+
+TEXT = "Work with a person at Claude Code's terminal"
+"""In place of a task's text, and of a sub-run's for the guards."""
+
+_FRAME = """\
+You are working in a checkout of this project, and a person has joined you at the terminal. You have no \
+target systems and cannot push; local commits are fine. The person checks and pushes the changes afterwards.
+"""
+
+
+@dataclass
+class Attach:
+    terminal: Terminal
+    who: Person
+    model: str | None = None
+    checkout: str | None = None
+    """The name or the number of one among a task's several."""
+    more_usd: float | None = None
+    repo: Repo | None = None
+    ending: Outcome | None = field(default=None, init=False)
+    """Of this visit. A task that was there before may keep its own."""
+
+    async def join(self, driver: Driver, record: TaskRecord) -> TaskState:
+        """Take a task that has ended. Whatever can be refused is refused before anything is written."""
+        state = await in_thread(record.state)
+        _require_at_rest(state)
+        checked(replace(state.request, model=self.model, budget_usd=self.more_usd))
+        known = await in_thread(checkout_of_task, record.state_dir, state.id, _chosen(state, self.checkout))
+        self.repo = Repo(str(known.path))
+        total = await in_thread(_new_total, driver, record, self.more_usd)
+
+        def accept(state: TaskState) -> None:
+            _require_at_rest(state)
+            if total is not None:
+                record.log.append(BudgetNamed(usd=total, who=self.who))
+
+        return await driver.resume(record, self, accept, attached_by=self.who.user)
+
+    async def __call__(self, task: TaskContext, before: TaskState | None, stop: Stop) -> Outcome:
+        caller, turns = Caller(task, None, by_hand=True), task.record.fold().turns
+        assert self.repo
+        self.ending = Outcome("stopped", error="Stopped before the terminal opened.")
+        try:
+            self.ending = await self._sit(caller, await checkout_for(caller, self.repo, stop), stop)
+        except Pending as pending:
+            again = f"Once it is approved, run `covey attach {task.record.id}`."
+            self.ending = Outcome("stopped", error=f"{pending} {again}")
+        except RefusedError as error:
+            self.ending = Outcome("refused", error=str(error))
+        if before and not (task.record.fold().turns > turns and _is_theirs_to_finish(before)):
+            return before.outcome
+        return self.ending
+
+    async def _sit(self, caller: Caller, checkout: Checkout, stop: Stop) -> Outcome:
+        state = caller.task.record.fold()
+        if caller.task.budget.available() == 0:
+            raise RefusedError(_out_of_money(state))
+        last = next(reversed(state.sub_runs_in(str(checkout.path))), None)
+        params = params_for(caller, checkout, TEXT, last.dir if last else None)
+        params = params.model_copy(update={"model": self.model or params.model})
+        spec = await in_thread(sub_run_spec, caller, checkout, params, last.session if last else None)
+        assert isinstance(spec.program, Conversation)
+        program = replace(spec.program, prompt="", frame=_FRAME, terminal=self.terminal)
+        async with plan_sub_run(caller, replace(spec, program=program, assignment=""), params, stop) as plan:
+            await require_permission(caller, "dev:agent", plan)
+            reply = await plan.perform()
+        return Outcome(reply["status"], reply["result"], reply["error"])
+
+
+def _is_theirs_to_finish(task: TaskState) -> bool:
+    """A question stays open, a report stays, and so does what an outer run or a push has still to do."""
+    request = task.request
+    owes_more = request.kind != "code" or request.topic or request.branch or task.ships_to
+    has_report = task.status == "done" and any(not run.attached_by for run in task.sub_runs_in(task.checkout))
+    return not (owes_more or has_report or task.status in ASKING)
+
+
+def _require_at_rest(task: TaskState) -> None:
+    if task.attached_by:
+        raise RefusedError(
+            f"{one_line(task.attached_by)} is attached to task {task.id}. Wait until they leave."
+        )
+    if task.phase in ("live", "queued"):
+        raise RefusedError(
+            f"Task {task.id} is {task.status}. Send it a message with `covey reply {task.id} TEXT`, "
+            f"or take over after `covey stop {task.id}`."
+        )
+    if task.wake:
+        raise RefusedError(
+            f"Task {task.id} is about to go on. Let `covey serve` or `covey resume {task.id}` do that, "
+            f"or take over after `covey stop {task.id}`."
+        )
+
+
+def _chosen(task: TaskState, wanted: str | None) -> str | None:
+    """The path of the checkout with this name or number. None stands for the task's only one."""
+    names = [path.rpartition("/")[2] for path in task.checkouts]
+    if not names:
+        raise UsageError(
+            f"Task {task.id} has no checkout to work in. Go on with `covey reply {task.id} TEXT`, "
+            "or name a repository."
+        )
+    if wanted is None and (task.best or len(names) == 1):
+        return None
+    numbered = list(enumerate(names, 1))
+    found = [task.checkouts[number - 1] for number, name in numbered if wanted in (name, str(number))]
+    if len(found) != 1:
+        listed = ", ".join(f"{number} ({one_line(name)})" for number, name in numbered)
+        raise UsageError(f"Say which checkout of task {task.id} to open, with --checkout N: {listed}.")
+    if task.best not in (None, found[0]):
+        raise UsageError(
+            f"Task {task.id} goes on with another try. "
+            f"Run `covey pick {task.id} {task.checkouts.index(found[0]) + 1}` first."
+        )
+    return found[0]
+
+
+def _new_total(driver: Driver, record: TaskRecord, more_usd: float | None) -> float | None:
+    """It blocks."""
+    task = record.fold()
+    policy = driver.policy_of(task.request)
+    limit = policy.budget.limit(task.request.budget_usd)
+    if more_usd is None:
+        has_run_out = task.status == "budget_exhausted" and not task.outcome.cause
+        if has_run_out and limit is not None and limit == task.budget_usd:
+            raise RefusedError(_out_of_money(task))
+        return None
+    total = round(max(limit or 0, task.total_usd) + more_usd, 9)
+    require_within(policy, total, policy.budget.most)
+    return total
+
+
+def _out_of_money(task: TaskState) -> str:
+    limit = task.budget_usd
+    if task.status == "budget_exhausted" or (limit is not None and task.total_usd >= limit):
+        spent = f"{dollars(task.total_usd)} of {dollars(limit or 0)}"
+        return f"Task {task.id} is out of money: it has spent {spent}. Add some with `--budget USD`."
+    return f"Agent {task.request.agent} has spent its `daily_usd`. Raise that, or wait for the next UTC day."
