@@ -66,7 +66,7 @@ def _take_title(task: TaskContext, typed: str) -> None:
 def status_line(task: TaskState, seconds_left: float, *, is_out_of_money: bool) -> str:
     """What needs the person comes first, since a narrow window cuts the end off."""
     name = task.id.rpartition("-")[2]
-    limit = task.request.budget_usd or task.budget_usd
+    limit = task.budget_usd
     money = f"${task.total_usd:.2f}" + ("" if limit is None else f" of ${limit:.2f}")
     minutes = max(0, int(seconds_left // 60))
     left = duration(minutes * 60).removesuffix(" 00s") if minutes else "under a minute"

@@ -21,6 +21,7 @@ from runner.store.tasks import TaskRecord
 from runner.tasks.code_runs import params_for
 from runner.tasks.kin import require_within
 from runner.tasks.lifecycle import Driver
+from runner.tasks.money import purse_of
 from runner.tasks.repos import Repo, checkout_for, checkout_of_task
 from runner.tasks.request import checked
 
@@ -110,6 +111,8 @@ def _require_at_rest(task: TaskState) -> None:
             f"Task {task.id} is {task.status}. Send it a message with `covey reply {task.id} TEXT`, "
             f"or take over after `covey stop {task.id}`."
         )
+    if task.is_pushing or task.is_push_due:
+        raise RefusedError(f"Task {task.id} is being pushed. Wait for that, or run `covey stop {task.id}`.")
     if task.wake:
         raise RefusedError(
             f"Task {task.id} is about to go on. Let `covey serve` or `covey resume {task.id}` do that, "
@@ -144,15 +147,13 @@ def _new_total(driver: Driver, record: TaskRecord, more_usd: float | None) -> fl
     """It blocks."""
     task = record.fold()
     policy = driver.policy_of(task.request)
-    limit = policy.budget.limit(task.request.budget_usd)
-    if more_usd is None:
-        has_run_out = task.status == "budget_exhausted" and not task.outcome.cause
-        if has_run_out and limit is not None and limit == task.budget_usd:
-            raise RefusedError(_out_of_money(task))
-        return None
-    total = round(max(limit or 0, task.total_usd) + more_usd, 9)
-    require_within(policy, total, policy.budget.most)
-    return total
+    purse = purse_of(driver.settings, policy, record, is_admin=False)
+    if more_usd is not None:
+        require_within(policy, (purse.limit or 0) + more_usd, policy.budget.most)
+        return purse.total_with(more_usd)
+    if task.status == "budget_exhausted" and not task.outcome.cause and purse.limit == task.budget_usd:
+        raise RefusedError(_out_of_money(task))
+    return None
 
 
 def _out_of_money(task: TaskState) -> str:
