@@ -1,4 +1,4 @@
-"""What Claude Code needs to open its own terminal with no dialog. docs/claude-code.md has the facts."""
+"""What Claude Code needs to open its own terminal with no dialog. tests/claude/README.md has the facts."""
 
 import os
 from collections.abc import AsyncIterator
@@ -14,6 +14,8 @@ TERMINAL_ENV = {
     "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
     "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
     "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
+    # It would clone that from GitHub.
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     # Its conversations would run in the background, and end with the sandbox.
     "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",
     # The full screen takes the mouse and copies through the clipboard, which no sandbox may write to.

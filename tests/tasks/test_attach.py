@@ -68,7 +68,8 @@ def test_a_person_types_into_a_tasks_conversation_and_then_checks_pushes_and_rep
     assert typed(covey, task) == ["Now LABEL"]
     shown = covey("show", task).stdout
     assert all(text in shown for text in ("at the terminal", "typed: Now LABEL", "echo fresh > label"))
-    assert run.attached_by in covey("receipt", task, "--json").stdout.partition('"attached"')[2]
+    assert run.attached_by in covey("receipt", task).stdout.partition("At the terminal")[2]
+    assert not run.refused_hosts
     assert covey("verify").returncode == 0
 
     assert covey.json("check", task)["passed"]
