@@ -1,5 +1,6 @@
 """`covey attach`, typed into through a real pseudo-terminal, with the real Claude Code."""
 
+import base64
 import json
 import signal
 
@@ -68,7 +69,8 @@ def test_a_person_types_into_a_tasks_conversation_and_then_checks_pushes_and_rep
     assert typed(covey, task) == ["Now LABEL"]
     shown = covey("show", task).stdout
     assert all(text in shown for text in ("at the terminal", "typed: Now LABEL", "echo fresh > label"))
-    assert run.attached_by in covey("receipt", task).stdout.partition("At the terminal")[2]
+    receipt = json.loads(base64.b64decode(covey.json("receipt", task)["payload"]))["predicate"]
+    assert [one["user"] for one in receipt["did"]["attached"]] == [run.attached_by]
     assert not run.refused_hosts
     assert covey("verify").returncode == 0
 
