@@ -38,7 +38,7 @@ app = commands()
 def attach(
     where: Annotated[
         str | None,
-        typer.Argument(metavar="[ID|REPO]", help="A task's id, or a repository. Your last task by default."),
+        typer.Argument(metavar="[ID|REPO]", help="A task's id, or a repository. Your last task is offered."),
     ] = None,
     budget: Annotated[
         float | None,
@@ -69,7 +69,7 @@ def attach(
             "`covey attach` needs a terminal. Over ssh or `kubectl exec`, ask for one with -t. "
             "In a script, use `covey reply` or `covey code`."
         )
-    covey, name = App(), task_or_last(where)
+    covey, name = App(), task_or_last(where, act="Attach to it")
     task = named_task(covey, name)
     joined = task.id if task and task.request.has_model else None
     if joined and (ref or include_uncommitted or agent or policy or harness):

@@ -13,7 +13,8 @@ from runner.base.errors import CoveyError, NotFoundError
 from runner.base.stop import Stop
 from runner.base.text import one_line
 from runner.checkout.workspace import find_checkout
-from runner.cli.common import BudgetUsd, PolicyName, Ref, RepoName, commands, examples, note
+from runner.cli.arguments import task_or_last
+from runner.cli.common import BudgetUsd, PolicyName, Ref, commands, examples, note
 from runner.cli.driving import drive
 from runner.cli.pipes import sink_to
 from runner.cli.terminal import OwnTerminal
@@ -30,7 +31,10 @@ app = commands()
 
 @app.command(epilog=examples("covey shell 4f1a2c", "covey shell ."))
 def shell(
-    repo: RepoName,
+    repo: Annotated[
+        str | None,
+        typer.Argument(metavar="ID|REPO", help="A task's id, or a repository. Your last task is offered."),
+    ] = None,
     ref: Ref = None,
     policy: PolicyName = None,
     budget: BudgetUsd = None,
@@ -44,7 +48,7 @@ def shell(
     For a task, that is its checkout under its policy. `claude` starts there, and is metered.
     The shell's exit status is passed on.
     """
-    covey = App()
+    covey, repo = App(), task_or_last(repo, act="Open a shell in it")
     new = NewTask("exec", "A shell", policy=policy, budget_usd=budget, repo=Repo(repo, ref))
     new = under_its_task(covey, new, named_task(covey, repo))
     agreed = start_project or (sys.stdin.isatty() and _agrees(covey, repo))

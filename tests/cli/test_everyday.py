@@ -71,14 +71,15 @@ def test_the_last_task_is_ones_own_and_no_shell_check_or_task_of_the_service(off
 
 
 @pytest.mark.parametrize(
-    "words", [["stop"], ["resume"], ["apply"], ["push", "--branch", "x"], ["reply", "Go on"]]
+    "words", [["stop"], ["resume"], ["apply"], ["shell"], ["push", "--branch", "x"], ["reply", "Go on"]]
 )
 def test_a_script_that_names_no_task_changes_none(offline_covey, queue, words):
     before = (mine := queue("Fix the cart")).log.path.read_bytes()
 
     said = offline_covey(*words)
 
-    assert said.status == 2 and mine.id in said.err and mine.log.path.read_bytes() == before
+    assert said.status == (125 if words == ["shell"] else 2)
+    assert mine.id in said.err and mine.log.path.read_bytes() == before
 
 
 @pytest.mark.parametrize(("answer", "status"), [("n", "queued"), ("", "stopped")])
