@@ -117,11 +117,12 @@ def _peak_memory(pid: int) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def _with_no_index(state: StateDir) -> tuple[float, float, float]:
+def _with_no_index(state: StateDir) -> tuple[float, float, float, float]:
     began = time.perf_counter()
     with _service(state) as start:
         _page_seconds(state, start.url + "/api/report")  # It waits until every log is read.
-        return start.first_task, start.first_page, time.perf_counter() - began
+        read = time.perf_counter() - began
+        return start.first_task, start.first_page, read, _page_seconds(state, start.url + "/tasks?q=mended")
 
 
 def _sample(state: StateDir) -> Figures:
@@ -155,5 +156,6 @@ def measure() -> list[tuple[str, float, float | None, float | None]]:
     rows = []
     for name, figure, limit, smaller in zip(NAMES, ours, LIMITS, tenth, strict=True):
         rows += [(f"{name}, with {TASKS:,} tasks", figure, limit, 1), ("beside a tenth", figure, smaller, 2)]
-    names = (f"with no index yet: {name}" for name in (*NAMES[:2], "until every log is read"))
+    names = [f"with no index yet: {name}" for name in (*NAMES[:2], "until every log is read")]
+    names.append("a search that goes through every task")
     return rows + [(name, figure, None, None) for name, figure in zip(names, first, strict=True)]

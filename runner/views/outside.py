@@ -66,7 +66,7 @@ class Sight:
         seen = self.request(project, request)
         if seen and seen.state != "open" and (is_of_request or seen.at >= since):
             return True
-        if checkout:
-            return not os.path.isdir(checkout)
+        if checkout and not os.path.isdir(checkout):
+            return True
         is_stuck = since and not is_of_request
         return bool(is_stuck) and any(one.halts.get(task, 0) >= since for one in self.projects.values())

@@ -71,7 +71,7 @@ class Wait:
     request: int = 0
     """It ends when this pull request is merged or closed."""
     checkout: str = ""
-    """It ends when this is removed."""
+    """It ends when `covey gc` removes this, which by default it does not do under an open pull request."""
     subject: str = ""
     """It ends when a later task has this among its `subjects_of`."""
 
@@ -158,7 +158,10 @@ def _stuck(task: TaskState) -> Iterator[Wait]:
     for wait in (*_question(task), *_approved(task), *_ending(task)):
         # A later firing of a heartbeat, or a later task on the issue, answers no question.
         ends_with = "" if wait.kind in ("question", "approved") else subject
-        yield replace(wait, since=task.started or 0, project=project, request=request, subject=ends_with)
+        ends = replace(
+            wait, project=project, request=request, checkout=task.checkout or "", subject=ends_with
+        )
+        yield replace(ends, since=task.started or task.created)
 
 
 def _question(task: TaskState) -> Iterator[Wait]:
@@ -182,7 +185,7 @@ def _approved(task: TaskState) -> Iterator[Wait]:
                 step, command = "Resume", f"covey resume {task.id}"
             else:
                 step, command = "Reply", f'covey reply {task.id} "Make the approved commit."'
-            reason = f"Its commit is approved, but has not been pushed. {task.needs_for(one)}"
+            reason = "Its commit is approved, but has not been pushed."
             yield Wait("approved", reason, step, command, approval=one.id, until=float(one.expires))
             return
 
@@ -242,6 +245,7 @@ def _opened(task: TaskState, change: Change) -> Wait:
         since=change.head_at,
         project=project,
         request=number,
+        checkout=change.checkout,
         subject=_subject("request", project, number),
     )
     return wait if change.check and change.check.verdict == "failed" else for_review(wait)

@@ -93,7 +93,7 @@ def assert_agrees(index, state, rng):
     tasks = list(TaskStore(state).states(lambda record, fault: faults.update({record.id: fault})))
     rows = [TaskRow.of(task, TaskRecord(state, task.id).log.path.stat().st_size) for task in tasks]
     asking = [row for row in rows if current(row.waits)]
-    # A later task with the same pull request speaks for both, which tests/views holds.
+    # What ends the waiting of a task with a pull request is tested in tests/views.
     is_alone = {row.id for row in rows if not row.requests}
 
     assert index.find("task") == rows

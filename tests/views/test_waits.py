@@ -56,6 +56,8 @@ def test_a_pull_request_waits_until_it_is_merged_or_closed(state, ending):
     assert kinds(state) == {} and TaskIndex(state).waits(task.record.state()) == []
     waiting.seen(state, 3, "open")
     assert kinds(state) == {task.id: ["review"]}
+    shutil.rmtree(task.work.path)
+    assert kinds(state) == {}
 
 
 def test_a_failing_head_is_only_up_for_review_once_a_person_has_pushed_over_it(state):

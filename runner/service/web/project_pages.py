@@ -10,6 +10,7 @@ from runner.app import App
 from runner.base.background import alongside
 from runner.base.errors import NotFoundError
 from runner.base.text import one_line
+from runner.base.units import format_duration
 from runner.config.settings import Project
 from runner.service.checkup import Checkups
 from runner.service.web.project_view import project_view, trigger_budget
@@ -57,6 +58,7 @@ class ProjectPages:
             recent=recent,
             spent={days: self._spent(days)[project.name] for days in (1, 7, 30)},
             polled=vitals.polled.get(project.name),
+            poll=format_duration(project.triggers.poll_seconds) if project.triggers else "",
             budget=trigger_budget(settings, project),
             is_checking=is_checking,
         )

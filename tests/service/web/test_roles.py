@@ -18,6 +18,8 @@ OPERATORS, APPROVERS = {"operator", "admin"}, {"approver", "admin"}
 CHANGES = {
     "/tasks": (OPERATORS, {"task": "Work"}),
     "/tasks/{task}/stop": (OPERATORS, {}),
+    "/tasks/{task}/dismiss": (OPERATORS, {}),
+    "/projects/{project}/check": (OPERATORS, {}),
     "/tasks/{task}/resume": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/answer": (OPERATORS, {"answer": "This"}),
     "/tasks/{task}/reply": (OPERATORS, {"text": "More"}),
@@ -28,6 +30,7 @@ CHANGES = {
     "/approvals/{approval}/deny": (APPROVERS, {}),
     "/signout": (set(ROLES), {}),
 }
+WITHOUT_A_RECORD = ("/signout", "/projects/{project}/check")
 WITHOUT_A_USER = ("/signin", "/hooks/")
 
 
@@ -49,17 +52,19 @@ def waiting(state, with_approval=True, **details):
 
 
 @pytest.mark.parametrize("role", ROLES)
-async def test_a_wrong_role_gets_403_and_changes_nothing(state, role, tmp_path):
+async def test_a_wrong_role_gets_403_and_changes_nothing(state, role, tmp_path, monkeypatch):
+    (settings := tmp_path / "covey.toml").write_text(f'[projects.shop]\nurl = "{tmp_path}/missing"\n')
+    monkeypatch.setenv("COVEY_CONFIG", str(settings))
     headers, repo = bearer(state, "ann", role), make_repo(tmp_path / "shop", {"a": "a"})
     async with serving() as client:
         for route in client.app.router.routes():
             pattern = route.resource.canonical
             if route.method == "HEAD" or pattern.startswith(WITHOUT_A_USER):
                 continue
-            names = waiting(state, "resume" not in pattern and "answer" not in pattern)
+            names = waiting(state, not pattern.endswith(("/resume", "/answer", "/dismiss")))
             if pattern.endswith(("/push", "/pick", "/files/{name}")):
                 names = {"task": tried(repo).id, "name": NOTE.place.name}
-            path, before = pattern.format(**names), records(state)
+            path, before = pattern.format(project="shop", **names), records(state)
             allowed, fields = (
                 CHANGES[pattern.removeprefix("/api")] if route.method == "POST" else (ROLES, None)
             )
@@ -68,7 +73,7 @@ async def test_a_wrong_role_gets_403_and_changes_nothing(state, role, tmp_path):
 
             assert (reply.status == 403) == (role not in allowed), pattern
             assert reply.status < 400 or reply.status == 403 or pattern.endswith("/patch"), pattern
-            changes = role in allowed and route.method == "POST" and pattern != "/signout"
+            changes = role in allowed and route.method == "POST" and pattern not in WITHOUT_A_RECORD
             assert (records(state) != before) == changes, pattern
 
 
