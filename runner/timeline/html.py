@@ -18,6 +18,7 @@ from runner.timeline.diffs.rows import visible
 from runner.timeline.markdown import markdown, ticks
 from runner.version import VERSION
 from runner.views.topics import topic_url
+from runner.views.waits import request_noun
 
 _HERE = Path(__file__).parent
 STYLESHEET = _HERE / "static" / "style.css"
@@ -61,6 +62,7 @@ class Templates:
             progress_of,
             ticks,
             topic_url,
+            request_noun,
             words.as_text,
         ):
             self._environment.filters[function.__name__] = function
