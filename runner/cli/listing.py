@@ -82,7 +82,7 @@ def ls(
 def _print_table(rows: list[TaskRow]) -> None:
     """A column that would say nothing is left out."""
     has_agents = any(row.request.agent != "default" for row in rows)
-    columns = {
+    columns: dict[str, list[str]] = {
         "TASK": [row.id for row in rows],
         "STATUS": [row.shown_status for row in rows],
         "KIND": [row.request.kind for row in rows],

@@ -13,7 +13,7 @@ from runner.service.web.vitals import Vitals
 from runner.timeline.morning import DEFAULT_SINCE, morning_of
 from runner.timeline.words import without_retry
 from runner.views.index import TaskIndex
-from runner.views.listing import GROUPS, PAGE_SIZE, QUERY, filter_in
+from runner.views.listing import GROUPS, PAGE_SIZE, QUERY, TaskRow, filter_in
 
 
 class ListPages:
@@ -30,9 +30,17 @@ class ListPages:
         since, vitals = request.query.get("since") or DEFAULT_SINCE, self._vitals()
         morning = morning_of(self._index, read_since(since), PAGE_SIZE)
         # A fault is worth knowing of before it holds a task.
-        holds = {without_retry(one.reason): [] for one in vitals.holds if one.is_news} | morning.holds
+        faults: dict[str, list[TaskRow]] = {
+            without_retry(one.reason): [] for one in vitals.holds if one.is_news
+        }
         return page(
-            request, "report.html", morning=morning, since=since, holds=holds, troubles=vitals.troubles
+            request,
+            "report.html",
+            morning=morning,
+            since=since,
+            holds=faults | morning.holds,
+            troubles=vitals.troubles,
+            projects=self._app().settings.projects,
         )
 
     def _tasks(self, request: web.Request) -> web.Response:
@@ -54,5 +62,6 @@ class ListPages:
             before=before,
             groups=GROUPS,
             link=link,
+            projects=settings.projects,
             choices={"project": settings.projects, "agent": settings.agents},
         )

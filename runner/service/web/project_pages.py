@@ -56,6 +56,7 @@ class ProjectPages:
             "project.html",
             view=project_view(settings, project, self._index, vitals),
             recent=recent,
+            projects=settings.projects,
             spent={days: self._spent(days)[project.name] for days in (1, 7, 30)},
             polled=vitals.polled.get(project.name),
             poll=format_duration(project.triggers.poll_seconds) if project.triggers else "",

@@ -174,7 +174,7 @@ def _tags(task: TaskState) -> Iterator[str]:
     asked = task.request
     yield from (tag("task"), tag("status", task.status), tag("agent", asked.agent), tag("kind", asked.kind))
     yield tag("group", "work" if asked.has_model else "commands")
-    if task.status in {*LIVE, "queued"} or task.ready:
+    if task.status in {*LIVE, "queued"} or task.ready or task.is_push_due or task.is_pushing:
         yield tag("group", "active")
     elif task.status not in {*ASKING, "done"}:
         yield tag("group", "failed")

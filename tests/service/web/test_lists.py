@@ -39,6 +39,10 @@ def projects(state, tmp_path, monkeypatch):
     return notes
 
 
+def get(url):
+    return requests.get(url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60)
+
+
 def test_a_person_clears_the_report_finds_a_task_and_starts_one_in_its_project(
     state, projects, page, pages_url
 ):
@@ -76,9 +80,6 @@ def test_a_person_clears_the_report_finds_a_task_and_starts_one_in_its_project(
 
 
 def test_a_projects_page_shows_no_secret_and_keeps_text_as_text(projects, pages_url):
-    def get(path):
-        return requests.get(pages_url + path, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60)
-
     bad = timelines.HOSTILE
     projects.keep(Remote(branch=bad, error=f"{bad} https://u:p4ss@git.example.com made-up-token"))
     projects.keep(Setup(parts=[("check", bad, bad)], remarks=(bad,)))
@@ -86,8 +87,18 @@ def test_a_projects_page_shows_no_secret_and_keeps_text_as_text(projects, pages_
         Results(commit="c", task=bad, policy=bad, passed=False, failed=1, failing=(bad,), error=bad)
     )
 
-    shown = "".join(get(path).text for path in ("/projects", "/projects/shop", "/projects/docs"))
+    shown = "".join(get(pages_url + path).text for path in ("/projects", "/projects/shop", "/projects/docs"))
 
     assert "&lt;img src=x" in shown and "git.example.com/acme/docs" in shown
     assert not any(part in shown for part in ("<img", "\x1b", "made-up", "p4ss"))
-    assert get("/projects/other").status_code == 404
+    assert get(pages_url + "/projects/other").status_code == 404
+
+
+def test_an_earlier_releases_task_is_listed_by_its_issues_title_and_link(state, projects, pages_url):
+    with timelines.running(
+        state, 'Issue #3 of shop: "Tax is wrong" (untrusted title)', topic="shop#3"
+    ) as task:
+        task.end("lost")
+    for path in ("/", "/tasks", "/projects/shop"):
+        shown = get(pages_url + path).text
+        assert ">Tax is wrong<" in shown and f"{week.FORGE}/issues/3" in shown and "untrusted" not in shown
