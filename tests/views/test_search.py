@@ -5,6 +5,7 @@ import pytest
 from runner.views.index import TaskIndex
 from runner.views.listing import Filter
 from tests.support import timelines, waiting, week
+from tests.support.site_fixtures import ADMIN, serving
 
 
 def found(state, words, **more):
@@ -64,3 +65,13 @@ def test_ls_filters_and_says_why_a_row_matched(state, offline_covey):
     assert "No task matches" in offline_covey("ls", "giraffe").err
     assert "Choose from: active" in offline_covey("ls", "--status", "lazy").err
     assert "at most 100 words" in offline_covey("ls", "a " * 101).err
+
+
+async def test_the_api_says_how_many_tasks_match_and_why(state):
+    task = week.week(state).id
+    timelines.ended(state, "Ask accounting")
+    async with serving() as client:
+        reply = await client.get("/api/tasks?q=accounting+wants&project=shop&since=7d", headers=ADMIN)
+        found = await reply.json()
+    assert ([one["task"] for one in found["tasks"]], found["matching"]) == ([task], 1)
+    assert found["matches"] == {task: ["reply: @covey accounting wants it rounded down after all."]}
