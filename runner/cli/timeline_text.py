@@ -15,7 +15,7 @@ from runner.store.task_state import Approval, ChangeLists, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline import words
 from runner.timeline.checks import earlier_checks, verdict, verdict_tone
-from runner.timeline.conversation import Answer, Commit, Decision, Entry, Message, Note
+from runner.timeline.conversation import Answer, Commit, Decision, Entry, Message, Note, Session
 from runner.timeline.diffs.plain import plain_lines
 from runner.timeline.lead import Lead
 from runner.timeline.parts import Block, Gap, Step, Timeline
@@ -128,6 +128,8 @@ def _entry(entry: Entry) -> Iterator[Line]:
         case Decision(approval=approval):
             verb = "approved" if approval.approved else "denied"
             yield Line(one_line(f"{approval.decider} {verb} {approval.action}", 1000), _color(verb))
+        case Session(run=run):
+            yield Line(f"{one_line(run.attached_by)} at the terminal, {words.when(entry.at)}", bold=True)
         case Note():
             yield Line(one_line(entry.text, 1000), _COLORS.get(entry.tone))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from runner.config.forges import FORGES
@@ -84,6 +84,15 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Session:
+    """A person's visit to Claude Code's own terminal. Its words are in the run's steps."""
+
+    kind: ClassVar[str] = "session"
+    at: float
+    run: RunState
+
+
+@dataclass(frozen=True)
 class Note:
     kind: ClassVar[str] = "note"
     at: float
@@ -92,7 +101,7 @@ class Note:
     url: str = ""
 
 
-Entry = Message | Answer | Commit | Decision | Note
+Entry = Message | Answer | Commit | Decision | Session | Note
 
 
 def read_conversation(task: TaskState, log: EventLog) -> list[Entry]:
@@ -121,23 +130,29 @@ class _Reader:
         """The answer that a further run, such as a repair, would replace."""
         self._last = Answer(0)
         self._are_tries = task.request.tries > 1
+        self._is_visit = False
+        """Whether a person at the terminal drives the task now."""
 
     def read(self, event: Event) -> None:
         task, at = self._task, event.at
         match event:
-            case events.TaskCreated():
+            case events.TaskCreated() if not task.request.attached:
                 self._begin(at, event.files)
             case events.ReplySent():
                 self._hear(_reply(event))
             case events.QuestionAnswered():
                 self._hear(_typed(at, event.who, "answered", event.answer, event.files))
+            case events.RunStarted() if event.attached_by and (run := task.runs.get(event.run)):
+                self._hear(Session(at, run))
+            case events.TaskStarted():
+                self._is_visit = bool(event.attached_by)
             case events.RunEnded() if (run := task.runs.get(event.run)) and self._speaks(run):
                 if answer := self._say(at, read_status(event.result)):
                     answer.runs.append(run)
             case events.CheckEnded() if self._open:
                 self._open.check = event.check
-            case events.TaskEnded():
-                self._end(at, event.outcome)
+            case events.TaskEnded(after_attach=False):
+                self._end(at, replace(event.outcome, result="") if self._is_visit else event.outcome)
             case events.CommitPushed():
                 self._last.check = None
                 self.entries.append(Commit(at, event.push, check_of_push(task, event.push)))
@@ -165,10 +180,11 @@ class _Reader:
 
     def _speaks(self, run: RunState) -> bool:
         """Sub-runs and members report to an agent, and of several tries only the best is heard."""
-        return run.kind in ("outer", "sub") and not (run.parent or run.member or self._are_tries)
+        is_heard_elsewhere = run.parent or run.member or run.attached_by or self._are_tries
+        return run.kind in ("outer", "sub") and not is_heard_elsewhere
 
-    def _hear(self, message: Message) -> None:
-        self.entries.append(message)
+    def _hear(self, entry: Message | Session) -> None:
+        self.entries.append(entry)
         self._open, self._last = None, Answer(0)
 
     def _say(self, at: float, said: Outcome) -> Answer | None:

@@ -123,8 +123,8 @@ class Timeline:
 
     @property
     def at_work(self) -> list[Block]:
-        """The live runs, without those that only wait for a sub-run."""
-        live = [block for block in self.blocks.values() if block.live]
+        """The live runs, without those that only wait for a sub-run, or that a person drives."""
+        live = [block for block in self.blocks.values() if block.live and not block.run.attached_by]
         return [block for block in live if all(other.run.parent != block.run.id for other in live)]
 
     @property

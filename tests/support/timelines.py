@@ -26,7 +26,7 @@ _numbers = itertools.count(1)
 
 
 class Run:
-    def __init__(self, task, kind, assignment, parent=None, member=None, checkout="/host/only/shop-main"):
+    def __init__(self, task, kind, assignment, parent=None, member=None, checkout="/host/only/shop-main", **more):
         self.id = f"r-{next(_numbers):010x}"
         self.task, self.kind, self.assignment = task, kind, assignment
         self.dir = "/home/agent/scratch/x" if kind == "outer" else "/home/agent/repos/shop-main"
@@ -41,6 +41,7 @@ class Run:
             member=member,
             policy="default",
             policy_digest=DIGEST,
+            **more,
         )
 
     def log(self, type, **data):

@@ -75,8 +75,8 @@ class TaskPages:
 
 
 def _has_steps_to_show(task: TaskState) -> bool:
-    """The conversation needs the recording only for what goes on now."""
-    return any(run.status in LIVE for run in task.runs.values())
+    """The conversation has the recording only for what goes on now, and for what was said at a terminal."""
+    return any(run.status in LIVE or run.attached_by for run in task.runs.values())
 
 
 def _version(record: TaskRecord) -> str:

@@ -15,6 +15,7 @@ from runner.store.events import task as events
 from runner.store.events.voice import RequestSeen, voice_log
 from runner.store.people import Person
 from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 from runner.timeline.export import write_timeline
 from tests.support import stored_events, timelines, week
@@ -188,6 +189,23 @@ async def test_a_reply_shows_its_files_and_whether_it_was_read(state, read):
     task.record.request_stop(Person("reviewer"))
 
     assert "withdrawn" in await read(task)
+
+
+async def test_a_visit_to_the_terminal_reads_as_what_was_typed_and_answered(state, read):
+    with timelines.running(state, kind="code") as task:
+        task.end(result="Mended.")
+        task.record.log.append(events.TaskStarted(attached_by="reviewer"))
+        run = timelines.Run(task, "sub", "", attached_by="reviewer")
+        run.line({"type": "covey", "subtype": "typed", "text": "Why is it so?"})
+        run.call("Bash", "ok", command="git log")
+        run.say("Because of the tax.")
+        assert "reviewer is at its terminal" in await read(task)
+        run.end(result="Because of the tax.")
+        task.record.log.append(events.TaskEnded(outcome=Outcome("done", "Mended."), after_attach=True))
+
+    said = words(await read(task)).partition("Mended.")[2]
+    assert re.search(r"reviewer was at the terminal .* Typed: Why is it so\? Because of the tax\.", said)
+    assert said.count("Because") == 1 and "Mended." not in said and "git log" not in said
 
 
 async def test_tries_are_numbered_with_the_best_first_and_only_a_change_has_a_patch(state, read):
