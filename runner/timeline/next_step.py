@@ -45,7 +45,9 @@ def _under_way(task: TaskState) -> NextStep | None:
         if task.awaited_approvals:
             return None
         if task.attached_by:
-            return NextStep(f"{task.attached_by} is at its terminal", "A reply waits until they leave.", tone="live")
+            return NextStep(
+                f"{task.attached_by} is at its terminal", "A reply waits until they leave.", tone="live"
+            )
         return NextStep("It is at work", task.waits_for or "", tone="warn" if task.waits_for else "live")
     if task.waits_for:
         return NextStep("It waits", task.waits_for)

@@ -26,7 +26,9 @@ _numbers = itertools.count(1)
 
 
 class Run:
-    def __init__(self, task, kind, assignment, parent=None, member=None, checkout="/host/only/shop-main", **more):
+    def __init__(
+        self, task, kind, assignment, parent=None, member=None, checkout="/host/only/shop-main", **more
+    ):
         self.id = f"r-{next(_numbers):010x}"
         self.task, self.kind, self.assignment = task, kind, assignment
         self.dir = "/home/agent/scratch/x" if kind == "outer" else "/home/agent/repos/shop-main"

@@ -17,6 +17,7 @@ from runner.store.people import Person
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
+from runner.store.users import Users
 from runner.timeline.export import write_timeline
 from tests.support import stored_events, timelines, week
 
@@ -26,8 +27,8 @@ async def read(state):
     app = create_site(lambda: App(Settings(state_dir=state.root)), ServiceSettings(), "token")
     async with TestClient(TestServer(app), headers={"Authorization": "Bearer token"}) as client:
 
-        async def read(task, more=""):
-            response = await client.get(f"/tasks/{task.id}{more}")
+        async def read(task, more="", **options):
+            response = await client.get(f"/tasks/{task.id}{more}", **options)
             assert response.status == 200
             return await response.text()
 
@@ -169,6 +170,16 @@ async def test_a_task_that_is_out_of_money_offers_money_and_no_resume(state, rea
     page = await read(timelines.ended(state, status="budget_exhausted"))
 
     assert "Add money and go on" in page and ">Resume<" not in page
+
+
+async def test_a_viewer_gets_no_form_and_is_told_which_role_the_next_step_needs(state, read):
+    viewer = {"Authorization": f"Bearer {Users(state).add('reader', ['viewer'], Person('a test'))}"}
+    asking = timelines.ended(state, status="escalated", question="Which?")
+    for task in (week.week(state), asking, timelines.ended(state, status="budget_exhausted")):
+        page = await read(task, headers=viewer)
+
+        assert 'action="/tasks' not in page
+        assert "needs the role operator" in words(page).partition("Conversation")[0]
 
 
 async def test_a_removed_checkout_takes_no_reply(state, read):

@@ -5,6 +5,8 @@ from runner.store.events.task import ReplySent
 from runner.store.people import Person
 from tests.support import timelines, week
 from tests.support.browser_fixtures import axe, sideways, update, visit
+from tests.support.git import make_repo
+from tests.support.tried import tried
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +24,29 @@ def test_a_done_tasks_page_follows_a_reply_and_a_link_to_a_run_leads_to_it(page,
     run = list(task.record.fold().runs)[1]
     page.goto(f"{url}#{run}")
     expect(page.locator(f"#report-{run}")).to_be_visible()
+
+
+@pytest.mark.more
+def test_one_click_each_picks_a_try_pushes_it_adds_money_and_asks_for_a_fix(page, pages_url, state, tmp_path):
+    record = tried(make_repo(tmp_path / "shop", {"a": "a"}))
+    broke, failing = timelines.ended(state, status="budget_exhausted"), week.week(state)
+    visit(page, f"{pages_url}/tasks/{record.id}/tries")
+
+    def press(button, then):
+        page.get_by_role("button", name=button).press("Enter")
+        expect(page.locator("main")).to_contain_text(then)
+
+    press("Use this one", "picked try 2")
+    assert (axe(page), sideways(page)) == ([], [])
+    press("Push", "Pushing to")
+    press("Stop", "stopped the push")
+    page.goto(f"{pages_url}/tasks/{broke.id}")
+    press("Add money and go on", "of $20.00")
+    page.goto(f"{pages_url}/tasks/{failing.id}")
+    press("Send", "not read yet")
+
+    assert record.state().push_order.position == 2
+    assert broke.record.state().ready and failing.record.state().ready
 
 
 @pytest.mark.more
