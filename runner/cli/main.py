@@ -37,7 +37,7 @@ _GROUPS = {
         "report": ("report", "Print what waits for you, what finished, and what it cost."),
         "diff": ("diff", "Print what a task has changed, as a patch."),
         "changes": ("checkouts", "List the files that a task or a checkout has changed."),
-        "show": ("timeline", "Show a task's runs, policy and decisions."),
+        "show": ("timeline", "Show a task's verdict, conversation and record."),
         "logs": ("logs", "Print a task's recording."),
         "timeline": ("timeline", "Write a task's timeline as one self-contained HTML file."),
     },

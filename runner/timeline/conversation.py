@@ -24,15 +24,6 @@ from runner.views.waits import request_noun
 
 _FILE = re.compile(rf"{MOUNT}/(projects/[\w.-]+/[0-9a-f]{{12}}-[\w.-]*\w)", re.ASCII)
 _FORGE_ITSELF = ("the forge", "the pipeline")
-_ENDINGS = {
-    "failed": "It failed.",
-    "refused": "It was refused.",
-    "timeout": "It ran out of time.",
-    "turns_exhausted": "It used up its turns.",
-    "budget_exhausted": "It ran out of money.",
-    "stopped": "It was stopped.",
-    "lost": "Its runner died.",
-}
 
 
 @dataclass
@@ -175,8 +166,8 @@ class _Reader:
             self._hear(Message(at, who, f"handed over {request.topic}", said, _files(request.text), True))
         else:
             starter = f"heartbeat {request.heartbeat}" if request.heartbeat else request.user
-            who = Person(f"task {request.parent}" if request.parent else starter or "somebody")
-            self._hear(_typed(at, who, "started it", request.text, files))
+            person = Person(f"task {request.parent}" if request.parent else starter)
+            self._hear(_typed(at, person, "started it", request.text, files))
 
     def _speaks(self, run: RunState) -> bool:
         """Sub-runs and members report to an agent, and of several tries only the best is heard."""
@@ -209,7 +200,7 @@ class _Reader:
             self.entries.append(Note(at, outcome.result))
         if outcome.status not in ("done", *ASKING):
             tone: words.Tone = "quiet" if outcome.status == "stopped" else "bad"
-            self.entries.append(Note(at, outcome.error or _ENDINGS.get(outcome.status, outcome.status), tone))
+            self.entries.append(Note(at, outcome.error or f"It ended: {words.label(outcome.status)}.", tone))
         self._open = None
 
 
