@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -26,6 +27,8 @@ from runner.views.index import TaskIndex
 from runner.views.project_notes import Connection, ProjectNotes
 
 _FOLLOW_SECONDS = 300.0
+_FOLLOW_SHOWN_SECONDS = 10.0
+"""While a page shows a pull request, since its reader may have just merged it."""
 _MOST_AT_ONCE = 20
 """Pull requests of one project that are read in one round."""
 
@@ -90,9 +93,15 @@ def _findings(settings: Settings, project: Project) -> list[Finding]:
 
 
 async def follow_unwatched(app: Callable[[], App], index: TaskIndex) -> None:
+    began, asked = time.monotonic(), dict[str, float]()
     while True:
-        await asyncio.sleep(_FOLLOW_SECONDS)
+        await asyncio.sleep(1)
         for project in (settings := app().settings).projects.values():
+            last = asked.get(project.name, began)
+            is_shown = index.outside.shown_at.get(project.name, last) > last
+            if time.monotonic() - last < (_FOLLOW_SHOWN_SECONDS if is_shown else _FOLLOW_SECONDS):
+                continue
+            asked[project.name] = time.monotonic()
             with suppress(CoveyError, OSError, GivenUp):  # The next round asks again.
                 await in_thread(follow_requests, settings, project, index)
 

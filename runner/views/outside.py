@@ -2,6 +2,8 @@
 
 import os
 import threading
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runner.base.state import StateDir
@@ -28,6 +30,13 @@ class Outside:
         self._state = state
         self._seen: dict[str, Seen] = {}
         self._lock = threading.Lock()
+        self.shown_at: dict[str, float] = {}
+        """By project, when a page last showed a pull request that may still be open, by the steady clock."""
+
+    def note_shown(self, requests: Iterable[tuple[str, int]]) -> None:
+        for project, number in requests:
+            if not (seen := self.request(project, number)) or seen.state == "open":
+                self.shown_at[project] = time.monotonic()
 
     def seen(self, project: str) -> Seen:
         with self._lock:

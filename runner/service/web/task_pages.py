@@ -42,6 +42,7 @@ class TaskPages:
         tab = request.query.get("tab") or _FIRST_TAB.get(record.fold().request.kind, "conversation")
         if tab not in TABS:
             raise NotFoundError(f"A task's page has no such tab. It has {', '.join(TABS)}.")
+        self._index.outside.note_shown(record.fold().requests)
         version = _version(record)
         if request.headers.get("If-None-Match") == version:
             return web.Response(status=304, headers={"ETag": version})

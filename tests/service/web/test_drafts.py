@@ -97,6 +97,7 @@ def test_a_reply_whose_answer_is_lost_is_sent_again_and_acts_once(page, pages_ur
     assert replies(task) == ["Add a test"] * 2
 
 
+@pytest.mark.more
 def test_a_draft_follows_to_other_tabs_and_leaves_them_when_it_is_sent(page, pages_url, state):
     task, elsewhere = timelines.ended(state), timelines.ended(state)
     visit(page, url := f"{pages_url}/tasks/{task.id}")
@@ -137,6 +138,7 @@ def test_text_for_one_question_never_lands_under_the_next_unless_it_is_moved(pag
     expect(page.locator(".unsent")).to_have_count(0)
 
 
+@pytest.mark.more
 def test_a_reply_outlives_a_question_that_takes_its_place(page, pages_url, state):
     with timelines.running(state) as task:
         visit(page, f"{pages_url}/tasks/{task.id}")
@@ -151,19 +153,21 @@ def test_an_ended_session_hides_the_page_and_keeps_the_draft_for_its_user_alone(
     with timelines.running(state) as task:
         task.ask_approval()
         visit(page, f"{pages_url}/tasks/{task.id}")
+        assert "cart.py" in page.content()
         box = page.get_by_label("Your reply")
         box.fill("Between us")
         attach(page)
         for next_user, text, files in ((TOKEN, "Between us", 1), (token, "", 0), (TOKEN, "", 0)):
             page.context.clear_cookies()
             expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
-            assert "sum(prices)" not in page.content()
+            assert "cart.py" not in page.content()
             sign_in(page, next_user)
             update(page)
             expect(box).to_have_value(text)
             expect(page.locator(".chosen li")).to_have_count(files)
 
 
+@pytest.mark.more
 def test_signing_out_clears_every_tab_and_every_draft(page, pages_url, state):
     task = timelines.ended(state)
     visit(page, f"{pages_url}/tasks/{task.id}")

@@ -14,7 +14,8 @@ from runner.timeline.export import write_timeline
 from runner.timeline.lead import TABS
 from tests.support import timelines
 from tests.support.browser_fixtures import TOKEN, axe, sideways, visit
-from tests.support.week import tries, week
+from tests.support.waiting import morning
+from tests.support.week import tries
 
 pytestmark = pytest.mark.slow
 
@@ -34,8 +35,13 @@ def page_routes():
 
 @pytest.mark.more
 def test_every_page_passes_axe_in_both_schemes_and_fits_a_phone(project, page, pages_url, state, tmp_path):
-    worked, tried, team, hostile = week(state), tries(state), timelines.team(state), timelines.hostile(state)
-    broke = timelines.ended(state, status="budget_exhausted")
+    tasks, tried, team, hostile = (
+        morning(state),
+        tries(state),
+        timelines.team(state),
+        timelines.hostile(state),
+    )
+    worked, broke, ready = tasks["failing"], tasks["money"], tasks["unshipped"]
     with timelines.running(state) as waiting:
         run = waiting.run()
         run.call("Bash", "1 failed", failed=True, command="make test")
@@ -45,9 +51,14 @@ def test_every_page_passes_axe_in_both_schemes_and_fits_a_phone(project, page, p
         waiting.end("blocked", question="Which branch?")
     names = {"task": waiting.id, "run": run.id, "approval": denied.id, "name": asked.id, "project": "shop"}
     # From the router, so that a new page is held to this too.
-    paths = [route.replace("/projects/{name}", "/projects/shop").format(**names) for route in page_routes()]
+    paths = [route.format(**names) for route in page_routes()]
     paths += [f"/tasks/{worked.id}?tab={tab}" for tab in TABS]
-    paths += [f"/tasks/{tried.id}/tries", f"/tasks/{team.id}?tab=record", f"/tasks/{broke.id}"]
+    paths += [
+        f"/tasks/{tried.id}/tries",
+        f"/tasks/{team.id}?tab=record",
+        f"/tasks/{broke.id}",
+        f"/tasks/{ready.id}",
+    ]
     paths += [f"/tasks/{hostile.id}", f"/tasks/{hostile.id}?tab=record", "/tasks?q=total", "/tasks/none"]
     write_timeline(worked.record, tmp_path / "saved.html")
 
@@ -74,6 +85,7 @@ def tab_to(page, target):
     pytest.fail(f"Tab does not reach {target}")
 
 
+@pytest.mark.more
 def test_the_daily_work_needs_only_a_keyboard(page, pages_url, state):
     def press(role, name):
         tab_to(page, page.get_by_role(role, name=name).first)

@@ -36,6 +36,7 @@ def test_an_approval_that_a_colleague_decides_stays_and_says_who_did(page, pages
         assert task.record.state().approvals[second.id].status == "pending"
 
 
+@pytest.mark.more
 def test_a_double_click_approves_one_call_and_the_card_follows_it(page, pages_url, state):
     with timelines.running(state) as task:
         first, second = task.ask_approval(), task.ask_approval()
@@ -63,6 +64,7 @@ def test_what_comes_and_goes_above_a_button_does_not_shift_it(page, pages_url, s
     assert button.bounding_box() == place
 
 
+@pytest.mark.more
 def test_a_button_that_comes_under_a_resting_pointer_takes_no_click(page, pages_url, state):
     with timelines.running(state) as task:
         visit(page, f"{pages_url}/approvals")
@@ -83,6 +85,7 @@ def test_a_button_that_comes_under_a_resting_pointer_takes_no_click(page, pages_
         expect(page.get_by_text("Approved by web").first).to_be_visible()
 
 
+@pytest.mark.more
 def test_a_change_of_status_and_a_lost_connection_are_announced(page, pages_url, state):
     with timelines.running(state) as task:
         visit(page, f"{pages_url}/tasks/{task.id}")

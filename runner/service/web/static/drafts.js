@@ -71,13 +71,25 @@ export function discard(name) {
   return keepFiles(name, []);
 }
 
-export function forgetAll() {
+function forgetAll() {
   texts.clear();
   files.clear();
   return saving(OWNER, () => {
     for (const key of Object.keys(localStorage)) if (key.startsWith(PREFIX) || key === OWNER) localStorage.removeItem(key);
     return withFiles((store) => store.clear());
   }).then(() => unsaved.clear());
+}
+
+// The other tabs reload when the drafts go, so the session ends first.
+export async function signOut(form) {
+  hasLeft = true;
+  const hasEnded = await fetch(form.action, { method: "POST", redirect: "manual" }).then(
+    ({ type, status }) => type === "opaqueredirect" || status === 401,
+    () => false,
+  );
+  await forgetAll();
+  if (hasEnded) location.assign("/signin");
+  else form.submit(); // So that the browser shows what is wrong.
 }
 
 // The session has ended or is another user's. The service shows its sign-in form at this same address.

@@ -1,6 +1,6 @@
 // Sends forms without leaving the page, so that a refusal or a lost connection costs nothing that was typed.
 import { announce } from "./dom.js";
-import { filesOf, forgetAll, leave } from "./drafts.js";
+import { filesOf, leave, signOut } from "./drafts.js";
 import { choose, defaultOf, fieldsOf, freshKey, isPostForm, isText, nameOf, remember, say } from "./fields.js";
 import { sending, showDrafts } from "./unsent.js";
 import { refresh } from "./updates.js";
@@ -32,6 +32,7 @@ async function post(form, submitter) {
 async function clear(form, sentValues, sentFiles) {
   for (const [field, sent] of sentValues) {
     if (field.type === "checkbox") field.checked = defaultOf(field);
+    else if (field.value === defaultOf(field)) continue;
     else if (!isText(field) || field.value === sent) field.value = defaultOf(field);
     else if (field.value.startsWith(sent)) field.value = field.value.slice(sent.length).trimStart();
   }
@@ -75,9 +76,7 @@ addEventListener("submit", async (event) => {
   if (event.defaultPrevented) return;
   if (form.getAttribute("action") === "/signout") {
     event.preventDefault();
-    await fetch("/signout", { method: "POST", redirect: "manual" });
-    await forgetAll();
-    location.assign("/signin");
+    await signOut(form);
   } else if (isPostForm(form)) {
     event.preventDefault();
     if (form.hasAttribute("aria-busy")) return;

@@ -7,6 +7,7 @@ const ARMING_MS = 1000;
 
 const main = document.querySelector("main");
 let pointer = null;
+let isTyping = false;
 let arrived = null;
 let nudged = null;
 
@@ -66,7 +67,9 @@ export function steadily(change) {
   const pointed = pointedAt(`main :is(${CONTROLS}, form)`);
   const acting = pointedAt(ACTING);
   const label = acting?.textContent;
-  const anchor = pointed ?? (focused?.matches(CONTROLS) && isInView(focused) ? focused : null);
+  const inUse = focused?.matches(CONTROLS) && isInView(focused) ? focused : null;
+  // Whoever types is looking at the focus, wherever the pointer was left.
+  const anchor = isTyping ? (inUse ?? pointed) : (pointed ?? inUse);
   const places = ancestry(anchor).map((node) => [node, node.getBoundingClientRect()]);
   const trail = ancestry(focused);
 
@@ -81,8 +84,15 @@ export function steadily(change) {
   if (now && (now !== acting || now.textContent !== label)) disarm(now);
 }
 
-addEventListener("pointermove", (event) => {
+function track(event) {
   pointer = event.pointerType === "touch" ? null : { x: event.clientX, y: event.clientY };
+}
+
+// A pointer that has not moved since the page came is known only by this.
+addEventListener("pointerover", track);
+addEventListener("pointermove", (event) => {
+  track(event);
+  isTyping = false;
   if (arrived && performance.now() >= arrived.until) arm();
   if (nudged && !nudged.contains(event.target)) {
     nudged.style.translate = "";
@@ -90,15 +100,12 @@ addEventListener("pointermove", (event) => {
   }
 });
 document.documentElement.addEventListener("pointerleave", () => (pointer = null));
-// Whoever types is looking at the focus, wherever the pointer was left.
-addEventListener("keydown", () => {
-  pointer = null;
-  arm();
-});
+addEventListener("keydown", () => (isTyping = true));
 addEventListener(
   "click",
   (event) => {
-    if (!arrived?.node.contains(event.target)) return;
+    const isByKey = event.detail === 0;
+    if (isByKey || !arrived?.node.contains(event.target)) return;
     event.preventDefault();
     event.stopPropagation();
     if (performance.now() >= arrived.until) arm();
