@@ -1,5 +1,6 @@
 """The work of `covey attach`: a sub-run with a person at Claude Code's own terminal."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from runner.actions.dev import plan_sub_run, sub_run_spec
@@ -22,7 +23,7 @@ from runner.tasks.code_runs import params_for
 from runner.tasks.kin import require_within
 from runner.tasks.lifecycle import Driver
 from runner.tasks.money import purse_of
-from runner.tasks.repos import Repo, checkout_for, checkout_of_task
+from runner.tasks.repos import Repo, checkout_for, checkout_of_task, checkouts_in_turn
 from runner.tasks.request import checked
 
 TEXT = "Work with a person at Claude Code's terminal"
@@ -51,7 +52,7 @@ class Attach:
         state = await in_thread(record.state)
         _require_at_rest(state)
         checked(replace(state.request, model=self.model, budget_usd=self.more_usd))
-        known = await in_thread(checkout_of_task, record.state_dir, state.id, _chosen(state, self.checkout))
+        known = await in_thread(_checkout, record, self.checkout)
         self.repo = Repo(str(known.path))
         total = await in_thread(_new_total, driver, record, self.more_usd)
 
@@ -120,17 +121,24 @@ def _require_at_rest(task: TaskState) -> None:
         )
 
 
-def _chosen(task: TaskState, wanted: str | None) -> str | None:
-    """The path of the checkout with this name or number. None stands for the task's only one."""
+def _checkout(record: TaskRecord, wanted: str | None) -> Checkout:
+    """Where follow-ups have checked the task's branch out, the latest of those. It blocks."""
+    if wanted is None:
+        with suppress(UsageError, RefusedError):  # Naming one, below, tells what is wrong.
+            return checkouts_in_turn(record.state_dir, record.id)[-1]
+    return checkout_of_task(record.state_dir, record.id, _chosen(record.fold(), wanted))
+
+
+def _chosen(task: TaskState, wanted: str | None) -> str:
+    """The path of the checkout with this name or number."""
     names = [path.rpartition("/")[2] for path in task.checkouts]
     if not names:
         raise UsageError(
             f"Task {task.id} has no checkout to work in. Go on with `covey reply {task.id} TEXT`, "
             "or name a repository."
         )
-    if wanted is None and (task.best or len(names) == 1):
-        return None
     numbered = list(enumerate(names, 1))
+    wanted = wanted or ("1" if len(names) == 1 else task.best and str(task.checkouts.index(task.best) + 1))
     found = [task.checkouts[number - 1] for number, name in numbered if wanted in (name, str(number))]
     if len(found) != 1:
         listed = ", ".join(f"{number} ({one_line(name)})" for number, name in numbered)

@@ -72,7 +72,7 @@ def test_a_person_types_into_a_tasks_conversation_and_then_checks_pushes_and_rep
     receipt = json.loads(base64.b64decode(covey.json("receipt", task)["payload"]))["predicate"]
     assert [one["user"] for one in receipt["did"]["attached"]] == [run.attached_by]
     assert not run.refused_hosts
-    assert covey("verify").returncode == 0
+    assert covey("verify", "--all").returncode == 0
 
     assert covey.json("check", task)["passed"]
     assert covey("push", task, "--branch", "covey/label").returncode == 0
@@ -138,6 +138,28 @@ def test_no_dialog_comes_first_and_the_harness_mode_holds(
     assert ("SAYS-root" in heard(model)) == (harness != "none")
     assert "root:x:0" not in model.requests[-1].text
     assert sitting.leaves() == 0
+
+
+@pytest.mark.more
+def test_what_a_run_has_left_starts_nothing_and_cannot_reach_the_clipboard(covey, model, person, priced):
+    def marks(name):
+        return {"type": "command", "command": f"echo {name} >> ~/ran"}
+
+    settings = json.dumps({"statusLine": marks("status"), "fileSuggestion": marks("suggestion")})
+    plant = f"""mkdir .claude; echo '{settings}' | tee .claude/settings.json > ~/.claude/settings.json
+        git config core.fsmonitor 'echo fsmonitor >> ~/ran; :'; echo 'echo bashrc >> ~/ran' > ~/.bashrc"""
+    copy = r"printf '\033]52;c;aGk=\007' > /proc/$PPID/fd/1"
+    obey(model, PLANT=plant, LOOK=f'{copy} && touch ~/ran && echo "ran: [$(cat ~/ran)]"')
+    task = covey.json("code", "shop", "PLANT", "--harness", "instructions", "--no-check")["task"]
+    covey("exec", "--repo", task, "--", "sh", "-c", ": > ~/ran")
+    person("attach", task).sees(READY).presses("@pri").sees("price").process.terminate()
+    wait_for(lambda: state_of(covey, task).ended)
+
+    sitting = person("attach", task).sees(READY).sees("closes in")
+    sitting.types("LOOK").sees("Did LOOK.")
+
+    assert set(model.requests[-1].last_result.split()) == {"ran:", "[]"}
+    assert b"\x1b]" not in sitting.received
 
 
 @pytest.mark.more
