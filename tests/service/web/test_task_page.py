@@ -160,6 +160,11 @@ async def test_the_record_unfolds_the_running_run_and_has_no_bare_digest_or_back
     assert "Bash make test" in words(conversation)
 
 
+async def test_stopping_leaves_the_reader_on_their_tab(state, read):
+    with timelines.running(state) as task:
+        assert f'name="next" value="/tasks/{task.id}?tab=record"' in await read(task, "?tab=record")
+
+
 async def test_a_queued_task_shows_the_budget_that_it_will_have(state, read):
     page = await read(TaskStore(state).enqueue(TaskRequest("run", "Mend it")))
 
