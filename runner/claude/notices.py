@@ -80,16 +80,22 @@ class Notices:
         for file, fault in faults.items():
             cause = ": ".join(filter(None, (as_text(fault.get("path")), as_text(fault.get("message")))))
             yield f"Claude Code did not apply {file}, with its hooks and rules. Correct it ({cause})."
-        if not (init and self._settings):
+        for fault in map(as_object, as_list(init.get("plugin_errors"))):
+            if "inline" in (name := as_text(fault.get("plugin"))):
+                yield f"A plugin of the harness_dir has a fault ({name}): {as_text(fault.get('message'))}"
+        if not init:
             return
         states = {
             as_text(one.get("name")): one.get("status")
             for one in map(as_object, as_list(init.get("mcp_servers")))
         }
         expected = self._servers - set(map(as_text, as_list(settings.get("disabledMcpjsonServers"))))
-        for name in sorted(expected | states.keys()):
+        of_plugins = {name for name in states if name.startswith("plugin_")}
+        for name in sorted(expected | states.keys() if self._settings else of_plugins):
             if (state := states.get(name, "not loaded")) not in ("connected", "disabled"):
                 yield f"The MCP server {name} is missing ({state}). Check its command, or its host's egress."
+        if not self._settings:
+            return
         loaded = {as_text(as_object(plugin).get("source")) for plugin in as_list(init.get("plugins"))}
         for name, enabled in as_object(settings.get("enabledPlugins")).items():
             if enabled and name not in loaded:

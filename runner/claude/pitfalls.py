@@ -56,9 +56,14 @@ def _read_servers(found: Pitfalls, path: PurePosixPath, text: str) -> None:
         found.notes.append(f'{path} is not JSON with an object "mcpServers", so its servers may be missing.')
 
 
+def lacking_field(agent: bytes) -> str | None:
+    """One without which Claude Code passes over this agent. A file with no front matter is none."""
+    keys = {entry.key for entry in fields(agent.decode("utf-8-sig", errors="replace"))}
+    return min({"name", "description"} - keys, default=None) if keys else None
+
+
 def _read_agent(found: Pitfalls, path: PurePosixPath, content: bytes) -> None:
-    keys = {entry.key for entry in fields(content.decode("utf-8-sig", errors="replace"))}
-    if keys and (missing := sorted({"name", "description"} - keys)):
-        found.notes.append(f"The agent in {one_line(str(path))} is not loaded: it has no `{missing[0]}`.")
-    elif "isolation" in keys and len(found.agents) < _MAX_AGENTS:
-        found.agents.append(in_place(content))
+    if lacking := lacking_field(content):
+        found.notes.append(f"The agent in {one_line(str(path))} is not loaded: it has no `{lacking}`.")
+    elif (changed := in_place(content)) != content and len(found.agents) < _MAX_AGENTS:
+        found.agents.append(changed)

@@ -10,11 +10,11 @@ from runner.claude.harness_dir.contents import read_contents
 from runner.claude.harness_dir.placing import with_harness
 from runner.claude.launch import MANAGED_SETTINGS, launch
 from runner.config.settings import Settings
-from runner.demo.scripted_api import bash, call, say
+from runner.demo.script import action, bash, call, say
 from tests.support.claude import SCRATCH, as_files, conversation, hooks
 from tests.support.git import make_repo
 from tests.support.harness import prompt_file
-from tests.support.shop_fixtures import CHECK_OUT, delegate
+from tests.support.shop_fixtures import CHECK_OUT, SHOP, delegate
 from tests.support.team_harness import FILES, KINDS, kinds_heard, make_harness, use_each_kind
 
 more = pytest.mark.more
@@ -133,6 +133,30 @@ def test_a_plugin_that_claude_code_has_installed_comes_from_its_config_folder(co
     use_each_kind(model, "job")
     assert covey.json("run", "job")["status"] == "done"
     assert kinds_heard(model.requests) == KINDS
+
+
+@more
+def test_a_part_that_does_not_load_is_named(covey, model, team):
+    faulty = {
+        "plugins/torn/.claude-plugin/plugin.json": "{",
+        "plugins/kit/serve": "#!/bin/false\n",
+        "agents/mute.md": "---\nname: mute\n---\n",
+    }
+    make_harness(team, faulty)
+    model.on("job", say("Done."))
+    notices = "\n".join(covey.json("run", "job")["notices"])
+    assert "plugin of the harness_dir has a fault" in notices and "torn" in notices
+    assert "plugin_kit_facts is missing" in notices and "agents/mute.md (it has no `description`)" in notices
+
+
+@more
+def test_a_skill_at_the_projects_top_wins_where_the_run_starts_below(covey, model, team, tmp_path):
+    own = {".claude/skills/sweep/SKILL.md": prompt_file("sweep", "WINS-skill"), "lib/code.txt": "x"}
+    covey.configure(f'harness_dir = "{team}"\n[projects.shop]\nurl = "{make_repo(tmp_path / "repo", own)}"')
+    model.on("inner", call("Skill", skill="sweep"), say("Swept."))
+    model.on("outer", CHECK_OUT, action("dev:agent", cwd=f"{SHOP}/lib", task="inner"), say("Done."))
+    covey.json("run", "outer")
+    assert "WINS-skill" in model.seen("inner")[-1].text
 
 
 @more

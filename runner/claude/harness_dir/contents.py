@@ -12,7 +12,7 @@ from runner.base.text import one_line
 from runner.claude.harness_dir.plugins import MANIFEST, json_object
 from runner.claude.harness_dir.survey import MAX_BYTES, MEMORY, Survey, explained, survey
 from runner.claude.instructions import Copy
-from runner.claude.pitfalls import in_place
+from runner.claude.pitfalls import in_place, lacking_field
 from runner.config.settings import Settings
 
 _MOST_NAMED = 10
@@ -20,7 +20,7 @@ _MOST_HOPS = 5
 _CODE = re.compile(r"(?ms)^ *```.*?^ *```|`[^`\n]*`")
 _IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s\0]*\.(?:md|txt))\b")
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----(?:\s|\\n)+[\w+/=]{40}")
-_CONFIGURATION = (".mcp.json", ".lsp.json", "plugin.json", "hooks.json")
+_CONFIGURATION = (".mcp.json", ".lsp.json", "plugin.json", "hooks.json", "config.json", "auth.json")
 
 
 @dataclass
@@ -55,6 +55,8 @@ def read_contents(settings: Settings, folder: Path) -> Contents:
         for place, real in found.files.items():
             if (content := reader.read(place, real)) is None:
                 continue
+            if place.suffix == ".md" and "agents" in (place.parts[0], place.parent.name):
+                content = in_place(content)
             if str(place) in MEMORY:
                 contents.memory = "\n\n".join(
                     filter(None, [contents.memory, reader.with_imports(place, content).strip()])
@@ -64,8 +66,10 @@ def read_contents(settings: Settings, folder: Path) -> Contents:
                 files["/".join(place.parts[2:])] = Copy(content, bool(real.stat().st_mode & 0o100))
             elif place.parts[0] == "rules":
                 contents.parts[place] = {"": Copy(reader.with_imports(place, content).encode())}
+            elif place.parts[0] == "agents" and (lacking := lacking_field(content)):
+                contents.left_out[str(place)] = f"it has no `{lacking}`"
             elif place.parts[0] in ("agents", "commands"):
-                contents.parts[place] = {"": Copy(in_place(content) if "agents" in place.parts else content)}
+                contents.parts[place] = {"": Copy(content)}
     for place, files in list(contents.parts.items()):
         # Claude Code takes a skill's folder for a plugin only in a person's or a project's skills.
         if place.parts[0] == "skills" and MANIFEST in files:

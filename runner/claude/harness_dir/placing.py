@@ -81,7 +81,7 @@ def _digest(copies: Mapping[str, Copy]) -> str:
 
 
 def _with_plugins(start: Launch, plugins: Mapping[str, Mapping[str, bytes]]) -> Launch:
-    """What shuts out a repository's hooks and servers shuts out every plugin's, so these are stated again."""
+    """A mode that bans a repository's hooks and servers bans every plugin's, so these are stated again."""
     hooks: dict[str, list[Line]] = {}
     servers: dict[str, Line] = {}
     for root, files in plugins.items() if start.harness != "full" else ():
@@ -123,11 +123,10 @@ def _projects_names(checkout: Path, folder: str, start: Launch) -> Iterator[Name
                 for entry in tree.walk(top / kind):
                     with suppress(OSError):
                         yield from _names_of_file(tree, entry.path, entry.path.relative_to(top), start)
-        for name in ("settings.json", "settings.local.json") if start.harness == "full" else ():
-            with suppress(OSError):
-                yield from (
-                    ("plugin", key.partition("@")[0]) for key in enabled_plugins(tree.read(top / name))
-                )
+    for name in ("settings.json", "settings.local.json") if start.harness == "full" else ():
+        with suppress(OSError):
+            enabled = enabled_plugins(tree.read(inside / ".claude" / name))
+            yield from (("plugin", key.partition("@")[0]) for key in enabled)
 
 
 def _names_of_file(tree: Tree, path: PurePosixPath, place: PurePosixPath, start: Launch) -> Iterator[Name]:
