@@ -92,7 +92,7 @@ class Launch:
     resumes: bool = False
     """Whether there was a conversation to go on with."""
     harness: Harness = "full"
-    """How much of a repository's harness loads. A `claude` that a command starts is under no mode."""
+    """How much of a repository's harness loads. A `claude` under `covey exec` is under no mode."""
     executables: tuple[str, ...] = ()
 
 

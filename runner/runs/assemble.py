@@ -46,10 +46,9 @@ def assemble(
     task.record.log.append(made)
     task.note_policy(spec.policy)
     if spec.step == "tools":
-        program, mounts = _program(spec, Path()), list[Mount]()
+        program, mounts = _program(task, spec, Path()), list[Mount]()
     else:
         program, mounts = _prepare_home(task, spec, checkout)
-    program = with_harness_dir(task, spec, program)
     bundle = ca_bundle(settings.ca_file, authority) if settings.ca_file or authority else None
     # Clients must ask for stored downloads just as they did when those were stored.
     asked = replace(spec, prepares=True).rules if spec.downloads else spec.rules
@@ -124,7 +123,7 @@ def _prepare_home(task: TaskContext, spec: RunSpec, checkout: Checkout | None) -
     state = task.settings.state
     workspace = Workspace(state, checkout.owner, sandbox_user()) if checkout else task.workspace(spec.member)
     home = own_directory(checkout.home_dir if checkout else workspace.home_dir)
-    program = _shell(task, spec, home) if spec.shell else _program(spec, home)
+    program = _shell(task, spec, home) if spec.shell else _program(task, spec, home)
     program = in_terminal(program, spec.terminal) if spec.terminal else program
     mounts = _mounts(task, spec, checkout, workspace, home)
     children = {mount.target.removeprefix(f"{spec.home_dir}/").partition("/")[0] for mount in mounts[1:]}
@@ -148,10 +147,14 @@ def _shell(task: TaskContext, spec: RunSpec, home: Path) -> Launch:
     assert spec.shell and spec.checkout
     policy = with_sub(spec.policy, harness="none") if is_a_forks(task, spec.checkout) else spec.policy
     by_hand = Conversation("", "", max_turns=1, session="", model=task.agent.model, terminal=spec.terminal)
-    return shell_with(_program(replace(spec, program=by_hand, policy=policy), home), spec.shell.argv)
+    return shell_with(_program(task, replace(spec, program=by_hand, policy=policy), home), spec.shell.argv)
 
 
-def _program(spec: RunSpec, home: Path) -> Launch:
+def _program(task: TaskContext, spec: RunSpec, home: Path) -> Launch:
+    return with_harness_dir(task, spec, _launch(spec, home))
+
+
+def _launch(spec: RunSpec, home: Path) -> Launch:
     if isinstance(spec.program, Command):
         return Launch(argv=spec.program.argv, env=base_env(), files={}, stdin=b"", mount_points=())
     port = f"http://127.0.0.1:{ACTION_PORT}"

@@ -101,7 +101,7 @@ class Driver:
             from runner.store.receipts.chain import Chain
 
             Chain(settings.state).key()  # Or it would spend its money, and then could not push.
-        if folder := settings.harness_dir_of(agent):
+        if request.kind not in ("check", "prepare") and (folder := settings.harness_dir_of(agent)):
             from runner.claude.harness_dir.survey import survey
 
             survey(settings, folder)

@@ -16,6 +16,7 @@ from tests.support.git import make_repo
 from tests.support.harness import prompt_file
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, delegate
 from tests.support.team_harness import FILES, KINDS, kinds_heard, make_harness, use_each_kind
+from tests.support.terminal_fixtures import READY
 
 more = pytest.mark.more
 
@@ -102,10 +103,21 @@ async def test_a_plugins_hooks_leave_the_runners_own_in_force(bench, model, tmp_
 
 
 @more
+@pytest.mark.parametrize("mode", ["full", "none"])
+def test_a_person_who_attaches_gets_each_kind_with_no_dialog(covey, model, person, team, tmp_path, mode):
+    use_each_kind(model, "job")
+    policy = covey.policy(f'[sub]\nharness = "{mode}"')
+    sitting = person("attach", make_repo(tmp_path / "repo", {"README": "x"}), "--policy", policy).sees(READY)
+    assert sitting.types("job").sees("Finished.").leaves() == 0
+    assert kinds_heard(model.requests) == KINDS
+
+
+@more
 def test_a_claude_that_is_started_in_a_shell_gets_each_kind(covey, model, team, tmp_path):
     use_each_kind(model, "job")
-    typed = "claude -p job --dangerously-skip-permissions </dev/null; exit\n"
-    done = covey("shell", make_repo(tmp_path / "repo", {"README": "x"}), input=typed)
+    typed = "echo job | claude -p; exit\n"
+    policy = covey.policy('[sub]\nharness = "instructions"')
+    done = covey("shell", make_repo(tmp_path / "repo", {"README": "x"}), "--policy", policy, input=typed)
     assert "Finished." in done.stdout
     assert kinds_heard(model.requests) == KINDS
 
@@ -144,7 +156,7 @@ def test_a_part_that_does_not_load_is_named(covey, model, team):
     }
     make_harness(team, faulty)
     model.on("job", say("Done."))
-    notices = "\n".join(covey.json("run", "job")["notices"])
+    notices = "\n".join(covey.json("code", "shop", "job", "--harness", "none", "--no-check")["notices"])
     assert "plugin of the harness_dir has a fault" in notices and "torn" in notices
     assert "plugin_kit_facts is missing" in notices and "agents/mute.md (it has no `description`)" in notices
 
