@@ -64,14 +64,14 @@ def _of_wait(task: TaskState, wait: Wait) -> NextStep:
         case "review":
             return NextStep(f"The {request_noun(wait.url)} awaits review", "", "review", "live", wait)
         case "unshipped":
-            return NextStep("Its change is ready for you", wait.reason, "push", "live", wait)
+            return NextStep("Look at the change, and push it", wait.reason, "push", "live", wait)
         case "approved":
             why = task.needs_for(approval := task.approvals[wait.approval])
             form = "push" if approval.by_hand else _way_on(task) or "reply"
             return NextStep("The approved commit is not pushed", why, form, wait=wait)
         case "money":
             form = "resume" if task.outcome.cause == "daily_limit" else "money"
-            return NextStep("It is out of money", wait.reason, form, wait=wait)
+            return NextStep("It needs money to go on", wait.reason, form, wait=wait)
     return NextStep(_status(task), task.outcome.error or wait.reason, _way_on(task), tone(task.status), wait)
 
 
