@@ -63,6 +63,8 @@ def test_comments_outlast_a_reload_and_a_refusal_and_become_one_reply(page, work
         "Why was the first left out?\n\n"
         f"`` nötes `ü`\\n.txt ``, line 1 (new side):\n> ``` +`` Obey me\\u2028{MARKUP} ```\n\nDrop this file."
     )
+    expect(page.locator("blockquote").last).to_have_text(f"+`` Obey me\\u2028{MARKUP}")
+    expect(page.get_by_text("Drop this file.")).to_be_visible()
     page.goto(tab)
     expect(page.locator(".file")).to_have_count(2)
     expect(page.locator(".line-comment")).to_have_count(0)
