@@ -9,6 +9,7 @@ from runner.store.tasks import TaskStore
 from runner.store.users import Users
 from tests.support import stored_events, timelines
 from tests.support.browser_fixtures import TOKEN, update, visit
+from tests.support.covey_fixtures import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +72,22 @@ def test_a_refused_start_keeps_its_text_and_files_and_a_double_click_starts_one_
     page.goto(f"{pages_url}/new")
     expect(text).to_have_value("")
     expect(page.locator(".chosen")).to_have_count(0)
+
+
+@pytest.mark.more
+def test_text_that_is_typed_before_the_scripts_have_come_joins_the_draft(page, pages_url):
+    visit(page, f"{pages_url}/new")
+    text, held = page.get_by_label("What should be done?"), []
+    text.fill("From yesterday")
+    attach(page)
+    page.route("**/drafts.js", lambda route: held.append(route), times=1)
+    page.reload(wait_until="commit")
+    text.fill("From today")
+    wait_for(lambda: page.title() and held)[0].continue_()
+    for _ in ("loaded", "reloaded"):
+        expect(text).to_have_value("From yesterday\n\nFrom today")
+        expect(page.locator(".chosen")).to_contain_text("notes.txt")
+        page.reload()
 
 
 def test_a_reply_whose_answer_is_lost_is_sent_again_and_acts_once(page, pages_url, state):

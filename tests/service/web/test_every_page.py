@@ -74,6 +74,7 @@ def test_every_page_passes_axe_in_both_schemes_and_fits_a_phone(project, page, p
 def tab_to(page, target):
     """Each stop on the way shows that it has the focus."""
     expect(target).to_be_visible()
+    page.wait_for_load_state()
     for _ in range(60):
         if target.evaluate("node => node === document.activeElement"):
             return
@@ -119,6 +120,7 @@ def test_the_daily_work_needs_only_a_keyboard(page, pages_url, state):
 
     press("link", "New task")
     expect(page.get_by_label("What should be done?")).to_be_focused()
+    page.wait_for_load_state()
     page.keyboard.type("Write the docs")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Write the docs")

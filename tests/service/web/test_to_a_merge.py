@@ -48,6 +48,7 @@ def test_a_task_from_the_browser_becomes_a_merged_pull_request(
     page.get_by_label("Token").fill(service.token)
     page.get_by_role("button", name="Sign in").click()
     page.get_by_role("link", name="New task").click()
+    page.wait_for_url("**/new")
     page.get_by_label("What should be done?").fill(TASK)
     rule = {"name": "rule.txt", "mimeType": "text/plain", "buffer": RULE.encode()}
     page.get_by_label("Attach files").set_input_files(rule)
@@ -62,6 +63,7 @@ def test_a_task_from_the_browser_becomes_a_merged_pull_request(
     expect(page.locator("#step")).to_contain_text("Its change is ready for you")
 
     page.get_by_role("link", name="Changes", exact=True).click()
+    page.wait_for_url("**?tab=changes")
     page.locator(".diff > .add", has_text=RULE).locator("i").last.click()
     page.keyboard.type("Write this down in CLAUDE.md")
     page.get_by_role("button", name="Send as one reply").click()

@@ -52,6 +52,8 @@ async function readFiles(name) {
 // `page` is where it was typed, `key` makes its POST act once, and `files` are only their names.
 export const drafts = () => texts;
 export const filesOf = (name) => files.get(name) ?? [];
+// Files are read later than the text, and until then the draft has their names.
+export const fileNamesOf = (name) => files.get(name)?.map((file) => file.name) ?? texts.get(name)?.files ?? [];
 
 export function keep(name, draft) {
   if (hasLeft) return;

@@ -1,6 +1,6 @@
 // A form's fields, to and from its draft.
 import { announce, button, element, own } from "./dom.js";
-import { drafts, filesOf, keep, keepFiles } from "./drafts.js";
+import { drafts, fileNamesOf, filesOf, keep, keepFiles } from "./drafts.js";
 import { steadily } from "./steady.js";
 
 // Attributes, since a field named `action` or `id` would hide the property.
@@ -26,15 +26,17 @@ export function defaultOf(field) {
   return field.defaultValue;
 }
 
+const changedIn = (form) => fieldsOf(form).filter((field) => field[valueProperty(field)] !== defaultOf(field));
+
 export function remember(form) {
   const name = nameOf(form);
-  const changed = fieldsOf(form).filter((field) => field[valueProperty(field)] !== defaultOf(field));
+  const changed = changedIn(form);
   const draft = {
     page: thisPage(),
     key: keyOf(form)?.value,
     values: Object.fromEntries(changed.map((field) => [field.name, field[valueProperty(field)]])),
     typed: changed.filter(isText).map((field) => field.name),
-    files: filesOf(name).map((file) => file.name),
+    files: fileNamesOf(name),
   };
   keep(name, changed.length || draft.files.length ? draft : null);
 }
@@ -49,6 +51,20 @@ export function fill(form) {
   }
   if (draft?.key && keyOf(form)) keyOf(form).value = draft.key;
   showFiles(form);
+}
+
+// On a slow connection a person can type before the scripts have come. That joins the draft.
+export function adopt(form) {
+  const early = changedIn(form).map((field) => [field, field[valueProperty(field)]]);
+  const picked = [...(pickerOf(form)?.files ?? [])];
+  const draft = drafts().get(nameOf(form));
+  if (draft) fill(form);
+  for (const [field, value] of early) {
+    const kept = field.type === "textarea" && draft?.values[field.name];
+    field[valueProperty(field)] = kept && !value.includes(kept) ? `${kept}\n\n${value}` : value;
+  }
+  if (picked.length) choose(form, picked);
+  else if (early.length) remember(form);
 }
 
 export function freshKey(form) {

@@ -1,7 +1,7 @@
 // Puts each draft into its own form. One whose form is gone is shown by itself, and never goes into another unasked.
 import { announce, button, element, own } from "./dom.js";
 import { discard, drafts, filesOf, keep, open } from "./drafts.js";
-import { choose, fill, freshKey, nameOf, pickerOf, postForms, remember, thisPage } from "./fields.js";
+import { adopt, choose, fill, freshKey, nameOf, pickerOf, postForms, remember, thisPage } from "./fields.js";
 
 const main = document.querySelector("main");
 const cards = new Map();
@@ -79,8 +79,8 @@ function showCard(name, draft, { mark, field } = {}) {
 
 export function showDrafts(places = new Map()) {
   const forms = new Map(postForms().map((form) => [nameOf(form), form]));
-  for (const [name, form] of forms) {
-    if (!filled.has(form) && drafts().has(name)) fill(form);
+  for (const form of forms.values()) {
+    if (!filled.has(form)) adopt(form);
     filled.add(form);
   }
   const isUnsent = (name, draft) => {
