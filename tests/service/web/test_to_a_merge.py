@@ -60,7 +60,7 @@ def test_a_task_from_the_browser_becomes_a_merged_pull_request(
     expect(page.locator("#step")).to_contain_text("It is out of money")
     page.get_by_role("button", name="Add money and go on").click()
     expect(page.locator("#verdict")).to_contain_text(re.compile("passed", re.I))
-    expect(page.locator("#step")).to_contain_text("Its change is ready for you")
+    expect(page.locator("#step")).to_contain_text("Look at the change, and push it")
 
     page.get_by_role("link", name="Changes", exact=True).click()
     page.wait_for_url("**?tab=changes")
