@@ -60,7 +60,7 @@ def test_a_task_from_the_browser_becomes_a_merged_pull_request(
     expect(page.locator("#step")).to_contain_text("It is out of money")
     page.get_by_role("button", name="Add money and go on").click()
     expect(page.locator("#verdict")).to_contain_text(re.compile("passed", re.I))
-    expect(page.locator("#step")).to_contain_text("Look at the change, and push it")
+    expect(page.locator("#step").get_by_role("button", name="Open the pull request")).to_be_visible()
 
     page.get_by_role("link", name="Changes", exact=True).click()
     page.wait_for_url("**?tab=changes")
@@ -77,7 +77,7 @@ def test_a_task_from_the_browser_becomes_a_merged_pull_request(
     assert gitea("owner", "GET", f"{repo}/pulls") == [] and axe(page) == []
     card.get_by_role("button", name="Approve").click()
     expect(card).to_contain_text("The call was made.")
-    expect(page.locator("#step")).to_contain_text("The pull request awaits review")
+    expect(page.get_by_role("link", name="Review the pull request")).to_be_visible()
 
     with page.context.new_page() as forge:
         forge.goto(f"{gitea.url}/user/login")
