@@ -234,14 +234,17 @@ class App:
         checkouts = checkouts_in_turn(self.state, task) if task else [find_work(self.state, name)]
         return apply_in_turn(checkouts, task, to, who, lambda name: self.backend.reap(name), agree)
 
-    def patch(self, task: str, position: int | None = None) -> bytes:
+    def patch(self, task: str, position: int | None = None, *, against_target: bool = False) -> bytes:
         """That of the task's checkout, or of the one at `position` among several, from 1."""
         from runner.checkout.changes.lists import compute_changes, make_patch
+        from runner.checkout.publish.standing import standing_patch
 
         state = self.tasks.open(task).fold()
         if position is not None and not 1 <= position <= len(state.checkouts):
             raise NotFoundError(f"Task {state.id} has no checkout {position}. It has {len(state.checkouts)}.")
         known = checkout_of_task(self.state, state.id, state.checkouts[position - 1] if position else None)
+        if against_target:
+            return standing_patch(known, state.last_pushed_from(str(known.path)))[1]
         return make_patch(known, compute_changes(known))
 
     def submit(self, new: NewTask, *, unattended: bool = False) -> TaskState:

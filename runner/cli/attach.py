@@ -34,7 +34,7 @@ from runner.tasks.repos import Repo
 app = commands()
 
 
-@app.command(epilog=examples("covey attach 4f1a2c", "covey attach 4f1a2c --budget 2", "covey attach ."))
+@app.command(epilog=examples("covey attach 4f1a2c", "covey attach 4f1a2c --budget 12", "covey attach ."))
 def attach(
     where: Annotated[
         str | None,
@@ -43,7 +43,7 @@ def attach(
     budget: Annotated[
         float | None,
         typer.Option(
-            metavar="USD", parser=money, help="Add this to a task's budget, or give it to a new one."
+            metavar="USD", parser=money, help="The task's new total, with what it has spent already."
         ),
     ] = None,
     checkout: Annotated[
@@ -117,7 +117,11 @@ def _print_what_is_left(task: TaskState, earlier_runs: int) -> None:
         ("Apply it:", f"covey apply {place}", has_changes),
         ("Push it:", f"covey push {task.id}", has_changes and task.request.kind == "code"),
         ("Follow up:", f'covey reply {task.id} "..."', True),
-        ("Come back:", f"covey attach {task.id}{' --budget USD' * (run.status == 'budget_exhausted')}", True),
+        (
+            "Come back:",
+            f"covey attach {task.id}{' --budget TOTAL' * (run.status == 'budget_exhausted')}",
+            True,
+        ),
     ]
     for label, command, applies in steps:
         if applies:

@@ -30,7 +30,7 @@ from runner.cli.common import (
 from runner.cli.summary import print_changes
 from runner.config.locate import find_state
 from runner.store.people import at_the_terminal
-from runner.tasks.repos import Repo, find_work
+from runner.tasks.repos import Repo, find_all_work
 
 app = commands()
 
@@ -69,21 +69,36 @@ def changes(
     """List what differs from a checkout's baseline.
 
     The baseline is the commit that the work started from. The host compares the files itself, so a run cannot
-    forge the list.
+    forge the list. Several checkouts of a task are listed in turn, and the JSON has each in `checkouts`.
     """
 
     if patch and as_json:
         raise UsageError("A patch is not JSON. Give --patch or --json, not both.")
-    known = find_work(find_state(), task_or_last(checkout))
-    found = compute_changes(known)
+    every = find_all_work(find_state(), task_or_last(checkout), note)
+    found = [(known, compute_changes(known)) for known in every]
     if as_json:
-        print_json(asdict(lists_of(found)))
-    elif not patch:
-        print_changes(lists_of(found))
-    elif sys.stdout.isatty():
-        say(make_patch(known, found).decode(errors="surrogateescape"))
-    else:
-        sys.stdout.buffer.write(make_patch(known, found))
+        return print_json(_fields({str(known.path): asdict(lists_of(one)) for known, one in found}))
+    # A patch that is refused must not leave the others half printed.
+    patches = [make_patch(known, one) if patch else b"" for known, one in found]
+    for (known, one), text in zip(found, patches, strict=True):
+        if len(found) > 1:
+            (note if patch else say)(f"In {known.path}:")
+        if not patch:
+            print_changes(lists_of(one))
+        elif sys.stdout.isatty():
+            say(text.decode(errors="surrogateescape"))
+        else:
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+    return None
+
+
+def _fields(lists: dict[str, dict[str, tuple[str, ...]]]) -> Mapping[str, object]:
+    first, *others = lists.values()
+    if not others:
+        return first
+    joined = {key: sorted({name for one in lists.values() for name in one[key]}) for key in first}
+    return {**joined, "checkouts": [{"path": path, **one} for path, one in lists.items()]}
 
 
 @app.command(epilog=examples("covey apply 20261225-020000-4f1a2c", "covey apply 4f1a2c --to ~/src/shop"))
@@ -116,8 +131,7 @@ def apply(
             note(f"  {one_line(path)}: {why}")
         if len(held) > _MOST_HELD:
             note(f"  and {len(held) - _MOST_HELD} more")
-        command = f"changes {task_id} --patch" if "/" in task_id else f"diff {task_id}"
-        note(f"`covey {command}` shows them, and `--include-held` writes them.")
+        note(f"`covey changes {task_id} --patch` shows them, and `--include-held` writes them.")
         with suppress(typer.Abort):  # The other paths are written already, and must be recorded.
             return sys.stdin.isatty() and not as_json and typer.confirm("Write them now?", err=True)
         return False

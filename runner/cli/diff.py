@@ -1,18 +1,21 @@
 """`diff`."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.base.errors import UsageError
-from runner.checkout.changes.lists import compute_changes, make_patch
+from runner.checkout.publish.standing import standing_patch
 from runner.checkout.workspace import find_checkout
 from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import LastTaskId, commands, examples, note, say
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord
+from runner.timeline.diffs.by_hand import note_edit_by_hand
+from runner.upkeep.last_change import last_change_path, read_last_change
 
 app = commands()
 
@@ -28,6 +31,7 @@ def diff(
 ) -> None:
     """Print what a task has changed, as a patch. `covey changes` lists only the files.
 
+    It is what a push would leave against the target branch, as on the task's page.
     Of several checkouts, each has its patch in turn. Of one that was removed, the recorded diff is printed.
     """
     record = open_task(task_or_last(task_id))
@@ -54,10 +58,16 @@ def _checkouts(task: TaskState, attempt: int | None) -> list[str]:
 
 def _patch(record: TaskRecord, path: str) -> bytes:
     if checkout := find_checkout(record.state_dir, Path(path)):
-        return make_patch(checkout, compute_changes(checkout))
+        since = time.time()
+        standing, patch = standing_patch(checkout, record.fold().last_pushed_from(path))
+        note_edit_by_hand(record, path, standing, since)
+        return patch
     runs = [run for run in record.fold().runs.values() if run.checkout == path and run.changes]
-    if runs:
+    kept = read_last_change(file) if (file := last_change_path(record, path)).exists() else None
+    if runs or kept:
         note(f"covey: {path} was removed. Its recorded diff may be cut short, and lacks binary files.")
+    if kept:
+        return kept[1].encode(errors="backslashreplace")
     return record.diff(runs[-1].id).encode() if runs else b""
 
 

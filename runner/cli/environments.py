@@ -24,6 +24,7 @@ from runner.cli.common import (
     say,
 )
 from runner.cli.driving import drive
+from runner.cli.shell import named_task, under_its_task
 from runner.cli.summary import print_check
 from runner.environments.environment import FILE
 from runner.environments.picks import Pick
@@ -148,11 +149,11 @@ def check(
     """Run a project's check in a sandbox, on a clean clone with a checkout's changes. Needs no model.
 
     The check is the project's test command, which `covey env` shows. The exit status is 0 only if it passed.
+    For a task, it runs under that task's policy, and the verdict becomes the task's.
     """
 
-    state = drive(
-        partial(App().start, NewTask("check", policy=policy, repo=Repo(repo, ref, include_uncommitted)))
-    )
+    covey, new = App(), NewTask("check", policy=policy, repo=Repo(repo, ref, include_uncommitted))
+    state = drive(partial(covey.start, under_its_task(covey, new, named_task(covey, repo))))
     result = last_check(state)
     if as_json:
         print_json(result)

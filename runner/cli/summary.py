@@ -102,7 +102,7 @@ def print_changes(changes: ChangeLists) -> None:
     _print_rows("deleted  ", [path for path in changes.deleted if path not in from_setup])
     _print_rows("setup    ", changes.from_setup)
     if from_setup:
-        say("  (Only the project's setup changed those. They are in the patch and in `covey apply` too.)")
+        say("  (Only the project's setup changed those. They are in `covey apply`, but not in `covey diff`.)")
     _print_rows("hidden   ", changes.hidden)
     if changes.hidden:
         say("  (An ignore rule keeps hidden files out of the patch and of `covey apply`.)")

@@ -72,7 +72,7 @@ def status_line(task: TaskState, seconds_left: float, *, is_out_of_money: bool) 
     left = duration(minutes * 60).removesuffix(" 00s") if minutes else "under a minute"
     clock, warnings = f"closes in {left}", [task.waits_for]
     if is_out_of_money:
-        warnings.append(f"Out of money: /exit, then `covey attach {name} --budget USD`")
+        warnings.append(f"Out of money: /exit, then `covey attach {name} --budget TOTAL`")
     if seconds_left < _WARNING_SECONDS:
         warnings.append(f"This sandbox {clock}: `covey attach {name}` goes on")
     if task.replies:

@@ -24,6 +24,7 @@ from runner.environments.services import describe
 from runner.runs.context import TaskContext
 from runner.runs.prepare import prepare
 from runner.runs.run import run
+from runner.runs.sharing import tell_of_end, tell_of_start
 from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.steps import NotPrepared, Prepared
 from runner.runs.terminal import FLAG, for_a_shell, own_commands
@@ -64,6 +65,7 @@ async def run_in_checkout(
     assert checkout
     environment = given or await in_thread(lambda: resolve_environment(task.settings, checkout, trust=trust))
     ready, room = Prepared(task, spec, checkout, environment, stop), 0
+    await in_thread(tell_of_start, task.record, checkout)
     checkout.listing_record.unlink(missing_ok=True)
     try:
         async with entered(repositories_in_place(checkout)):
@@ -140,6 +142,7 @@ def record_changes(record: TaskRecord, checkout: Checkout, room: int = 0) -> Cha
         sync_tree(checkout.git_dir, _UNSYNCED_BY_GIT, _MOST_SYNCED)
         with suppress(OSError):  # Without it, a page reads the files.
             keep_listing(checkout, found)
+        tell_of_end(record, checkout, found)
         if runs and (found.changed_files or found.deleted):
             with suppress(CoveyError, OSError):  # The lists hold without a preview.
                 record.save_diff(runs[-1], preview_diff(checkout, found.tree, MAX_DIFF_BYTES))

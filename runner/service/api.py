@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from runner.app import App
+from runner.base.errors import UsageError
 from runner.base.threads import in_thread
 from runner.base.units import SINCE_PATTERN, read_since
 from runner.service.openapi import Change, Json, Reading, document, parameter
@@ -42,6 +43,11 @@ _FILTER = {
 _SINCE = parameter("An age, such as 12h, or a time in ISO 8601", pattern=SINCE_PATTERN)
 _FROM = parameter("A `next`", "integer", minimum=0, maximum=responses.MOST)
 _CHECKOUT = parameter("Which of its checkouts or tries", "integer", minimum=1, maximum=responses.MOST)
+_AGAINST = parameter(
+    "`baseline`, the default, gives all that differs from the commit that the checkout started from. "
+    "`target` gives what a push would leave against the target branch, as the tab Changes shows it",
+    enum=["baseline", "target"],
+)
 
 
 @dataclass
@@ -87,7 +93,7 @@ class Api:
                 self._patch,
                 "Its changes, for `git apply`",
                 "text/x-diff",
-                query={"checkout": _CHECKOUT},
+                query={"checkout": _CHECKOUT, "against": _AGAINST},
             ),
             Reading(f"{task}/receipt", self._receipt, "Its latest receipt, as a DSSE envelope", Json),
             Reading(f"{task}/files/{{name}}", self._file, "An attached file, by its stored name", _BYTES),
@@ -142,7 +148,10 @@ class Api:
         task, position = self._open(request).fold(), responses.number(request, "checkout")
         part = f"-{'try' if task.request.tries > 1 else 'checkout'}-{position}"
         name = task.id + part * bool(position and len(task.checkouts) > 1)
-        return responses.patch_file(name, self._app().patch(task.id, position))
+        if (against := request.query.get("against", "baseline")) not in _AGAINST["enum"]:
+            raise UsageError("`against` is `baseline` or `target`. Name one of them, or leave it out.")
+        patch = self._app().patch(task.id, position, against_target=against == "target")
+        return responses.patch_file(name, patch)
 
     def _receipt(self, request: web.Request) -> web.Response:
         return web.json_response(body=stored_receipt(self._app().state, self._open(request).log).envelope)

@@ -36,6 +36,19 @@ _OPENINGS: dict[Verdict, str] = {
 
 
 @dataclass(frozen=True)
+class Edit:
+    """How somebody other than the task's own runs has left its checkout."""
+
+    checkout: HostPath
+    by: str
+    """The other task. Empty for an edit on the host."""
+    tree: str = ""
+    """Empty while that task's run works there, and if it was cut off."""
+    offered: str = ""
+    """The tree that a check would be of. Empty where the changes cannot be committed."""
+
+
+@dataclass(frozen=True)
 class Check:
     checkout: HostPath
     baseline: str

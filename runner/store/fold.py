@@ -21,6 +21,7 @@ from runner.store.events.spending import AccountOpened, SpendSettled
 from runner.store.events.team import MessagesRead
 from runner.store.fold_approvals import follow_approved_calls
 from runner.store.fold_changes import apply_to_changes
+from runner.store.fold_checks import follow_checks
 from runner.store.fold_left import follow_what_is_left
 from runner.store.fold_push_order import follow_push_order
 from runner.store.review import Round
@@ -77,6 +78,7 @@ class TaskFold:
 def _apply(task: TaskState, event: Event) -> None:
     follow_approved_calls(task, event)
     follow_what_is_left(task, event)
+    follow_checks(task, event)
     match event:
         case SpendSettled():
             task.cost_usd = round(task.cost_usd + event.usd, 9)
@@ -184,13 +186,6 @@ def _apply(task: TaskState, event: Event) -> None:
             run.exit_code = event.exit_code
         case events.ChangesListed() if run := task.runs.get(event.run):
             run.changes, run.tree = event.changes, event.tree
-            if (check := task.outdated_checks.get(run.checkout or "")) and check.tree == event.tree:
-                task.current_checks[check.checkout] = task.outdated_checks.pop(check.checkout)
-        case events.CheckEnded():
-            task.checks.append(event.check)
-            task.current_checks[event.check.checkout] = event.check
-            task.outdated_checks.pop(event.check.checkout, None)
-            apply_to_changes(task, event)
         case events.ApprovalRequested():
             asked = Approval(**_fields_for(Approval, event), requested=event.at, start=task.starts)
             task.approvals = {**task.approvals, event.id: asked}
@@ -229,6 +224,8 @@ def _end(task: TaskState, event: events.TaskEnded) -> None:
         outcome = replace(outcome, cause="restart")
     if task.started and not task.ended:
         task.seconds += max(0, event.at - task.started)
+    if not (task.earlier_ending and task.earlier_ending.status == outcome.status):
+        task.concluded = event.at
     task.outcome, task.ended = outcome, event.at
     task.attached_by, task.earlier_ending = "", None
     if outcome.status in ASKING and not event.after_attach:
@@ -258,8 +255,6 @@ def _start_run(task: TaskState, event: events.RunStarted) -> None:
     run = RunState(event.run, started=event.at, for_push=for_push, **_fields_for(RunState, event))
     # A new dict, here and for approvals, since another thread may be going through the old one.
     task.runs = {**task.runs, run.id: run}
-    if run.kind == "sub" and (check := task.current_checks.pop(run.checkout or "", None)):
-        task.outdated_checks[check.checkout] = check
     if run.attached_by:
         task.instructors.add(run.attached_by)
     elif run.session and run.parent is None:

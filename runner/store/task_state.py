@@ -9,7 +9,7 @@ from typing import Literal
 from runner.base.errors import RemotePart
 from runner.store.approval_state import Approval as Approval
 from runner.store.change import Change, Pushed
-from runner.store.check import Check
+from runner.store.check import Check, Edit
 from runner.store.people import Person
 from runner.store.push_order import PushOrder
 from runner.store.review import Round
@@ -113,6 +113,8 @@ class TaskState:
     started: float | None = None
     """When it was last started or resumed."""
     ended: float | None = None
+    concluded: float | None = None
+    """When it last ended, not counting a visit to its terminal that left its status as it was."""
     starts: int = 0
     seconds: float = 0.0
     """How long it has run, in all the starts that have ended."""
@@ -209,9 +211,11 @@ class TaskState:
     approvals: dict[str, Approval] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
     current_checks: dict[str, Check] = field(default_factory=dict)
-    """By checkout, the latest check, unless a sub-run has worked there since."""
+    """By checkout, the latest check, unless the files may have changed since."""
     outdated_checks: dict[str, Check] = field(default_factory=dict)
-    """By checkout, the latest check where one has."""
+    """By checkout, the latest check where they may have."""
+    edits: dict[str, Edit] = field(default_factory=dict)
+    """By checkout, what others have done there since its own last run or check."""
 
     @property
     def status(self) -> Status:
@@ -261,6 +265,15 @@ class TaskState:
 
     def sub_runs_in(self, checkout: str | None) -> list[RunState]:
         return [run for run in self.runs.values() if (run.kind, run.checkout) == ("sub", checkout)]
+
+    def tree_left_in(self, checkout: str) -> str:
+        """By its last sub-run there. Empty where that is not known."""
+        runs = self.sub_runs_in(checkout)
+        return runs[-1].tree if runs else ""
+
+    def has_pushed(self, check: Check) -> bool:
+        """The first release named only the tree in a check."""
+        return any((check.commit or check.tree) in (push.commit, push.tree) for push in self.pushes)
 
     def has_changes(self, checkout: str) -> bool:
         """Also where its last run was cut off before they were listed."""

@@ -1,10 +1,11 @@
 """The work of `covey attach`: a sub-run with a person at Claude Code's own terminal."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from runner.actions.dev import plan_sub_run, sub_run_spec
-from runner.base.errors import RefusedError, UsageError
+from runner.base.errors import ForbiddenError, RefusedError, UsageError
 from runner.base.stop import Stop
 from runner.base.text import one_line
 from runner.base.threads import in_thread
@@ -20,15 +21,15 @@ from runner.store.people import Person
 from runner.store.task_state import ASKING, Outcome, TaskState
 from runner.store.tasks import TaskRecord
 from runner.tasks.code_runs import params_for
-from runner.tasks.kin import require_within
 from runner.tasks.lifecycle import Driver
-from runner.tasks.money import purse_of
+from runner.tasks.money import Purse, purse_of
 from runner.tasks.repos import Repo, checkout_for, checkout_of_task, checkouts_in_turn
 from runner.tasks.request import checked
 
 TEXT = "Work with a person at Claude Code's terminal"
 """In place of a task's text, and of a sub-run's for the guards."""
 
+_SUGGESTED_USD = 2
 _FRAME = """\
 You are working in a checkout of this project, and a person has joined you at the terminal. You have no \
 target systems and cannot push; local commits are fine. The person checks and pushes the changes afterwards.
@@ -42,7 +43,8 @@ class Attach:
     model: str | None = None
     checkout: str | None = None
     """The name or the number of one among a task's several."""
-    more_usd: float | None = None
+    budget_usd: float | None = None
+    """The new total."""
     repo: Repo | None = None
     ending: Outcome | None = field(default=None, init=False)
     """Of this visit. A task that was there before may keep its own."""
@@ -51,15 +53,15 @@ class Attach:
         """Take a task that has ended. Whatever can be refused is refused before anything is written."""
         state = await in_thread(record.state)
         _require_at_rest(state)
-        checked(replace(state.request, model=self.model, budget_usd=self.more_usd))
+        checked(replace(state.request, model=self.model, budget_usd=self.budget_usd))
         known = await in_thread(_checkout, record, self.checkout)
         self.repo = Repo(str(known.path))
-        total = await in_thread(_new_total, driver, record, self.more_usd)
+        await in_thread(_require_money, driver, record, self.budget_usd)
 
         def accept(state: TaskState) -> None:
             _require_at_rest(state)
-            if total is not None:
-                record.log.append(BudgetNamed(usd=total, who=self.who))
+            if self.budget_usd is not None:
+                record.log.append(BudgetNamed(usd=self.budget_usd, who=self.who))
 
         return await driver.resume(record, self, accept, attached_by=self.who.user)
 
@@ -81,7 +83,7 @@ class Attach:
     async def _sit(self, caller: Caller, checkout: Checkout, stop: Stop) -> Outcome:
         state = caller.task.record.fold()
         if caller.task.budget.available() == 0:
-            raise RefusedError(_out_of_money(state))
+            raise RefusedError(await in_thread(_why_nothing_is_left, caller.task))
         last = next(reversed(state.sub_runs_in(str(checkout.path))), None)
         params = params_for(caller, checkout, TEXT, last.dir if last else None)
         params = params.model_copy(update={"model": self.model or params.model})
@@ -151,22 +153,39 @@ def _chosen(task: TaskState, wanted: str | None) -> str:
     return found[0]
 
 
-def _new_total(driver: Driver, record: TaskRecord, more_usd: float | None) -> float | None:
+def _require_money(driver: Driver, record: TaskRecord, total: float | None) -> None:
     """It blocks."""
     task = record.fold()
-    policy = driver.policy_of(task.request)
-    purse = purse_of(driver.settings, policy, record, is_admin=False)
-    if more_usd is not None:
-        require_within(policy, (purse.limit or 0) + more_usd, policy.budget.most)
-        return purse.total_with(more_usd)
-    if task.status == "budget_exhausted" and not task.outcome.cause and purse.limit == task.budget_usd:
-        raise RefusedError(_out_of_money(task))
-    return None
+    purse = purse_of(driver.settings, driver.policy_of(task.request), record, is_admin=False)
+    has_run_out = task.status == "budget_exhausted" and not task.outcome.cause
+    if total is None:
+        if has_run_out and purse.limit == task.budget_usd:
+            raise RefusedError(f"{_out_of_money(task)} {_a_total_that_does(purse)}")
+    elif total > purse.most:
+        raise ForbiddenError(purse.bound)
+    elif total <= purse.spent or (has_run_out and total <= (task.budget_usd or 0)):
+        raise RefusedError(
+            f"--budget is the new total, and {dollars(total)} is too little for task {task.id}, "
+            f"which has spent {dollars(purse.spent)}. {_a_total_that_does(purse)}"
+        )
+
+
+def _a_total_that_does(purse: Purse) -> str:
+    floor = max(purse.limit or 0, purse.spent)
+    total = min(purse.most, math.ceil(floor) + _SUGGESTED_USD)
+    figure = f"{total:f}".rstrip("0").rstrip(".")
+    return f"Name a higher total, such as `--budget {figure}`." if total > floor else purse.bound
 
 
 def _out_of_money(task: TaskState) -> str:
-    limit = task.budget_usd
-    if task.status == "budget_exhausted" or (limit is not None and task.total_usd >= limit):
-        spent = f"{dollars(task.total_usd)} of {dollars(limit or 0)}"
-        return f"Task {task.id} is out of money: it has spent {spent}. Add some with `--budget USD`."
+    spent = f"{dollars(task.total_usd)} of {dollars(task.budget_usd or 0)}"
+    return f"Task {task.id} is out of money: it has spent {spent}."
+
+
+def _why_nothing_is_left(context: TaskContext) -> str:
+    """It blocks."""
+    task = context.record.fold()
+    if task.budget_usd is not None and task.total_usd >= task.budget_usd:
+        purse = purse_of(context.settings, context.policy, context.record, is_admin=False)
+        return f"{_out_of_money(task)} {_a_total_that_does(purse)}"
     return f"Agent {task.request.agent} has spent its `daily_usd`. Raise that, or wait for the next UTC day."

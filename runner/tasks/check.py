@@ -8,6 +8,7 @@ from runner.checks.check import checker_for
 from runner.permission.approval import Denied, judge
 from runner.permission.call import Caller, Plan, never
 from runner.runs.context import TaskContext
+from runner.runs.sharing import tell_of_check
 from runner.runs.sub_run import locked
 from runner.store.task_state import Outcome, TaskState
 from runner.tasks.repos import Repo, checkout_for
@@ -27,6 +28,8 @@ class CheckRepo:
             checker = await in_thread(lambda: checker_for(caller, checkout, asked=True))
             await in_thread(checker.require_check)
             check = (await checker.run(stop, reuse="never")).check
+            if not check.cut_off:
+                await in_thread(tell_of_check, task.record, checkout, check)
         if stop.is_set() and check.cut_off:
             return Outcome("stopped", error="Stopped before the check ended.")
         return Outcome("done" if check.passed else "failed", check.summary, check.error)

@@ -138,6 +138,19 @@ def find_work(state: StateDir, name: str) -> Checkout:
     return checkout_of_task(state, name)
 
 
+def find_all_work(state: StateDir, name: str, tell: Callable[[str], None]) -> list[Checkout]:
+    """As `find_work`, or all that are left of a task's several. `tell` hears of those that were removed."""
+    task = None if "/" in name or Path(name).exists() else TaskStore(state).open(name).fold()
+    if task is None or task.best or len(task.checkouts) < 2:
+        return [find_work(state, name)]
+    found = {path: find_checkout(state, Path(path)) for path in task.checkouts}
+    if not (left := [known for known in found.values() if known]):
+        return [checkout_of_task(state, name, task.checkout)]
+    for path in (path for path, known in found.items() if not known):
+        tell(f"covey: {path} was removed. `covey diff {task.id}` still has its diff.")
+    return left
+
+
 def checkout_of_task(state: StateDir, name: str, path: str | None = None) -> Checkout:
     """The only checkout of a task, or that of its best try, or the one at `path`."""
     task = TaskStore(state).open(name).fold()

@@ -1,11 +1,11 @@
 """The verdict of what a task has left: of each branch's head, and of the work that is not pushed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.base.verdicts import Verdict
 from runner.store.change import Change
-from runner.store.check import Check
+from runner.store.check import Check, Edit
 from runner.store.task_state import LIVE, RunState, TaskState
 from runner.timeline.words import Tone, count
 from runner.views.heads import Heads
@@ -92,10 +92,10 @@ def groups(check: Check) -> list[Group]:
     ]
 
 
-def standings(task: TaskState, heads: Heads, others: Sequence[TaskState]) -> list[Standing]:
-    """The worst first, so that a pass never stands above a failure. `others` share a checkout with it."""
+def standings(task: TaskState, heads: Heads) -> list[Standing]:
+    """The worst first, so that a pass never stands above a failure."""
     pushed = [_of_head(change, heads) for change in task.changes.values() if change.head]
-    return sorted([*_unpushed(task, others), *pushed], key=lambda one: _WORST_FIRST.index(one.tone))
+    return sorted([*_unpushed(task), *pushed], key=lambda one: _WORST_FIRST.index(one.tone))
 
 
 def earlier_checks(task: TaskState, current: list[Standing]) -> list[Check]:
@@ -117,18 +117,16 @@ def _of_head(change: Change, heads: Heads) -> Standing:
     return Standing(f"{last.commit[:7]} on {place}", last.check, "It was pushed without a check.")
 
 
-def _unpushed(task: TaskState, others: Sequence[TaskState]) -> Iterator[Standing]:
+def _unpushed(task: TaskState) -> Iterator[Standing]:
     checked = {check.checkout for check in task.checks}
-    # A commit names its tree too, and the first release named only that.
-    pushed = {name for push in task.pushes for name in (push.commit, push.tree)}
     for path in dict.fromkeys([*(run.checkout for run in task.runs.values()), *sorted(checked)]):
         if not path or task.best not in (None, path):
             continue
         run, check = _last_edit(task, path), task.current_checks.get(path)
         subject = f"the changes in {checkout_name(task, path)}"
-        if check and run and (other := _changed_by(others, run)):
-            yield Standing(subject, None, f"Task {other} has worked on them since.")
-        elif check and (check.commit or check.tree) not in pushed:
+        if not check and (edit := task.edits.get(path)):
+            yield Standing(subject, None, _edited(edit))
+        elif check and not task.has_pushed(check):
             yield Standing(subject, check)
         elif not check and run and _has_left_work(task, run, path in checked):
             why = "They were made after the last check." if path in checked else "No check has run."
@@ -140,11 +138,10 @@ def _last_edit(task: TaskState, path: str | None) -> RunState | None:
     return next((run for run in there if run.kind not in _OF_THE_HOST), None)
 
 
-def _changed_by(others: Sequence[TaskState], own: RunState) -> str | None:
-    """The task, such as a `covey shell`, that has left the checkout otherwise than this run did."""
-    later = [(run, one.id) for one in others if (run := _last_edit(one, own.checkout))]
-    last, name = max([(own, None), *later], key=lambda pair: pair[0].started)
-    return None if last.tree and last.tree == own.tree else name
+def _edited(edit: Edit) -> str:
+    if not edit.by:
+        return "The files have changed since the last check."
+    return f"Task {edit.by} has worked on them since."
 
 
 def _has_left_work(task: TaskState, run: RunState, was_checked: bool) -> bool:

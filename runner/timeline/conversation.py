@@ -140,7 +140,7 @@ class _Reader:
             case events.RunEnded() if (run := task.runs.get(event.run)) and self._speaks(run):
                 if answer := self._say(at, read_status(event.result)):
                     answer.runs.append(run)
-            case events.CheckEnded() if self._open:
+            case events.CheckEnded(by="") if self._open:
                 self._open.check = event.check
             case events.TaskEnded(after_attach=False):
                 self._end(at, replace(event.outcome, result="") if self._is_visit else event.outcome)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.config.settings import Project
 from runner.store.task_state import LIVE, TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskRecord
 from runner.timeline.checks import Standing, standings
 from runner.timeline.next_step import NextStep, next_step
 from runner.timeline.words import Tone, tone
@@ -47,12 +47,10 @@ class Lead:
 
 
 def lead_of(record: TaskRecord, index: TaskIndex, projects: Mapping[str, Project]) -> Lead:
-    """A log does not know what others have edited, pushed or merged since, so `index` is asked too."""
+    """A log does not know what others have pushed or merged since, so `index` is asked too."""
     index.refresh()
-    task, store = record.state(), TaskStore(record.state_dir)
-    sharing = {row.id for path in task.current_checks for row in index.find("checkout", path, looks=False)}
-    others = [store.open(name).fold() for name in sharing - {task.id}]
-    found = standings(task, index.heads(index.outside.request), others)
+    task = record.state()
+    found = standings(task, index.heads(index.outside.request))
     is_doubtful = task.status == "done" and any(one.tone != "good" for one in found)
     running = time.time() - task.started if task.status in LIVE and task.started else 0
     return Lead(

@@ -38,6 +38,7 @@ class TaskRow:
     created: float
     started: float | None
     ended: float | None
+    concluded: float | None
     seconds: float
     cost_usd: float
     undecided: tuple[Approval, ...]
@@ -72,6 +73,7 @@ class TaskRow:
             created=task.created,
             started=task.started,
             ended=task.ended,
+            concluded=task.concluded,
             seconds=task.seconds,
             cost_usd=task.cost_usd,
             undecided=tuple(task.awaited_approvals),

@@ -2,7 +2,7 @@
 
 import json
 import time
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 from runner.base.background import alongside
 from runner.config.load import load_settings
@@ -10,6 +10,7 @@ from runner.service import webhook
 from runner.service.loop import Loop
 from runner.store.ledger import DailyLimit
 from runner.store.task_request import TaskRequest
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 from tests.support import timelines
 
@@ -43,6 +44,27 @@ async def test_the_webhook_tells_each_ending_once_and_lists_only_the_latest(
 
     assert told == tasks
     assert len(json.loads((state.service / "webhook.json").read_text())["deliveries"]) <= 4
+
+
+async def test_leaving_the_terminal_is_told_only_if_the_status_is_new(state, settings_file, monkeypatch):
+    settings_file('[service]\nwebhook_url = "http://127.0.0.1:1/hook"')
+    monkeypatch.setattr(webhook, "_post", post := AsyncMock())
+    loop = Loop(load_settings(), Mock())
+
+    async def told():
+        await loop.round()
+        await loop.webhook.flush(10)
+        return [call.args[2]["status"] for call in post.call_args_list]
+
+    async with alongside(loop.webhook.deliver()):
+        await told()
+        record = timelines.ended(state, status="failed").record
+        assert await told() == ["failed"]
+        for status, expected in (("stopped", ["failed"]), *[("done", ["failed", "done"])] * 2):
+            with record.started(lambda _: None, attached_by="ann"):
+                await told()
+                record.end(Outcome(status))
+            assert await told() == expected
 
 
 async def test_a_round_has_only_the_tasks_that_are_at_work_or_have_just_ended(state):

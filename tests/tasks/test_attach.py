@@ -220,7 +220,7 @@ def test_a_kill_leaves_an_outer_runs_question_open_and_the_steps_on_record(
 
 
 @pytest.mark.more
-def test_money_and_time_that_run_out_are_told_and_budget_adds(covey, model, person, priced):
+def test_money_and_time_that_run_out_are_told_and_budget_is_the_new_total(covey, model, person, priced):
     policy = covey.policy('[budget]\nusd = 0.001\nmax_usd = 5\n[sub]\nlimits = { timeout = "5m" }')
     obey(model)
 
@@ -234,7 +234,7 @@ def test_money_and_time_that_run_out_are_told_and_budget_adds(covey, model, pers
     sitting = person("attach", task, "--budget", "4").sees("of $4.00")
     sitting.types("AGAIN").sees("Did AGAIN.")
     assert sitting.leaves() == 0
-    assert (state_of(covey).status, state_of(covey).budget_usd) == ("done", 4.001)
+    assert (state_of(covey).status, state_of(covey).budget_usd) == ("done", 4)
 
 
 @pytest.mark.more

@@ -13,6 +13,7 @@ from runner.tasks.attach import Attach
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Observer
 from tests.support import timelines, week
+from tests.support.changes import Worked
 
 ANN = Person("ann")
 
@@ -50,6 +51,18 @@ async def test_each_refusal_for_want_of_one_checkout_names_the_way_on(state):
     assert "--checkout N" in await refusal(several, checkout="3")
     assert "was removed" in await refusal(several, checkout="docs-main")
     assert "covey pick" in await refusal(week.tries(state), checkout="1")
+
+
+async def test_a_total_that_is_too_low_is_refused_with_one_that_would_do(state, tmp_path):
+    with timelines.running(state, kind="code", budget_usd=3) as task:
+        run = (work := Worked(task, tmp_path, {"a": "a"})).start()
+        run.spend(2.5)
+        work.finish(run)
+        task.end()
+
+    said = await refusal(task, budget_usd=2)
+
+    assert "is the new total" in said and "has spent $2.50" in said and "`--budget 5`" in said
 
 
 def test_a_visit_keeps_the_question_answers_nobody_and_counts_for_four_eyes(state):

@@ -1,10 +1,11 @@
 """A checkout's whole change as it stands, for a person to read. Looking leaves nothing behind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.checkout.changes.lists import Changes, compute_changes
+from runner.checkout.changes.lists import DIFF, Changes, compute_changes, refuse_problems
 from runner.checkout.changes.preview import diff_to_review
 from runner.checkout.core.git import Git
 from runner.checkout.core.layout import Checkout
@@ -28,6 +29,8 @@ class Standing:
     problems: Sequence[str]
     left_out: Sequence[str]
     """Changed only by the project's setup, or hidden by an ignore rule."""
+    listed: str = ""
+    """The tree of the files, as a run's lists name it."""
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,31 @@ def standing_change(
     checkout: Checkout, listed: Changes | None, pushed: Change | None
 ) -> tuple[Standing, str]:
     """What a push would leave on its branch, and the diff against the target. It asks no server."""
-    with checkout.scratch() as objects:
-        (objects / "info").mkdir()
-        (objects / "info/alternates").write_text("../private/objects\n")
-        looked = _Looked(**vars(checkout), objects=objects)
+    with _looking_at(checkout) as looked:
         found = _standing(looked, listed or compute_changes(looked), pushed)
         return found, diff_to_review(looked, found.base, found.tree, MAX_REVIEWED_BYTES)
 
 
+def standing_patch(checkout: Checkout, pushed: Change | None) -> tuple[Standing, bytes]:
+    """The same change, whole and binary-safe, for `git apply` on the target."""
+    with _looking_at(checkout) as looked:
+        refuse_problems(changes := compute_changes(looked), "make a patch")
+        found = _standing(looked, changes, pushed)
+        options = ("--binary", "--full-index", "--find-renames")
+        return found, looked.git.run(*DIFF, *options, found.base, found.tree)
+
+
+@contextmanager
+def _looking_at(checkout: Checkout) -> Iterator[Checkout]:
+    with checkout.scratch() as objects:
+        (objects / "info").mkdir()
+        (objects / "info/alternates").write_text("../private/objects\n")
+        yield _Looked(**vars(checkout), objects=objects)
+
+
 def _standing(checkout: Checkout, changes: Changes, pushed: Change | None) -> Standing:
     git, last, draft = checkout.git, followed(checkout), draft_candidate(checkout, changes)
-    rest = draft.problems, (*changes.from_setup, *changes.hidden)
+    rest = draft.problems, (*changes.from_setup, *changes.hidden), changes.tree
     if last and is_ancestor(git, last.commit, draft.base):
         # The target has all that was pushed, so against it the task would seem to have done nothing.
         if pushed and pushed.head and draft.tree in (tree_of(git, draft.base), tree_of(git, last.commit)):

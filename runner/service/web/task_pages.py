@@ -46,6 +46,8 @@ class TaskPages:
         version = _version(record)
         if request.headers.get("If-None-Match") == version:
             return web.Response(status=304, headers={"ETag": version})
+        # It comes first, since its look at the files may outdate the verdict.
+        changes = changes_tab(record, request.query) if tab == "changes" else None
         shows_steps = tab == "record" or (tab == "conversation" and _has_steps_to_show(record.state()))
         timeline, app = build_timeline(record, SCREEN if shows_steps else None), self._app()
         response = page(
@@ -56,7 +58,7 @@ class TaskPages:
             timeline=timeline,
             lead=lead_of(record, self._index, app.settings.projects),
             offers=Offers(app, record, timeline.task, request[VISITOR]),
-            changes=changes_tab(record, request.query) if tab == "changes" else None,
+            changes=changes,
         )
         response.headers["ETag"] = version
         return response

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.store.change import Pushed
-from runner.store.check import Check, HostPath
+from runner.store.check import Check, Edit, HostPath
 from runner.store.events.event import Event, event
 from runner.store.people import Person
 from runner.store.task_request import TaskRequest
@@ -287,9 +287,16 @@ class ReceiptSealed(Event):
     digest: str
 
 
-@event("check_ended")
+@event("check_ended", sparse=("by",))
 class CheckEnded(Event):
     check: Check
+    by: str = ""
+    """The task of the `covey check` that ran it, where that is another."""
+
+
+@event("checkout_edited")
+class CheckoutEdited(Event):
+    edit: Edit
 
 
 @event("approval_requested", sparse=("others", "by_hand"))

@@ -36,6 +36,8 @@ class Look:
     size: int
     at: float
     seconds: float
+    has_read_files: bool
+    """False where it took a run's listing for them."""
 
     @property
     def is_fresh(self) -> bool:
@@ -57,7 +59,7 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
         pushes = pushes_of(checkout), pushed.commit if pushed else ""
         if last and last.is_fresh and (last.listing, last.pushes) == (listing, pushes):
             return last
-        began, standing, text, error = time.monotonic(), None, "", ""
+        began, standing, text, error, listed = time.monotonic(), None, "", "", None
         try:
             is_new = not last or last.listing != listing
             listed = kept_listing(checkout) if is_new or not _has_room(checkout) else None
@@ -67,7 +69,9 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
         except (CoveyError, OSError) as failure:
             error = reason(failure)
         seconds = time.monotonic() - began
-        look = Look(standing, parse_diff(text), error, listing, pushes, len(text), time.time(), seconds)
+        look = Look(
+            standing, parse_diff(text), error, listing, pushes, len(text), time.time(), seconds, not listed
+        )
         _keep(checkout.path, look)
         return look
 

@@ -11,6 +11,7 @@ from runner.checkout.workspace import find_checkout
 from runner.store.task_state import RunState, TaskState
 from runner.store.tasks import TaskRecord
 from runner.teams.chart import chart
+from runner.timeline.diffs.by_hand import note_edit_by_hand
 from runner.timeline.diffs.looks import look_at
 from runner.timeline.diffs.paging import Page, all_of, page_of, whole_number
 from runner.timeline.diffs.parse import Diff, parse_diff
@@ -99,6 +100,8 @@ def _source(record: TaskRecord, path: str) -> Source:
     except CoveyError as failure:
         return replace(_of_last_run(record, runs), error=reason(failure))
     if look and look.standing:
+        if look.has_read_files:
+            note_edit_by_hand(record, path, look.standing, look.at - look.seconds)
         as_of = look.at if any(run.ended is None for run in runs) else None
         return Source(look.diff, look.standing.tree, look.standing, is_current=True, as_of=as_of)
     if look:

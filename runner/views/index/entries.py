@@ -42,7 +42,7 @@ _AGAIN_SECONDS = 5
 SCHEMA = (
     # `stamp` is that of the log as it was read. `until` is when it ended, or infinity if it has not.
     """CREATE TABLE tasks (id TEXT PRIMARY KEY, stamp TEXT, tick INTEGER, fault TEXT, agent TEXT,
-        status TEXT, usd REAL, ended REAL, until REAL, has_model INTEGER) WITHOUT ROWID""",
+        status TEXT, usd REAL, ended REAL, until REAL, has_model INTEGER, concluded REAL) WITHOUT ROWID""",
     "CREATE INDEX tasks_by_tick ON tasks (tick)",
     "CREATE INDEX tasks_by_until ON tasks (until)",
     "CREATE INDEX damaged_tasks ON tasks (id, fault) WHERE fault IS NOT NULL",
@@ -100,16 +100,16 @@ class Entry:
     result: bytes | None = None
 
     def insert(self, db: sqlite3.Connection, tick: int) -> None:
-        figures: tuple[object, ...] = (None,) * 6
+        figures: tuple[object, ...] = (None,) * 7
         if row := self.row:
             until = row.ended if row.ended and not row.ready else math.inf
             agent, status = json.dumps(row.request.agent), json.dumps(row.status)
-            figures = (agent, status, row.cost_usd, row.ended, until, row.request.has_model)
+            figures = (agent, status, row.cost_usd, row.ended, until, row.request.has_model, row.concluded)
             db.execute("INSERT INTO rows VALUES (?, ?, ?)", (self.id, _packed(row), self.result))
             waits = ((self.id, *_columns(wait)) for wait in row.waits)
             db.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", waits)
         db.execute(
-            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (self.id, self.stamp, tick, self.fault, *figures),
         )
         tags = ((name, self.id, until) for name, until in self.tags.items())

@@ -157,7 +157,9 @@ class TaskIndex:
     def endings(self, tick: int, after: float) -> list[tuple[float, str]]:
         """When and which of the changed tasks with a model have ended, after that time."""
         return self._known(
-            "SELECT ended, id FROM tasks WHERE tick > ? AND ended > ? AND has_model", tick, after
+            "SELECT concluded, id FROM tasks WHERE tick > ? AND ended AND concluded > ? AND has_model",
+            tick,
+            after,
         )
 
     def damaged(self) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from runner.app import App
 from runner.config.service import ServiceSettings
 from runner.config.settings import Settings
 from runner.service.web.site import create_site
+from runner.store.check import Edit
 from runner.store.events import task as events
 from runner.store.events.voice import RequestSeen, voice_log
 from runner.store.people import Person
@@ -122,10 +123,7 @@ async def test_a_pass_does_not_stand_for_what_another_task_has_left_in_the_check
         work.check()
         task.end()
     for tree, expected in ((work.tree, "Passed"), ("another", "Not checked")):
-        with timelines.running(state, "bash", "exec") as shell:
-            shell.record.log.append(events.CheckoutOpened(path=work.path))
-            timelines.Run(shell, "exec", "", checkout=work.path).log("changes_listed", tree=tree)
-            shell.end()
+        task.record.log.append(events.CheckoutEdited(edit=Edit(work.path, "a-shell", tree, tree)))
 
         assert await verdicts(task) == [expected]
 
