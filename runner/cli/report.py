@@ -13,6 +13,7 @@ from runner.store.people import at_the_terminal
 from runner.tasks import dismiss as dismissal
 from runner.timeline import words
 from runner.timeline.morning import DEFAULT_SINCE, Morning, morning_of
+from runner.views.faults import read_faults
 from runner.views.index import TaskIndex
 from runner.views.listing import TaskRow
 
@@ -25,7 +26,8 @@ _MOST_HELD = 3
 @app.command(epilog=examples("covey report", "covey report --since 7d"))
 def report(since: Since = DEFAULT_SINCE, as_json: Json = False) -> None:
     """Print the morning report: what waits for you, what finished with which check, and what it cost."""
-    morning = morning_of(TaskIndex(find_state()), read_since(since or DEFAULT_SINCE))
+    state = find_state()
+    morning = morning_of(TaskIndex(state), read_since(since or DEFAULT_SINCE), faults=read_faults(state))
     for problem in morning.unreadable:
         note(f"covey: {problem}")
     if as_json:
@@ -59,7 +61,8 @@ def dismiss(
 
 def _print_waiting(morning: Morning) -> None:
     total = morning.waiting.total
-    say(f"Waiting for you: {words.count(total, 'task')}" if total else "Nothing waits for you.", bold=True)
+    heading = "Waiting for you:" + f" {words.count(total, 'task')}" * bool(total)
+    say("Nothing waits for you." if morning.is_clear else heading, bold=True)
     for row in morning.asking:
         say(f"  {row.id}  {one_line(words.headline(row.request.heading), 80)}", color="yellow")
         for wait in (wait for wait in row.waits if wait.kind != "held"):
@@ -69,8 +72,12 @@ def _print_waiting(morning: Morning) -> None:
         ids = ", ".join(row.id for row in rows[:_MOST_HELD])
         ids += f" and {len(rows) - _MOST_HELD} more" * (len(rows) > _MOST_HELD)
         held = "is held, and goes on by itself" if len(rows) == 1 else "are held, and go on by themselves"
-        say(f"  {ids} {held} once the cause has passed.", color="yellow")
+        what = f"{ids} {held}" if rows else "The service cannot start tasks, and goes on by itself"
+        say(f"  {what} once the cause has passed.", color="yellow")
         say(f"    {why}")
+    for project, why in morning.faults.troubles.items():
+        say(f"  The forge of {project} is not heard.", color="yellow")
+        say(f"    {one_line(why, 600)}")
     if any(wait.can_be_dismissed for row in morning.asking for wait in row.waits):
         say("  `covey dismiss ID` takes a task off this list.")
 

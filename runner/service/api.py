@@ -15,6 +15,7 @@ from runner.service.openapi import Change, Json, Reading, document, parameter
 from runner.service.web import asks, responses
 from runner.service.web.acting import act
 from runner.service.web.uploads import MULTIPART, download, form_with_files
+from runner.service.web.vitals import Vitals
 from runner.store import approvals
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.tasks import TaskRecord
@@ -69,7 +70,8 @@ class Steps:
 
 
 class Api:
-    def __init__(self, app: Callable[[], App], index: TaskIndex) -> None:
+    def __init__(self, app: Callable[[], App], index: TaskIndex, vitals: Callable[[], Vitals]) -> None:
+        self._vitals = vitals
         self._app = app
         self._index = index
         task, approval = "/api/tasks/{task}", "/api/approvals/{approval}"
@@ -121,7 +123,8 @@ class Api:
         return document(self.operations)
 
     def _report(self, request: web.Request) -> Json:
-        return morning_of(self._index, read_since(request.query.get("since") or DEFAULT_SINCE)).as_json()
+        since = read_since(request.query.get("since") or DEFAULT_SINCE)
+        return morning_of(self._index, since, faults=self._vitals().faults).as_json()
 
     def _list(self, request: web.Request) -> Json:
         found = self._index.page(filter_in(request.query), request.query.get("before", ""))

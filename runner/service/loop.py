@@ -24,10 +24,12 @@ from runner.service.settings_watch import SettingsWatch
 from runner.service.timetable import Timetable
 from runner.service.triggers.schedule import Schedule
 from runner.service.triggers.voice.rounds import Voice
+from runner.service.web.vitals import Vitals
 from runner.service.webhook import Webhook
 from runner.store.receipts.chain import Chain
 from runner.store.task_state import LIVE
 from runner.store.tasks import TaskRecord
+from runner.views.faults import Faults
 from runner.views.index import TaskIndex
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
@@ -50,6 +52,7 @@ class Loop:
         self._feed = Feed(settings.state, self.index)
         self._outage = Outage(settings)
         self._setbacks = Setbacks()
+        self._kept_faults: Faults | None = None
         self._news = asyncio.Event()
         self.triggers = Schedule(lambda: self.app, self.index, self._news.set)
         self.voice = Voice(lambda: self.settings, self.index)
@@ -70,6 +73,9 @@ class Loop:
     def app(self) -> App:
         """The operations, under the settings as they were last read."""
         return App(self.settings, self._backend)
+
+    def vitals(self) -> Vitals:
+        return Vitals(self.holds, self.triggers.troubles, self.triggers.polled)
 
     async def run(self) -> None:
         """Do rounds until `draining` is set."""
@@ -111,6 +117,11 @@ class Loop:
                 self.webhook.paused(self.settings, hold.reason)
         self.holds = holds
         self.webhook.notice(self.settings, self.rows, self._feed.take_endings(), is_whole=self._feed.is_whole)
+        if (faults := self.vitals().faults) != self._kept_faults:
+            self._kept_faults = None
+            with suppress(OSError):  # The disk may be what is full, and the next round tries again.
+                await in_thread(faults.keep, self.settings.state)
+                self._kept_faults = faults
 
     async def _wake_to_drain(self) -> None:
         await self.draining.wait()

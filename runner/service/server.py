@@ -24,7 +24,6 @@ from runner.service.api import Api
 from runner.service.loop import Loop
 from runner.service.own_secrets import service_token, webhook_secret
 from runner.service.web.site import create_site
-from runner.service.web.vitals import Vitals
 
 _FLUSH_SECONDS = 5
 
@@ -65,11 +64,9 @@ async def serve(app: App, host: str, port: int, announce: Callable[[str], None])
 
 
 def whole_site(loop: Loop, service: ServiceSettings, token: str) -> web.Application:
-    def vitals() -> Vitals:
-        return Vitals(loop.holds, loop.triggers.troubles, loop.triggers.polled)
-
-    site = create_site(lambda: loop.app, service, token, loop.index, vitals)
-    site.add_routes([*Api(lambda: loop.app, loop.index).routes(), *health.routes(loop), *hooks.routes(loop)])
+    site = create_site(lambda: loop.app, service, token, loop.index, loop.vitals)
+    api = Api(lambda: loop.app, loop.index, loop.vitals)
+    site.add_routes([*api.routes(), *health.routes(loop), *hooks.routes(loop)])
     return site
 
 

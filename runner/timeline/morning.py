@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from runner.base.text import iso_time
+from runner.base.text import iso_time, one_line
 from runner.store.task_request import TaskKind
 from runner.store.task_state import Status
 from runner.timeline.words import headline, without_retry
+from runner.views.faults import Faults
 from runner.views.index import Some, Spend, TaskIndex
 from runner.views.listing import TaskRow
 from runner.views.results import CheckResult, check_result
@@ -51,7 +52,10 @@ class Entry:
 
 @dataclass
 class Report:
-    """What waits, what was worked on since a time, and the dollars spent since then."""
+    """What waits, what was worked on since a time, and the dollars spent since then.
+
+    `holds` says why the service cannot start tasks, and `troubles` by project why its forge is not heard.
+    """
 
     since: str
     waiting: list[Entry]
@@ -62,6 +66,8 @@ class Report:
     by_project: dict[str, float]
     by_model: dict[str, float]
     by_status: dict[str, int]
+    holds: list[str]
+    troubles: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,11 @@ class Morning:
     unreadable: list[str]
     unread: int
     """How many older tasks it lacks, while the index is being made."""
+    faults: Faults
+
+    @property
+    def is_clear(self) -> bool:
+        return not (self.waiting.total or self.faults.holds or self.faults.troubles)
 
     @property
     def cost_usd(self) -> float:
@@ -86,8 +97,10 @@ class Morning:
 
     @property
     def holds(self) -> dict[str, list[TaskRow]]:
-        """By reason, the tasks that the service holds back. One cause often holds many."""
-        held = defaultdict[str, list[TaskRow]](list)
+        """By reason, the tasks that the service holds back. A cause may hold many, or none yet."""
+        held = defaultdict[str, list[TaskRow]](
+            list, {without_retry(one_line(why, 600)): [] for why in self.faults.holds}
+        )
         for row in self.waiting.rows:
             for wait in row.waits:
                 if wait.kind == "held":
@@ -128,11 +141,15 @@ class Morning:
             self.by("project"),
             self.by("model"),
             self.statuses,
+            list(self.holds),
+            dict(self.faults.troubles),
         )
         return asdict(report)
 
 
-def morning_of(index: TaskIndex, since: float, most: int | None = None) -> Morning:
+def morning_of(
+    index: TaskIndex, since: float, most: int | None = None, faults: Faults | None = None
+) -> Morning:
     """With `most`, it has so many tasks of each kind, and does not wait for logs that are still unread."""
     if most is None:
         index.read_all()
@@ -142,7 +159,14 @@ def morning_of(index: TaskIndex, since: float, most: int | None = None) -> Morni
     found = (index.waiting(most), index.worked_on(since, most), index.worked_on(since, most, has_model=False))
     spent = {row.id: index.spent_since(row, since) for some in found for row in some.rows}
     return Morning(
-        since, *found, index.statuses(since), spent, index.spending(since), index.unreadable(), unread
+        since,
+        *found,
+        index.statuses(since),
+        spent,
+        index.spending(since),
+        index.unreadable(),
+        unread,
+        faults or Faults(),
     )
 
 

@@ -11,9 +11,8 @@ from runner.base.units import read_since
 from runner.service.web.responses import page, view
 from runner.service.web.vitals import Vitals
 from runner.timeline.morning import DEFAULT_SINCE, morning_of
-from runner.timeline.words import without_retry
 from runner.views.index import TaskIndex
-from runner.views.listing import GROUPS, PAGE_SIZE, QUERY, TaskRow, filter_in
+from runner.views.listing import GROUPS, PAGE_SIZE, QUERY, filter_in
 
 
 class ListPages:
@@ -27,20 +26,10 @@ class ListPages:
         ]
 
     def _report(self, request: web.Request) -> web.Response:
-        since, vitals = request.query.get("since") or DEFAULT_SINCE, self._vitals()
-        morning = morning_of(self._index, read_since(since), PAGE_SIZE)
-        # A fault is worth knowing of before it holds a task.
-        faults: dict[str, list[TaskRow]] = {
-            without_retry(one.reason): [] for one in vitals.holds if one.is_news
-        }
+        since = request.query.get("since") or DEFAULT_SINCE
+        morning = morning_of(self._index, read_since(since), PAGE_SIZE, self._vitals().faults)
         return page(
-            request,
-            "report.html",
-            morning=morning,
-            since=since,
-            holds=faults | morning.holds,
-            troubles=vitals.troubles,
-            projects=self._app().settings.projects,
+            request, "report.html", morning=morning, since=since, projects=self._app().settings.projects
         )
 
     def _tasks(self, request: web.Request) -> web.Response:
