@@ -26,6 +26,7 @@ from runner.policy.tables import Harness
 from runner.runs.spec import Command
 from runner.store import approvals
 from runner.store.attachments import File
+from runner.store.forge_words import Said
 from runner.store.people import Person, at_the_terminal
 from runner.store.review import ReviewAsk
 from runner.store.task_request import TaskKind, TaskRequest
@@ -100,6 +101,7 @@ class NewTask:
     projects: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
     files: tuple[File, ...] = ()
+    said: Said = ()
 
 
 class App:
@@ -253,7 +255,7 @@ class App:
         Where it is `unattended`, nobody can be told, so a fault of the install holds the task in the queue.
         """
         if unattended:
-            return queue(self.state, self._resolve(new, look_up=False)[0], new.files).state()
+            return queue(self.state, self._resolve(new, look_up=False)[0], new.files, new.said).state()
         agent = self.settings.agent(new.agent)
         if new.repo:
             self._require_project(agent, new.repo.name)
@@ -262,7 +264,7 @@ class App:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
         self._require_nameable(request, new.budget_usd)
-        return queue(self.state, request, new.files).state()
+        return queue(self.state, request, new.files, new.said).state()
 
     def stop(self, task: str, who: Person, *, withdraws: bool = True) -> TaskRecord:
         """Ask the task, and all that it has queued, to stop. This does not wait."""

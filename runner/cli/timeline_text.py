@@ -11,6 +11,7 @@ from runner.cli.common import say
 from runner.store.attachments import shown_name
 from runner.store.check import Check
 from runner.store.events.decisions import Egress
+from runner.store.forge_words import Passage
 from runner.store.task_state import Approval, ChangeLists, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline import words
@@ -113,12 +114,12 @@ def _entry(entry: Entry) -> Iterator[Line]:
         case Message():
             yield Line(f"{one_line(entry.who)} {one_line(entry.verb)}, {words.when(entry.at)}", bold=True)
             for one in (one for one in entry.passages if one.kind != "context"):
-                other = one.author if one.author != entry.who else ""
-                if place := " ".join(filter(None, (other, one.place and f"on {one.place}"))):
-                    yield Line(f"{one_line(place, 600)}:", margin="│ ")
+                # Its margin differs from that of the words, so that no comment can imitate it.
+                if label := _label(one, entry):
+                    yield Line(f"{one_line(label, 600)}:", margin="├ ")
                 yield from _under("│ ", _ends_of(one.text) if one.kind == "failure" else _text(one.text))
             for name in entry.files:
-                yield Line(f"Attached: {shown_name(name.rpartition('/')[2])}", margin="│ ")
+                yield Line(f"Attached: {shown_name(name.rpartition('/')[2])}", margin="├ ")
         case Answer():
             yield Line(f"covey {'asked' if entry.question else 'answered'}", "cyan")
             yield from _under("│ ", _text(paragraphs(entry.text, entry.question)))
@@ -278,3 +279,12 @@ def _under(margin: str, lines: Iterator[Line]) -> Iterator[Line]:
 
 def _color(status: str) -> str | None:
     return _COLORS.get(words.tone(status))
+
+
+def _label(passage: Passage, message: Message) -> str:
+    if passage.kind == "unattributed":
+        return "What the agent was told. Who wrote which part is not on record"
+    if passage.kind == "description":
+        return "Its description" if passage.text else ""
+    author = passage.author if message.has_other_voices else ""
+    return " ".join(filter(None, (author, passage.place and f"on {passage.place}")))

@@ -1,31 +1,56 @@
-"""Reads a prompt that a trigger has written back into what people said on the forge."""
+"""What people said on the forge, as the host noted it while it made a prompt.
+
+Who said what is never read out of a prompt, since a comment can imitate the lines that stand around it.
+"""
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 _QUOTED = re.compile(r"^<(untrusted-[0-9a-f]+)>\n(.*)\n</\1>$", re.MULTILINE | re.DOTALL)
 _TITLED = re.compile(r'[^"\n]*: ("(?:[^"\\\n]|\\["\\])*") \(untrusted title\)')
 _SUBJECT = re.compile(r"(?:issue|(?:pull |merge )?request) #\d+ of \S*[^\s.]", re.IGNORECASE)
-_OF_THE_HOST = (
-    r"(?P<context>Said (?:earlier|since your last turn), for context:$)|(?P<demands>Addressed to you:$)"
-    r"|(?P<failure>Failed: |Where the job .* failed:$|The log of .* ends:$)"
-    r"|(?P<note>\S+'s text has the file |Its log is |Comments that are withheld from you: "
-    r"|Further \w+ that are left out here: |The (?:attached files|jobs' logs) cannot be )"
+_LABEL = re.compile(
+    r"^(?:Title: |(?:\S+ writes(?: on (.*?))?(?: of the new file)?(?: \(resolved\))?|Addressed to you"
+    r"|Said (?:earlier|since your last turn), for context|The code, which ends with that line):$)",
+    re.MULTILINE,
 )
-_CODE = "\nThe code, which ends with that line:\n"
+
+Said = tuple[Mapping[str, Any], ...]
+"""Passages as an event keeps them."""
 
 
 @dataclass(frozen=True)
 class Passage:
-    kind: Literal["description", "comment", "context", "failure", "note"]
+    kind: Literal["description", "comment", "context", "failure", "note", "unattributed"]
     text: str
     author: str = ""
     place: str = ""
     """The file and the line that a comment is on."""
     code: str = ""
+    file: str = ""
+    """Where the task has the file that a note is about."""
+
+
+def stored(passages: Iterable[Passage]) -> Said:
+    return tuple(
+        {key: value for key, value in vars(one).items() if value or key == "text"} for one in passages
+    )
+
+
+def passages(said: Said, prompt: str) -> list[Passage]:
+    """Where an earlier release has noted none, all that the prompt quotes is one passage of nobody's."""
+    if said:
+        known = {field.name for field in fields(Passage)}
+        return [Passage(**{key: one[key] for key in known.intersection(one)}) for one in said]
+    return [Passage("unattributed", quoted[2])] if (quoted := _QUOTED.search(prompt)) else []
+
+
+def searchable(prompt: str) -> str:
+    """What people wrote, without the sentences that a trigger puts around it each time."""
+    return _LABEL.sub(r"\1", quoted[2]).strip() if (quoted := _QUOTED.search(prompt)) else prompt
 
 
 def title_in(prompt: str) -> str:
@@ -36,28 +61,3 @@ def title_in(prompt: str) -> str:
         return str(json.loads(titled[1], strict=False))
     subject = _SUBJECT.search(prompt.partition("\n")[0])
     return subject[0][0].upper() + subject[0][1:] if subject else ""
-
-
-def passages(prompt: str, authors: Collection[str]) -> Iterator[Passage]:
-    """Only `authors` can begin a comment, so that a comment cannot put words into a bystander's mouth."""
-    if not (quoted := _QUOTED.search(prompt)):
-        return
-    text, names = quoted[2], "|".join(map(re.escape, authors)) or "(?!)"
-    comment = rf"(?P<comment>(?P<author>{names}) writes(?: on (?P<place>.*?))?(?: \(resolved\))?:$)"
-    starts = list(re.finditer(rf"(?:\A|(?<=\n\n))(?:{comment}|{_OF_THE_HOST})", text, re.MULTILINE))
-    ends = [*(start.start() for start in starts), len(text)]
-    if opening := text[: ends[0]].strip():
-        description = Passage("description", opening.partition("\n")[2].strip())
-        yield description if opening.startswith("Title: ") else Passage("comment", opening)
-    is_context = False
-    for start, end in zip(starts, ends[1:], strict=True):
-        rest = text[start.end() : end].strip("\n")
-        if start["comment"]:
-            body, _, code = rest.partition(_CODE)
-            place = (start["place"] or "").removesuffix(" of the new file")
-            yield Passage("context" if is_context else "comment", body, start["author"], place, code)
-        elif start["context"] or start["demands"]:
-            is_context = bool(start["context"])
-            yield from [Passage("context", rest)] * bool(rest)
-        else:
-            yield Passage("failure" if start["failure"] else "note", text[start.start() : end].strip())

@@ -36,6 +36,7 @@ from runner.store.events.task import (
 )
 from runner.store.family import Family
 from runner.store.fold import TaskFold
+from runner.store.forge_words import Said
 from runner.store.ledger import to_usd
 from runner.store.people import Person
 from runner.store.receipts import Occasion
@@ -365,10 +366,10 @@ class TaskStore:
         (record := TaskRecord(self._state, matches[0])).fold()
         return record
 
-    def enqueue(self, request: TaskRequest, files: Sequence[File] = ()) -> TaskRecord:
+    def enqueue(self, request: TaskRequest, files: Sequence[File] = (), said: Said = ()) -> TaskRecord:
         """A new task for `covey serve` to start."""
         record = self._new_record(files)
-        record.log.append(TaskCreated(request=request, queued=True, files=names_of(files)))
+        record.log.append(TaskCreated(request=request, queued=True, files=names_of(files), said=said))
         return record
 
     @contextmanager

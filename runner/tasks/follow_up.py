@@ -8,6 +8,7 @@ from runner.store.attachments import Attachments, File, names_of
 from runner.store.events.review import ReviewAskedAgain
 from runner.store.events.scope import BudgetNamed
 from runner.store.events.task import LimitsChanged, QuestionAnswered, ReplySent, ResumeRequested
+from runner.store.forge_words import Said
 from runner.store.people import Person
 from runner.store.review import ReviewAsk
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
@@ -29,6 +30,8 @@ class FollowUp:
     max_turns: int | None = None
     others: tuple[Person, ...] = ()
     """Whose words the reply holds too."""
+    said: Said = ()
+    """Which words are whose, where a trigger has written the reply."""
     tightens_only: bool = False
     """Whether that person may not instruct a task whose policy is wider than the agent's own."""
     id: str = field(default_factory=lambda: f"n-{os.urandom(5).hex()}")
@@ -76,7 +79,7 @@ class FollowUp:
         if self.reply is not None:
             also = tuple(other.user for other in self.others)
             sent = ReplySent(id=self.id, text=self.reply, who=self.who, also=also, files=names_of(self.files))
-            record.log.append(replace(sent, waits=self.waits, ships_to=self.ships_to))
+            record.log.append(replace(sent, waits=self.waits, ships_to=self.ships_to, said=self.said))
             if state.phase == "live" and state.stop_requested:  # Its driver will not read it any more.
                 record.log.append(ResumeRequested(who=self.who))
 

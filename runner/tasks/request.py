@@ -13,6 +13,7 @@ from runner.config.settings import MAX_REPAIRS
 from runner.policy.load import shipped_names
 from runner.store.attachments import File
 from runner.store.budget import MAX_USD
+from runner.store.forge_words import Said
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.tasks import TaskRecord, TaskStore
 
@@ -50,6 +51,6 @@ def checked(request: TaskRequest) -> TaskRequest:
     return request
 
 
-def queue(state: StateDir, request: TaskRequest, files: Sequence[File] = ()) -> TaskRecord:
+def queue(state: StateDir, request: TaskRequest, files: Sequence[File] = (), said: Said = ()) -> TaskRecord:
     """The one way into the queue of `covey serve`."""
-    return TaskStore(state).enqueue(checked(request), files)
+    return TaskStore(state).enqueue(checked(request), files, said)

@@ -1,13 +1,11 @@
 """A task as people had it: who said what, what the agent answered, and what came of that."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from runner.config.forges import FORGES
 from runner.shipping.wording import Wording
-from runner.store.attachments import MOUNT
 from runner.store.change import Pushed
 from runner.store.check import Check
 from runner.store.events import task as events
@@ -22,7 +20,6 @@ from runner.tasks.status_line import read_status
 from runner.timeline import words
 from runner.views.waits import request_noun
 
-_FILE = re.compile(rf"{MOUNT}/(projects/[\w.-]+/[0-9a-f]{{12}}-[\w.-]*\w)", re.ASCII)
 _FORGE_ITSELF = ("the forge", "the pipeline")
 
 
@@ -43,7 +40,16 @@ class Message:
 
     @property
     def gist(self) -> str:
-        return next((one.text for one in self.passages if one.kind != "context"), "")
+        """With the name of whoever has written these very words."""
+        if comment := next((one for one in self.passages if one.kind == "comment"), None):
+            return f"{comment.author or self.who}: {comment.text}"
+        news = next((one.text for one in self.passages if one.kind in ("failure", "note")), "")
+        return f"{self.who}: {news}" if news and self.who in _FORGE_ITSELF else f"{self.who} {self.verb}"
+
+    @property
+    def has_other_voices(self) -> bool:
+        """Whether it holds words of others than `who`, so that each comment needs its author's name."""
+        return any(one.author not in ("", self.who) or one.kind == "description" for one in self.passages)
 
 
 @dataclass
@@ -109,7 +115,7 @@ def occasion_of(run: RunState, task: TaskState, conversation: Sequence[Entry]) -
         return ""
     for said in conversation:
         if isinstance(said, Message) and said.reply and said.reply in run.assignment:
-            return f"{said.who}: {said.gist}"
+            return said.gist
     return task.request.heading if task.request.topic and task.request.text in run.assignment else ""
 
 
@@ -128,7 +134,7 @@ class _Reader:
         task, at = self._task, event.at
         match event:
             case events.TaskCreated() if not task.request.attached:
-                self._begin(at, event.files)
+                self._begin(event)
             case events.ReplySent():
                 self._hear(_reply(event))
             case events.QuestionAnswered():
@@ -158,16 +164,16 @@ class _Reader:
             case _:
                 self.entries += _notes(task, event)
 
-    def _begin(self, at: float, files: Sequence[str]) -> None:
-        request = self._task.request
+    def _begin(self, created: events.TaskCreated) -> None:
+        request, at = self._task.request, created.at
         if request.topic:
             who = request.asker or _login(request.user) or "the forge"
-            said = list(passages(request.text, [_login(user) for user in (request.user, *request.also)]))
-            self._hear(Message(at, who, f"handed over {request.topic}", said, _files(request.text), True))
+            said = passages(created.said, request.text)
+            self._hear(Message(at, who, f"handed over {request.topic}", said, _files(said), True))
         else:
             starter = f"heartbeat {request.heartbeat}" if request.heartbeat else request.user
             person = Person(f"task {request.parent}" if request.parent else starter)
-            self._hear(_typed(at, person, "started it", request.text, files))
+            self._hear(_typed(at, person, "started it", request.text, created.files))
 
     def _speaks(self, run: RunState) -> bool:
         """Sub-runs and members report to an agent, and of several tries only the best is heard."""
@@ -238,11 +244,11 @@ def name_of(who: Person) -> str:
 def _reply(sent: events.ReplySent) -> Message:
     who = sent.who
     if who.user.partition(":")[0] in FORGES or (not who.user and who.by in _FORGE_ITSELF):
-        said = list(passages(sent.text, [who.by, *map(_login, sent.also)]))
+        said = passages(sent.said, sent.text)
         # Without a quotation, such as for a conflict, the news is in the prompt's first line.
         said = said or [Passage("note", sent.text.partition("\n")[0])]
         verb = "commented" if who.user else "reported"
-        return Message(sent.at, who.by, verb, said, _files(sent.text), True, sent.id)
+        return Message(sent.at, who.by, verb, said, _files(said), True, sent.id)
     message = _typed(sent.at, who, "replied", sent.text, sent.files)
     message.reply = sent.id
     return message
@@ -252,8 +258,8 @@ def _typed(at: float, who: Person, verb: str, text: str, files: Sequence[str]) -
     return Message(at, name_of(who), verb, [Passage("comment", text)], files)
 
 
-def _files(text: str) -> list[str]:
-    return list(dict.fromkeys(_FILE.findall(text)))
+def _files(said: Sequence[Passage]) -> list[str]:
+    return list(dict.fromkeys(one.file for one in said if one.file))
 
 
 def _login(user: str) -> str:

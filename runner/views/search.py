@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.base.text import one_line
-from runner.store.forge_words import passages
+from runner.store.forge_words import searchable
 from runner.store.task_state import TaskState
 
 _MOST_CHARACTERS = 100_000
@@ -48,7 +48,7 @@ def fields_of(task: TaskState, answers: Iterable[str]) -> dict[str, str]:
         "branch": (*(branch for _, branch in task.changes), asked.branch, asked.ref),
         "commit": (push.commit for push in task.pushes),
         "file": (name for one in lists for name in (*one.changed_files, *one.deleted)),
-        "reply": (*answers, *(_said(text, authors) for _, text in reversed(task.conversation))),
+        "reply": (*answers, *(searchable(text) for _, text in reversed(task.conversation))),
         "result": (
             task.outcome.question,
             task.outcome.result,
@@ -59,7 +59,7 @@ def fields_of(task: TaskState, answers: Iterable[str]) -> dict[str, str]:
     fields = {
         name: "\n".join(dict.fromkeys(filter(None, some)))[:_MOST_CHARACTERS] for name, some in found.items()
     }
-    text = f"{asked.heading}\n{_said(asked.text, authors)}" if asked.topic else asked.text
+    text = f"{asked.heading}\n{searchable(asked.text)}" if asked.topic else asked.text
     return {name: words for name, words in {"id": task.id, **fields, "text": text}.items() if words}
 
 
@@ -70,11 +70,6 @@ def _name(user: str) -> str:
 
 def _names_of(project: str, number: int, url: str) -> tuple[str, ...]:
     return f"{project}#{number}", f"{project}!{number}", url
-
-
-def _said(text: str, authors: set[str]) -> str:
-    """What people wrote, without the sentences that a trigger puts around it each time."""
-    return "\n".join(f"{one.place} {one.text}".strip() for one in passages(text, authors)) or text
 
 
 def marked(text: str) -> bytes:

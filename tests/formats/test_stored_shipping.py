@@ -70,7 +70,8 @@ def test_a_triggered_task_reads_as_its_issue_and_its_comments(install, offline_c
     shown = offline_covey("show", SHIPPED).out
 
     assert shown.splitlines()[1] == "  Discounts lose a cent" and "/team/shop/issues/1\n" in shown
-    assert "│ on cart.py, line 12:\n  │ Please add a line to the changelog.\n" in shown
+    assert " writes on cart.py, line 12:\n  │ Please add a line to the changelog.\n" in shown
+    assert "Who wrote which part is not on record" in shown
     assert f"Check   Passed: {SECOND[:7]}" in shown and "untrusted" not in shown
     assert offline_covey("show", CODED).out.count("Check   Passed") == 2
 

@@ -180,7 +180,7 @@ def test_a_task_without_actions_gets_the_log_as_a_file(client, briefing, own):
     assert "read_job_log" not in prompt.text
 
 
-def test_a_prompt_reads_back_as_what_people_said(forge, client, briefing):
+def test_a_prompt_comes_with_what_people_said(forge, client, briefing):
     link = upload(forge, "trace.txt", b"Boom")
     notes = [Note("reader", "Seen here too."), Note("maintainer", f"Mend it.\n\n{link}")]
     request = forge.add("Wrong total", source="fix", body="Off by one.", notes=notes, jobs={"test": "failed"})
@@ -189,7 +189,7 @@ def test_a_prompt_reads_back_as_what_people_said(forge, client, briefing):
 
     prompt = briefing(request, is_code=True).new_task([demand, failure])
 
-    said = list(passages(prompt.text, prompt.authors))
+    said = passages(prompt.said, prompt.text)
     assert title_in(prompt.text) == "Wrong total"
     assert said[:3] == [
         Passage("description", "Off by one."),
@@ -197,6 +197,7 @@ def test_a_prompt_reads_back_as_what_people_said(forge, client, briefing):
         Passage("comment", f"Mend it.\n\n{link}", "maintainer"),
     ]
     assert [one.kind for one in said[3:]] == ["note", "failure", "failure", "note"]
+    assert [one.file for one in said if one.file] == [str(file.path) for file in prompt.files]
 
 
 async def test_the_filter_withholds_the_logs_and_files_of_what_it_withholds(forge, forge_agent):

@@ -13,8 +13,11 @@ from runner.store.change import Pushed
 from runner.store.check import LISTS, Check
 from runner.store.events import task as events
 from runner.store.events.voice import RequestSeen, voice_log
+from runner.store.forge_words import Passage, stored
 from runner.store.people import Person
+from runner.store.task_request import TaskRequest
 from runner.store.task_state import ChangeLists
+from runner.store.tasks import TaskStore
 from tests.support import timelines
 
 FORGE = "https://git.example.com/acme/shop"
@@ -121,8 +124,10 @@ class Work:
         )
         self.log.append(events.CheckEnded(check=check))
 
-    def push(self, branch=BRANCH):
-        push = Pushed(self.path, self.project, f"{FORGE}.git", branch, self.commit, self.tree, "main")
+    def push(self, branch=BRANCH, commit=None):
+        push = Pushed(
+            self.path, self.project, f"{FORGE}.git", branch, commit or self.commit, self.tree, "main"
+        )
         self.log.append(events.CommitPushed(push=push))
 
     def open_request(self, number=14):
@@ -143,20 +148,21 @@ def _clock(ago):
 
 
 def week(state):
+    description = (
+        "A cart of $100 with the code `SPRING10` comes to **$109.00**. "
+        "The discount should come off before tax, which makes it $107.10."
+    )
     text = paragraphs(
         f'Issue #12 of shop: "{TITLE}" (untrusted title)',
         "maintainer, who may write to the project, has labelled it for you. Work on it.",
-        untrusted(
-            [
-                f"Title: {TITLE}\n\nA cart of $100 with the code `SPRING10` comes to **$109.00**. "
-                "The discount should come off before tax, which makes it $107.10."
-            ]
-        ),
+        untrusted([f"Title: {TITLE}\n\n{description}"]),
     )
     asked = {"topic": "shop#12", "topic_url": f"{FORGE}/issues/12", "user": MAINTAINER.user}
     asked |= {"asker": MAINTAINER.by, "repo": "shop", "branch": BRANCH, "title": f"{TITLE} (#12)"}
-    with _clock(2 * 86_400) as wait, timelines.running(state, text, "code", **asked) as task:
-        _Week(task, wait).live()
+    request, said = TaskRequest("code", text, **asked), stored([Passage("description", description)])
+    with _clock(2 * 86_400) as wait, (record := TaskStore(state).enqueue(request, said=said)).owned():
+        record.log.append(events.TaskStarted())
+        _Week(task := timelines.Task(record), wait).live()
     return task
 
 
@@ -227,13 +233,17 @@ class _Week:
         log.append(seen)
 
     def comment(self, who, words, place=""):
-        self.follow_up(who, f"{who.by} writes{place}:\n{words}")
+        said = Passage("comment", words, who.by, place.removeprefix(" on ").removesuffix(" of the new file"))
+        self.follow_up(who, f"{who.by} writes{place}:\n{words}", said=[said])
 
-    def follow_up(self, who, *parts):
+    def follow_up(self, who, *parts, said=()):
+        said = stored(said or (Passage("failure", part) for part in parts))
         self.wait(25_000)
         news = "Your pull request #14 of shop has a review comment."
         text = paragraphs(news, "Where that takes a change, make it here.", untrusted(parts))
-        self.log.append(events.ReplySent(id=(name := f"n-{digest(text)[:10]}"), text=text, who=who))
+        self.log.append(
+            events.ReplySent(id=(name := f"n-{digest(text)[:10]}"), text=text, who=who, said=said)
+        )
         self.log.append(events.TaskStarted())
         self.prompt = f"A follow-up to your task ({name}):\n{text}"
         self.log.append(events.RepliesRead(ids=(name,)))

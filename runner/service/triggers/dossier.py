@@ -1,23 +1,34 @@
 """Gathers the comments, files and failures that go into one prompt, within limits. It blocks."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
+from runner.base.credentials import scrubbed
 from runner.base.errors import RefusedError, TargetError
-from runner.base.text import cut, one_line
+from runner.base.text import cut, one_line, printable
 from runner.config.settings import Project, Settings
 from runner.forges import evidence, job_logs
 from runner.forges.forge import Forge
 from runner.forges.interface import Attachment, Comment, Job, Kind, Pipeline, Request, Topic
-from runner.forges.reading import MAX_CHECKS_SHOWN, MAX_COMMENT, MAX_DISCUSSION, Screen, admitted_attachments
+from runner.forges.reading import (
+    MAX_CHECKS_SHOWN,
+    MAX_COMMENT,
+    MAX_DESCRIPTION,
+    MAX_DISCUSSION,
+    Screen,
+    admitted_attachments,
+)
 from runner.forges.settling import is_ignored
 from runner.forges.vouching import Vouching
 from runner.store.attachments import MAX_FILE, MAX_OF_A_TASK, Attachments, File
 from runner.store.events.task import WordsRead
+from runner.store.forge_words import Passage, Said, stored
 from runner.store.tasks import TaskRecord
 
 MOST_FILES = 10
 MOST_LOGS = 3
 _MAX_DEMANDS = 200_000
+_NEW_SIDE = " of the new file"
 
 
 class Dossier:
@@ -39,6 +50,7 @@ class Dossier:
         self._room = Attachments(settings.state, record.id).room if record else MAX_OF_A_TASK
         self._comments: list[Comment] = []
         self._demands: set[str] = set()
+        self._passages: list[Passage] = []
         self.parts: list[str] = []
         self.files: list[File] = []
         self.authors: list[str] = []
@@ -46,9 +58,18 @@ class Dossier:
         self.incomplete: list[str] = []
         """Which of comments, files and logs there is more of."""
 
-    def add(self, text: str, *authors: str) -> None:
-        self.parts.append(text)
-        self.authors += [author for author in authors if not self._screen.is_own(author)]
+    @property
+    def said(self) -> Said:
+        """The same as `parts`, for people to read, with each author kept apart from the words."""
+        return tuple(
+            {key: scrubbed(printable(value), self._secrets) for key, value in one.items()}
+            for one in stored(self._passages)
+        )
+
+    def add_description(self, *editors: str) -> None:
+        topic, text = self._topic, cut(self._topic.description, MAX_DESCRIPTION)
+        self._passages.append(Passage("description", text))
+        self._tell(f"Title: {topic.title}\n\n{text}", topic.author, *editors)
 
     def add_comments(self, demands: Sequence[Comment]) -> None:
         """What others have said, as far as the task does not know it, and then what is asked of it."""
@@ -65,12 +86,12 @@ class Dossier:
             and not (self._is_reply and self._screen.is_own(one.author))
         ]
         heading = "Said since your last turn" if self._is_reply else "Said earlier"
-        self._add_newest(f"{heading}, for context:", context, MAX_DISCUSSION)
-        self._add_newest("Addressed to you:" * bool(context), demands, _MAX_DEMANDS)
+        self._add_newest("context", f"{heading}, for context:", context, MAX_DISCUSSION)
+        self._add_newest("comment", "Addressed to you:" * bool(context), demands, _MAX_DEMANDS)
         shown = {one.key for one in self._comments}
         withheld = sum(one.key not in shown and not self._screen.is_hosts(one) for one in listed)
         if withheld and not self._is_reply:
-            self.add(f"Comments that are withheld from you: {withheld}.")
+            self._note(f"Comments that are withheld from you: {withheld}.")
 
     def _was_told(self, comment: Comment) -> bool:
         """Earlier releases kept no keys of what they told."""
@@ -82,7 +103,7 @@ class Dossier:
         try:
             found = admitted_attachments(self._forge, self._screen, self._kind, self._topic, self._comments)
         except TargetError as error:
-            self.add(f"The attached files cannot be listed. {error}")
+            self._note(f"The attached files cannot be listed. {error}")
             return
 
         def rank(one: Attachment) -> int:
@@ -95,14 +116,14 @@ class Dossier:
         for one in allowed:
             try:
                 file = evidence.fetch(self._forge, self._project.name, self._topic.number, one, self._secrets)
-                where = self._take(file)
+                path = self._take(file)
+                where = f"at {path}"
                 self.told.append(one.url)
             except (TargetError, RefusedError) as error:
-                where = f"left out. {error}"
+                path, where = "", f"left out. {error}"
             author = (one.comment or self._topic).author
-            self.add(
-                f"{author}'s text has the file {one_line(one.name, 100)} ({one.url}). It is {where}", author
-            )
+            text = f"{author}'s text has the file {one_line(one.name, 100)} ({one.url}). It is {where}"
+            self._note(text, author, file=path)
         self._leave_out("files", len(new) - len(allowed))
 
     def add_failures(self, pipeline: Pipeline, may_read: Callable[[Job], bool], *, whole: bool) -> None:
@@ -110,24 +131,25 @@ class Dossier:
         assert isinstance(self._topic, Request)
         failed = [one for one in pipeline.checks if one.outcome == "failed"]
         for one in failed[:MAX_CHECKS_SHOWN]:
-            self.add(one_line(f"Failed: {one.name} ({one.says or one.detail}) {one.url or ''}", 2000))
+            self._failure(one_line(f"Failed: {one.name} ({one.says or one.detail}) {one.url or ''}", 2000))
         if (more := len(failed) - MAX_CHECKS_SHOWN) > 0:
-            self.add(f"{more} more checks have failed.")
+            self._note(f"{more} more checks have failed.")
         try:
             jobs = self._failed_jobs(self._topic, failed)
         except TargetError as error:
-            self.add(f"The jobs' logs cannot be read. {error}")
+            self._note(f"The jobs' logs cannot be read. {error}")
             return
         self.incomplete += ["logs"] * bool(jobs)
         for job in filter(may_read, jobs[:MOST_LOGS]):
             name = one_line(job.name)
             try:
-                self.add(f"Where the job {name} failed:\n{job_logs.failing_step(self._forge.log(job))}")
+                self._failure(f"Where the job {name} failed:\n{job_logs.failing_step(self._forge.log(job))}")
                 if whole:
                     content = evidence.without(self._secrets, job_logs.ending(self._forge.log(job), MAX_FILE))
-                    self.add(f"Its log is {self._take(File(f'{name}.log', content, self._project.name))}")
+                    path = self._take(File(f"{name}.log", content, self._project.name))
+                    self._note(f"Its log is at {path}", file=path)
             except (TargetError, RefusedError) as error:
-                self.add(f"The log of {name} cannot be read. {error}")
+                self._note(f"The log of {name} cannot be read. {error}")
 
     def _failed_jobs(self, request: Request, checks: Sequence[Job]) -> list[Job]:
         """Those of these checks first. Gitea names a check after its workflow, its job and its event."""
@@ -144,32 +166,55 @@ class Dossier:
             raise RefusedError("The task has no room for more files.")
         self._room -= len(file.content)
         self.files.append(file)
-        return f"at {file.path}"
+        return str(file.path)
 
-    def _add_newest(self, heading: str, comments: Sequence[Comment], room: int) -> None:
+    def _tell(self, text: str, *authors: str) -> None:
+        self.parts.append(text)
+        self.authors += [author for author in authors if not self._screen.is_own(author)]
+
+    def _note(self, text: str, *authors: str, file: str = "") -> None:
+        self._passages.append(Passage("note", text, file=file))
+        self._tell(text, *authors)
+
+    def _failure(self, text: str) -> None:
+        self._passages.append(Passage("failure", text))
+        self._tell(text)
+
+    def _add_newest(
+        self, kind: Literal["comment", "context"], heading: str, comments: Sequence[Comment], room: int
+    ) -> None:
         texts: list[str] = []
+        passages: list[Passage] = []
         for comment in reversed(self._forge.with_code(comments)):
             room -= len(text := _comment(comment))
             if room < 0:
                 break
             texts.insert(0, text)
+            body, place = cut(comment.body, MAX_COMMENT), _place(comment).removesuffix(_NEW_SIDE)
+            passages.insert(0, Passage(kind, body, comment.author or "somebody", place, comment.code or ""))
+        self._passages += passages
         shown = comments[len(comments) - len(texts) :]
         if texts:
-            self.add("\n\n".join(filter(None, [heading, *texts])), *(one.author for one in shown))
+            self._tell("\n\n".join(filter(None, [heading, *texts])), *(one.author for one in shown))
         self.told += [one.key for one in comments]
         self._leave_out("comments", len(comments) - len(shown))
 
     def _leave_out(self, what: str, count: int) -> None:
         if count:
-            self.add(f"Further {what} that are left out here: {count}.")
+            self._note(f"Further {what} that are left out here: {count}.")
             self.incomplete += [what] * (what not in self.incomplete)
 
 
-def _comment(comment: Comment) -> str:
-    place = f" on {one_line(comment.path, 500)}" if comment.path else ""
+def _place(comment: Comment) -> str:
+    place = one_line(comment.path or "", 500)
     if comment.line:
-        side = " of the old file, before the change" if comment.side == "old" else " of the new file"
+        side = " of the old file, before the change" if comment.side == "old" else _NEW_SIDE
         place += f", line {comment.line}{side if comment.side else ''}"
+    return place
+
+
+def _comment(comment: Comment) -> str:
+    place = f" on {_place(comment)}" if comment.path else ""
     code = f"\nThe code, which ends with that line:\n{comment.code}" if comment.code else ""
     state = " (resolved)" if comment.resolved else ""
     return f"{comment.author} writes{place}{state}:\n{cut(comment.body, MAX_COMMENT)}{code}"

@@ -120,6 +120,7 @@ class Handover:
             first,
             prompt.text,
             others=tuple(others),
+            said=prompt.said,
             files=prompt.files,
             id=mark,
             waits=plan.route == "keep",
@@ -174,7 +175,9 @@ class Handover:
             others += [Person(user=user) for user in sorted(old.instructors - {""})]
             if old.request.scope:  # It goes on with the same money.
                 new = replace(new, parent=old.id, root=old.request.root or old.id)
-        new = replace(new, text=prompt.text, files=prompt.files, who=first, also=tuple(others))
+        new = replace(
+            new, text=prompt.text, said=prompt.said, files=prompt.files, who=first, also=tuple(others)
+        )
         return prompt, lambda: here.app.submit(new, unattended=True).id
 
     def _on_branch_of(self, request: Request, new: NewTask) -> NewTask:

@@ -7,13 +7,12 @@ from functools import cached_property
 
 from runner.base.credentials import scrubbed
 from runner.base.errors import RefusedError, UsageError
-from runner.base.text import cut, one_line, paragraphs
+from runner.base.text import one_line, paragraphs
 from runner.config.forges import FORGES
 from runner.config.settings import Agent, Project, Settings
 from runner.forges.cues import Cue
 from runner.forges.forge import Forge
 from runner.forges.interface import Kind, Request, Topic
-from runner.forges.reading import MAX_DESCRIPTION
 from runner.forges.untrusted import untrusted
 from runner.permission.judge import Judge
 from runner.policy.guards import GuardDecision
@@ -21,6 +20,7 @@ from runner.service.triggers.dossier import Dossier
 from runner.shipping.review import head_ref
 from runner.store.attachments import File
 from runner.store.events.task import WordsRead
+from runner.store.forge_words import Said
 from runner.store.tasks import TaskRecord
 
 _ASKING = (
@@ -36,6 +36,7 @@ class Prompt:
     authors: tuple[str, ...]
     """The forge's users whose words it holds. They have all instructed the task."""
     told: tuple[str, ...] = ()
+    said: Said = ()
 
     def handed_to(self, record: TaskRecord) -> None:
         """So that a later reply does not repeat its comments and files."""
@@ -111,10 +112,9 @@ class Briefing:
             raise RefusedError(f"{decision.reason.rstrip('.')}.")
         dossier = Dossier(self.settings, self.project, self.forge, self.kind, self.topic, record)
         if record is None or any(cue.kind == "label" for cue in cues):
-            text = f"Title: {self.topic.title}\n\n{cut(self.topic.description, MAX_DESCRIPTION)}"
             has_four_eyes = self._judge.policy_for(self.project.name).approvals.others
             editors = self.forge.editors(self.kind, self.topic.number) if has_four_eyes else ()
-            dossier.add(text, self.topic.author, *sorted(editors))
+            dossier.add_description(*sorted(editors))
         dossier.add_comments([cue.comment for cue in cues if cue.comment])
         dossier.add_files(lambda one: self._allows("read_attachment", on=self.kind, file=[one.name, one.url]))
         if pipeline := next((cue.pipeline for cue in cues if cue.pipeline), None):
@@ -131,6 +131,7 @@ class Briefing:
             tuple(dossier.files),
             tuple(dict.fromkeys(filter(None, [*authors, *dossier.authors]))),
             tuple(dossier.told),
+            dossier.said,
         )
 
     @property

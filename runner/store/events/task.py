@@ -6,18 +6,21 @@ from typing import Any
 from runner.store.change import Pushed
 from runner.store.check import Check, Edit, HostPath
 from runner.store.events.event import Event, event
+from runner.store.forge_words import Said
 from runner.store.people import Person
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ChangeLists, Obstacle, Outcome, RunLabel, Status
 from runner.store.transitions import Wake
 
 
-@event("task_created", sparse=("files",))
+@event("task_created", sparse=("files", "said"))
 class TaskCreated(Event):
     request: TaskRequest
     queued: bool = False
     files: tuple[str, ...] = ()
     """The stored names of the files that a person attached."""
+    said: Said = ()
+    """Who said what on a forge, where a trigger has written the text."""
 
 
 @event("task_started", sparse=("wake", "comes_back", "attached_by"))
@@ -94,7 +97,7 @@ class QuestionAnswered(Event):
     files: tuple[str, ...] = ()
 
 
-@event("reply_sent", sparse=("also", "waits", "ships_to", "files"))
+@event("reply_sent", sparse=("also", "waits", "ships_to", "files", "said"))
 class ReplySent(Event):
     id: str
     """Random, so that finding it in a conversation shows that the text got there."""
@@ -107,6 +110,7 @@ class ReplySent(Event):
     ships_to: str = ""
     """The branch to which a `code` task that was pushed by hand pushes what it changes for this reply."""
     files: tuple[str, ...] = ()
+    said: Said = ()
 
 
 @event("words_read", sparse=("told",))
