@@ -59,7 +59,8 @@ class Forge(Protocol):
     def pulse(self, kind: Kind, number: int) -> Pulse:
         """It covers the text, the state, comments, reviews and checks, in as few counted calls as can be."""
 
-    def open_requests(self) -> set[int]: ...
+    def open_requests(self) -> dict[int, str | None]:
+        """By number, the head of each."""
 
     def clock(self) -> float:
         """The forge's time, as its last reply gave it."""

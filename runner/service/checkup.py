@@ -1,7 +1,6 @@
-"""Tries a project when a person asks, and notices the end of pull requests that no trigger watches."""
+"""Tries a project when a person asks, and follows the pull requests that no trigger watches."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,14 +20,19 @@ from runner.forges.probe import Finding, probe_label, probe_project
 from runner.net.outbound import Outbound
 from runner.service.ahead import look_at_remote, read_environment
 from runner.service.triggers.voice.outbox import Outbox
+from runner.store.events.voice import RequestSeen
 from runner.store.people import Person
+from runner.store.task_state import TaskState
+from runner.store.tasks import TaskRecord
 from runner.tasks.repos import Repo
 from runner.views.index import TaskIndex
 from runner.views.project_notes import Connection, ProjectNotes
 
+_ROUND_SECONDS = 1.0
+_LAG_SECONDS = 60
 _FOLLOW_SECONDS = 300.0
 _FOLLOW_SHOWN_SECONDS = 10.0
-"""While a page shows a pull request, since its reader may have just merged it."""
+"""While a page shows a pull request, since its reader may have just merged it or pushed to it."""
 _MOST_AT_ONCE = 20
 """Pull requests of one project that are read in one round."""
 
@@ -95,7 +99,7 @@ def _findings(settings: Settings, project: Project) -> list[Finding]:
 async def follow_unwatched(app: Callable[[], App], index: TaskIndex) -> None:
     began, asked = time.monotonic(), dict[str, float]()
     while True:
-        await asyncio.sleep(1)
+        await asyncio.sleep(_ROUND_SECONDS)
         for project in (settings := app().settings).projects.values():
             last = asked.get(project.name, began)
             is_shown = index.outside.shown_at.get(project.name, last) > last
@@ -107,14 +111,26 @@ async def follow_unwatched(app: Callable[[], App], index: TaskIndex) -> None:
 
 
 def follow_requests(settings: Settings, project: Project, index: TaskIndex) -> None:
-    """Records those that were merged or closed, but for the ones that a trigger watches. It blocks."""
-    seen = index.outside.seen(project.name).requests.copy()
-    known = {number for number, one in seen.items() if project.triggers or one.state != "open"}
+    """Records the state and the head of each, but for the ones that a trigger watches. It blocks."""
+    seen, outbox = index.outside.seen(project.name).requests.copy(), Outbox(settings.state, project.name)
+    known = {number for number, one in seen.items() if project.triggers or one.state == "merged"}
     if not (project.forge and (own := index.requests_in(project.name, but=known))):
         return
     with connect(Outbound.of(settings), project, reserve=LOW) as forge:
-        for number in itertools.islice(
-            sorted(own.keys() - forge.open_requests(), reverse=True), _MOST_AT_ONCE
-        ):
+        heads = forge.open_requests()
+        for number in () if project.triggers else own.keys() & heads.keys():
+            last, head = seen.get(number), heads[number]
+            is_news = not last or (last.state, last.commit) != ("open", head)
+            if is_news and not _lags(TaskRecord(settings.state, own[number].id).fold(), head):
+                outbox.add(RequestSeen(number=number, state="open", commit=head))
+        closed = {number for number, one in seen.items() if one.state != "open"}
+        for number in sorted(own.keys() - heads.keys() - closed, reverse=True)[:_MOST_AT_ONCE]:
             with suppress(CoveyError):  # One that was deleted keeps no other from its turn.
-                Outbox(settings.state, project.name).saw(forge.request(number))
+                outbox.saw(forge.request(number))
+
+
+def _lags(task: TaskState, head: str | None) -> bool:
+    """Whether the forge still shows the commit before the task's last push, which is nobody else's."""
+    is_earlier = any(push.commit == head for push in task.pushes)
+    is_earlier &= all(change.commit != head for change in task.changes.values())
+    return is_earlier and any(time.time() - one.head_at < _LAG_SECONDS for one in task.changes.values())

@@ -27,7 +27,7 @@ class OpenRequests:
             return set()  # No task could go on with it.
         try:
             with connect(Outbound.of(self._settings), project, reserve=_RESERVE) as forge:
-                return forge.open_requests()
+                return set(forge.open_requests())
         except CoveyError as error:
             logger.warning("The tasks that have a pull request in {} are kept: {}", name, reason(error))
             return None

@@ -2,18 +2,25 @@
 
 import html
 import re
+from unittest.mock import Mock, patch
 
 import pytest
 
+from runner.app import App
+from runner.base.background import alongside
 from runner.config.forges import Triggers
 from runner.demo.script import bash, say
 from runner.forges.probe import probe_label
-from runner.service.checkup import follow_requests
+from runner.service.checkup import follow_requests, follow_unwatched
+from runner.timeline.lead import lead_of
 from runner.views import project_notes
 from runner.views.index import TaskIndex
-from tests.support import waiting
+from tests.support import waiting, week
 from tests.support.covey_fixtures import wait_for
+from tests.support.forge_server import Reply
+from tests.support.sandboxes import eventually
 from tests.support.service_fixtures import Service
+from tests.support.site_fixtures import ADMIN, serving
 
 _TESTS = """\
 import unittest
@@ -95,3 +102,66 @@ def test_a_closed_pull_request_stops_waiting_where_no_trigger_watches_it(forge, 
     follow_requests(settings, settings.project("shop"), index)
 
     assert [row.id for row in index.waiting(None).rows] == [task.id]
+
+
+def pushed(forge, state):
+    """A task whose checked commit is the head of an open pull request."""
+    request = forge.add("Mend", source="fix")
+    with patch.object(week.Work, "commit", request.sha):
+        return request, waiting.changed(state, request=request.number)
+
+
+@pytest.mark.parametrize("is_shown", [False, True])
+async def test_the_service_sees_a_persons_push_and_the_merge_without_a_trigger(
+    forge, forge_agent, monkeypatch, is_shown
+):
+    settings, index = forge_agent.settings, TaskIndex(forge_agent.settings.state)
+    request, task = pushed(forge, settings.state)
+    monkeypatch.setattr("runner.service.checkup._ROUND_SECONDS", 0.01)
+    monkeypatch.setattr(f"runner.service.checkup._FOLLOW{'_SHOWN' * is_shown}_SECONDS", 0)
+    forge.fail("GET", "pulls|merge_requests", Reply(403, {"message": "Not now"}))
+
+    def lead():
+        index.outside.note_shown([("shop", request.number)] * is_shown)
+        return lead_of(task.record, index, {})
+
+    async with alongside(follow_unwatched(lambda: App(settings), index)):
+        await eventually(lambda: lead().requests[0].state == "open")
+        assert lead().tone == "good" and index.waiting(None).rows[0].check.passed
+        request.commit = "a"
+        await eventually(lambda: lead().tone != "good")
+        assert lead().standings[0].why_not == "Somebody else has pushed this commit."
+        assert index.waiting(None).rows[0].check is None
+        for state in ("closed", "open", "merged"):
+            request.state = state
+            await eventually(lambda state=state: lead().requests[0].state == state)
+    assert index.waiting(None).rows == []
+
+
+def test_a_forge_that_is_slow_to_show_the_tasks_own_push_is_not_taken_for_a_person(forge, forge_agent):
+    settings, index = forge_agent.settings, TaskIndex(forge_agent.settings.state)
+    request, task = pushed(forge, settings.state)
+    task.work.push(f"covey/change-{request.number}", "b" * 40)
+
+    follow_requests(settings, settings.project("shop"), index)
+
+    assert lead_of(task.record, index, {}).standings[0].why_not == "It was pushed without a check."
+    assert any("state" in call.query for call in forge.calls)
+
+
+@pytest.mark.parametrize("in_form", [False, True])
+async def test_a_check_with_a_key_is_asked_for_once(settings_file, monkeypatch, in_form):
+    settings_file("".join(f'[projects.{name}]\nurl = "https://git.test/{name}.git"\n' for name in "ab"))
+    monkeypatch.setattr("runner.service.checkup.Checkups.ask", ask := Mock())
+
+    async def post(key, project="a"):
+        sent = {"data": {"key": key}, "headers": ADMIN}
+        sent = sent if in_form else {"headers": ADMIN | {"Idempotency-Key": key}}
+        reply = await client.post(f"/projects/{project}/check", allow_redirects=False, **sent)
+        return reply.status, ask.call_count
+
+    async with serving() as client:
+        assert [await post(key) for key in ("one", "one", "two")] == [(303, 1), (303, 1), (303, 2)]
+        assert await post("one", "b") == ((303, 3) if in_form else (422, 2))
+        page = await (await client.get("/projects/a", headers=ADMIN)).text()
+    assert re.search(r'id="check">\s*<input type="hidden" name="key" value="[^"]', page)

@@ -40,7 +40,8 @@ def test_the_pulse_is_steady_and_shows_each_kind_of_change_at_once(gitea, client
         before = forge.pulse(*request).digest
         gitea("owner", "POST", f"{repo}/contents/b", content="Yw==", branch="main")
         wait_for(lambda: forge.pulse(*request).digest != before)
-        assert forge.open_requests() == {2} and abs(forge.clock() - time.time()) < 30
+        assert forge.open_requests() == {2: forge.request(2).commit}
+        assert abs(forge.clock() - time.time()) < 30
         assert {topic.number for _, topic in forge.changed_since(iso_time(time.time() - 600))} >= {2}
 
 

@@ -22,8 +22,8 @@ class Pulses(Pipelines, Requests):
     def clock(self) -> float:
         return self._session.clock()
 
-    def open_requests(self) -> set[int]:
-        return {raw["number"] for raw in self._pages("/pulls", state="open")}
+    def open_requests(self) -> dict[int, str | None]:
+        return {raw["number"]: raw["head"]["sha"] for raw in self._pages("/pulls", state="open")}
 
     def _talk(self, *paths: str) -> list[object]:
         rows = (raw for path in paths for raw in islice(self._pages(path), MAX_COMMENTS))

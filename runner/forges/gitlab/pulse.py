@@ -24,5 +24,5 @@ class Pulses(Requests):
     def clock(self) -> float:
         return self._session.clock()
 
-    def open_requests(self) -> set[int]:
-        return {raw["iid"] for raw in self._pages("/merge_requests", state="opened")}
+    def open_requests(self) -> dict[int, str | None]:
+        return {raw["iid"]: raw.get("sha") for raw in self._pages("/merge_requests", state="opened")}

@@ -189,7 +189,8 @@ class ProjectWatch:
         for number, row in self._index.requests_in(self._name, but=self._closed).items():
             tasks["request", number] = f"{row.id} {row.status} {row.ended}"
         unknown = [item for item in tasks if item not in self._seen and not self.memory.conversation_on(item)]
-        closed = {number for _, number in unknown} - forge.open_requests() if len(unknown) > _FEW else set()
+        numbers = {number for _, number in unknown}
+        closed = numbers.difference(forge.open_requests()) if len(unknown) > _FEW else set()
         with self._lock:
             self._closed |= closed
             own = [item for item in tasks if item[1] not in self._closed]

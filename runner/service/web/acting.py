@@ -24,16 +24,12 @@ def act(
     answer: Callable[[TaskRecord], web.Response],
     form_key: str = "",
 ) -> web.Response:
-    """It blocks. One form can have buttons for several routes, so its key holds for each by itself."""
+    """It blocks."""
     if files and not ask.takes_files:
         raise UsageError("Files go with a new task, a reply or an answer. Leave them out.")
     name = request.match_info.get("task") or request.match_info.get("approval", "")
     sent = Sent(app, request[VISITOR], name, request.path.rpartition("/")[2], files, new_mark())
-    if HEADER in request.headers:
-        key = key_of(request.headers[HEADER])
-    elif form_key:
-        key = f"{request.path}\n{key_of(form_key)}"
-    else:
+    if (key := key_in(request, form_key)) is None:
         return answer(ask.send(sent))
     content = [request.path, ask.model_dump(), [str(file.place) for file in files]]
     once = Act(
@@ -43,3 +39,10 @@ def act(
         lambda task: answer(app.tasks.open(task)),
     )
     return request.app[KEYS].once(sent.visitor.who.user, key, once)
+
+
+def key_in(request: web.Request, form_key: str) -> str | None:
+    """One form can have buttons for several routes, so its key holds for each by itself."""
+    if HEADER in request.headers:
+        return key_of(request.headers[HEADER])
+    return f"{request.path}\n{key_of(form_key)}" if form_key else None

@@ -1,5 +1,6 @@
 """The list of projects, and each project's page."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
@@ -10,12 +11,16 @@ from runner.app import App
 from runner.base.background import alongside
 from runner.base.errors import NotFoundError
 from runner.base.text import one_line
+from runner.base.threads import in_thread
 from runner.base.units import format_duration
 from runner.config.settings import Project
 from runner.service.checkup import Checkups
+from runner.service.web.acting import key_in
+from runner.service.web.once import KEYS, Act
 from runner.service.web.project_view import project_view, trigger_budget
 from runner.service.web.responses import page, redirect, view
 from runner.service.web.roles import VISITOR
+from runner.service.web.uploads import form_with_files
 from runner.service.web.vitals import Vitals
 from runner.views.index import TaskIndex
 from runner.views.listing import Filter
@@ -65,8 +70,22 @@ class ProjectPages:
         )
 
     async def _check(self, request: web.Request) -> web.Response:
-        self._checkups.ask(name := self._named(request).name, request[VISITOR].who)
-        return redirect(f"/projects/{name}")
+        name, who, loop = self._named(request).name, request[VISITOR].who, asyncio.get_running_loop()
+
+        def ask(_mark: str) -> str:
+            loop.call_soon_threadsafe(self._checkups.ask, name, who)
+            return name
+
+        def go_back(project: str) -> web.Response:
+            return redirect(f"/projects/{project}")
+
+        form, _ = await form_with_files(request)
+        if (key := key_in(request, form.get("key", ""))) is None:
+            self._checkups.ask(name, who)
+            return go_back(name)
+        # A check ends with the service, so one that a kill has cut off is asked for anew.
+        once = Act(request.path, ask, lambda _mark, _since: None, go_back)
+        return await in_thread(request.app[KEYS].once, who.user, key, once)
 
     def _named(self, request: web.Request) -> Project:
         name = request.match_info["project"]
