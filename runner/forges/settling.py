@@ -22,6 +22,8 @@ class Settled:
     is_waiting: bool = False
     for_a_person: str | None = None
     """In the host's own words, a failure that no change of code can mend."""
+    failing: tuple[str, ...] = ()
+    """The names of the failed checks, news or not. Empty while the agent is still to hear of them."""
 
 
 def judge_pipeline(forge: Forge, request: Request, ignore: Sequence[str], seen: Container[str]) -> Settled:
@@ -30,8 +32,9 @@ def judge_pipeline(forge: Forge, request: Request, ignore: Sequence[str], seen: 
     nothing = pipeline.model_copy(update={"checks": ()})
     checks = [one for one in pipeline.checks if not (one.is_optional or is_ignored(one, ignore))]
     failed = [one for one in checks if one.outcome == "failed" and f"{commit} {one.name}" not in seen]
+    failing = tuple(dict.fromkeys(one.name for one in checks if one.outcome == "failed"))
     if not failed or commit in seen:  # Earlier releases stored one key for the whole commit.
-        return Settled(nothing)
+        return Settled(nothing, failing=failing)
     if any(one.outcome == "pending" for one in checks):
         moved = latest(request.updated_at, *(one.changed_at for one in checks)) or request.updated_at
         if time.time() - datetime.fromisoformat(moved).timestamp() < PATIENCE_SECONDS:
@@ -42,6 +45,7 @@ def judge_pipeline(forge: Forge, request: Request, ignore: Sequence[str], seen: 
         pipeline.model_copy(update={"checks": mendable}),
         tuple(dict.fromkeys(f"{commit} {one.name}" for one in mendable)),
         for_a_person=cause and f"The pipeline has a failure that no change of code can mend. {cause}",
+        failing=failing,
     )
 
 

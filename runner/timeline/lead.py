@@ -51,12 +51,14 @@ def lead_of(record: TaskRecord, index: TaskIndex, projects: Mapping[str, Project
     index.refresh()
     task = record.state()
     found = standings(task, index.heads(index.outside.request))
-    is_doubtful = task.status == "done" and any(one.tone != "good" for one in found)
+    waits = index.waits(task)
+    fails = any(one.tone != "good" for one in found) or any(wait.kind == "failing" for wait in waits)
+    is_doubtful = task.status == "done" and fails
     running = time.time() - task.started if task.status in LIVE and task.started else 0
     return Lead(
         standings=found,
         requests=[_request(task, index, *key) for key in reversed(task.requests)],
-        step=next_step(task, index.waits(task)),
+        step=next_step(task, waits),
         issue_url=topic_url(task.request, task.requests, projects.get(next(iter(task.request.scope), ""))),
         seconds=task.seconds + running,
         tone="quiet" if is_doubtful else tone(task.status),

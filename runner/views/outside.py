@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from runner.base.state import StateDir
 from runner.store.events.agent import ConversationChanged
 from runner.store.events.log import EventCursor, EventLog
-from runner.store.events.voice import RequestSeen, voice_log
+from runner.store.events.voice import PipelineSeen, RequestSeen, voice_log
 
 
 @dataclass
 class Seen:
     """What the service has seen on one project's forge."""
 
-    voice: EventCursor[RequestSeen]
+    voice: EventCursor[RequestSeen | PipelineSeen]
     triggers: EventCursor[ConversationChanged]
     requests: dict[int, RequestSeen] = field(default_factory=dict)
+    pipelines: dict[int, PipelineSeen] = field(default_factory=dict)
     halts: dict[str, float] = field(default_factory=dict)
     """By task, when people called its work off there, for example by closing the issue."""
 
@@ -43,11 +44,15 @@ class Outside:
             if project not in self._seen:
                 triggers = EventLog(self._state.service / "triggers" / f"{project}.jsonl")
                 self._seen[project] = Seen(
-                    EventCursor(voice_log(self._state, project), RequestSeen),
+                    EventCursor(voice_log(self._state, project), RequestSeen, PipelineSeen),
                     EventCursor(triggers, ConversationChanged),
                 )
             seen = self._seen[project]
-            seen.requests.update((one.number, one) for one in seen.voice.new())
+            for one in seen.voice.new():
+                if isinstance(one, RequestSeen):
+                    seen.requests[one.number] = one
+                else:
+                    seen.pipelines[one.number] = one
             for conversation in (one.conversation for one in seen.triggers.new()):
                 seen.halts[conversation.task] = conversation.halted_at if conversation.halt else 0
             return seen
@@ -66,6 +71,12 @@ class Sight:
 
     def request(self, project: str, number: int) -> RequestSeen | None:
         return self.projects[project].requests.get(number) if project in self.projects else None
+
+    def failed_pipeline(self, project: str, number: int) -> PipelineSeen | None:
+        """That of the head which the forge last showed."""
+        seen = self.request(project, number)
+        pipeline = self.projects[project].pipelines.get(number) if seen else None
+        return pipeline if seen and pipeline and pipeline.failing and pipeline.commit == seen.commit else None
 
     def has_ended(
         self, task: str, kind: str, since: float, project: str, request: int, checkout: str | bytes

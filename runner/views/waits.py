@@ -64,6 +64,8 @@ class Wait:
     url: str = ""
     """Of the pull request, where the step is taken on the forge."""
     approval: str = ""
+    is_of_pipeline: bool = False
+    """Whether what fails is the forge's pipeline, and not the host's check."""
     # The rest says what can end it without a new line in the task's log.
     since: float = 0.0
     until: float = math.inf
@@ -82,11 +84,15 @@ class Wait:
 
     @property
     def rank(self) -> int:
-        return get_args(WaitKind).index(self.kind)
+        return rank_of(self.kind)
 
     @property
     def can_be_dismissed(self) -> bool:
         return self.kind not in ("approval", "held", "damaged")
+
+
+def rank_of(kind: WaitKind) -> int:
+    return get_args(WaitKind).index(kind)
 
 
 def waits_of(task: TaskState) -> list[Wait]:
@@ -139,6 +145,20 @@ def for_review(wait: Wait) -> Wait:
     noun = request_noun(wait.url)
     reason = f"{noun.capitalize()} {wait.project}#{wait.request} awaits review."
     return replace(wait, kind="review", reason=reason, step=f"Review the {noun}", command="")
+
+
+def for_a_failed_pipeline(wait: Wait, task: str, checks: Iterable[str]) -> Wait:
+    """In place of a review. A task that is at work on the failure, or about to be, has no such wait."""
+    reason = (
+        f"The pipeline of {request_noun(wait.url)} {wait.project}#{wait.request} fails "
+        f"({one_line(', '.join(checks))}), and the agent is not working on that."
+    )
+    failing = replace(wait, kind="failing", reason=reason, is_of_pipeline=True)
+    return replace(failing, step="Ask for a fix", command=_ask_for_a_fix(task))
+
+
+def _ask_for_a_fix(task: str) -> str:
+    return f'covey reply {task} "TEXT"'
 
 
 def _subject(*parts: object) -> str:
@@ -240,7 +260,7 @@ def _opened(task: TaskState, change: Change) -> Wait:
         "failing",
         f"The head of {request_noun(url)} {project}#{number} fails its check.",
         "Ask for a fix",
-        f'covey reply {task.id} "TEXT"',
+        _ask_for_a_fix(task.id),
         url,
         since=change.head_at,
         project=project,

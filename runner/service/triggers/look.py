@@ -59,6 +59,9 @@ class Look:
         work = reader.facts(news.topic, news.cues)[0]
         self._report(news, work)
         self._follow(reader, news, halt_in(work), index)
+        # Only now, since a task that is about to mend the failure waits for nobody.
+        if news.pipeline and isinstance(news.topic, Request):
+            here.outbox.saw_pipeline(news.topic, news.pipeline.failing)
         self._notice_another_target(work)
         return news.topic.state == "open"
 

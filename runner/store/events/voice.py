@@ -59,6 +59,16 @@ class RequestSeen(Event):
     commit: str | None
 
 
+@event("pipeline_seen")
+class PipelineSeen(Event):
+    """Of the head of a task's pull request, after any follow-up for it was sent."""
+
+    number: int
+    commit: str | None
+    failing: tuple[str, ...]
+    """The names of the checks. Empty once they no longer fail."""
+
+
 @event("delivered")
 class Delivered(Event):
     """A reaction or a comment has reached the forge, or was refused there for good."""

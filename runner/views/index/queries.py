@@ -241,7 +241,7 @@ class TaskIndex:
 
         def as_now(row: TaskRow, waits: list[Wait]) -> TaskRow:
             has_moved = row.check and row.changes and (self.unread or any(map(heads.has_moved, row.changes)))
-            left = tuple(at_the_heads(waits, row.changes, heads))
+            left = tuple(at_the_heads(row, waits, heads, sight))
             return replace(row, check=None if has_moved else row.check, waits=left)
 
         def ask(db: Db) -> list[list[Wait]]:

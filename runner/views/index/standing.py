@@ -2,12 +2,12 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from runner.store.change import Change
 from runner.views.heads import Heads
+from runner.views.listing import TaskRow
 from runner.views.outside import Sight
-from runner.views.waits import Wait, current, for_review
+from runner.views.waits import Wait, current, for_a_failed_pipeline, for_review, rank_of
 
 _LATER = "SELECT 1 FROM tags WHERE tag = {} AND task > {}"
 
@@ -20,8 +20,10 @@ def waiting_tasks(db: sqlite3.Connection, sight: Sight) -> dict[str, int]:
         (time.time(),),
     )
     ranks: dict[str, int] = {}
-    for task, rank, *facts in found:
-        if rank < ranks.get(task, rank + 1) and not sight.has_ended(task, *facts):
+    for task, logged, kind, since, project, request, checkout in found:
+        rank = rank_of("failing") if kind == "review" and sight.failed_pipeline(project, request) else logged
+        is_first = rank < ranks.get(task, rank + 1)
+        if is_first and not sight.has_ended(task, kind, since, project, request, checkout):
             ranks[task] = rank
     return ranks
 
@@ -35,10 +37,17 @@ def not_ended(db: sqlite3.Connection, sight: Sight, task: str, waits: Iterable[W
     ]
 
 
-def at_the_heads(waits: Iterable[Wait], changes: Sequence[Change], heads: Heads) -> list[Wait]:
-    """A failed check says nothing of a commit that was pushed after it."""
+def at_the_heads(row: TaskRow, waits: Iterable[Wait], heads: Heads, sight: Sight) -> list[Wait]:
+    """A failed check or pipeline says nothing of a commit that was pushed after it."""
 
-    def has_moved(wait: Wait) -> bool:
-        return any(heads.has_moved(one) for one in changes if one.request_url == wait.url)
+    def as_now(wait: Wait) -> Wait:
+        changes = [one for one in row.changes if one.request_url == wait.url]
+        if wait.kind == "failing" and any(map(heads.has_moved, changes)):
+            wait = for_review(wait)
+        if wait.kind == "review" and (pipeline := sight.failed_pipeline(wait.project, wait.request)):
+            tips = [heads.foreign(one) or heads.latest(one).commit for one in changes]
+            if pipeline.commit in tips:
+                return for_a_failed_pipeline(wait, row.id, pipeline.failing)
+        return wait
 
-    return [for_review(one) if one.kind == "failing" and has_moved(one) else one for one in waits]
+    return sorted(map(as_now, waits), key=lambda wait: wait.rank)

@@ -6,6 +6,7 @@ from runner.store.events.event import Event
 from runner.store.events.task import TaskEnded
 from runner.store.events.voice import (
     DemandPassed,
+    PipelineSeen,
     ReactionOwed,
     RemarkOwed,
     RequestSeen,
@@ -66,6 +67,12 @@ class Outbox:
         seen = [one for one in self.log.read(RequestSeen) if one.number == request.number]
         if not seen or (seen[-1].state, seen[-1].commit) != (request.state, request.commit):
             self.add(RequestSeen(number=request.number, state=request.state, commit=request.commit))
+
+    def saw_pipeline(self, request: Request, failing: tuple[str, ...]) -> None:
+        seen = [one for one in self.log.read(PipelineSeen) if one.number == request.number]
+        known = seen[-1].failing if seen and seen[-1].commit == request.commit else ()
+        if failing != known:
+            self.add(PipelineSeen(number=request.number, commit=request.commit, failing=failing))
 
     def add(self, event: Event) -> None:
         self.log.path.parent.mkdir(parents=True, exist_ok=True)
