@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,19 @@ app = commands()
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
+@dataclass(frozen=True)
+class _Patch:
+    path: str
+    text: bytes
+    branch: tuple[str, str | None] | None = None
+    """With its remote's URL."""
+    is_pushed: bool = False
+
+    def is_part_of(self, later: list["_Patch"]) -> bool:
+        """A follow-up that has checked the pushed branch out has the earlier work in its own patch."""
+        return self.is_pushed and any(one.branch == self.branch for one in later)
+
+
 @app.command(epilog=examples("covey diff", "covey diff 4f1a2c --try 2", "covey diff 4f1a2c | git apply"))
 def diff(
     task_id: LastTaskId = None,
@@ -35,14 +49,14 @@ def diff(
     Of several checkouts, each has its patch in turn. Of one that was removed, the recorded diff is printed.
     """
     record = open_task(task_or_last(task_id))
-    paths, is_empty = _checkouts(record.state(), attempt), True
-    for path in paths:
-        if patch := _patch(record, path):
-            if len(paths) > 1:
-                note(f"In {path}:")
-            _print(patch)
-            is_empty = False
-    if is_empty:
+    paths = _checkouts(record.state(), attempt)
+    found = [_read(record, path) for path in paths]
+    shown = [one for at, one in enumerate(found) if one.text and not one.is_part_of(found[at + 1 :])]
+    for one in shown:
+        if len(paths) > 1:
+            note(f"In {one.path}:")
+        _print(one.text)
+    if not shown:
         note(f"Task {record.id} has changed nothing.")
 
 
@@ -56,12 +70,16 @@ def _checkouts(task: TaskState, attempt: int | None) -> list[str]:
     return [tries[attempt - 1]]
 
 
-def _patch(record: TaskRecord, path: str) -> bytes:
-    if checkout := find_checkout(record.state_dir, Path(path)):
-        since = time.time()
-        standing, patch = standing_patch(checkout, record.fold().last_pushed_from(path))
-        note_edit_by_hand(record, path, standing, since)
-        return patch
+def _read(record: TaskRecord, path: str) -> _Patch:
+    if not (checkout := find_checkout(record.state_dir, Path(path))):
+        return _Patch(path, _recorded(record, path))
+    since = time.time()
+    standing, text = standing_patch(checkout, record.fold().last_pushed_from(path))
+    note_edit_by_hand(record, path, standing, since)
+    return _Patch(path, text, (checkout.url, standing.branch), is_pushed=bool(standing.commit))
+
+
+def _recorded(record: TaskRecord, path: str) -> bytes:
     runs = [run for run in record.fold().runs.values() if run.checkout == path and run.changes]
     kept = read_last_change(file) if (file := last_change_path(record, path)).exists() else None
     if runs or kept:
