@@ -76,7 +76,6 @@ def follow(covey, remote, monkeypatch):
 def test_label_to_pull_request(follow, model, covey, gitea, remote, monkeypatch):
     path = gitea.add_repository("shop", remote)
     monkeypatch.setenv("GITEA_TOKEN", gitea.tokens["bot"])
-    settings = covey.home / ".config/covey"
     title = "Discounted totals are a cent too high"
     description = (
         "The discount went through a float and was cut off, so 10% of 1995 cents came to 199 and not 200. "
@@ -124,7 +123,6 @@ def test_label_to_pull_request(follow, model, covey, gitea, remote, monkeypatch)
         wait_for(lambda: shop("GET", "/pulls/2")["mergeable"])
         shop("POST", "/pulls/2/merge", Do="squash")
         says("**Merged.**")
-        (settings / "brief.md").write_text("Keep changes small.")
 
     printed = follow("label-to-pull-request.md", f"{gitea.url}/owner/shop", from_the_label_to_the_merge)
 
