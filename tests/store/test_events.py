@@ -1,3 +1,4 @@
+import fcntl
 import hashlib
 import os
 import random
@@ -41,6 +42,7 @@ def log(tmp_path):
 
 def tear(log, data):
     with log.path.open("ab", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # A writer holds it until it dies.
         file.write(data)
 
 
