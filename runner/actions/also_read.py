@@ -11,9 +11,8 @@ from runner.checkout.core.lock import lock_for_reading
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
 from runner.runs.policy import checkout_policy, is_a_forks
+from runner.runs.reads import wider_way_out
 from runner.runs.spec import RunSpec
-
-_WAYS_OUT = ("sub.egress", "models.allow", "models.provider_tools")
 
 
 def also_reading(caller: Caller, spec: RunSpec, paths: Sequence[str]) -> RunSpec:
@@ -38,15 +37,11 @@ def also_reading(caller: Caller, spec: RunSpec, paths: Sequence[str]) -> RunSpec
 
 
 def _require_no_wider_way_out(task: TaskContext, spec: RunSpec, other: Checkout) -> None:
-    """A project's own policy says where its code may go, whichever sub-run holds it."""
-    from runner.policy.diff import excess
-
-    for change in excess(checkout_policy(task, other), spec.policy):
-        if change.key.startswith(_WAYS_OUT):
-            raise RefusedError(
-                f"This sub-run may not read {other.name}: its policy allows {change.example}, which that of "
-                f"{other.project} does not. Leave it out of also_read."
-            )
+    if example := wider_way_out(checkout_policy(task, other), spec):
+        raise RefusedError(
+            f"This sub-run may not read {other.name}: its policy allows {example}, which that of "
+            f"{other.project} does not. Leave it out of also_read."
+        )
 
 
 @asynccontextmanager

@@ -136,13 +136,22 @@ class Heartbeat(Section):
 class Agent(Section):
     name: str = Field("default", description="Set by the loader: the table's key")
     brief: Path | None = Field(None, description="A Markdown file with its standing instructions")
-    harness_dir: Path | None = Field(None, description="In place of the one at the top level")
+    harness_dir: Literal[""] | Path | None = Field(
+        None, description='In place of the one at the top level. With "" it has none'
+    )
     policy: Text | None = Field(None, description="The policy of its tasks")
     model: Text | None = Field(None, description="The model of its outer runs")
     projects: Words | None = Field(None, description="Every project by default")
     mcp: Words | None = Field(None, description="Every MCP server by default")
     daily_usd: Amount | None = Field(None, description="Dollars a day for all its tasks")
     heartbeats: tuple[Heartbeat, ...] = Field((), description="Tasks that `covey serve` starts on a schedule")
+
+    @field_validator("harness_dir", mode="before")
+    @classmethod
+    def _is_a_path(cls, value: object) -> object:
+        if not isinstance(value, str | Path | None):
+            raise ValueError('Write a path in quotes, or "" for none.')
+        return value
 
     @field_validator("heartbeats")
     @classmethod
@@ -320,7 +329,7 @@ class Settings(BaseSettings):
         return {name: self.projects[name] for name in names}
 
     def harness_dir_of(self, agent: Agent) -> Path | None:
-        return agent.harness_dir or self.harness_dir
+        return self.harness_dir if agent.harness_dir is None else agent.harness_dir or None
 
     def servers_of(self, agent: Agent) -> list[str]:
         return list(dict.fromkeys(self.mcp if agent.mcp is None else agent.mcp))

@@ -17,6 +17,7 @@ from runner.permission.judge import Judge
 from runner.permission.secrets import Search, known_values
 from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, Concern, GuardDecision, held_paths
+from runner.runs.reads import inherit_reads
 from runner.store import approvals
 from runner.store.task_state import Approval
 
@@ -50,6 +51,8 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
     """As `require_permission`, but it blocks. Gives the id of the approval that it has used."""
     if plan.is_done:
         return None
+    if plan.checkout:
+        inherit_reads(caller.task, plan.checkout)
     search = (
         search_for_secrets(caller.judge, plan) if writes_to_project(action) and not bridged else Search({})
     )

@@ -70,7 +70,7 @@ class Judge:
         """A sub-run that reads another checkout is also judged as if it ran there."""
         decisions = [decide_call(self.policy_for(call.project), call)]
         for path, project in call.reads.items():
-            there = self.call(call.action, {**call.params, "cwd": path}, project)
+            there = replace(self.call(call.action, {**call.params, "cwd": path}, project), reads=call.reads)
             decision = decide_call(self.policy_for(project), there)
             decisions.append(replace(decision, reason=f"It would read {project}, where {decision.reason}"))
         return max(decisions, key=lambda one: strictness(one.effect))

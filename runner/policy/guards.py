@@ -164,7 +164,8 @@ def holds(guard: Guard, key: str, call: ActionCall, *, broad: bool) -> bool:
     globs, values = condition_globs(guard, key, broad=broad), list(_values(call, key))
     if broad:
         roots = {link.root for links in call.links.values() for link in links} if key == "paths" else ()
-        return any(_is_named(globs, value) for value in (*roots, *values))
+        projects = call.reads.values() if key == "also_read" else ()
+        return any(_is_named(globs, value) for value in (*roots, *projects, *values))
     values += [posixpath.normpath(value) for value in values if ".." in value.split("/")]
     return bool(values) and all(matches(globs, value) for value in values)
 

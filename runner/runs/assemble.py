@@ -18,6 +18,7 @@ from runner.runs.context import TaskContext
 from runner.runs.harness_dir import with_harness_dir
 from runner.runs.launcher import launcher
 from runner.runs.policy import is_a_forks, with_sub
+from runner.runs.reads import shared_with
 from runner.runs.spec import Command, RunSpec
 from runner.runs.terminal import in_terminal, set_aside, shell_with
 from runner.runs.wiki.copy import Copy
@@ -195,6 +196,10 @@ def _mounts(
             replace(row, writable=row.writable and row.source != "wiki")
             for row in mount_table(spec.kind, spec.policy)
         ]
+    is_shared = spec.kind == "sub" and any(row.source == "repos" for row in rows)
+    if checkout and is_shared and (shown := shared_with(task, spec, checkout)) is not None:
+        sources["repos"] = sources["empty"]
+        others = tuple({one.name: one for one in (*others, *shown)}.values())
     layers = (
         {"home": layers_of(checkout, "home"), "checkout": layers_of(checkout, "tree")} if checkout else {}
     )

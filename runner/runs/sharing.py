@@ -7,6 +7,7 @@ from runner.base.errors import CoveyError, DamagedError, NotFoundError
 from runner.checkout.changes.lists import Changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.candidate import draft_candidate
+from runner.runs.reads import other_users
 from runner.store.check import Check, Edit
 from runner.store.events.task import CheckEnded, CheckoutEdited
 from runner.store.tasks import TaskRecord
@@ -38,10 +39,7 @@ def tell_of_check(guest: TaskRecord, checkout: Checkout, check: Check) -> None:
 
 def _others(guest: TaskRecord, checkout: Checkout) -> Iterator[TaskRecord]:
     """The tasks with a model that have worked there. A command's or a check's result is of its own moment."""
-    marks = (checkout.state.work / checkout.owner).glob("used-by-*")
-    names = {checkout.owner.partition(".")[0], *(mark.name.removeprefix("used-by-") for mark in marks)}
-    for name in sorted(names - {guest.id}):
-        record = TaskRecord(checkout.state, name)
+    for record in other_users(guest, checkout):
         try:
             task = record.fold()
         except (NotFoundError, DamagedError):

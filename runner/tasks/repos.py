@@ -198,6 +198,10 @@ async def checkout_for(caller: Caller, repo: Repo, stop: Stop, attempt: int = 1)
     task = caller.task
     opened = await in_thread(Repos(task.settings, task.backend.reap).open, repo, caller, attempt, stop=stop)
     await in_thread(task.note_checkout, opened.checkout)
+    if not opened.new:
+        from runner.runs.reads import inherit_reads
+
+        await in_thread(inherit_reads, task, opened.checkout)
     for note in opened.notes:
         task.notify(note)
     return opened.checkout

@@ -41,7 +41,7 @@ def mount_table(kind: RunKind, policy: Policy) -> list[MountRow]:
     shared = policy.sub.home == "shared"
     return [
         MountRow("home", HOME, True, "a home of its own, per checkout"),
-        MountRow("repos", f"{HOME}/repos", False, "the task's other checkouts")
+        MountRow("repos", f"{HOME}/repos", False, "the task's other checkouts, if their policies allow it")
         if shared
         else MountRow("empty", f"{HOME}/repos", False, "its own checkout, and any in dev:agent's also_read"),
         MountRow("checkout", CHECKOUT, True, "its checkout"),

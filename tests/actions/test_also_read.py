@@ -4,7 +4,7 @@ import pytest
 
 from runner.demo.script import action, bash, call, say
 from tests.support.claude import as_files
-from tests.support.git import make_repo
+from tests.support.git import git, make_repo
 from tests.support.harness import prompt_file
 from tests.support.shop_fixtures import CHECK_OUT, SHOP, curl, delegate, outcomes
 
@@ -60,10 +60,21 @@ def test_a_sub_run_reads_only_the_checkouts_that_are_named_and_loads_nothing_of_
     ("of_task", "of_lib", "status", "words"),
     [
         ('[[guard]]\naction = "dev:agent"\neffect = "deny"\nwhen.also_read = "*"', "", "denied", "is denied"),
+        (
+            '[[guard]]\naction = "dev:agent"\neffect = "deny"\nwhen.also_read = "lib"',
+            "",
+            "denied",
+            "is denied",
+        ),
         ("", '[[guard]]\naction = "dev:agent"\neffect = "approve"', "pending_approval", "would read lib"),
         ('[sub]\negress = ["files.example"]', "[sub]\negress = []", "error", "may not read lib-main"),
     ],
-    ids=["a guard on the param", "the other project's guard", "the other project's egress"],
+    ids=[
+        "a guard on the param",
+        "by the project's name",
+        "the other project's guard",
+        "the other project's egress",
+    ],
 )
 def test_the_policies_of_both_projects_hold(covey, model, configure, of_task, of_lib, status, words):
     own = covey.policy(of_task, "shop")
@@ -111,3 +122,52 @@ def test_a_write_to_a_more_visible_project_then_needs_approval(covey, model, con
     model.on("OUTER", *OPEN_BOTH, delegate("READER", also_read=[LIB]), commit, say("Waiting."))
     decided = covey.events(covey.json("run", "OUTER")["task"], "guard")[-1]
     assert decided["effect"] == "approve" and "has read lib" in decided["reason"]
+
+
+@pytest.mark.more
+def test_a_task_that_goes_on_in_a_checkout_has_read_what_its_owner_reads(covey, model, configure, shop):
+    configure('visibility = "private"', 'visibility = "public"')
+    model.on("READER", bash(f"cp {LIB}/api.txt ."), say("Copied."))
+    model.on("GUEST", bash("echo more >> notes.txt"), say("Done."))
+    model.on(
+        "OUTER", CHECK_OUT, say("Opened."), OPEN_BOTH[1], delegate("READER", also_read=[LIB]), say("Done.")
+    )
+    owner = covey.json("run", "OUTER")["task"]
+    checkout = next(covey.state.work.glob("*/repos/shop-main"))
+    earlier = covey.json("code", checkout, "GUEST", "--no-check")["task"]
+    covey.json("reply", owner, "Go on.")
+    model.on("LATER", say("Done."))
+    later = covey.json("code", checkout, "LATER", "--no-check")["task"]
+    for task in (earlier, later):
+        assert covey("push", task, "--branch", "copy").returncode
+        decided = covey.events(task, "guard")[-1]
+        assert decided["effect"] == "approve" and "has read lib" in decided["reason"]
+    assert "copy" not in git(shop, "branch")
+
+
+@pytest.mark.more
+@pytest.mark.parametrize(
+    ("of_lib", "words"),
+    [
+        ('[sub]\negress = ["files.example"]', ""),
+        ("[sub]\negress = []", "files.example"),
+        (
+            '[sub]\negress = ["files.example"]\n[[guard]]\naction = "dev:agent"\neffect = "deny"',
+            "the guard at",
+        ),
+    ],
+    ids=["nothing against it", "its egress", "its guard"],
+)
+def test_a_shared_home_shows_a_checkout_unless_its_policy_forbids_it(
+    covey, model, configure, shop, of_lib, words
+):
+    own = covey.policy('extends = "trusted"\n[sub]\negress = ["files.example"]', "shop")
+    configure(f'policy = "{covey.policy(of_lib, "lib")}"', f'policy = "{own}"')
+    model.on("READER", bash("cat ~/repos/lib-*/api.txt; ls ~/repos"), say("Read."))
+    old = action("git:checkout", project="shop", ref="old")
+    git(shop, "branch", "--force", "old")
+    model.on("OUTER", *OPEN_BOTH, old, delegate("READER"), say("Done."))
+    notices = [one for one in covey.json("run", "OUTER")["notices"] if "does not show lib-main" in one]
+    seen = model.seen("READER")[-1].last_result
+    assert "shop-old" in seen and ("LIB-code" in seen) == (not words)
+    assert [words in one for one in notices] == [True] * bool(words)

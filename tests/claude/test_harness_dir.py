@@ -190,3 +190,22 @@ def test_audit_and_doctor_name_the_folder_and_a_missing_one_starts_no_run(covey,
     done = covey("run", "job")
     assert done.returncode and f"for the harness_dir {team}: No such file" in done.stderr
     assert not model.requests
+
+
+@more
+@pytest.mark.parametrize(
+    ("stated", "lost"),
+    [
+        ({"disableAllHooks": True}, {"hook"}),
+        ({"enabledPlugins": {"kit@inline": False}}, {"plugin", "hook", "server"}),
+        ({"deniedMcpServers": [{"serverName": "plugin:kit:facts"}]}, {"server"}),
+    ],
+)
+def test_a_repository_can_switch_a_plugin_off_and_a_notice_says_so(
+    covey, model, team, tmp_path, stated, lost
+):
+    use_each_kind(model, "job")
+    repo = make_repo(tmp_path / "repo", as_files({".claude/settings.json": stated}))
+    notices = covey.json("code", repo, "job", "--no-check")["notices"]
+    assert set(KINDS) - set(kinds_heard(model.requests)) == lost
+    assert f"the plugin kit of the harness_dir ({next(iter(stated))})." in "".join(notices)

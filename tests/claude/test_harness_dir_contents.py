@@ -79,7 +79,7 @@ def test_nothing_private_comes_from_a_persons_config_folder_or_a_clone(settings,
     }
     assert "PRIVATE" not in "".join(files.values())
     assert read_contents(settings, team).left_out.keys() >= {*links, "skills/tidy/run.sh", "skills/tidy/.env"}
-    assert "skills/all (a link to something else" in warning
+    assert "skills/all" in read_contents(settings, team).left_out and "put a copy in its place" in warning
 
 
 @pytest.mark.parametrize("depth", [1, 2, 9], ids=["each kind", "each part", "each file"])
@@ -155,7 +155,73 @@ def test_a_folder_that_cannot_be_used_is_an_error_that_names_the_cause(settings,
 
 def test_an_agents_folder_takes_the_place_of_the_installs(tmp_path):
     (path := tmp_path / "covey.toml").write_text(
-        'harness_dir = "all"\n[agents.a]\n[agents.b]\nharness_dir = "b"'
+        'harness_dir = "all"\n[agents.a]\n[agents.b]\nharness_dir = "b"\n[agents.c]\nharness_dir = ""'
     )
     settings = load_settings(path)
-    assert list(map(settings.harness_dir_of, settings.agents.values())) == [tmp_path / "all", tmp_path / "b"]
+    assert list(map(settings.harness_dir_of, settings.agents.values())) == [
+        tmp_path / "all",
+        tmp_path / "b",
+        None,
+    ]
+    path.write_text("[agents.a]\nharness_dir = 3")
+    with pytest.raises(UsageError, match=r"agents.a.harness_dir: Write a path in quotes"):
+        load_settings(path)
+
+
+def test_a_persons_own_links_to_markdown_are_followed_and_those_in_a_clone_are_not(settings, tmp_path):
+    own = {"global.md": "OWN-memory", "claude-rules/a.md": "OWN-rule", "token": "PRIVATE"}
+    dotfiles = make_harness(tmp_path / "dotfiles", own)
+    team = make_harness(tmp_path / "team", {"projects/x/MEMORY.md": "PRIVATE"})
+    link(team / "CLAUDE.md", dotfiles / "global.md")
+    link(team / "rules/shared", dotfiles / "claude-rules")
+    link(team / "rules/token.md", dotfiles / "token")
+    link(team / "rules/sessions", team / "projects")
+    link(team / "rules/home", tmp_path)
+    text = "".join(given(settings, team)[0].values())
+    assert "OWN-memory" in text and "OWN-rule" in text and "PRIVATE" not in text
+    (team / ".git").mkdir()
+    assert given(settings, team)[0] == {}
+
+
+def test_files_as_windows_saves_them_arrive_as_linux_reads_them(settings, tmp_path):
+    parts = {
+        "AGENTS.md": "@docs/a\\ b.md, and ask @some.one",
+        "docs/a b.md": "Imported",
+        "skills/tidy/skill.md": SKILL,
+        "plugins/kit/hooks/hooks.json": "\ufeff{}",
+        "plugins/kit/go": "#!/bin/sh\r\ntrue\r\n",
+        "rules/wide.md": "",
+    }
+    team = make_harness(tmp_path / "team", parts)
+    (team / "rules/wide.md").write_bytes("Caf\xe9".encode("utf-16"))
+    files, _, warning = given(settings, team)
+    assert "Imported" in files["CLAUDE.md"] and warning == ""
+    assert files[".claude/rules/wide.md"] == "Caf\xe9"
+    assert files[".claude/skills/tidy/SKILL.md"] == SKILL
+    assert files[".claude/plugins/kit/hooks/hooks.json"] == "{}"
+    assert files[".claude/plugins/kit/go"] == "#!/bin/sh\ntrue\n"
+
+
+def test_what_would_not_load_is_named_and_not_counted(settings, tmp_path):
+    named = (".claude-plugin/plugin.json", "hooks/hooks.json", ".mcp.json", "skills/a.md", "commands/go.sh")
+    parts = dict.fromkeys((*named, "data.json", "skills/shared/notes.md"), "{}") | {"CLAUDE.md": "@data.json"}
+    contents = read_contents(settings, make_harness(tmp_path / "team", parts))
+    assert contents.summary == "CLAUDE.md"
+    assert set(contents.left_out) == {".claude-plugin", "hooks", *named[2:], "@data.json in CLAUDE.md"}
+
+
+def test_a_saved_token_and_a_copy_of_the_folders_own_login_stay_out(settings, tmp_path):
+    login, variable = "made-up-login-for-this-test", "made-up-variable-for-this-test"
+    secrets = {
+        "skills/tidy/token.json": {"refresh_token": "made-up"},
+        "skills/tidy/state.json": {"api_key": "madeUp0123456789madeUp"},
+        "skills/tidy/login.txt": login,
+        "skills/tidy/run.sh": f"curl -u {variable}",
+    }
+    others = {
+        ".credentials.json": {"mcpOAuth": {"refreshToken": login}},
+        "settings.json": {"env": {"API_TOKEN": variable}},
+        "skills/tidy/data.json": {"key": "customer_name"},
+    }
+    contents = read_contents(settings, make_harness(tmp_path / "team", secrets | others))
+    assert contents.left_out == dict.fromkeys(secrets, "it seems to hold a secret")

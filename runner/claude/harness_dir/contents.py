@@ -1,14 +1,16 @@
 """What a `harness_dir` holds at one moment, without its secrets."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from runner.base.credentials import SHORTEST_REAL_SECRET, secrets_in_json
+from runner.base.credentials import SHORTEST_REAL_SECRET, is_opaque, secrets_in_json
 from runner.base.nofollow import read_file
-from runner.base.text import one_line
+from runner.base.text import decode, one_line
 from runner.claude.harness_dir.plugins import MANIFEST, json_object
 from runner.claude.harness_dir.survey import MAX_BYTES, MEMORY, Survey, explained, survey
 from runner.claude.instructions import Copy
@@ -18,9 +20,15 @@ from runner.config.settings import Settings
 _MOST_NAMED = 10
 _MOST_HOPS = 5
 _CODE = re.compile(r"(?ms)^ *```.*?^ *```|`[^`\n]*`")
-_IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s\0]*\.(?:md|txt))\b")
+_IMPORT = re.compile(r"(?<!\S)@([\w~./](?:\\ |[^\s\0])*\.\w+)")
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----(?:\s|\\n)+[\w+/=]{40}")
-_CONFIGURATION = (".mcp.json", ".lsp.json", "plugin.json", "hooks.json", "config.json", "auth.json")
+_CONFIGURATION = re.compile(
+    r"(\.mcp|\.lsp|plugin|hooks|config|(.*[._-])?(o?auth|tokens?|secrets?|credentials?)([._-].*)?)\.json",
+    re.I,
+)
+_OF_A_LOGIN = re.compile(rb'"\w*(?:token|secret|key)"\s*:\s*"([^"]+)"', re.I)
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SKILL = "SKILL.md"
 
 
 @dataclass
@@ -33,7 +41,8 @@ class Contents:
 
     @property
     def summary(self) -> str:
-        kinds = [place.parts[0] for place in self.parts]
+        parts = self.parts.items()
+        kinds = [place.parts[0] for place, files in parts if place.parts[0] != "skills" or _SKILL in files]
         counts = (f"{kinds.count(kind)} {kind[: -1 if kinds.count(kind) == 1 else None]}" for kind in kinds)
         return ", ".join(["CLAUDE.md"] * bool(self.memory) + list(dict.fromkeys(counts))) or "nothing"
 
@@ -49,7 +58,8 @@ class Contents:
 def read_contents(settings: Settings, folder: Path) -> Contents:
     """Raises UsageError for a folder that cannot be used. It blocks."""
     found = survey(settings, folder)
-    known = [os.fsencode(secret) for secret in settings.secrets() if len(secret) >= SHORTEST_REAL_SECRET]
+    secrets = (*map(os.fsencode, settings.secrets()), *_own_secrets(found.root))
+    known = [secret for secret in secrets if len(secret) >= SHORTEST_REAL_SECRET]
     contents, reader = Contents(left_out=found.left_out), _Reader(found, known)
     with explained(folder):
         for place, real in found.files.items():
@@ -70,11 +80,44 @@ def read_contents(settings: Settings, folder: Path) -> Contents:
                 contents.left_out[str(place)] = f"it has no `{lacking}`"
             elif place.parts[0] in ("agents", "commands"):
                 contents.parts[place] = {"": Copy(content)}
+            else:
+                contents.left_out[str(place)] = "it needs a folder of its own, as in skills/NAME/SKILL.md"
     for place, files in list(contents.parts.items()):
+        # A Mac and Windows find it in any letter case.
+        for name in [name for name in files if re.fullmatch(r"(?i)(skills/[^/]+/)?skill\.md", name)]:
+            if (proper := name[: -len(_SKILL)] + _SKILL) not in files:
+                files[proper] = files.pop(name)
         # Claude Code takes a skill's folder for a plugin only in a person's or a project's skills.
         if place.parts[0] == "skills" and MANIFEST in files:
             contents.parts[PurePosixPath("plugins", place.name)] = contents.parts.pop(place)
     return contents
+
+
+def _own_secrets(root: Path) -> Iterator[bytes]:
+    """Of the login and the settings in a person's ~/.claude."""
+    for top in (root, root / ".claude"):
+        with suppress(OSError):
+            if (login := top / ".credentials.json").is_file():
+                yield from _OF_A_LOGIN.findall(login.read_bytes())
+        with suppress(OSError):
+            if (settings := top / "settings.json").is_file():
+                variables = json_object(settings.read_bytes()).get("env")
+                yield from (one.encode(errors="replace") for one in secrets_in_json(variables))
+
+
+def _as_linux_reads_it(place: PurePosixPath, content: bytes) -> bytes:
+    """Claude Code takes no BOM or UTF-16 in these files, and a shell takes no CRLF."""
+    if place.suffix in (".md", ".txt", ".json", ".sh") and content.startswith(_MARKS):
+        content = decode(content, "replace").encode()
+    if place.suffix == ".sh" or re.match(rb"#![^\n]*\r\n", content):
+        return content.replace(b"\r\n", b"\n")
+    return content
+
+
+def _is_json_with_a_secret(place: PurePosixPath, content: bytes) -> bool:
+    """In a file of data, a field called `key` is common, so there the value has to look random too."""
+    found = secrets_in_json(json_object(content)) if place.suffix == ".json" else ()
+    return any(found) if _CONFIGURATION.fullmatch(place.name) else any(map(is_opaque, found))
 
 
 @dataclass
@@ -86,10 +129,11 @@ class _Reader:
     def read(self, place: PurePosixPath, real: Path) -> bytes | None:
         content = read_file(real.parent, real.name, self.bytes_left)
         self.bytes_left -= len(content)
+        content = _as_linux_reads_it(place, content)
         if (
             any(secret in content for secret in self.known)
             or _PRIVATE_KEY.search(content)
-            or (place.name in _CONFIGURATION and any(secrets_in_json(json_object(content))))
+            or _is_json_with_a_secret(place, content)
         ):
             self.found.left_out[str(place)] = "it seems to hold a secret"
             return None
@@ -103,14 +147,20 @@ class _Reader:
     def _imported(
         self, place: PurePosixPath, text: str, seen: set[PurePosixPath], hops: int
     ) -> Iterator[str]:
-        for name in _IMPORT.findall(_CODE.sub("", text)) if hops else ():
+        for written in _IMPORT.findall(_CODE.sub("", text)):
+            name = written.replace("\\ ", " ")
             from_top = name.removeprefix("~/.claude/")
             target = PurePosixPath(os.path.normpath(place.parent / name if from_top == name else from_top))
             if target in seen:
                 continue
             seen.add(target)
             path = self.found.root / target
-            if ".." in target.parts or from_top.startswith(("/", "~")) or not os.path.isfile(path):
+            if target.suffix not in (".md", ".txt"):
+                if os.path.isfile(path):  # Any other word with an @ may be a handle or a package.
+                    self.found.left_out[f"@{name} in {place}"] = "only .md and .txt files are imported"
+            elif not hops:
+                self.found.left_out[f"@{name} in {place}"] = f"imports go at most {_MOST_HOPS} deep"
+            elif ".." in target.parts or from_top.startswith(("/", "~")) or not os.path.isfile(path):
                 self.found.left_out[f"@{name} in {place}"] = "no such file in the folder"
             elif (real := self.found.follow(target, path)) and (content := self.read(target, real)):
                 imported = content.decode("utf-8-sig", errors="replace")

@@ -14,10 +14,10 @@ from pathlib import Path, PurePosixPath
 
 from runner.claude.frontmatter import fields
 from runner.claude.harness_dir.contents import Contents
-from runner.claude.harness_dir.plugins import MANIFEST, enabled_plugins, hooks_of, plugin_name, servers_of
+from runner.claude.harness_dir.plugins import MANIFEST, hooks_of, json_object, plugin_name, servers_of
 from runner.claude.instructions import Copy
 from runner.claude.launch import Launch
-from runner.claude.shapes import Line
+from runner.claude.shapes import Line, as_object
 from runner.claude.tree import Tree
 from runner.wall.spec import MANAGED_DIR
 
@@ -48,6 +48,9 @@ def with_harness(start: Launch, contents: Contents, checkout: Path | None, folde
         files={path: copy.content for path, copy in copies.items()} | start.files,
         executables=(*start.executables, *(path for path, copy in copies.items() if copy.executable)),
     )
+    if checkout and plugins and start.harness == "full":
+        notes = (*start.pitfalls.notes, *_switched_off(_projects_settings(checkout, folder), plugins))
+        start = replace(start, pitfalls=replace(start.pitfalls, notes=notes))
     return _with_plugins(start, plugins) if plugins else start, _digest(copies)
 
 
@@ -96,6 +99,32 @@ def _with_plugins(start: Launch, plugins: Mapping[str, Mapping[str, bytes]]) -> 
     return start
 
 
+def _projects_settings(checkout: Path, folder: str) -> Line:
+    """The local file wins, key by key and plugin by plugin."""
+    merged: Line = {}
+    for name in ("settings.json", "settings.local.json"):
+        with suppress(OSError):
+            stated = json_object(Tree(checkout).read(PurePosixPath(folder, ".claude", name)))
+            switches = as_object(merged.get("enabledPlugins")) | as_object(stated.get("enabledPlugins"))
+            merged |= stated | {"enabledPlugins": switches}
+    return merged
+
+
+def _switched_off(settings: Line, plugins: Mapping[str, Mapping[str, bytes]]) -> Iterator[str]:
+    """The project's rules win, and Claude Code obeys these without a word."""
+    for root, files in plugins.items():
+        name = plugin_name(os.path.basename(root), files)
+        plugin = f"the plugin {name} of the harness_dir"
+        if as_object(settings.get("enabledPlugins")).get(f"{name}@inline") is False:
+            yield f"The repository's settings switch off {plugin} (enabledPlugins)."
+            continue
+        if settings.get("disableAllHooks") is True and any(hooks_of(root, files)):
+            yield f"The repository's settings switch off the hooks of {plugin} (disableAllHooks)."
+        for key in ("allowedMcpServers", "deniedMcpServers") if servers_of(root, name, files) else ():
+            if settings.get(key) or (key == "allowedMcpServers" and key in settings):
+                yield f"The repository's settings limit the MCP servers, also those of {plugin} ({key})."
+
+
 def _names(place: PurePosixPath, files: Mapping[str, bytes]) -> Iterator[Name]:
     """Skills and commands share their names, and a skill also answers to the one in its front matter."""
     match place.parts[0]:
@@ -123,10 +152,11 @@ def _projects_names(checkout: Path, folder: str, start: Launch) -> Iterator[Name
                 for entry in tree.walk(top / kind):
                     with suppress(OSError):
                         yield from _names_of_file(tree, entry.path, entry.path.relative_to(top), start)
-    for name in ("settings.json", "settings.local.json") if start.harness == "full" else ():
-        with suppress(OSError):
-            enabled = enabled_plugins(tree.read(inside / ".claude" / name))
-            yield from (("plugin", key.partition("@")[0]) for key in enabled)
+    if start.harness == "full":
+        switches = as_object(_projects_settings(checkout, folder).get("enabledPlugins"))
+        named = (key.partition("@") for key, is_on in switches.items() if is_on)
+        # NAME@inline is the team's own plugin.
+        yield from (("plugin", name) for name, _, source in named if source != "inline")
 
 
 def _names_of_file(tree: Tree, path: PurePosixPath, place: PurePosixPath, start: Launch) -> Iterator[Name]:

@@ -18,10 +18,13 @@ from runner.config.settings import Settings
 
 MAX_ENTRIES = 5000
 MAX_BYTES = 64 << 20
-MEMORY = ("CLAUDE.md", ".claude/CLAUDE.md")
+MEMORY = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 
 _OF_MARKDOWN = ("rules", "agents", "commands")
 _HIDDEN_PARTS = (".claude-plugin", ".mcp.json", ".lsp.json")
+_AS_A_PLUGIN = "it loads only from a plugin's folder, so move it to plugins/NAME/"
+_NOT_TAKEN = (".claude-plugin", "hooks", ".mcp.json", ".lsp.json", "output-styles")
+_FOREIGN_LINK = "a link that is not followed, as it may lead to a private file; put a copy in its place"
 _CLUTTER = re.compile(r"\.git.*|\.DS_Store|__pycache__")
 _PRIVATE = re.compile(
     r"\..*|settings(\..*)?\.json|credentials(\.json)?|history\.jsonl|id_(rsa|dsa|ecdsa|ed25519)|.*\.(env|key|p12|pfx)"
@@ -64,6 +67,8 @@ class Survey:
             self._count(self._bytes, place, real.stat().st_size, MAX_BYTES, f"{MAX_BYTES >> 20} MB")
             real.open("rb").close()
             self.files[place] = real
+        else:
+            self.left_out[str(place)] = f"only .md files are taken from {place.parts[0]}/"
 
     def follow(self, place: PurePosixPath, path: Path) -> Path | None:
         """The real path, unless a link leads to something other than what its place calls for."""
@@ -71,8 +76,10 @@ class Survey:
         self.refuse_if_runs_write(real)
         if path.is_symlink() and not os.path.exists(real):
             self.left_out[str(place)] = "a link that leads nowhere"
-        elif real != path and not self._is_what_it_stands_for(place, real):
-            self.left_out[str(place)] = "a link to something else than a part of a harness"
+        elif real != path and not (
+            self._is_what_it_stands_for(place, real) or self._is_own_link(place, path, real)
+        ):
+            self.left_out[str(place)] = _FOREIGN_LINK
         else:
             return real
         return None
@@ -100,6 +107,16 @@ class Survey:
         if place.name == "CLAUDE.md" and real.name in ("CLAUDE.md", "AGENTS.md"):
             return True
         return self.holds(real) or (place.parts[0] in _OF_MARKDOWN and real.name == place.name)
+
+    def _is_own_link(self, place: PurePosixPath, path: Path, real: Path) -> bool:
+        """Whether the host's user has linked Markdown here. A link in a git clone may be anyone's."""
+        if not path.is_symlink() or ".git" in real.parts or self.root.is_relative_to(real):
+            return False
+        if real.is_relative_to(self.root) and not self.holds(real):
+            return False
+        if any(os.path.lexists(folder / ".git") for folder in (path.parent.resolve() / path.name).parents):
+            return False
+        return place.parts[0] in _OF_MARKDOWN if real.is_dir() else real.suffix == place.suffix == ".md"
 
     def holds(self, real: Path) -> bool:
         """Whether it lies in the folder, apart from what Claude Code keeps of a person's sessions there."""
@@ -140,6 +157,8 @@ def survey(settings: Settings, folder: Path) -> Survey:
         inner = found.root / ".claude"
         if os.path.lexists(inner) and (real := found.follow(PurePosixPath(".claude"), inner)):
             _take_parts(found, real, MEMORY[1])
+        if found.files.keys().isdisjoint(map(PurePosixPath, MEMORY)) and (found.root / MEMORY[2]).exists():
+            found.take(PurePosixPath(MEMORY[2]), found.root / MEMORY[2])
     return found
 
 
@@ -148,6 +167,7 @@ def _take_parts(found: Survey, top: Path, memory: str) -> None:
     for place, path in parts.items():
         if os.path.lexists(path):
             found.take(PurePosixPath(place), path)
+    found.left_out |= {name: _AS_A_PLUGIN for name in _NOT_TAKEN if os.path.lexists(top / name)}
     if os.path.lexists(top / "plugins") and (real := found.follow(PurePosixPath("plugins"), top / "plugins")):
         for name, plugin in plugins_in(real, top / "settings.json").items():
             if plugin:
