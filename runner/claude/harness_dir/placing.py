@@ -49,7 +49,7 @@ def with_harness(start: Launch, contents: Contents, checkout: Path | None, folde
         executables=(*start.executables, *(path for path, copy in copies.items() if copy.executable)),
     )
     if checkout and plugins and start.harness == "full":
-        notes = (*start.pitfalls.notes, *_switched_off(_projects_settings(checkout, folder), plugins))
+        notes = [*start.pitfalls.notes, *_switched_off(_projects_settings(checkout, folder), plugins)]
         start = replace(start, pitfalls=replace(start.pitfalls, notes=notes))
     return _with_plugins(start, plugins) if plugins else start, _digest(copies)
 
