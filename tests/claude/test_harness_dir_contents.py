@@ -49,7 +49,7 @@ def test_nothing_private_comes_from_a_persons_config_folder_or_a_clone(settings,
         *("plugins/data/kit/token", "plugins/marketplaces/own/README.md", "agents/notes.txt"),
     )
     secrets = {
-        "CLAUDE.md": "@.credentials.json @../outside/notes.md @~/notes.md",
+        "CLAUDE.md": "@.credentials.json @../outside/notes.md @~/notes.md @projects/x/memory/MEMORY.md",
         "skills/tidy/run.sh": f"KEY={HOST_SECRET} # PRIVATE",
         "skills/tidy/deploy": f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n",
         "plugins/kit/.mcp.json": {"mcpServers": {"db": {"env": {"DB_PASSWORD": "PRIVATE-word"}}}},

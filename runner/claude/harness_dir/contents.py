@@ -162,6 +162,8 @@ class _Reader:
                 self.found.left_out[f"@{name} in {place}"] = f"imports go at most {_MOST_HOPS} deep"
             elif ".." in target.parts or from_top.startswith(("/", "~")) or not os.path.isfile(path):
                 self.found.left_out[f"@{name} in {place}"] = "no such file in the folder"
+            elif not self.found.holds(path):
+                self.found.left_out[f"@{name} in {place}"] = "it belongs to a person's own sessions"
             elif (real := self.found.follow(target, path)) and (content := self.read(target, real)):
                 imported = content.decode("utf-8-sig", errors="replace")
                 yield f"From {name}:\n\n{imported}"
