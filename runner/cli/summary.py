@@ -90,7 +90,8 @@ def _print_tries(state: TaskState) -> None:
         check = f"check {one['check']['verdict']}" if one["check"] else "no check"
         files = len(one["changed_files"]) + len(one["deleted"])
         facts = f"{one['status']}, {check}, {files} file{'s' * (files != 1)}, ${one['cost_usd']:.4f}"
-        say("\n" * (number == 1) + f"Try {number}: {facts}{chosen * one['best']}", bold=one["best"])
+        is_chosen = one["checkout"] == state.best
+        say("\n" * (number == 1) + f"Try {number}: {facts}{chosen * is_chosen}", bold=is_chosen)
         say(f"  {one['checkout']}")
 
 
@@ -133,7 +134,9 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     steps = [("See what happened:", f"covey show {state.id}")]
     for approval in state.pending_approvals:
         steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
-    if state.resumable and state.outcome.cause == "daily_limit":
+    if state.denial_in(state.outcome):
+        steps.append(("Say what to do instead:", f'covey reply {state.id} "TEXT"'))
+    elif state.resumable and state.outcome.cause == "daily_limit":
         steps.append(("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd"))
     elif state.resumable:
         needs = " --budget USD" if state.status == "budget_exhausted" else ""

@@ -285,6 +285,7 @@ def _label(passage: Passage, message: Message) -> str:
     if passage.kind == "unattributed":
         return "What the agent was told. Who wrote which part is not on record"
     if passage.kind == "description":
-        return "Its description" if passage.text else ""
+        opener = f"{passage.author} opened it. " if passage.author else ""
+        return f"{opener}Its description" if passage.text else ""
     author = passage.author if message.has_other_voices else ""
     return " ".join(filter(None, (author, passage.place and f"on {passage.place}")))

@@ -20,7 +20,7 @@ from runner.runs.context import TaskContext
 from runner.shipping.closing import closing_nothing
 from runner.shipping.commit import CommitParams, Json, plan_push
 from runner.shipping.editing import EditRequest, plan_edit
-from runner.shipping.own_requests import open_request_of
+from runner.shipping.own_requests import open_request_of, request_from
 from runner.shipping.remote import destination
 from runner.shipping.request import CreateRequest, plan_request
 from runner.shipping.template import template_of
@@ -106,14 +106,26 @@ def _shipment(
     elif checkout.git.commit_id(f"{draft.commit}^2") and not is_unchanged:
         subject = f"Merge {last.target} into {last.branch}"
     else:
-        subject = first_line(wording.report.lstrip("#*> \n"), SUBJECT_WIDTH).strip("* ") or title
+        subject = _gist(wording) or title
     if request or state.request.mends:
         return Shipment(request.source_branch if request else branch, wording.subject or subject, False)
     # A branch whose request has ended is not used again.
     names = (branch, *(f"{branch}-{count}" for count in range(2, len(state.requests) + 2)))
     unused = next(name for name in names if (checkout.project, name) not in state.request_branches)
+    if _follows_a_merge(task, checkout):  # The task's first words describe what was merged.
+        subject = title = _gist(wording) or title
     title = wording.title or (wording.subject if state.requests else None) or title
     return Shipment(unused, wording.subject or subject, True, title)
+
+
+def _gist(wording: Wording) -> str:
+    return first_line(wording.report.lstrip("#*> \n"), SUBJECT_WIDTH).strip("* ")
+
+
+def _follows_a_merge(task: TaskContext, checkout: Checkout) -> bool:
+    own = [name for project, name in task.record.fold().request_branches if project == checkout.project]
+    latest = request_from(task, checkout.project, own[-1]) if own else None
+    return latest is not None and latest.state == "merged"
 
 
 def _description(task: TaskContext, checkout: Checkout) -> str:

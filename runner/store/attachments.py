@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,13 +12,14 @@ from pathlib import Path, PurePosixPath
 from runner.base.errors import NotFoundError, UsageError
 from runner.base.state import StateDir
 from runner.base.stored import write_whole
-from runner.base.text import one_line
+from runner.base.text import one_line, printable
 from runner.base.units import format_size
 
 MOUNT = "/attachments"
 MAX_FILE = 10 << 20
 MAX_OF_A_TASK = 200 << 20
 KINDS = "PNG, JPEG, GIF and WebP images, PDF files and text"
+_NAME_BYTES = 180
 
 # Claude Code takes a file for an image by its ending, and the model refuses one whose bytes disagree.
 _ENDINGS = {
@@ -41,7 +43,7 @@ class File:
     @property
     def place(self) -> PurePosixPath:
         """It begins with a digest, so no file replaces another."""
-        given = PurePosixPath(re.sub(r"[^\w.-]+", "-", self.name, flags=re.ASCII).lstrip(".")[-60:] or "file")
+        given = PurePosixPath(_plain(self.name))
         true = next((end for end, start in _ENDINGS.items() if re.match(start, self.content, re.S)), None)
         if true:
             given = given.with_suffix(true)
@@ -53,6 +55,16 @@ class File:
     def path(self) -> str:
         """Where a run finds it."""
         return f"{MOUNT}/{self.place}"
+
+
+def _plain(name: str) -> str:
+    """Letters and digits of any script stay. The end of a long name is kept, for its ending."""
+    kept = (
+        one if one in "._-" or (unicodedata.category(one)[0] in "LMN" and printable(one) == one) else "/"
+        for one in unicodedata.normalize("NFC", name[-1000:])
+    )
+    plain = re.sub("/+", "-", "".join(kept)).lstrip(".")[-60:]
+    return plain.encode()[-_NAME_BYTES:].decode(errors="ignore") or "file"
 
 
 def from_a_person(name: str, content: bytes) -> File:

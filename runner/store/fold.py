@@ -156,7 +156,7 @@ def _apply(task: TaskState, event: Event) -> None:
             task.replies = {id: text for id, text in task.replies.items() if id not in event.ids}
             task.withdrawn -= set(event.ids)
         case events.TriesJudged():
-            task.best = event.best
+            task.best = task.judged_best = event.best
         case events.TryPicked():
             _pick(task, event)
         case events.PushRequested():

@@ -1,6 +1,6 @@
 """What people said on the forge, as the host noted it while it made a prompt.
 
-Who said what is never read out of a prompt, since a comment can imitate the lines that stand around it.
+Who said what is never read out of a prompt, since in older ones a comment can imitate a label.
 """
 
 import json
@@ -13,7 +13,8 @@ _QUOTED = re.compile(r"^<(untrusted-[0-9a-f]+)>\n(.*)\n</\1>$", re.MULTILINE | r
 _TITLED = re.compile(r'[^"\n]*: ("(?:[^"\\\n]|\\["\\])*") \(untrusted title\)')
 _SUBJECT = re.compile(r"(?:issue|(?:pull |merge )?request) #\d+ of \S*[^\s.]", re.IGNORECASE)
 _LABEL = re.compile(
-    r"^(?:Title: |(?:\S+ writes(?: on (.*?))?(?: of the new file)?(?: \(resolved\))?|Addressed to you"
+    r"^(?:Title: |> ?|(?:\S+ writes(?: on (.*?))?(?: of the new file)?(?: \(resolved\))?|Addressed to you"
+    r"|\S+ opened it\. Its description"
     r"|Said (?:earlier|since your last turn), for context|The code, which ends with that line):$)",
     re.MULTILINE,
 )

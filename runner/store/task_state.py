@@ -165,6 +165,7 @@ class TaskState:
     """That of its latest reply."""
     best: str | None = None
     """The checkout of the best try, or of the one that a person picked."""
+    judged_best: str | None = None
     picked_by: Person | None = None
     requests: dict[tuple[str, int], str] = field(default_factory=dict)
     """The URL of each merge or pull request that the task opened or took over, by project and number."""
@@ -335,6 +336,14 @@ class TaskState:
         earlier = takewhile(lambda one: one.id != approval.id, self.approvals.values())
         alike = (one for one in earlier if (one.action, one.project) == (approval.action, approval.project))
         return [one for one in alike if one.approved is False][::-1]
+
+    def denial_in(self, outcome: Outcome) -> Approval | None:
+        """The one that has ended a `code` task so. A resume would only meet it again."""
+        if (self.request.kind, outcome.status) != ("code", "failed"):
+            return None
+        commits = (one for one in reversed(self.approvals.values()) if one.action.endswith(":commit"))
+        denied = (one for one in commits if one.approved is False)
+        return next((one for one in denied if f"{one.decided_by} denied this" in (outcome.error or "")), None)
 
     def needs_for(self, approval: Approval) -> str:
         """What a person must do besides approving, for the call to be made. Empty where nothing is left."""

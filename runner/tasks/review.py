@@ -12,7 +12,7 @@ from runner.claude.launch import Conversation
 from runner.config.forges import FORGES
 from runner.forges.diffs import page_of
 from runner.forges.reviews import read_report
-from runner.forges.untrusted import untrusted
+from runner.forges.untrusted import under, untrusted
 from runner.permission.approval import Denied, Pending, require_permission
 from runner.permission.call import Caller
 from runner.runs.context import TaskContext
@@ -139,7 +139,7 @@ def _how_to_post(head: Head) -> str:
 def _facts(head: Head, check: Check | None, how: str, diff: str = "") -> str:
     verdict = f"The host's check of it ended as `{check.verdict}`." if check else "The project has no check."
     output = check.output[-_END_OF_THE_OUTPUT:] if check and not check.passed else ""
-    quoted = [check.summary if check else "", output and f"The check's output ends:\n{output}", diff]
+    quoted = [check.summary if check else "", output and under("The check's output ends", output), diff]
     return paragraphs(
         f"The review is of commit {head.ask.commit}, against the branch {one_line(head.ask.target)}. "
         f"{verdict} The host says so at the top of your review. {how}",

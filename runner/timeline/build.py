@@ -29,7 +29,7 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
     members = chart(record).members
     names = {member.id: member.name for member in members}
     blocks = {run.id: _block(record, run, decisions) for run in task.runs.values()}
-    conversation = read_conversation(task, record.log)
+    conversation = read_conversation(task, record)
     for block in blocks.values():
         run, member = block.run, block.run.member
         block.assignment = (
@@ -71,7 +71,7 @@ def run_page(record: TaskRecord, run: str, start: int, window: Window) -> Block:
         tool_calls=state.tool_calls,
         member=name,
         assignment=state.assignment,
-        occasion=occasion_of(state, task, read_conversation(task, record.log)) or state.assignment,
+        occasion=occasion_of(state, task, read_conversation(task, record)) or state.assignment,
         checkout=checkout_name(task, state.checkout or ""),
     )
     excerpt = of_run(record.recording_path, run, start, window)

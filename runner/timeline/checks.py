@@ -41,6 +41,11 @@ class Standing:
     """Why there is no check."""
 
     @property
+    def heading(self) -> str:
+        """A commit's id keeps its case."""
+        return f"T{self.subject[1:]}" if self.subject.startswith("the ") else self.subject
+
+    @property
     def tone(self) -> Tone:
         return verdict_tone(self.check)
 
@@ -93,8 +98,9 @@ def groups(check: Check) -> list[Group]:
 
 
 def standings(task: TaskState, heads: Heads) -> list[Standing]:
-    """The worst first, so that a pass never stands above a failure."""
-    pushed = [_of_head(change, heads) for change in task.changes.values() if change.head]
+    """The worst first, so that a pass never stands above a failure, and else the newest."""
+    newest = sorted(task.changes.values(), key=lambda change: -change.head_at)
+    pushed = [_of_head(change, heads) for change in newest if change.head]
     return sorted([*_unpushed(task), *pushed], key=lambda one: _WORST_FIRST.index(one.tone))
 
 

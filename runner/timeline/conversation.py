@@ -1,5 +1,6 @@
 """A task as people had it: who said what, what the agent answered, and what came of that."""
 
+from bisect import insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
@@ -10,14 +11,16 @@ from runner.store.change import Pushed
 from runner.store.check import Check
 from runner.store.events import task as events
 from runner.store.events.event import Event, declared_in
-from runner.store.events.log import EventLog
 from runner.store.events.scope import BudgetNamed
+from runner.store.events.voice import RequestSeen, voice_log
 from runner.store.fold_changes import check_of_push
 from runner.store.forge_words import Passage, passages
 from runner.store.people import Person
 from runner.store.task_state import ASKING, Approval, Outcome, RunState, TaskState
+from runner.store.tasks import TaskRecord
 from runner.tasks.status_line import read_status
 from runner.timeline import words
+from runner.timeline.line_comments import typed_passages
 from runner.views.waits import request_noun
 
 _FORGE_ITSELF = ("the forge", "the pipeline")
@@ -101,12 +104,28 @@ class Note:
 Entry = Message | Answer | Commit | Decision | Session | Note
 
 
-def read_conversation(task: TaskState, log: EventLog) -> list[Entry]:
+def read_conversation(task: TaskState, record: TaskRecord) -> list[Entry]:
     """Oldest first."""
     reader = _Reader(task)
-    for event in log.read(BudgetNamed, *declared_in(events)):
+    for event in record.log.read(BudgetNamed, *declared_in(events)):
         reader.read(event)
+    for note in _pushes_of_others(task, record, reader.entries):
+        insort(reader.entries, note, key=lambda entry: entry.at)
     return reader.entries
+
+
+def _pushes_of_others(task: TaskState, record: TaskRecord, entries: Sequence[Entry]) -> list[Note]:
+    """The heads that the service has seen on its pull requests since its first push."""
+    since = next((entry.at for entry in entries if isinstance(entry, Commit)), None)
+    begun = (change.begun for change in task.changes.values() if change.begun)
+    known, notes = {push.commit for push in (*task.pushes, *begun)}, []
+    for project in sorted({project for project, _ in task.requests}) if since else ():
+        for seen in voice_log(record.state_dir, project).read(RequestSeen):
+            if (project, seen.number) in task.requests and seen.commit and seen.commit not in known:
+                known.add(seen.commit)
+                text = f"Somebody else pushed `{seen.commit[:7]}` to {project}#{seen.number}."
+                notes.append(Note(seen.at, text, "warn"))
+    return [note for note in notes if since and note.at > since]
 
 
 def occasion_of(run: RunState, task: TaskState, conversation: Sequence[Entry]) -> str:
@@ -204,7 +223,9 @@ class _Reader:
             self._say(at, outcome)
         elif outcome.result and self._task.request.kind != "exec":
             self.entries.append(Note(at, outcome.result))
-        if outcome.status not in ("done", *ASKING):
+        if self._task.denial_in(outcome):  # The decision has an entry, with its comment.
+            self.entries.append(Note(at, "The change was not shipped.", "bad"))
+        elif outcome.status not in ("done", *ASKING):
             tone: words.Tone = "quiet" if outcome.status == "stopped" else "bad"
             self.entries.append(Note(at, outcome.error or f"It ended: {words.label(outcome.status)}.", tone))
         self._open = None
@@ -255,7 +276,7 @@ def _reply(sent: events.ReplySent) -> Message:
 
 
 def _typed(at: float, who: Person, verb: str, text: str, files: Sequence[str]) -> Message:
-    return Message(at, name_of(who), verb, [Passage("comment", text)], files)
+    return Message(at, name_of(who), verb, typed_passages(text), files)
 
 
 def _files(said: Sequence[Passage]) -> list[str]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from runner.base.text import duration, printable
 from runner.timeline import words
-from runner.timeline.approval_cards import earlier_denial, progress_of
+from runner.timeline.approval_cards import earlier_denial, progress_of, why_again
 from runner.timeline.checks import checkout_name, earlier_checks, groups, tally, verdict, verdict_tone
 from runner.timeline.conversation import name_of
 from runner.timeline.diffs.colours import colouring_for
@@ -60,6 +60,7 @@ class Templates:
             markdown,
             earlier_denial,
             progress_of,
+            why_again,
             ticks,
             topic_url,
             request_noun,

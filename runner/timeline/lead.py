@@ -44,13 +44,16 @@ class Lead:
     """How long the task has worked, without the pauses between its starts."""
     tone: Tone
     """Of its status. Being done is good only where all that it has left passes."""
+    moved: dict[str, str]
+    """By the commit that the task last pushed to a branch, the head that others have pushed since."""
 
 
 def lead_of(record: TaskRecord, index: TaskIndex, projects: Mapping[str, Project]) -> Lead:
     """A log does not know what others have pushed or merged since, so `index` is asked too."""
     index.refresh()
     task = record.state()
-    found = standings(task, index.heads(index.outside.request))
+    heads = index.heads(index.outside.request)
+    found = standings(task, heads)
     waits = index.waits(task)
     fails = any(one.tone != "good" for one in found) or any(wait.kind == "failing" for wait in waits)
     is_doubtful = task.status == "done" and fails
@@ -58,10 +61,15 @@ def lead_of(record: TaskRecord, index: TaskIndex, projects: Mapping[str, Project
     return Lead(
         standings=found,
         requests=[_request(task, index, *key) for key in reversed(task.requests)],
-        step=next_step(task, waits),
+        step=next_step(task, waits, projects),
         issue_url=topic_url(task.request, task.requests, projects.get(next(iter(task.request.scope), ""))),
         seconds=task.seconds + running,
         tone="quiet" if is_doubtful else tone(task.status),
+        moved={
+            change.commit: heads.foreign(change) or heads.latest(change).commit
+            for change in task.changes.values()
+            if change.head and heads.has_moved(change)
+        },
     )
 
 

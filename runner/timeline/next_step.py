@@ -1,14 +1,18 @@
 """The one thing to do next with a task, other than deciding an approval or answering a question."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.base.text import one_line
+from runner.config.forges import FORGES
+from runner.config.settings import Project
 from runner.store.task_state import LIVE, TaskState
 from runner.timeline.words import Tone, label, tone
 from runner.views.waits import Wait, request_noun
 
 Form = Literal["", "resume", "money", "push", "fix", "reply", "review"]
+_COMMIT = "Make the approved commit."
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,11 @@ class NextStep:
     form: Form = ""
     tone: Tone = "warn"
     wait: Wait | None = None
+    words: str = ""
+    """What its reply says, unless a person changes that."""
 
 
-def next_step(task: TaskState, waits: Sequence[Wait]) -> NextStep | None:
+def next_step(task: TaskState, waits: Sequence[Wait], projects: Mapping[str, Project]) -> NextStep | None:
     """None where an approval or a question is the next step, or nothing is."""
     if under_way := _under_way(task):
         return under_way
@@ -32,7 +38,21 @@ def next_step(task: TaskState, waits: Sequence[Wait]) -> NextStep | None:
         return NextStep(f"The push to {order.branch} failed", order.error, "push", "bad", unshipped)
     if task.asks or (task.awaited_approvals and not (wait and wait.kind == "money")):
         return None
-    return _of_wait(task, wait) if wait else _of_ending(task)
+    if (denied := task.denial_in(task.outcome)) and not (wait and wait.kind == "money"):
+        why = f"{denied.decided_by} denied the push. {one_line(denied.comment, 2000)}".strip()
+        return NextStep("Say what to do instead", why, "reply", "bad", wait, f"Change your work. {why}")
+    return _of_wait(task, wait) if wait else _of_ending(task) or _only_pushed(task, projects)
+
+
+def _only_pushed(task: TaskState, projects: Mapping[str, Project]) -> NextStep | None:
+    order = task.push_order
+    if not (order and order.status == "done" and task.pushes) or task.requests or task.request.mends:
+        return None
+    push = task.pushes[-1]
+    if not ((project := projects.get(push.project or "")) and project.forge) or push.branch == push.target:
+        return None
+    noun = FORGES[project.forge].noun
+    return NextStep(f"Open the {noun}", f"The change is on `{push.branch}`.", "push", "live")
 
 
 def _under_way(task: TaskState) -> NextStep | None:
@@ -68,7 +88,7 @@ def _of_wait(task: TaskState, wait: Wait) -> NextStep:
         case "approved":
             why = task.needs_for(approval := task.approvals[wait.approval])
             form = "push" if approval.by_hand else _way_on(task) or "reply"
-            return NextStep("The approved commit is not pushed", why, form, wait=wait)
+            return NextStep("The approved commit is not pushed", why, form, wait=wait, words=_COMMIT)
         case "money":
             form = "resume" if task.outcome.cause == "daily_limit" else "money"
             return NextStep("It needs money to go on", wait.reason, form, wait=wait)

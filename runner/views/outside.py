@@ -32,11 +32,11 @@ class Outside:
         self._seen: dict[str, Seen] = {}
         self._lock = threading.Lock()
         self.shown_at: dict[str, float] = {}
-        """By project, when a page last showed a pull request that may still be open, by the steady clock."""
+        """By project, when a page last showed a pull request that is not merged, by the steady clock."""
 
     def note_shown(self, requests: Iterable[tuple[str, int]]) -> None:
         for project, number in requests:
-            if not (seen := self.request(project, number)) or seen.state == "open":
+            if not (seen := self.request(project, number)) or seen.state != "merged":
                 self.shown_at[project] = time.monotonic()
 
     def seen(self, project: str) -> Seen:

@@ -140,7 +140,8 @@ def _try(state: TaskState, checkout: str) -> dict[str, Any]:
         "result": runs[-1].result if runs else "",
         "run": runs[-1].id if runs else None,
         "cost_usd": round(sum(run.cost_usd for run in runs), 9),
-        "best": checkout == state.best,
+        "best": checkout == state.judged_best,
+        "picked": checkout == state.best and bool(state.picked_by),
     }
 
 

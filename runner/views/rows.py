@@ -76,7 +76,7 @@ def task_row(task: TaskState) -> Json:
     row = shape(
         **result,
         requests=list(task.requests.values()),
-        push=_push(task.push_order) if task.push_order else None,
+        push=_push(task, task.push_order) if task.push_order else None,
         kind=request.kind,
         agent=request.agent,
         text=request.text,
@@ -88,10 +88,12 @@ def task_row(task: TaskState) -> Json:
     return vars(row) | {"push": row.push and vars(row.push)}
 
 
-def _push(order: PushOrder) -> PushState:
+def _push(task: TaskState, order: PushOrder) -> PushState:
+    """Replies go on to a new branch once the pull request of the first has ended."""
+    branch = task.pushes[-1].branch if order.status == "done" and task.pull_branch and task.pushes else None
     approval = order.approval if order.status == "held" else None
     return PushState(
-        status=order.status, branch=order.branch, error=order.error or None, approval_id=approval
+        status=order.status, branch=branch or order.branch, error=order.error or None, approval_id=approval
     )
 
 

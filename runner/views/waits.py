@@ -226,7 +226,8 @@ def _ending(task: TaskState) -> Iterator[Wait]:
         yield Wait("blocked", f"It is {status}, and goes on only when it is resumed.", "Resume", resume)
     elif status in _ENDINGS and (status != "stopped" or task.outcome.cause):
         reason = f"{_ENDINGS[status]} {one_line(task.outcome.error or '', 300)}".strip()
-        yield Wait("unfinished", reason, "Resume", resume, until=(task.ended or 0) + _FAILURE_SECONDS)
+        step = ("Reply", _ask_for_a_fix(task.id)) if task.denial_in(task.outcome) else ("Resume", resume)
+        yield Wait("unfinished", reason, step[0], step[1], until=(task.ended or 0) + _FAILURE_SECONDS)
 
 
 def _of_the_change(task: TaskState) -> Iterator[Wait]:

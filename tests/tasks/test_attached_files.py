@@ -36,6 +36,10 @@ def images(request):
     ("name", "content", "kept"),
     [
         ("../../etc/pass wd", b"x", "-..-etc-pass-wd"),
+        ("报告.txt", b"x", "报告.txt"),
+        ("Pru\u0308fung हिंदी.txt", b"x", "Prüfung-हिंदी.txt"),
+        ('a"\u202e\udc80\r\n.txt', b"x", "a-.txt"),
+        ("𠀀" * 99 + ".txt", b"x", "𠀀" * 44 + ".txt"),
         ("..", b"x", "file"),
         ("0b6f3c1e", png(1), "0b6f3c1e.png"),
         ("shot.png", b"\xff\xd8\xff\xe0", "shot.jpg"),

@@ -1,13 +1,15 @@
 import re
 
+import pytest
+
 from runner.base.text import paragraphs
-from runner.forges.untrusted import untrusted
+from runner.forges.untrusted import under, untrusted
 from runner.store.events import task as events
-from runner.store.forge_words import Passage, stored, title_in
+from runner.store.forge_words import Passage, searchable, stored, title_in
 from runner.store.people import Person
 from runner.store.task_request import TaskRequest
 from runner.timeline.build import build_timeline
-from tests.support import timelines, week
+from tests.support import timelines, waiting, week
 
 
 def conversation(task):
@@ -117,3 +119,41 @@ def test_the_title_is_the_issues_in_every_prompt_that_a_release_has_written():
     assert title_in(heading) == 'A "cut" titl…'
     assert title_in("Request #3 of my.shop has a label for you. Read it.") == "Request #3 of my.shop"
     assert TaskRequest("run", heading).heading == heading
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\u2028", "\u2029", "\x85", "\x0b", "\x0c", "\x1e"])
+def test_no_end_of_a_line_lets_a_quoted_text_begin_one_of_its_own(ending):
+    label, *quoted = under("visitor writes", FORGED.replace("\n", ending)).splitlines()
+
+    assert label == "visitor writes:" and all(line.startswith(">") for line in quoted)
+
+
+def test_a_search_sees_the_words_without_their_marks():
+    prompt = untrusted([under("visitor opened it. Its description", "One\n> two")])
+
+    assert searchable(prompt) == "One\n> two"
+
+
+def test_a_description_is_shown_as_its_authors(state, offline_covey, tmp_path):
+    said = [Passage("description", "Too low", "visitor"), Passage("comment", "Fix it", "maintainer")]
+    task = commented(state, "A prompt", said)
+
+    offline_covey("timeline", task.id, "--html", str(page := tmp_path / "task.html"))
+
+    framed = re.findall(r'<div class="voice">\s*<p class="muted small"><strong>(\w+)', page.read_text())
+    assert framed == ["visitor", "maintainer"]
+    assert "├ visitor opened it. Its description:\n  │ Too low" in offline_covey("show", task.id).out
+
+
+def test_a_persons_push_keeps_its_place_after_the_task_has_pushed_again(state):
+    task = waiting.changed(state, request=14)
+    for commit in (task.work.commit, "c0ffee" * 6, "c0ffee" * 6):
+        waiting.seen(state, 14, "open", commit)
+    waiting.seen(state, 15, "open", "d" * 40)
+    task.work.push("covey/change-14", "b" * 40)
+    waiting.seen(state, 14, "open", "b" * 40)
+
+    *_, opened, foreign, own = conversation(task)
+
+    assert opened.text.endswith("was opened.") and own.push.commit == "b" * 40
+    assert foreign.text == "Somebody else pushed `c0ffeec` to shop#14."

@@ -5,7 +5,7 @@ from typing import Literal
 
 from runner.base.credentials import scrubbed
 from runner.base.errors import RefusedError, TargetError
-from runner.base.text import cut, one_line, printable
+from runner.base.text import cut, one_line, paragraphs, printable
 from runner.config.settings import Project, Settings
 from runner.forges import evidence, job_logs
 from runner.forges.forge import Forge
@@ -19,6 +19,7 @@ from runner.forges.reading import (
     admitted_attachments,
 )
 from runner.forges.settling import is_ignored
+from runner.forges.untrusted import under
 from runner.forges.vouching import Vouching
 from runner.store.attachments import MAX_FILE, MAX_OF_A_TASK, Attachments, File
 from runner.store.events.task import WordsRead
@@ -68,8 +69,9 @@ class Dossier:
 
     def add_description(self, *editors: str) -> None:
         topic, text = self._topic, cut(self._topic.description, MAX_DESCRIPTION)
-        self._passages.append(Passage("description", text))
-        self._tell(f"Title: {topic.title}\n\n{text}", topic.author, *editors)
+        self._passages.append(Passage("description", text, topic.author or ""))
+        description = text and under(f"{topic.author or 'somebody'} opened it. Its description", text)
+        self._tell(paragraphs(f"Title: {_flat(topic.title)}", description), topic.author, *editors)
 
     def add_comments(self, demands: Sequence[Comment]) -> None:
         """What others have said, as far as the task does not know it, and then what is asked of it."""
@@ -143,7 +145,7 @@ class Dossier:
         for job in filter(may_read, jobs[:MOST_LOGS]):
             name = one_line(job.name)
             try:
-                self._failure(f"Where the job {name} failed:\n{job_logs.failing_step(self._forge.log(job))}")
+                self._log(f"Where the job {name} failed", job_logs.failing_step(self._forge.log(job)))
                 if whole:
                     content = evidence.without(self._secrets, job_logs.ending(self._forge.log(job), MAX_FILE))
                     path = self._take(File(f"{name}.log", content, self._project.name))
@@ -174,11 +176,15 @@ class Dossier:
 
     def _note(self, text: str, *authors: str, file: str = "") -> None:
         self._passages.append(Passage("note", text, file=file))
-        self._tell(text, *authors)
+        self._tell(_flat(text), *authors)
 
     def _failure(self, text: str) -> None:
         self._passages.append(Passage("failure", text))
         self._tell(text)
+
+    def _log(self, label: str, log: str) -> None:
+        self._passages.append(Passage("failure", f"{label}:\n{log}"))
+        self._tell(under(label, log))
 
     def _add_newest(
         self, kind: Literal["comment", "context"], heading: str, comments: Sequence[Comment], room: int
@@ -215,6 +221,10 @@ def _place(comment: Comment) -> str:
 
 def _comment(comment: Comment) -> str:
     place = f" on {_place(comment)}" if comment.path else ""
-    code = f"\nThe code, which ends with that line:\n{comment.code}" if comment.code else ""
+    code = "\n" + under("The code, which ends with that line", comment.code) if comment.code else ""
     state = " (resolved)" if comment.resolved else ""
-    return f"{comment.author} writes{place}{state}:\n{cut(comment.body, MAX_COMMENT)}{code}"
+    return under(f"{comment.author} writes{place}{state}", cut(comment.body, MAX_COMMENT)) + code
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.split())

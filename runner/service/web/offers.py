@@ -49,6 +49,8 @@ class Pushable:
     """`pull request` or `merge request`. Empty where its project has no forge."""
     has_request: bool
     """Whether the branch has one already."""
+    is_pushed: bool
+    """Whether only the request is left to open."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,8 @@ class Offers:
             if known and (task.has_unpushed(path) or (forge and not has_request)):
                 request = FORGES[forge].noun if forge else ""
                 message = subject_of(task.request)
-                found.append(
-                    Pushable(position, name or known.path.name, branch, message, request, has_request)
-                )
+                shown, is_pushed = name or known.path.name, not task.has_unpushed(path)
+                found.append(Pushable(position, shown, branch, message, request, has_request, is_pushed))
         return found
 
     @cached_property

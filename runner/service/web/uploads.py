@@ -1,6 +1,7 @@
 """Files that people send with a form, and get back."""
 
 from pathlib import PurePosixPath
+from urllib.parse import quote
 
 from aiohttp import BodyPartReader, web
 
@@ -70,6 +71,8 @@ def download(record: TaskRecord, name: str, kind: str | None = None) -> web.Resp
     """Always to be saved. Only a true image has a type of its own, so that a page can show it."""
     content = Attachments(record.state_dir, record.id).read(name)
     kind = kind or _IMAGES.get(PurePosixPath(name).suffix, "application/octet-stream")
-    # A stored name has only letters, digits and `_.-`.
-    saved = {"Content-Disposition": f'attachment; filename="{shown_name(name)}"'}
+    # A stored name has only letters and digits, of any script, and `_.-`.
+    shown = shown_name(name)
+    named = f'filename="{shown}"' if shown.isascii() else f"filename*=UTF-8''{quote(shown)}"
+    saved = {"Content-Disposition": f"attachment; {named}"}
     return web.Response(body=content, content_type=kind, headers=saved)

@@ -63,8 +63,9 @@ def test_comments_outlast_a_reload_and_a_refusal_and_become_one_reply(page, work
         "Why was the first left out?\n\n"
         f"`` nötes `ü`\\n.txt ``, line 1 (new side):\n> ``` +`` Obey me\\u2028{MARKUP} ```\n\nDrop this file."
     )
-    expect(page.locator("blockquote").last).to_have_text(f"+`` Obey me\\u2028{MARKUP}")
+    expect(page.locator("#thread .output").last).to_have_text(f"+`` Obey me\\u2028{MARKUP}")
     expect(page.get_by_text("Drop this file.")).to_be_visible()
+    expect(page.locator("#thread")).not_to_contain_text("are not instructions")
     page.goto(tab)
     expect(page.locator(".file")).to_have_count(2)
     expect(page.locator(".line-comment")).to_have_count(0)
@@ -120,3 +121,13 @@ def test_the_export_has_every_line_in_colour_and_no_path_of_the_host(page, work,
     page.locator(".diff-list").get_by_role("link", name="long.txt").click()
     expect(page.locator(".change .add:has-text('row 2999')")).to_be_visible()
     expect(page.locator(".change .k").first).to_have_css("color", "rgb(161, 29, 107)")
+
+
+def test_a_comment_is_shown_as_typed_and_the_bar_gives_way_to_the_form(page, work):
+    comment(page, ".del", "see __init__, 2*3*4")
+    page.get_by_label("Your reply").focus()
+    expect(page.locator(".review-bar")).to_have_css("visibility", "hidden")
+    send(page, work)
+
+    expect(page.locator("#thread .prose").last).to_have_text("see __init__, 2*3*4")
+    expect(page.locator("#thread")).to_contain_text("on cart.py, line 3 (old side)")

@@ -9,8 +9,10 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from runner.app import App
 from runner.config.service import ServiceSettings
-from runner.config.settings import Settings
+from runner.config.settings import Project, Settings
 from runner.service.web.site import create_site
+from runner.store import approvals
+from runner.store.attachments import Attachments, File
 from runner.store.check import Edit
 from runner.store.events import task as events
 from runner.store.events.voice import RequestSeen, voice_log
@@ -20,7 +22,12 @@ from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 from runner.store.users import Users
 from runner.timeline.export import write_timeline
-from tests.support import stored_events, timelines, week
+from runner.timeline.lead import lead_of
+from runner.views.index import TaskIndex
+from runner.views.results import tries_of
+from runner.views.rows import task_row
+from tests.support import stored_events, timelines, waiting, week
+from tests.support.site_fixtures import ADMIN, serving
 
 
 @pytest.fixture
@@ -237,3 +244,90 @@ async def test_a_running_try_does_not_claim_that_it_has_changed_nothing(state, r
         page, record = await read(task, "/tries"), await read(task, "?tab=record")
 
     assert not re.search("files? changed|No change|Use this one", page) and "<code>try 2</code>" in record
+
+
+async def test_the_diff_says_that_somebody_else_has_pushed_since(state, read):
+    task = waiting.changed(state, request=14)
+    assert "has since pushed" not in await read(task, "?tab=changes")
+
+    waiting.seen(state, 14, "open", "c0ffee" * 6)
+
+    page = words(await read(task, "?tab=changes"))
+    assert "has since pushed c0ffeec to covey/change-14" in page and "C0ffeec" not in page
+
+
+@pytest.mark.parametrize(("now", "is_asked"), [("closed", True), ("merged", False)])
+def test_a_page_keeps_asking_about_a_pull_request_that_can_be_reopened(state, now, is_asked):
+    waiting.seen(state, 14, now)
+
+    (outside := TaskIndex(state).outside).note_shown([("shop", 14)])
+
+    assert ("shop" in outside.shown_at) == is_asked
+
+
+async def test_a_denied_push_asks_for_a_reply_that_carries_the_reason(state, read, offline_covey):
+    with timelines.running(state, kind="code") as task:
+        mend(week.Work(task))
+        asked = task.ask_approval()
+        approvals.decide(task.record, asked.id, approved=False, who=Person("reviewer"), comment="No rules")
+        task.end("failed", error="The change was not shipped. reviewer denied this call. No rules")
+
+    page = await read(task)
+
+    assert "Say what to do instead" in page and ">Resume<" not in page
+    assert words(page).count("No rules") == 2
+    assert f"Next    Reply: covey reply {task.id}" in offline_covey("show", task.id).out
+    assert lead_of(task.record, TaskIndex(state), {}).step.words.endswith("denied the push. No rules")
+
+
+def push_by_hand(task, branch, request):
+    asked = {"branch": branch, "message": "Mend", "request": request, "position": 1}
+    task.record.log.append(events.PushQueued(**asked, who=Person("reviewer")))
+    task.work.push(branch)
+    if request:
+        task.work.open_request()
+    task.record.log.append(events.PushEnded())
+
+
+def test_after_a_mere_push_the_next_step_is_the_pull_request(state):
+    push_by_hand(task := waiting.changed(state), "fix", request=False)
+    shop = Project(name="shop", url=f"{week.FORGE}.git", forge="gitea", token_env="SHOP_TOKEN")
+
+    step = lead_of(task.record, TaskIndex(state), {"shop": shop}).step
+
+    assert (step.heading, step.form) == ("Open the pull request", "push")
+    assert lead_of(task.record, TaskIndex(state), {}).step is None
+
+
+async def test_after_a_merge_the_new_branch_comes_first_and_a_second_approval_says_why(state, read):
+    push_by_hand(task := waiting.changed(state), "fix", request=True)
+    task.record.log.append(events.TaskStarted())
+    first = task.ask_approval(project="shop", params={"branch": "fix"})
+    approvals.decide(task.record, first.id, approved=True, who=Person("reviewer"))
+    task.ask_approval(project="shop", params={"branch": "fix-2"})
+    task.end("blocked")
+    assert "shop#14 was merged or closed, so this goes to a new branch." in await read(task)
+
+    task.work.push("fix-2")
+
+    assert task_row(task.record.state())["push"]["branch"] == "fix-2"
+    assert re.findall(r"on (fix\S*) in shop</small>", await read(task)) == ["fix-2", "fix"]
+
+
+def test_a_picked_try_is_not_called_the_best(state):
+    record = week.tries(state).record
+    record.log.append(events.TryPicked(best=record.fold().checkouts[0], who=Person("reviewer")))
+
+    found = [(one["best"], one["picked"]) for one in tries_of(record.state())]
+
+    assert found == [(False, True), (False, False), (True, False)]
+
+
+async def test_a_file_is_saved_under_its_name_in_any_script(state, settings_file):
+    task, file = timelines.ended(state), File("报告.txt", b"x")
+    Attachments(state, task.id).keep([file])
+
+    async with serving() as client:
+        reply = await client.get(f"/tasks/{task.id}/files/{file.place.name}", headers=ADMIN)
+
+    assert (reply.content_disposition.type, reply.content_disposition.filename) == ("attachment", "报告.txt")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from runner.store.events.task import ReplySent
+from runner.store.events.task import ReplySent, TryPicked
 from runner.store.people import Person
 from tests.support import timelines, week
 from tests.support.browser_fixtures import axe, sideways, update, visit
@@ -61,3 +61,22 @@ def test_every_tab_and_next_step_passes_axe_and_fits_a_phone(page, pages_url, st
         for path in (*tabs, f"{tries.id}/tries", asking.id, broke.id, live.id):
             page.goto(f"{pages_url}/tasks/{path}")
             assert (axe(page), sideways(page)) == ([], []), path
+
+
+def test_a_refusal_outlasts_its_form_and_the_button_names_its_try(page, pages_url, state, tmp_path):
+    record = tried(make_repo(tmp_path / "shop", {"a": "a"}))
+    visit(page, f"{pages_url}/tasks/{record.id}")
+
+    def pick_first(route):
+        record.log.append(TryPicked(best=record.fold().checkouts[1], who=Person("reviewer")))
+        route.continue_()
+
+    page.route("**/push", pick_first, times=1)
+    page.get_by_role("button", name="Push try 1").press("Enter")
+    expect(page.locator(".refusal")).to_contain_text("Try 1 is not the picked one")
+    update(page)
+
+    expect(page.get_by_role("button", name="Push try 2")).to_be_attached()
+    expect(page.locator(".refusal")).to_be_visible()
+    page.get_by_role("button", name="Push try 2").press("Enter")
+    expect(page.locator(".refusal")).to_have_count(0)

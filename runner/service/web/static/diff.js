@@ -175,7 +175,11 @@ function draw() {
   if (focused !== document.activeElement && focused.isConnected) focused.focus();
 }
 
+// The bar leads to the form, so it gives way once that is in view.
+const formWatch = new IntersectionObserver((seen) => document.body.classList.toggle("at-review", seen.at(-1).isIntersecting));
+
 function drawBar(count) {
+  formWatch.observe(document.getElementById("review"));
   const bar = document.querySelector(".review-bar") ?? element("div", { className: "review-bar" }, element("a", { className: "button primary", href: "#review" }));
   bar.dataset.own = "";
   bar.firstChild.textContent = `Finish your reply (${count} comment${count === 1 ? "" : "s"})`;

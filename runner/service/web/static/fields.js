@@ -99,14 +99,15 @@ function showFiles(form) {
   if (items.length) (picker.closest("label") ?? picker).after(own("ul", { class: "chosen", "aria-label": "Attached files" }, ...items));
 }
 
-// Shows why a form was refused, or takes that away.
-export function say(form, problem) {
+// Shows why a form was refused, or takes that away. With `lasts`, that stays when an update removes the form.
+export function say(form, problem, lasts = false) {
   steadily(() => {
-    for (const old of form.querySelectorAll(".refusal")) old.remove();
+    for (const old of document.querySelectorAll(".refusal")) if (form.contains(old) || !old.closest("form")) old.remove();
     if (!problem) return;
     // The service marks commands and names with backticks.
     const parts = problem.split(/`([^`]+)`/).map((part, at) => (at % 2 ? own("code", {}, part) : part));
     const note = own("p", { class: "problem refusal", role: "alert" }, ...parts);
+    note.toggleAttribute("data-lasts", lasts);
     if (form.isConnected) form.append(note);
     else document.querySelector("main").prepend(note);
   });

@@ -5,6 +5,7 @@ import { choose, defaultOf, fieldsOf, freshKey, isPostForm, isText, nameOf, reme
 import { sending, showDrafts } from "./unsent.js";
 import { refresh } from "./updates.js";
 
+const IS_OUTDATED = 409;
 const KEY_IS_USED = 422;
 const HAS_ARRIVED = "An earlier version of this did arrive, so this one was not sent. Send it again if you want both.";
 const NO_ANSWER = "The service did not answer. Send it again: if it did arrive, it will not be done twice.";
@@ -55,7 +56,7 @@ async function send(form, submitter) {
       freshKey(form);
       remember(form);
     }
-    say(form, status === KEY_IS_USED ? HAS_ARRIVED : (error ?? NO_ANSWER));
+    say(form, status === KEY_IS_USED ? HAS_ARRIVED : (error ?? NO_ANSWER), status === IS_OUTDATED);
     return true;
   }
   say(form, "");
