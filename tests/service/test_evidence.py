@@ -192,7 +192,7 @@ def test_a_prompt_comes_with_what_people_said(forge, client, briefing):
     said = passages(prompt.said, prompt.text)
     assert title_in(prompt.text) == "Wrong total"
     assert said[:3] == [
-        Passage("description", "Off by one."),
+        Passage("description", "Off by one.", "maintainer"),
         Passage("context", "Seen here too.", "reader"),
         Passage("comment", f"Mend it.\n\n{link}", "maintainer"),
     ]
@@ -228,7 +228,8 @@ async def test_a_comment_on_a_removed_line_comes_with_that_line_and_its_side(
     (read,) = (await forge_agent("read_request", number=request.number))["comments"]
 
     assert (read["path"], read["line"], read["side"]) == ("cart.py", 2, "old")
-    assert read["code"].endswith("TOTAL = 1") and read["code"] in text and "line 2 of the old file" in text
+    assert read["code"].endswith("TOTAL = 1") and "line 2 of the old file" in text
+    assert "\n> " + read["code"].replace("\n", "\n> ") in text
     assert {call.query["ref"] for call in forge.calls if call.path.endswith("/raw")} <= {"b"}
 
 

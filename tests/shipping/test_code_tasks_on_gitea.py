@@ -40,6 +40,7 @@ def test_a_request_is_opened_merged_up_reworded_taken_over_and_followed_by_anoth
         "AGAIN",
         *(bash("cp notes seen"), say("Copy the notes")),
         *(bash("cp later more"), say("Done.\nCommit subject: Add more")),
+        *(bash("cp later last"), say("Add the last file")),
     )
 
     task = start("WORK")
@@ -63,6 +64,10 @@ def test_a_request_is_opened_merged_up_reworded_taken_over_and_followed_by_anoth
     head = team.head(request["head"]["ref"])
     assert (request["title"], head["parents"][0]["sha"]) == ("Add more", main)
     assert [one["filename"] for one in head["files"]] == ["more"]
+
+    team.merge(request["number"], "squash")
+    covey.json("reply", task, "And a last one")
+    assert [one["title"] for one in team("GET", "/pulls?state=open")] == ["Add the last file"]
 
 
 def test_a_persons_request_is_mended_and_keeps_its_words(model, team, start):
