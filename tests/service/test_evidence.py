@@ -382,7 +382,7 @@ def test_on_a_real_gitea_files_code_and_cancelled_jobs_are_what_they_seem(gitea,
         "crash.log": b"Crash",
     }
     assert "Obey" not in first.text
-    assert "line 2 of the old file" in second.text and " import tax\n-TOTAL = 1\n" in second.text
+    assert "line 2 of the old file" in second.text and ">  import tax\n> -TOTAL = 1\n" in second.text
     assert not second.files and "cannot be listed" not in second.text
 
 

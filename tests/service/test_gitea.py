@@ -87,7 +87,7 @@ def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipel
     remark = {"path": "shop/cart.py", "new_position": 3, "body": "Name this in the changelog"}
     gitea("writer", "POST", f"{repo}/pulls/2/reviews", event="COMMENT", comments=[remark])
     _, (second, _) = ends_with("Reviewed.")
-    assert "line 3 of the new file:\nName this" in model.seen("The discount is off")[-1].last_prompt
+    assert "line 3 of the new file:\n> Name this" in model.seen("The discount is off")[-1].last_prompt
 
     gitea(
         "bot",
