@@ -65,7 +65,7 @@ def sub_run_spec(caller: Caller, checkout: Checkout, params: DevParams, resume: 
         session=resume or str(uuid.uuid4()),
         resume=resume is not None,
         model=params.model or request.model or task.agent.model,
-        recap=request.text if resume and not request.attached else "",
+        recap=task.record.fold().first_prompt if resume and not request.attached else "",
     )
     start = start_folder(checkout, params.cwd)
     spec = replace(spec, program=conversation, work_dir=start, assignment=params.task)

@@ -140,17 +140,20 @@ def apply(
     for warning in done.warnings:
         note(f"covey: {warning}")
     lists = lists_of(done.changes)
+    written = tuple(sorted(path for path, is_there in done.touched.items() if is_there))
+    removed = tuple(sorted(done.touched.keys() - written))
     if as_json:
-        facts = {"new": done.new, "held": done.held, "warnings": done.warnings}
-        print_json({"to": str(done.to.resolve()), **asdict(lists), **facts})
+        paths = {"new": done.new, "written": written, "removed": removed}
+        facts = {"held": done.held, "warnings": done.warnings}
+        print_json({"to": str(done.to.resolve()), **asdict(lists), **paths, **facts})
     elif done.held and not done.new:
         say("Nothing was applied, as only held paths are left.")
     elif not done.new:
         since = " since it was last applied there" * bool(lists.changed_files or lists.deleted)
         say(f"Nothing was changed{since}, so there is nothing to apply.")
+    elif not done.touched:
+        say(f"{done.to} has these changes already, so nothing was written.")
     else:
         say(f"Applied to {done.to}, unstaged:", bold=True)
-        new, parts = set(done.new), ("changed_files", "deleted", "from_setup")
-        print_changes(
-            replace(lists, **{key: tuple(filter(new.__contains__, getattr(lists, key))) for key in parts})
-        )
+        from_setup = tuple(path for path in lists.from_setup if path in done.touched)
+        print_changes(replace(lists, changed_files=written, deleted=removed, from_setup=from_setup))

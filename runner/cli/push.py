@@ -30,7 +30,10 @@ def push(
     task_id: OwnTaskId = None,
     branch: Annotated[
         str | None,
-        typer.Option(help="A new branch, or one that the runner made. By default the task's own, covey/..."),
+        typer.Option(
+            help="A new branch, or one that the runner made. By default that of the task's pull request, "
+            "else the one last pushed to, else a new covey/..."
+        ),
     ] = None,
     message: Annotated[str | None, typer.Option(help="The task's first line by default.")] = None,
     request: Annotated[

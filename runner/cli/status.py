@@ -7,8 +7,9 @@ from runner.base.text import duration, one_line
 from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
 from runner.cli.summary import STATUS_COLORS, print_pushes
+from runner.store.check import Check
 from runner.store.ledger import dollars
-from runner.store.task_state import LIVE
+from runner.store.task_state import LIVE, TaskState
 from runner.views.index import TaskIndex
 from runner.views.rows import task_row
 
@@ -35,10 +36,7 @@ def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
     say(facts, color=STATUS_COLORS.get(task.status, "red"))
     if said := task.outcome.error or task.outcome.result:
         say(f"  │ {one_line(said, 300)}")
-    if check := task.check:
-        say(one_line(check.summary, 600), color="green" if check.passed else "red")
-    elif task.outdated_checks:
-        say("The latest changes have not been checked.")
+    _print_checks(task)
     print_pushes(task)
     for wait in waits:
         say(f"\n{wait.reason}\n  {wait.step}: {wait.command or wait.url}")
@@ -47,3 +45,25 @@ def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
     elif task.ready and not covey.state.is_served:
         say("\nIt waits for the service, and none runs.\n  Start one: covey serve")
     return None
+
+
+def _print_checks(task: TaskState) -> None:
+    """The worst check stands for the task, and may be of a branch that its checkout has moved on from."""
+    paths = [path for path in task.checkouts if task.best in (None, path)]
+    own = [task.current_checks[path] for path in paths if path in task.current_checks]
+    worst = task.check
+    heads = (change.branch for change in task.changes.values() if worst and change.check is worst)
+    branch = None if worst and any(one.tree == worst.tree for one in own) else next(heads, None)
+    if check := max(own, key=lambda one: one.rank, default=None) if branch else worst:
+        _print_check(check)
+    elif any(
+        path in task.outdated_checks or (task.is_changed_by_hand(path) and path not in task.current_checks)
+        for path in paths
+    ):
+        say("The latest changes have not been checked.")
+    if worst and branch:
+        _print_check(worst, f"On the branch {one_line(branch)}: ")
+
+
+def _print_check(check: Check, place: str = "") -> None:
+    say(place + one_line(check.summary, 600), color="green" if check.passed else "red")

@@ -139,7 +139,7 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     elif state.resumable and state.outcome.cause == "daily_limit":
         steps.append(("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd"))
     elif state.resumable:
-        needs = " --budget USD" if state.status == "budget_exhausted" else ""
+        needs = " --budget USD" if state.is_out_of_money else ""
         needs = ' --answer "..."' if state.outcome.question else needs
         steps.append(("Resume:", f"covey resume {state.id}{needs}"))
     if state.refused_hosts:

@@ -16,6 +16,7 @@ from runner.cli.screen import Screen
 from runner.store.people import at_the_terminal
 
 _SUSPEND = b"\x1a"
+_CLEAR_BELOW = b"\x1b[J\r\n"
 
 
 class OwnTerminal:
@@ -66,7 +67,8 @@ class OwnTerminal:
         asyncio.get_running_loop().remove_reader(0)
         with suppress(OSError, termios.error):
             if os.isatty(1):
-                os.write(1, self._screen.reset())
+                # A Claude Code that is stopped leaves the cursor in the middle of what it has drawn.
+                os.write(1, self._screen.reset() + (b"" if self._has_a_shell else _CLEAR_BELOW))
             termios.tcsetattr(0, termios.TCSAFLUSH, modes)
 
     def _read(self) -> None:

@@ -18,7 +18,7 @@ from runner.forges.connect import connect
 from runner.forges.probe import probe_project
 from runner.net.adapter import Adapter, cause_of
 from runner.net.outbound import Outbound
-from runner.policy.resolve import task_policy
+from runner.policy.resolve import sub_policy, task_policy
 from runner.store.ledger import dollars
 from runner.store.task_state import TaskState
 from runner.wall.backend import Backend
@@ -83,13 +83,15 @@ def _may_push(settings: Settings, project: Project) -> str:
 def _budget(settings: Settings, project: Project) -> str:
     assert project.triggers and project.triggers.budget_usd
     agent, usd = settings.agent(project.triggers.agent), project.triggers.budget_usd
-    policy = task_policy(settings, agent, None)
+    policy = sub_policy(settings, task_policy(settings, agent, None), project.name)
     if policy.budget.most is not None and usd > policy.budget.most:
         raise UsageError(
             f"Policy {policy.name} allows at most {dollars(policy.budget.most)} for a task. "
             "Name less, or raise `max_usd` under [budget] in that policy."
         )
-    return f"{dollars(usd)} for each issue, and {dollars(settings.served_daily_usd(agent))} a day in all"
+    daily = settings.served_daily_usd(agent)
+    pause = ", so an issue that needs more waits for the next day" * (usd > daily)
+    return f"{dollars(usd)} for each issue, {'but' if pause else 'and'} {dollars(daily)} a day in all{pause}"
 
 
 def _label(settings: Settings, project: Project, label: str) -> str:

@@ -82,7 +82,11 @@ class TaskContext:
         self.held.later(partial(sync_tree, checkout.path, most=_MOST_SYNCED))
         self.record.log.append(
             CheckoutOpened(
-                path=str(checkout.path), project=checkout.project, baseline=checkout.baseline, tree=tree
+                path=str(checkout.path),
+                project=checkout.project,
+                baseline=checkout.baseline,
+                tree=tree,
+                ref=checkout.ref,
             )
         )
 

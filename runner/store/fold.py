@@ -68,6 +68,7 @@ class TaskFold:
             elif isinstance(event, events.TaskCreated):
                 outcome = Outcome("queued" if event.queued else "running")
                 self._state = TaskState(self._task, event.request, event.at, outcome, event.queued)
+                self._state.first_files = event.files
                 self._state.instructors |= {event.request.user, *event.request.also}
                 self._state.read = frozenset((*event.request.read, *event.request.scope[:1]))
         if (task := self._state) and task.damage in (None, _CUT):
@@ -141,12 +142,14 @@ def _apply(task: TaskState, event: Event) -> None:
             task.resume_requested = True
         case events.QuestionAnswered():
             task.answer, task.open_question = with_paths(event.answer, event.files), None
+            task.later_files += event.files
             task.news.add("answer")
             task.instructors.add(event.who.user)
         case events.ReplySent():
             task.replies = {**task.replies, event.id: with_paths(event.text, event.files)}
             task.conversation.append((event.who, event.text))
             task.reply_ids.append(event.id)
+            task.later_files += event.files
             task.open_question = None
             task.instructors |= {event.who.user, *event.also}
             task.resume_requested |= (task.status not in LIVE or bool(task.attached_by)) and not event.waits
@@ -173,6 +176,7 @@ def _apply(task: TaskState, event: Event) -> None:
         case events.CheckoutOpened() if event.path not in task.checkouts:
             task.checkouts.append(event.path)
             task.projects.add(event.project)
+            task.checked_out[event.path] = event.project or "", event.ref
             task.read |= {event.project} if event.project else set()
         case events.RunStarted():
             _start_run(task, event)
@@ -184,6 +188,8 @@ def _apply(task: TaskState, event: Event) -> None:
             run.status, run.result, run.error = event.status, event.result, event.error
             run.turns, run.tool_calls, run.ended = event.turns, event.tool_calls, event.at
             run.exit_code = event.exit_code
+            if run.attached_by and run.status == "budget_exhausted":
+                task.ran_out_of = task.budget_usd
         case events.ChangesListed() if run := task.runs.get(event.run):
             run.changes, run.tree = event.changes, event.tree
         case events.ApprovalRequested():
@@ -226,6 +232,7 @@ def _end(task: TaskState, event: events.TaskEnded) -> None:
         task.seconds += max(0, event.at - task.started)
     if not (task.earlier_ending and task.earlier_ending.status == outcome.status):
         task.concluded = event.at
+        task.ran_out_of = task.budget_usd if outcome.status == "budget_exhausted" else None
     task.outcome, task.ended = outcome, event.at
     task.attached_by, task.earlier_ending = "", None
     if outcome.status in ASKING and not event.after_attach:
@@ -241,8 +248,12 @@ def _pick(task: TaskState, event: events.TryPicked) -> None:
     """The task's ending becomes that of the try."""
     task.best, task.picked_by, task.is_sealed = event.best, event.who, not task.seals
     task.instructors.add(event.who.user)
-    if runs := task.sub_runs_in(event.best):
-        task.outcome = Outcome(runs[-1].status, runs[-1].result, runs[-1].error)
+    runs = task.sub_runs_in(event.best)
+    if own := [run for run in runs if not run.attached_by]:
+        # As at the end of a visit, work at the terminal finishes a try but does not replace its report.
+        by_hand = (run for run in runs[runs.index(own[-1]) :] if run.turns and run.status == "done")
+        last = next(by_hand, own[-1])
+        task.outcome = Outcome(last.status, last.result, last.error)
 
 
 def _fields_for(kind: type[Any], event: Event) -> dict[str, Any]:

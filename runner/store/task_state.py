@@ -8,6 +8,7 @@ from typing import Literal
 
 from runner.base.errors import RemotePart
 from runner.store.approval_state import Approval as Approval
+from runner.store.attachments import with_paths
 from runner.store.change import Change, Pushed
 from runner.store.check import Check, Edit
 from runner.store.people import Person
@@ -20,6 +21,9 @@ from runner.store.transitions import MAX_COMEBACKS, Cause, Move, Phase, Wake, al
 from runner.store.transitions import Status as Status
 
 RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
+
+_HAS_MONEY = "It ran out of money before it had finished, and has been given more since."
+_HAS_NONE = "It ran out of money before it had finished."
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,10 @@ class TaskState:
     created: float
     outcome: Outcome
     was_queued: bool = False
+    first_files: tuple[str, ...] = ()
+    """The stored names of the files that a person attached to its text."""
+    later_files: tuple[str, ...] = ()
+    """Those that came with replies and answers."""
     started: float | None = None
     """When it was last started or resumed."""
     ended: float | None = None
@@ -134,6 +142,8 @@ class TaskState:
     changes: dict[tuple[str, str], Change] = field(default_factory=dict)
     """By the remote's URL and the branch."""
     budget_usd: float | None = None
+    ran_out_of: float | None = None
+    """The budget that it had when one of its runs last ended for lack of money."""
     daily_usd: float | None = None
     cost_usd: float = 0.0
     kin_usd: float = 0.0
@@ -199,6 +209,8 @@ class TaskState:
     """The number of the start during which the damaged line was written."""
     checkouts: list[str] = field(default_factory=list)
     """Host paths."""
+    checked_out: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By checkout, its project and the ref that it was made from."""
     applied: dict[str, str] = field(default_factory=dict)
     """By checkout, the tree that its last run had left when it was applied, or else that run's id."""
     dismissed: bool = False
@@ -226,6 +238,22 @@ class TaskState:
     def total_usd(self) -> float:
         """All that counts against its budget."""
         return round(self.cost_usd + self.kin_usd, 9)
+
+    @property
+    def first_prompt(self) -> str:
+        """Its text as the model gets it."""
+        return with_paths(self.request.text, self.first_files)
+
+    @property
+    def has_money_again(self) -> bool:
+        """Whether its budget was raised after it had run out, as at a visit to its terminal."""
+        if self.ran_out_of is None or self.budget_usd is None:
+            return False
+        return self.budget_usd > max(self.ran_out_of, self.total_usd)
+
+    @property
+    def is_out_of_money(self) -> bool:
+        return self.status == "budget_exhausted" and not self.has_money_again
 
     @property
     def turns(self) -> int:
@@ -282,10 +310,31 @@ class TaskState:
         lists = runs[-1].changes if runs else ChangeLists()
         return lists is None or bool({*lists.changed_files, *lists.deleted} - {*lists.from_setup})
 
-    def has_unpushed(self, checkout: str) -> bool:
-        """Whether a run has left it otherwise than it was at its last push."""
+    def is_changed_by_hand(self, checkout: str) -> bool:
+        """Whether its latest changes were made at its terminal."""
+        runs = self.sub_runs_in(checkout)
+        if not (runs and runs[-1].attached_by):
+            return False
+        own = [run for run in runs if not run.attached_by]
+        return runs[-1].tree != own[-1].tree if own else self.has_changes(checkout)
+
+    def request_for(self, checkout: str) -> tuple[str, str, int] | None:
+        """The project, branch and number of the latest pull request that this checkout's work belongs to."""
+        project, ref = self.checked_out.get(checkout, ("", ""))
+        branches = {ref, *(push.branch for push in self.pushes if push.checkout == checkout)}
+        found = (
+            (name, branch, number)
+            for (name, branch), number in self.request_branches.items()
+            if name == project and (branch in branches or self.request.kind == "code")
+        )
+        return max(found, key=lambda one: one[2], default=None)
+
+    def has_unpushed(self, checkout: str, branch: str | None = None) -> bool:
+        """Whether a run has left it otherwise than it was at its last push, to this branch or to any."""
         heads = [
-            change.head_at for change in self.changes.values() if change.head and change.checkout == checkout
+            change.head_at
+            for change in self.changes.values()
+            if change.head and change.checkout == checkout and branch in (None, change.branch)
         ]
         runs = self.sub_runs_in(checkout)
         pushed = [run for run in runs if run.started <= max(heads, default=0)]
@@ -363,7 +412,7 @@ class TaskState:
             return ""
         if self.resumes_on_approval and approval.status == "pending":
             return ""
-        if self.status == "budget_exhausted":
+        if self.is_out_of_money:
             return "The task is out of money. It makes the call once money is added."
         if self.resumable:
             return (
@@ -436,6 +485,8 @@ class TaskState:
     def as_recorded(self, outcome: Outcome) -> Outcome:
         """The ending of a live task, with the cause of a service's death and a word if it is the last try."""
         if (earlier := self.earlier_ending) and outcome.status != "done":
+            if earlier.status == "budget_exhausted" and not earlier.cause:
+                earlier = replace(earlier, error=_HAS_MONEY if self.has_money_again else _HAS_NONE)
             # However a visit to the terminal ends, it takes nothing away, such as an open question.
             return Outcome("stopped") if self.stop_requested and earlier.status in ASKING else earlier
         if outcome.status == "lost" and self.stop_requested and not self.damage:

@@ -10,7 +10,7 @@ from runner.checkout.changes.lists import Changes, compute_changes
 from runner.checkout.core.layout import Checkout
 from runner.checkout.core.lock import Reap, lock_checkout
 from runner.checkout.core.trees import Conflict, some
-from runner.checkout.publish.apply import apply_changes
+from runner.checkout.publish.apply import apply_changes, still_applied
 from runner.checkout.publish.plan import whole_change
 from runner.checkout.sources.lookup import is_copy_of, repository_root
 from runner.config.load import load_settings
@@ -23,6 +23,7 @@ from runner.store.events.task import ChangesApplied
 from runner.store.people import Person
 from runner.store.task_state import TaskState
 from runner.store.tasks import TaskRecord, TaskStore
+from runner.tasks.repos import checkout_of_task
 from runner.views.index import TaskIndex
 
 Agree = bool | Callable[[Mapping[str, str]], bool]
@@ -38,6 +39,8 @@ class Applied:
     held: dict[str, str]
     """Those that were left out, with why."""
     warnings: list[str]
+    touched: dict[str, bool]
+    """The paths that it changed in the working copy, and whether each is still there."""
 
 
 def apply_in_turn(
@@ -58,7 +61,8 @@ def apply_in_turn(
             deleted=tuple(sorted({*old.deleted, *new.deleted} - {*new.changed_files})),
         )
         paths, held = sorted({*done.new, *more.new}), done.held | more.held
-        done = Applied(done.to, changes, paths, held, [*done.warnings, *more.warnings])
+        warnings = [*done.warnings, *more.warnings]
+        done = Applied(done.to, changes, paths, held, warnings, done.touched | more.touched)
     return done
 
 
@@ -70,18 +74,20 @@ def apply(
     store, rows = TaskStore(checkout.state), TaskIndex(checkout.state).find("checkout", path)
     users = [store.open(row.id).state() for row in rows]
     named = next((state for state in users if task in (None, state.id)), None)
+    for user in users:
+        _require_no_other_try(checkout, user, target)
     warnings: list[str] = []
     guards, forge, secrets = _rules(checkout, named, warnings)
     with lock_checkout(checkout, reap):
         changes, offered = compute_changes(checkout), whole_change(checkout)[0].tree
         hold = None if agree is True else partial(held_in, checkout, changes.tree, guards, forge, secrets)
         done = apply_changes(checkout, changes, target, hold)
-        new = done.new
+        new, touched = done.new, done.touched
         if done.held and callable(agree) and agree(done.held):
             # It is merged anew, as the person may have edited files while the question stood.
             try:
                 done = apply_changes(checkout, changes, target)
-                new = sorted({*new, *done.new})
+                new, touched = sorted({*new, *done.new}), touched | done.touched
             except Conflict as conflict:
                 warnings.append(f"Only the paths that are not held were applied. For the others: {conflict}")
     if done.held:
@@ -95,7 +101,20 @@ def apply(
             ChangesApplied(checkout=path, tree=done.tree, offered=offered, to=str(target.resolve()), who=who)
         )
         record.seal("apply")
-    return Applied(target, changes, new, done.held, warnings)
+    return Applied(target, changes, new, done.held, warnings, touched)
+
+
+def _require_no_other_try(checkout: Checkout, task: TaskState, target: Path) -> None:
+    """Two tries together would be a tree that nobody wrote and no check saw."""
+    for number, path in enumerate(task.checkouts if task.request.tries > 1 else (), 1):
+        if path == str(checkout.path) or not Path(path).exists():
+            continue
+        if left := still_applied(checkout_of_task(checkout.state, task.id, path), target):
+            raise RefusedError(
+                f"Try {number} was applied to {target}, which still has changes in {some(left)}. Nothing was "
+                "touched. Take those out first, as with `git stash --include-untracked`, or name another "
+                "working copy with --to."
+            )
 
 
 def _working_copy(known: Checkout) -> Path:

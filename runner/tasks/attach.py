@@ -76,9 +76,10 @@ class Attach:
             self.ending = Outcome("stopped", error=f"{pending} {again}")
         except RefusedError as error:
             self.ending = Outcome("refused", error=str(error))
-        if before and not (task.record.fold().turns > turns and _is_theirs_to_finish(before)):
-            return before.outcome
-        return self.ending
+        if before is None:
+            return self.ending
+        has_ended_it = task.record.fold().turns > turns or _was_only_cut_off(before)
+        return self.ending if has_ended_it and _is_theirs_to_finish(before) else before.outcome
 
     async def _sit(self, caller: Caller, checkout: Checkout, stop: Stop) -> Outcome:
         state = caller.task.record.fold()
@@ -94,6 +95,12 @@ class Attach:
             await require_permission(caller, "dev:agent", plan)
             reply = await plan.perform()
         return Outcome(reply["status"], reply["result"], reply["error"])
+
+
+def _was_only_cut_off(task: TaskState) -> bool:
+    """Where all the work was a person's, no model has anything to finish, and leaving is enough."""
+    is_all_theirs = all(run.attached_by for run in task.sub_runs_in(task.checkout))
+    return bool(task.request.attached) and task.status != "done" and is_all_theirs and not task.replies
 
 
 def _is_theirs_to_finish(task: TaskState) -> bool:
@@ -157,7 +164,7 @@ def _require_money(driver: Driver, record: TaskRecord, total: float | None) -> N
     """It blocks."""
     task = record.fold()
     purse = purse_of(driver.settings, driver.policy_of(task.request), record, is_admin=False)
-    has_run_out = task.status == "budget_exhausted" and not task.outcome.cause
+    has_run_out = task.is_out_of_money and not task.outcome.cause
     if total is None:
         if has_run_out and purse.limit == task.budget_usd:
             raise RefusedError(f"{_out_of_money(task)} {_a_total_that_does(purse)}")

@@ -32,7 +32,7 @@ async def run_once(
     runs = state.sub_runs_in(str(checkout.path))
     own = [run for run in runs if not run.attached_by]
     follow_ups = inbox.opening if inbox else ""
-    opening = ("" if follow_ups else _GO_ON) if own or state.request.attached else state.request.text
+    opening = ("" if follow_ups else _GO_ON) if own or state.request.attached else state.first_prompt
     answer = f"A person adds: {before.answer}" if before and before.answer else ""
     # Where the sub-run came to its end and nobody has said more, only its check or its push was cut off.
     report = own[-1].result if own and own[-1].status == "done" and not (follow_ups or answer) else None

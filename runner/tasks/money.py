@@ -41,7 +41,7 @@ class Purse:
 def purse_of(settings: Settings, policy: Policy, record: TaskRecord, *, is_admin: bool) -> Purse:
     task = record.fold()
     limit, most = limit_of(settings, policy, record), policy.budget.most
-    has_run_out = task.status == "budget_exhausted" and not (task.outcome.cause or task.wake)
+    has_run_out = task.is_out_of_money and not (task.outcome.cause or task.wake)
     is_spent = has_run_out and limit is not None and limit <= (task.budget_usd or 0)
     bound = _bound(policy)
     if most is not None and policy.budget.max_usd is None:

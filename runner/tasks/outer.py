@@ -60,7 +60,7 @@ async def work_alone(task: TaskContext, before: TaskState | None, stop: Stop, fa
         task.notify(f"Agent {task.agent.name} has no project to check out. List one in the settings.")
     await in_thread(take_over, task, stop=stop)
     await in_thread(catch_up, task.record, task.workspace(None).home_dir, None)
-    text, inbox = state.request.text, Inbox(task.record)
+    text, inbox = state.first_prompt, Inbox(task.record)
     goes_on = before and state.runs
     prompt = paragraphs(resume_prompt(before) if before and goes_on else text, inbox.opening, facts)
     result = await run_outer(task, Seat(inbox=inbox), prompt, stop, recap=text if goes_on else "")

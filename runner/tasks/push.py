@@ -138,7 +138,9 @@ def _checkout_at(settings: Settings, state: TaskState, position: int | None) -> 
 
 
 def branch_for(state: TaskState, checkout: str) -> str:
-    """The branch that this checkout was last pushed to, or else a new one that is named after the task."""
+    """That of its pull request, else the one it was last pushed to, else a new one named after the task."""
+    if request := state.request_for(checkout):
+        return request[1]
     pushed = (push.branch for push in reversed(state.pushes) if push.checkout == checkout)
     # Only plain words, since a branch's name is public and the task may quote a secret.
     words = re.findall(r"(?<!\S)[a-z]{1,14}(?=[.,:!?]?(?!\S))", subject_of(state.request).lower())

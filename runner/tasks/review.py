@@ -110,7 +110,7 @@ async def _sub_run(
         + ", of which you see the start here" * bool(page["next_diff_offset"])
     )
     prompt = paragraphs(
-        "" if own else state.request.text,
+        "" if own else state.first_prompt,
         f"A person adds: {before.answer}" if before and before.answer else "",
         inbox.opening,
         _facts(head, check, f"{whole}.", page["diff"]),

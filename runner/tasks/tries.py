@@ -29,7 +29,7 @@ async def run_tries(caller: Caller, repo: Repo, before: TaskState | None, stop: 
     runs = [run for run in caller.task.record.fold().runs.values() if run.kind == "sub"]
     if not runs:
         # They all start from one tree, so one approval covers them.
-        params = params_for(caller, checkouts[0], caller.task.record.fold().request.text)
+        params = params_for(caller, checkouts[0], caller.task.record.fold().first_prompt)
         async with plan_sub_run(caller, sub_run_spec(caller, checkouts[0], params), params, stop) as plan:
             values = {**plan.params, "tries": len(checkouts)}
             await require_permission(caller, "dev:agent", replace(plan, params=values))

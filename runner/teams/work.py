@@ -63,7 +63,7 @@ class _Team:
                 member=new_id("m"),
                 name="executive",
                 supervisor=None,
-                task=state.request.text,
+                task=state.first_prompt,
                 budget_usd=state.budget_usd,
                 model=state.request.model or task.agent.model,
             )

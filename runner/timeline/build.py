@@ -33,7 +33,7 @@ def build_timeline(record: TaskRecord, window: Window | None) -> Timeline:
     for block in blocks.values():
         run, member = block.run, block.run.member
         block.assignment = (
-            "" if (run.kind, run.assignment) == ("outer", task.request.text) else run.assignment
+            "" if (run.kind, run.assignment) == ("outer", task.first_prompt) else run.assignment
         )
         block.occasion = occasion_of(run, task, conversation) or block.assignment
         block.checkout = checkout_name(task, run.checkout or "")

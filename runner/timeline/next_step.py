@@ -83,6 +83,8 @@ def _of_wait(task: TaskState, wait: Wait) -> NextStep:
             return NextStep("Ask for a fix", wait.reason, "fix", "bad", wait)
         case "review":
             return NextStep(f"The {request_noun(wait.url)} awaits review", "", "review", "live", wait)
+        case "unshipped" if not (wait.request or task.has_unpushed(wait.checkout)):
+            return NextStep("Apply it again", f"{wait.reason} Run `{wait.command}`.", tone="live", wait=wait)
         case "unshipped":
             return NextStep("Look at the change, and push it", wait.reason, "push", "live", wait)
         case "approved":
@@ -106,7 +108,7 @@ def _of_ending(task: TaskState) -> NextStep | None:
 def _way_on(task: TaskState) -> Form:
     if not task.resumable:
         return ""
-    return "money" if task.status == "budget_exhausted" and task.outcome.cause != "daily_limit" else "resume"
+    return "money" if task.is_out_of_money and task.outcome.cause != "daily_limit" else "resume"
 
 
 def _status(task: TaskState) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.base.text import one_line
+from runner.store.attachments import shown_name
 from runner.store.forge_words import searchable
 from runner.store.task_state import TaskState
 
@@ -48,6 +49,7 @@ def fields_of(task: TaskState, answers: Iterable[str]) -> dict[str, str]:
         "branch": (*(branch for _, branch in task.changes), asked.branch, asked.ref),
         "commit": (push.commit for push in task.pushes),
         "file": (name for one in lists for name in (*one.changed_files, *one.deleted)),
+        "attached file": map(shown_name, (*task.first_files, *task.later_files)),
         "reply": (*answers, *(searchable(text) for _, text in reversed(task.conversation))),
         "result": (
             task.outcome.question,

@@ -199,7 +199,7 @@ def _approved(task: TaskState) -> Iterator[Wait]:
             if one.by_hand:
                 branch = shlex.quote(one_line(str(one.params.get("branch", "BRANCH"))))
                 step, command = "Push it", f"covey push {task.id} --branch {branch}"
-            elif task.status == "budget_exhausted":
+            elif task.is_out_of_money:
                 step, command = "Add money", f"covey resume {task.id} --budget USD"
             elif task.resumable:
                 step, command = "Resume", f"covey resume {task.id}"
@@ -217,6 +217,8 @@ def _ending(task: TaskState) -> Iterator[Wait]:
     if status == "budget_exhausted" or task.awaits_money:
         if task.outcome.cause == "daily_limit":
             yield Wait("money", "Its agent's daily limit was spent.", "Resume", resume)
+        elif task.has_money_again:
+            yield Wait("blocked", "It has money again, and goes on when it is resumed.", "Resume", resume)
         else:
             reason = f"It is out of money, after ${task.total_usd:.2f}."
             yield Wait("money", reason, "Add money", f"{resume} --budget USD")
@@ -244,15 +246,42 @@ def _of_the_change(task: TaskState) -> Iterator[Wait]:
     ):
         reason = f"Its push has failed. {one_line(order.error or '', 300)}"
         yield replace(_unshipped(task, task.checkout), reason=reason)
-    elif task.status == "done" and not (task.request.review or task.awaits_money or is_asked):
-        paths = (path for path in task.checkouts if task.best in (None, path) and _is_left(task, path))
-        yield from (_unshipped(task, path) for path in [*paths][:1])
+    elif not (task.request.review or task.awaits_money or is_asked):
+        paths = (path for path in task.checkouts if task.best in (None, path) and _is_finished(task, path))
+        yield from [*filter(None, (_left_in(task, path) for path in paths))][:1]
     yield from (wait for wait in opened if wait.kind == "review")
 
 
-def _is_left(task: TaskState, checkout: str) -> bool:
+def _is_finished(task: TaskState, checkout: str) -> bool:
+    """A dropped terminal stops its task, but nobody has given that work up."""
+    return task.status == "done" or (task.status == "stopped" and task.is_changed_by_hand(checkout))
+
+
+def _left_in(task: TaskState, path: str) -> Wait | None:
+    if _is_left(task, path):
+        return _unshipped(task, path)
+    if not task.last_pushed_from(path):
+        if task.applied.get(path) in (None, _tree_in(task, path)):
+            return None
+        reason = "It has taken its change back since that was applied, so the working copy still has it."
+        return replace(_unshipped(task, path), reason=reason, step="Apply that", command=_apply(task, path))
+    if (request := task.request_for(path)) and not task.has_unpushed(path):
+        project, branch, number = request
+        heads = {one.branch for one in task.changes.values() if one.head and one.checkout == path}
+        if branch in heads and task.has_unpushed(path, branch):
+            reason = f"Its change was pushed to another branch, and not to {_named(task, project, number)}."
+            return replace(_unshipped(task, path), reason=reason, project=project, request=number)
+    return None
+
+
+def _tree_in(task: TaskState, checkout: str) -> str:
+    """As `TaskState.applied` names it."""
     runs = task.sub_runs_in(checkout)
-    return task.has_unpushed(checkout) and task.applied.get(checkout) != (runs[-1].tree or runs[-1].id)
+    return runs[-1].tree or runs[-1].id
+
+
+def _is_left(task: TaskState, checkout: str) -> bool:
+    return task.has_unpushed(checkout) and task.applied.get(checkout) != _tree_in(task, checkout)
 
 
 def _opened(task: TaskState, change: Change) -> Wait:
@@ -273,11 +302,25 @@ def _opened(task: TaskState, change: Change) -> Wait:
 
 
 def _unshipped(task: TaskState, path: str) -> Wait:
-    if task.request.kind == "code" and any(task.projects):
-        step, command = "Push the change", f"covey push {task.id} --branch BRANCH"
-    else:
-        step, command = "See the change", f"covey apply {task.id if len(task.checkouts) < 2 else path}"
     check = task.current_checks.get(path)
     fails = ", which fails its check," if check and check.verdict == "failed" else ""
     reason = f"Its change{fails} has been neither pushed nor applied."
+    which = "" if task.best or len(task.checkouts) < 2 else f" --checkout {task.checkouts.index(path) + 1}"
+    if request := task.request_for(path):
+        reason = f"Its latest change{fails} has not been pushed to {_named(task, request[0], request[2])}."
+        step, command = "Push it there", f"covey push {task.id}{which}"
+    elif task.request.kind == "code" and any(task.projects):
+        step, command = "Push the change", f"covey push {task.id}{which}"
+    else:
+        step, command = "Apply the change", _apply(task, path)
+        if task.best and task.applied.keys() - {path}:
+            reason += " Another try was applied before, so take that out of the working copy first."
     return Wait("unshipped", reason, step, command, checkout=path, subject=_subject("checkout", path))
+
+
+def _apply(task: TaskState, path: str) -> str:
+    return f"covey apply {task.id if task.best or len(task.checkouts) < 2 else path}"
+
+
+def _named(task: TaskState, project: str, number: int) -> str:
+    return f"{request_noun(task.requests[project, number])} {project}#{number}"

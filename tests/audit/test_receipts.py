@@ -130,3 +130,10 @@ def test_gc_leaves_a_mark_and_a_task_without_a_receipt_is_named(state, offline_c
     verdict = offline_covey("verify", "--all", "--json").json
     assert (verdict["valid"], verdict["removed"], verdict["unsealed"]) == (True, [removed.id], [unsealed.id])
     assert "unsealed" in offline_covey("receipt", unsealed.id).err
+
+
+def test_a_receipts_cost_is_rounded_as_the_summary_rounds_it(state, offline_covey):
+    with timelines.running(state) as task:
+        task.run().spend(0.10337)
+        task.record.end(Outcome("done"))
+    assert "Cost: $0.1034" in offline_covey("show", task.id).out

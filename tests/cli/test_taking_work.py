@@ -1,5 +1,7 @@
 """From `covey code` or `covey run` to the change in a branch or a working copy, without typing a path."""
 
+import re
+
 import pytest
 
 from runner.demo.script import action, bash, say
@@ -19,7 +21,8 @@ def test_tries_with_an_agent_and_a_file_are_told_apart_compared_and_pushed(covey
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(f"[try {n}] {step}" in done.stderr for n in (1, 2) for step in ("Bash", "check:"))
-    assert "/attachments" in model.seen("WORK")[0].text
+    assert re.search(r"WORK\s+Attached: /attachments/task/\w+-notes.txt", model.seen("WORK")[0].last_prompt)
+    assert len(covey.json("ls", "notes.txt")) == 1
     covey("exec", "--", "true")
     task = covey.json("status")
     assert task["agent"] == "night" and "+# Round half up" in covey("diff").stdout
@@ -54,3 +57,23 @@ def test_an_id_serves_after_a_follow_up_has_checked_the_pushed_branch_out(covey,
         "+two",
         "+two",
     ]
+
+
+@pytest.mark.more
+def test_a_second_try_is_applied_only_once_the_first_is_out_of_the_working_copy(covey, model, tmp_path):
+    mine = make_repo(tmp_path / "mine", {"price": "1\n", ".covey/environment.toml": 'check = "true"\n'})
+    model.on("WORK", bash("echo $RANDOM$RANDOM | tee price > $(mktemp -u own-XXXXXXXX)"), say("Done"))
+    task = covey.json("code", mine, "WORK", "--tries", 2)["task"]
+    covey.json("pick", task, 1)
+    covey.json("apply", task)
+    covey.json("pick", task, 2)
+    before = git(mine, "status", "--short")
+
+    refused = covey("apply", task)
+
+    assert "Try 1 was applied" in refused.stderr and git(mine, "status", "--short") == before
+    assert "take that out of the working copy first" in covey("status", task).stdout
+    git(mine, "checkout", "price")
+    git(mine, "clean", "-f")
+    assert len(covey.json("apply", task)["written"]) == 2 == len(git(mine, "status", "--short").splitlines())
+    assert covey.json("apply", task)["written"] == []

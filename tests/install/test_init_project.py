@@ -183,6 +183,19 @@ def test_a_project_is_added_once_what_failed_has_been_mended(init, forge, forge_
     assert load_settings().project("shop").url == forge.clone_url
 
 
+def test_a_budget_is_held_against_the_days_limit_and_the_projects_policy(
+    init, forge, forge_project, tmp_path
+):
+    (open_ended := tmp_path / "open.toml").write_text("version = 1\n")
+    (tight := tmp_path / "tight.toml").write_text("version = 1\n[budget]\nusd = 3\n")
+    words = [forge.clone_url, "--label", "covey", "--no-check", "--budget", "500"]
+
+    init.path.write_text(f'policy = "{open_ended}"\n{forge_project}')
+    assert "but $100.00 a day in all" in init(*words).out
+    init.path.write_text(f'policy = "{open_ended}"\n{forge_project}policy = "{tight}"\n')
+    assert "allows at most $3.00" in init(*words).out
+
+
 @pytest.mark.slow
 def test_a_gitea_is_recognised_and_its_token_label_and_tests_are_tried(covey, gitea, tmp_path):
     test = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self): pass\n"

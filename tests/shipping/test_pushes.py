@@ -213,3 +213,16 @@ def test_the_tab_changes_holds_through_a_push_a_persons_commit_a_shell_and_gc(ca
     assert shown()[0].tree == git(cart.repo, "rev-parse", "fix^{tree}")
     cart.covey("gc", "--abandon", "--older-than", "0", "--yes")
     assert not shown()[0].is_current and shown()[1] == {"late", "theirs"}
+
+
+@pytest.mark.more
+def test_a_bare_push_goes_to_the_pull_request_also_after_a_push_elsewhere(cart):
+    cart.code("echo two > notes", "echo three > notes")
+    cart.push()
+    cart.reply()
+    cart.covey.json("push", cart.task, "--branch", "second")
+    assert cart.covey.json("status", cart.task)["waits"][0]["command"] == f"covey push {cart.task}"
+
+    assert cart.covey.json("push", cart.task)["commit"] == cart.head
+    assert git(cart.repo, "show", "fix:notes") == "three"
+    assert [one["kind"] for one in cart.covey.json("status", cart.task)["waits"]] == ["review"]

@@ -67,13 +67,15 @@ def digest(text):
 class Work:
     """Edits, checks and pushes in one checkout of a task."""
 
-    def __init__(self, task, name="shop-main", project="shop"):
+    def __init__(self, task, name="shop-main", project="shop", ref="main"):
         self.task, self.log, self.project = task, task.record.log, project
         (path := task.record.state_dir.work / task.id / "repos" / name).mkdir(parents=True)
         self.path = str(path)
         self.baseline = {"cart.py": _CART, "tests/test_cart.py": _TESTS}
         self.files = dict(self.baseline)
-        self.log.append(events.CheckoutOpened(path=self.path, project=project, baseline=digest("main")))
+        self.log.append(
+            events.CheckoutOpened(path=self.path, project=project, baseline=digest("main"), ref=ref)
+        )
 
     @property
     def tree(self):

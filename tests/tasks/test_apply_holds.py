@@ -135,3 +135,20 @@ def test_a_hook_outside_the_working_copy_is_followed_too(work, tmp_path):
     write_files(checkout.path, {"ops/all.py": "x"})
 
     assert applied(checkout).held == {"ops/all.py": "your git runs ops/all.py"}
+
+
+def test_a_later_apply_names_what_it_restores_and_removes(work, offline_covey):
+    repo, checkout = work
+    edits, undone = {"a.txt": "b\n", "new": "n\n", "keep": "k\n"}, {"a.txt": "a\n", "new": None}
+
+    def after(files, *flags):
+        write_files(checkout.path, files)
+        return offline_covey("apply", checkout.path, *flags)
+
+    after(edits)
+    assert after(undone).out.splitlines()[1:] == ["  changed  a.txt", "  deleted  new"]
+    after(edits)
+    told = after(undone, "--json").json
+    assert (told["written"], told["removed"]) == (["a.txt"], ["new"])
+    write_files(repo, {"same": "s\n"})
+    assert "has these changes already" in after({"same": "s\n"}).out

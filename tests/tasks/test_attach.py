@@ -268,3 +268,18 @@ def test_without_a_terminal_it_says_so_and_starts_nothing(covey):
 
     assert done.returncode == 2 and "needs a terminal" in done.stderr
     assert TaskStore(covey.state).ids() == []
+
+
+@pytest.mark.more
+def test_a_stopped_visit_is_listed_and_leaving_the_next_one_ends_it(covey, model, person, priced):
+    obey(model, RAISE="echo 2 > price")
+    sitting = person("attach", "shop").sees(READY).types("Please RAISE").sees("Did RAISE.")
+    task = state_of(covey).id
+    covey("stop", task)
+    sitting.waits()
+    summary = sitting.screen.partition("covey: The run was stopped.")[2]
+    assert "\nChanges in shop-main\n  changed  price\n" in summary and "──" not in summary
+    assert [one["command"] for one in covey.json("status", task)["waits"]] == [f"covey push {task}"]
+
+    assert person("attach", task).sees(READY).leaves() == 0
+    assert state_of(covey).status == "done"

@@ -9,12 +9,24 @@ from runner.store import approvals
 from runner.store.conversation import Conversation
 from runner.store.events.agent import ConversationChanged
 from runner.store.events.log import EventLog
-from runner.store.events.task import ChangesApplied, ResumeRequested, TaskStarted
+from runner.store.events.task import (
+    ChangesApplied,
+    ChangesListed,
+    ResumeRequested,
+    RunEnded,
+    RunStarted,
+    TaskDismissed,
+    TaskStarted,
+    TryPicked,
+)
 from runner.store.people import Person
 from runner.store.task_request import TaskRequest
+from runner.store.task_state import ChangeLists, Outcome
+from runner.tasks.push import branch_for
 from runner.views.index import TaskIndex
 from runner.views.listing import Filter
 from runner.views.topics import topic_url
+from runner.views.waits import waits_of
 from tests.support import timelines, waiting, week
 
 WHO = Person("a test")
@@ -161,3 +173,115 @@ def test_a_row_of_the_report_has_the_part_of_its_cost_that_falls_into_its_time(s
 )
 def test_the_issue_of_a_task_that_stored_no_link_is_found_from_its_pull_request(topic, opened, expected):
     assert topic_url(TaskRequest("run", "", topic=topic), {("shop", 5): opened}) == expected
+
+
+def visit(task, edit=None, outcome=None, budget=None, status="done"):
+    """A person sits at its terminal, and leaves or is cut off."""
+    log, work = task.record.log, task.work
+    log.append(TaskStarted(attached_by="ann"))
+    if budget:
+        task.record.budget().open("task", None, budget)
+    name = f"r-{len(task.record.fold().runs)}"
+    log.append(RunStarted(run=name, kind="sub", checkout=work.path, attached_by="ann"))
+    if edit:
+        work.files["cart.py"] = edit
+    log.append(
+        RunEnded(run=name, status=status, result="Bye.", error=None, turns=bool(edit) + 0, tool_calls=0)
+    )
+    changed = ("cart.py",) * (work.files != work.baseline)
+    log.append(ChangesListed(run=name, changes=ChangeLists(changed), tree=work.tree))
+    task.record.end(outcome or Outcome("stopped"))
+
+
+def steps(task):
+    return [(wait.step, wait.command.replace(task.id, "ID")) for wait in waits_of(task.record.state())]
+
+
+@pytest.mark.parametrize("edit", ["new", None])
+def test_what_a_dropped_terminal_has_changed_waits_and_is_called_unchecked(state, offline_covey, edit):
+    with timelines.running(state, "Sit", "code", repo="shop") as task:
+        task.work = week.Work(task)
+        task.end("stopped")
+    visit(task, edit)
+
+    assert steps(task) == [("Push the change", "covey push ID")] * bool(edit)
+    assert ("have not been checked" in offline_covey("status", task.id).out) == bool(edit)
+
+
+def test_a_dismissed_task_is_listed_again_only_after_a_visit_that_did_something(state):
+    (task := waiting.changed(state)).record.log.append(TaskDismissed(who=WHO))
+    visit(task)
+    assert kinds(state) == {}
+    visit(task, "new")
+    assert kinds(state) == {task.id: ["unshipped"]}
+
+
+def test_a_task_that_was_given_money_at_a_visit_needs_only_a_resume(state, offline_covey):
+    with timelines.running(state, "Spend", "code", repo="shop") as task:
+        task.work = week.Work(task)
+        task.record.budget().open("task", None, 1)
+        task.end("budget_exhausted", error="The run reached its budget.")
+    visit(task, budget=3)
+    assert steps(task) == [("Resume", "covey resume ID")]
+    assert "has been given more" in offline_covey("status", task.id).out
+
+    visit(task, budget=4, status="budget_exhausted")
+    assert steps(task) == [("Add money", "covey resume ID --budget USD")]
+    assert "has been given more" not in offline_covey("status", task.id).out
+
+
+def test_a_change_that_is_taken_back_after_an_apply_waits_for_another(state):
+    task = waiting.changed(state)
+    applied = ChangesApplied(checkout=task.work.path, tree="t", to="/copy", who=WHO)
+    task.record.log.append(applied)
+    visit(task, task.work.baseline["cart.py"])
+    assert steps(task) == [("Apply that", "covey apply ID")]
+    task.record.log.append(applied)
+    assert steps(task) == []
+
+
+def test_a_change_without_a_project_is_to_be_applied(state):
+    with timelines.running(state, "Edit", "code", repo="/mine") as task:
+        work = week.Work(task, project=None)
+        work.edit(run := work.start(), "TAX", "VAT")
+        work.finish(run, "Done.")
+        task.end()
+    assert steps(task) == [("Apply the change", "covey apply ID")]
+
+
+def test_later_work_waits_until_it_is_on_the_pull_request(state, offline_covey):
+    task = waiting.changed(state, request=3)
+    work, to_push = task.work, ("Push it there", "covey push ID")
+    visit(task, "broken")
+    assert steps(task)[0] == to_push
+
+    work.check(broken=("test_total",))
+    work.push("second")
+    assert steps(task)[0] == to_push and branch_for(task.record.fold(), work.path) == "covey/change-3"
+
+    visit(task, "mended")
+    work.check()
+    work.push("covey/change-3")
+    assert kinds(state) == {task.id: ["review"]}
+    said = offline_covey("status", task.id).out
+    assert "\nThe check passed" in said and "\nOn the branch second: The check failed" in said
+
+
+def test_a_follow_ups_checkout_of_a_pull_requests_branch_is_to_be_pushed_there(state):
+    with timelines.running(state) as task:
+        for name in ("shop-main", "shop-fix"):
+            work = week.Work(task, name, ref=name.removeprefix("shop-"))
+            work.edit(run := work.start(), "TAX", name)
+            work.finish(run, "Done.")
+            if name == "shop-main":
+                work.push("fix")
+                work.open_request(3)
+        task.end()
+    assert steps(task)[0] == ("Push it there", "covey push ID --checkout 2")
+    assert branch_for(task.record.fold(), work.path) == "fix"
+
+
+def test_a_picked_try_keeps_its_report_after_a_visit(state):
+    visit(task := waiting.changed(state, tries=2), "new")
+    task.record.log.append(TryPicked(best=task.work.path, who=WHO))
+    assert task.record.fold().outcome.result == "Prices are now formatted in one place."

@@ -42,6 +42,8 @@ class Brought:
     """The checkout's, without what was left out."""
     new: list[str]
     held: dict[str, str]
+    touched: dict[str, bool]
+    """The paths that it changed in the working copy, and whether each is still there."""
 
 
 def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold | None = None) -> Brought:
@@ -90,7 +92,24 @@ def apply_changes(checkout: Checkout, changes: Changes, target: Path, hold: Hold
     write_record(record, {"trees": {**applied, str(root): theirs}, "held": {**holds, str(root): ever_held}})
     left_out = differences(checkout.git, theirs, changes.tree)
     held = {path: reasons.get(path, "a held path is in its way") for path in left_out}
-    return Brought(theirs, sorted(differences(checkout.git, base, theirs)), held)
+    touched = {path: step.new.mode != ABSENT for path, step in steps.items()}
+    return Brought(theirs, sorted(differences(checkout.git, base, theirs)), held, touched)
+
+
+def still_applied(checkout: Checkout, target: Path) -> list[str]:
+    """The paths that it brought there and that are not back at the baseline. With none, that is forgotten."""
+    root, record = repository_root(target, checkout.state), checkout.store / _RECORD
+    stored = read_record(record, trees=dict)
+    if not stored or str(root) not in stored["trees"]:
+        return []
+    baseline = read_manifest(checkout.store).tree
+    brought = differences(checkout.git, baseline, stored["trees"].pop(str(root)))
+    with checkout.scratch() as scratch:
+        git = borrowed_git(root, checkout.private_dir / "objects", scratch / "index")
+        left = brought.keys() & differences(checkout.git, baseline, snapshot(git, baseline, list(brought)))
+    if not left:
+        write_record(record, stored)
+    return sorted(left)
 
 
 def applied_trees(checkout: Checkout) -> list[str]:

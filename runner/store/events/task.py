@@ -161,13 +161,15 @@ class Notice(Event):
     text: str
 
 
-@event("checkout_opened", sparse=("tree",))
+@event("checkout_opened", sparse=("tree", "ref"))
 class CheckoutOpened(Event):
     path: HostPath
     project: str | None = None
     baseline: str = ""
     tree: str = ""
     """The baseline's."""
+    ref: str = ""
+    """The branch or other ref that it was made from."""
 
 
 @event("run_started", sparse=("attached_by",))

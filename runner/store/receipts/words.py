@@ -65,9 +65,13 @@ def _with_digest(lines: Mapping[str, str], digest: str) -> dict[str, str]:
 
 
 def _cost(spent: Mapping[str, Any]) -> str:
-    estimate = f", of which {dollars(spent['estimated_usd'])} is an estimate"
-    total = f"; {dollars(spent['total_usd'])} with all under its budget" if "total_usd" in spent else ""
-    return dollars(spent["usd"]) + estimate * bool(spent["estimated_usd"]) + total
+    def rounded(key: str) -> str:
+        """To the nearest, as a task's summary has it. `dollars` alone rounds down."""
+        return dollars(round(spent[key], 4))
+
+    estimate = f", of which {rounded('estimated_usd')} is an estimate"
+    total = f"; {rounded('total_usd')} with all under its budget" if "total_usd" in spent else ""
+    return rounded("usd") + estimate * bool(spent["estimated_usd"]) + total
 
 
 def _policy(could: Mapping[str, Any], pushes: list[Any], named: Callable[[str], str]) -> str:
