@@ -65,7 +65,7 @@ async def test_resuming_waits_for_a_lock_without_holding_up_the_event_loop(drive
     started = record.started
 
     @contextmanager
-    def behind_a_busy_lock(accept, served):
+    def behind_a_busy_lock(accept, served, attached_by):
         waiting.set()
         assert released.wait(30), "the loop never got to let go"
         with started(accept):
