@@ -106,8 +106,9 @@ def test_a_label_becomes_a_checked_request_that_follows_its_review_and_its_pipel
         re.compile(r"done.*Wrong total.*check passed.*shop#2", re.S)
     )
     expect(page.locator("#by-project")).to_contain_text("shop")
-    page.get_by_role("link", name="Wrong total").click()
+    page.get_by_role("link", name="Wrong total").first.click()
     expect(page.locator("#result strong")).to_have_text("green")
+    page.locator("#tabs").get_by_role("link", name="Record").click()
     expect(page.locator("#receipt")).to_contain_text(commits[0][:12])
     assert covey("doctor", "--project", "shop").returncode == 0
 
