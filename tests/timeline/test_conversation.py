@@ -1,4 +1,6 @@
+import itertools
 import re
+import time
 
 import pytest
 
@@ -145,7 +147,10 @@ def test_a_description_is_shown_as_its_authors(state, offline_covey, tmp_path):
     assert "├ visitor opened it. Its description:\n  │ Too low" in offline_covey("show", task.id).out
 
 
-def test_a_persons_push_keeps_its_place_after_the_task_has_pushed_again(state):
+def test_a_persons_push_keeps_its_place_after_the_task_has_pushed_again(state, monkeypatch):
+    # Events of two logs have no order within the same millisecond.
+    ticks = itertools.count(time.time(), 0.01)
+    monkeypatch.setattr("time.time", lambda: next(ticks))
     task = waiting.changed(state, request=14)
     for commit in (task.work.commit, "c0ffee" * 6, "c0ffee" * 6):
         waiting.seen(state, 14, "open", commit)
