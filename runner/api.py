@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.runs.spec import Command
 from runner.store.task_state import TaskState
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.results import (
     CheckResult,

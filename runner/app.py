@@ -1,8 +1,7 @@
 """Puts the parts together, and offers the operations that the command line, the API and the service share."""
 
-import shlex
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,6 @@ from runner.base.state import StateDir
 from runner.base.stop import Stop
 from runner.base.text import one_line
 from runner.base.threads import in_thread
-from runner.checkout.workspace import find_checkout
 from runner.config.fields import suggestion
 from runner.config.load import load_settings
 from runner.config.locate import find_state
@@ -22,20 +20,18 @@ from runner.config.people import owners
 from runner.config.settings import Agent, Settings
 from runner.net.outbound import Outbound
 from runner.policy.resolve import task_policy
-from runner.policy.tables import Harness
 from runner.runs.spec import Command
 from runner.store import approvals
-from runner.store.attachments import File
-from runner.store.forge_words import Said
-from runner.store.people import Person, at_the_terminal
-from runner.store.review import ReviewAsk
-from runner.store.task_request import TaskKind, TaskRequest
+from runner.store.people import Person
+from runner.store.task_record import RunningError, TaskRecord
+from runner.store.task_request import TaskRequest
 from runner.store.task_state import Approval, TaskState
-from runner.store.tasks import RunningError, TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.tasks import kin
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import Driver, Observer, Work, require_no_wider
 from runner.tasks.money import Purse, purse_of
+from runner.tasks.new import NewTask, resolve
 from runner.tasks.pick import pick
 from runner.tasks.repos import Repo, Repos, checkout_of_task, checkouts_in_turn, find_work
 from runner.tasks.request import checked, queue
@@ -65,43 +61,6 @@ def engine_for(settings: Settings, state: StateDir | None = None) -> "DockerBack
     from runner.backends.docker.backend import DockerBackend
 
     return DockerBackend(state or settings.state, settings.accept_unenforced, Outbound.of(settings))
-
-
-@dataclass(frozen=True)
-class NewTask:
-    """What a person or a program asks for, before any name in it has been looked up."""
-
-    kind: TaskKind
-    text: str = ""
-    agent: str | None = None
-    policy: str | None = None
-    budget_usd: float | None = None
-    model: str | None = None
-    max_turns: int | None = None
-    harness: Harness | None = None
-    check: bool | None = None
-    repo: Repo | None = None
-    command: Command | None = None
-    who: Person = field(default_factory=at_the_terminal)
-    also: tuple[Person, ...] = ()
-    tightens_only: bool = False
-    tries: int = 1
-    repairs: int | None = None
-    topic: str = ""
-    branch: str = ""
-    title: str = ""
-    asker: str = ""
-    topic_url: str = ""
-    replaces: str = ""
-    mends: int | None = None
-    review: ReviewAsk | None = None
-    key: str | None = None
-    parent: str | None = None
-    root: str = ""
-    projects: tuple[str, ...] = ()
-    servers: tuple[str, ...] = ()
-    files: tuple[File, ...] = ()
-    said: Said = ()
 
 
 class App:
@@ -142,7 +101,7 @@ class App:
         """Drive a new task to its end. Wrong usage raises, and leaves no task behind."""
         if new.agent and new.repo and new.repo.name in self.settings.projects:
             self._require_project(self.settings.agent(new.agent), new.repo.name)
-        request, repo = await in_thread(self._resolve, new, stop=stop)
+        request, repo = await in_thread(resolve, new, self.settings, self.repos, stop=stop)
         await in_thread(self._require_nameable, request, new.budget_usd)
         return await self._driver(stop, observer).start(request, _work(request, repo, new.command), new.files)
 
@@ -180,7 +139,7 @@ class App:
     async def start_attached(
         self, new: NewTask, visit: "Attach", stop: Stop, observer: Observer
     ) -> TaskState:
-        request, visit.repo = await in_thread(self._resolve, new, stop=stop)
+        request, visit.repo = await in_thread(resolve, new, self.settings, self.repos, stop=stop)
         await in_thread(self._require_nameable, request, new.budget_usd)
         return await self._driver(stop, observer).start(replace(request, attached=True), visit)
 
@@ -255,11 +214,13 @@ class App:
         Where it is `unattended`, nobody can be told, so a fault of the install holds the task in the queue.
         """
         if unattended:
-            return queue(self.state, self._resolve(new, look_up=False)[0], new.files, new.said).state()
+            return queue(
+                self.state, resolve(new, self.settings, self.repos, look_up=False)[0], new.files, new.said
+            ).state()
         agent = self.settings.agent(new.agent)
         if new.repo:
             self._require_project(agent, new.repo.name)
-        request = checked(self._resolve(replace(new, agent=agent.name))[0])
+        request = checked(resolve(replace(new, agent=agent.name), self.settings, self.repos)[0])
         if new.tightens_only:
             require_no_wider(self.settings, agent, request.policy)
         task_policy(self.settings, agent, request.policy)
@@ -330,51 +291,6 @@ class App:
     def _driver(self, stop: Stop | None, observer: Observer | None) -> Driver:
         allow_many_files()
         return Driver(self.settings, self.backend, stop or Stop(), observer or Observer(), self._served)
-
-    def _resolve(self, new: NewTask, *, look_up: bool = True) -> tuple[TaskRequest, Repo | None]:
-        repo = self.repos.find(new.repo) if new.repo and look_up else new.repo
-        agent = self.settings.agent(new.agent).name if new.agent or new.kind in {"run", "team"} else "default"
-        if new.tries > 1 and not (repo and not find_checkout(self.state, Path(repo.name))):
-            raise UsageError("Each try needs a checkout of its own. Name a repository or a project.")
-        request = TaskRequest(
-            new.kind,
-            new.text,
-            agent,
-            new.policy,
-            new.budget_usd,
-            new.model,
-            new.max_turns,
-            new.harness,
-            check=True if new.tries > 1 and new.check is None else new.check,
-            tries=new.tries,
-            repairs=new.repairs,
-            topic=new.topic,
-            branch=new.branch,
-            title=new.title,
-            topic_url=new.topic_url,
-            asker=new.asker,
-            replaces=new.replaces,
-            mends=new.mends,
-            key=new.key,
-            parent=new.parent,
-            root=new.root,
-            projects=new.projects,
-            servers=new.servers,
-            user=new.who.user,
-            also=tuple(person.user for person in new.also),
-            tightens_only=new.tightens_only,
-        )
-        if ask := new.review:
-            request = replace(request, review=ask.number, review_commit=ask.commit, review_target=ask.target)
-        if new.command:
-            return replace(request, text=new.text or shlex.join(new.command.argv)), repo
-        if repo and new.kind in {"check", "prepare"}:
-            return replace(request, text=f"{new.kind.capitalize()} {repo.label}"), repo
-        if repo and new.kind == "learn":
-            request = replace(request, text=f"Find the environment of {repo.label}")
-        if repo and repo.name in self.settings.projects:
-            return replace(request, repo=repo.name, ref=repo.ref), repo
-        return replace(request, folder=repo.folder if repo else ""), repo
 
 
 def _work(request: TaskRequest, repo: Repo | None = None, command: Command | None = None) -> Work:

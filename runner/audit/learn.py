@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from runner.policy.egress import DEFAULT_PORTS, egress_line, line_to_add
 from runner.policy.tables import Section
 from runner.store.events.decisions import Egress
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.wall.egress.egress_log import OTHERS
 
 

@@ -17,8 +17,9 @@ from runner.store.receipts.envelope import RECEIPT, ROTATION, Json, NotValid, Ve
 from runner.store.receipts.sealing import diff_digests, prefix_digests
 from runner.store.receipts.signed_lines import lines_of
 from runner.store.receipts.vouched import receipt_in
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 
 _UNSIGNED_IN_OLD_RECORDS = frozenset(
     kind.TYPE

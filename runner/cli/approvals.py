@@ -12,8 +12,8 @@ from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.cli.harness import print_executables
 from runner.store.approvals import find
 from runner.store.people import at_the_terminal
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE, Approval
-from runner.store.tasks import TaskRecord
 from runner.timeline.diffs.plain import plain_lines
 from runner.views.index import TaskIndex
 from runner.views.rows import approval_fields

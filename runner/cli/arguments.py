@@ -8,8 +8,9 @@ from runner.base.errors import UsageError
 from runner.base.text import decode
 from runner.config.locate import find_state
 from runner.store.attachments import MAX_FILE, File, from_a_person, require_room
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import MAX_TASK_CHARACTERS
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 
 
 def read_task(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.base.stop import Stop
 from runner.cli.arguments import task_or_last
@@ -29,6 +29,7 @@ from runner.store.people import at_the_terminal
 from runner.store.task_state import Outcome, TaskState
 from runner.tasks.attach import TEXT, Attach
 from runner.tasks.lifecycle import Observer
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 app = commands()

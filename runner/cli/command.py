@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.base.stop import Stop
 from runner.cli.common import (
@@ -22,6 +22,7 @@ from runner.cli.pipes import sink_to, stdin_chunks
 from runner.runs.spec import Command
 from runner.store.task_state import TaskState
 from runner.tasks.lifecycle import Observer
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 app = commands()

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.cli.chart import team_fields
 from runner.cli.common import note, print_json, say
 from runner.cli.driving import drive
@@ -21,6 +21,7 @@ from runner.demo.scripted_api import ScriptedModel
 from runner.demo.team import OBJECTIVE, script_team
 from runner.providers.choice import provider_of
 from runner.store.task_state import TaskState
+from runner.tasks.new import NewTask
 from runner.timeline.export import write_timeline
 from runner.views.results import task_fields
 

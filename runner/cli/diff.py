@@ -13,8 +13,8 @@ from runner.checkout.publish.standing import standing_patch
 from runner.checkout.workspace import find_checkout
 from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import LastTaskId, commands, examples, note, say
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.timeline.diffs.by_hand import note_edit_by_hand
 from runner.upkeep.last_change import last_change_path, read_last_change
 

@@ -10,8 +10,8 @@ from runner.base.background import alongside
 from runner.base.errors import SandboxError
 from runner.base.stop import GivenUp, Stop
 from runner.cli.common import note
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Observer
 
 T = TypeVar("T")

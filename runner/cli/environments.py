@@ -7,7 +7,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.cli.common import (
@@ -30,6 +30,7 @@ from runner.environments.environment import FILE
 from runner.environments.picks import Pick
 from runner.environments.recipes import all_of
 from runner.environments.resolve import Sources, read_sources
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.results import last_check, task_fields
 

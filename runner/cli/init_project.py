@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.checkout.core.address import Address
 from runner.cli.common import note, say
 from runner.cli.driving import drive
@@ -19,6 +19,7 @@ from runner.install.pasted import find_place
 from runner.install.projects import Wish, add_project
 from runner.install.settings_file import SettingsFile
 from runner.store.task_state import TaskState
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 

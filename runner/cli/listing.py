@@ -13,7 +13,7 @@ from runner.base.text import one_line
 from runner.base.units import read_since
 from runner.cli.common import Json, Since, commands, examples, note, print_json, table
 from runner.config.locate import find_state
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.timeline import words
 from runner.upkeep.damage import of_newest, of_task
 from runner.views.index import TaskIndex

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import CoveyError, UsageError
 from runner.cli.common import Json, PolicyName, Ref, commands, examples, note, print_json, say
 from runner.cli.driving import drive
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 app = commands()

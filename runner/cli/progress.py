@@ -17,8 +17,8 @@ from runner.store.events.log import EventCursor
 from runner.store.events.task import RunStarted
 from runner.store.events.team import MemberHired
 from runner.store.recording import Line, RecordingCursor, run_of
-from runner.store.task_state import RunState
-from runner.store.tasks import TaskRecord
+from runner.store.run_state import RunState
+from runner.store.task_record import TaskRecord
 
 if TYPE_CHECKING:
     from rich.status import Status

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.cli.arguments import read_files, read_task, task_or_last
 from runner.cli.common import (
@@ -36,6 +36,7 @@ from runner.cli.driving import drive
 from runner.store.people import at_the_terminal
 from runner.store.task_state import TaskState
 from runner.tasks.follow_up import FollowUp
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 app = commands()

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import RefusedError, UsageError
 from runner.base.logs import enable_logging
 from runner.base.processes import allow_many_files
@@ -40,6 +40,7 @@ from runner.service.heartbeats import Skipped, find_beat
 from runner.service.own_secrets import token_path
 from runner.service.web.access import LINK_SECONDS, sign_in_links
 from runner.store.task_state import LIVE
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.rows import task_row
 

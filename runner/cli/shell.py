@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import CoveyError, NotFoundError
 from runner.base.stop import Stop
 from runner.base.text import one_line
@@ -24,6 +24,7 @@ from runner.runs.spec import Command
 from runner.runs.terminal import FLAG, SHELL, own_commands
 from runner.store.task_state import TaskState
 from runner.tasks.lifecycle import Observer
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo, is_task_id, under_todays_project
 
 app = commands()

@@ -10,7 +10,8 @@ from runner.base.text import duration, one_line
 from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
 from runner.store.check import Check
-from runner.store.task_state import ChangeLists, TaskState
+from runner.store.run_state import ChangeLists
+from runner.store.task_state import TaskState
 from runner.views.results import code_fields, task_fields
 
 _MOST_FILES = 50

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.cli.arguments import open_task, read_task, task_or_last
 from runner.cli.chart import print_status
@@ -20,6 +20,7 @@ from runner.cli.common import (
 )
 from runner.cli.driving import drive
 from runner.cli.summary import finish
+from runner.tasks.new import NewTask
 
 app = commands()
 team_app = commands("Teams of runs under an executive.")

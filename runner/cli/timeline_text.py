@@ -12,7 +12,8 @@ from runner.store.attachments import shown_name
 from runner.store.check import Check
 from runner.store.events.decisions import Egress
 from runner.store.forge_words import Passage
-from runner.store.task_state import Approval, ChangeLists, TaskState
+from runner.store.run_state import ChangeLists
+from runner.store.task_state import Approval, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline import words
 from runner.timeline.checks import earlier_checks, verdict, verdict_tone

@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from runner.app import App, NewTask, backend_for
+from runner.app import App, backend_for
 from runner.base.errors import RefusedError
 from runner.base.text import one_line
 from runner.base.threads import in_thread
@@ -20,6 +20,7 @@ from runner.store.events.task import RunEnded
 from runner.store.people import at_the_terminal
 from runner.store.task_state import TaskState
 from runner.tasks.follow_up import FollowUp
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.wall.spec import HOME, Progress
 

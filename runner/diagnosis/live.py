@@ -2,13 +2,14 @@
 
 import asyncio
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.config.settings import Agent, Settings
 from runner.diagnosis.scratch import scratch_settings
 from runner.policy.resolve import task_policy
 from runner.providers.upstream import ProviderRoute
 from runner.store.events.spending import SpendSettled
+from runner.tasks.new import NewTask
 from runner.wall.backend import Backend
 
 CAP_USD = 0.5

@@ -19,8 +19,8 @@ from runner.store.events.decisions import PolicyRead
 from runner.store.events.scope import ProjectRead
 from runner.store.events.task import CheckoutOpened, Notice
 from runner.store.recording import Recording
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
-from runner.store.tasks import TaskRecord
 from runner.wall.backend import Backend
 from runner.wall.spec import sandbox_user
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.base.threads import in_thread
 from runner.claude.home import remembered, sync_conversations
 from runner.store.events.task import RepliesRead
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 _LOOK_SECONDS = 0.5
 _LOOKS_A_TURN = 3

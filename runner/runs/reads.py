@@ -9,7 +9,7 @@ from runner.policy.resolve import sub_policy
 from runner.policy.tables import Guard, Policy
 from runner.runs.context import TaskContext
 from runner.runs.spec import RunSpec
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 _WAYS_OUT = ("sub.egress", "models.allow", "models.provider_tools")
 

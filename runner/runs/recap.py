@@ -9,7 +9,7 @@ from runner.providers.refusal import Refusal
 from runner.runs.spec import RunResult, RunSpec
 from runner.store.events.decisions import ActionEnded
 from runner.store.events.team import MessageSent
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 NEW_CONVERSATION = "The run goes on in a new conversation, from a recap."
 _ROWS = 20

@@ -10,7 +10,7 @@ from runner.checkout.publish.candidate import draft_candidate
 from runner.runs.reads import other_users
 from runner.store.check import Check, Edit
 from runner.store.events.task import CheckEnded, CheckoutEdited
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 
 def tell_of_start(guest: TaskRecord, checkout: Checkout) -> None:

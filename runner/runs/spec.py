@@ -13,7 +13,8 @@ from runner.environments.services import Listener, forward_listener
 from runner.policy.tables import Policy, RunKind, RunPolicy
 from runner.runs.inbox import Inbox
 from runner.store.check import Check
-from runner.store.task_state import ChangeLists, RunLabel, Status
+from runner.store.run_state import ChangeLists, RunLabel
+from runner.store.task_state import Status
 from runner.store.transitions import Cause
 from runner.wall.spec import HOME, Mount, Serve, Sink
 

@@ -29,8 +29,8 @@ from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.steps import NotPrepared, Prepared
 from runner.runs.terminal import FLAG, for_a_shell, own_commands
 from runner.store.events.task import ChangesListed
-from runner.store.task_state import ChangeLists
-from runner.store.tasks import TaskRecord
+from runner.store.run_state import ChangeLists
+from runner.store.task_record import TaskRecord
 
 Mend = Callable[[Prepared], Awaitable[Environment | None]]
 """After a detected step has failed, gives an environment in which it may work."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.credentials import scrubbed
 from runner.base.errors import CoveyError, DamagedError, UsageError, reason
 from runner.base.logs import logger
@@ -20,6 +20,7 @@ from runner.environments.disk_budget import trim
 from runner.environments.environment import Environment
 from runner.environments.resolve import resolve_environment
 from runner.store.task_state import TaskState
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.project_notes import ProjectNotes, Remote, Setup, Tests
 

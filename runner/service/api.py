@@ -18,7 +18,7 @@ from runner.service.web.uploads import MULTIPART, download, form_with_files
 from runner.service.web.vitals import Vitals
 from runner.store import approvals
 from runner.store.receipts.sealing import stored_receipt
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.timeline.build import build_timeline, run_page, stored_diff
 from runner.timeline.excerpt import SCREEN
 from runner.timeline.morning import DEFAULT_SINCE, Report, morning_of

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.credentials import scrubbed
 from runner.base.errors import CoveyError, reason
 from runner.base.logs import logger
@@ -22,8 +22,9 @@ from runner.service.ahead import look_at_remote, read_environment
 from runner.service.triggers.voice.outbox import Outbox
 from runner.store.events.voice import RequestSeen
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.index import TaskIndex
 from runner.views.project_notes import Connection, ProjectNotes

@@ -7,7 +7,7 @@ from runner.base.errors import CoveyError
 from runner.base.logs import logger
 from runner.base.state import StateDir
 from runner.base.threads import in_thread
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.upkeep.damage import Damage, of_newest, of_task
 from runner.views.index import TaskIndex
 from runner.views.listing import TaskRow

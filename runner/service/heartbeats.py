@@ -11,9 +11,9 @@ from runner.store.events.agent import HeartbeatBackedOff, HeartbeatDue, Heartbea
 from runner.store.events.event import Event
 from runner.store.events.log import EventLog
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import LIVE, TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.request import queue
 

@@ -27,8 +27,8 @@ from runner.service.triggers.voice.rounds import Voice
 from runner.service.web.vitals import Vitals
 from runner.service.webhook import Webhook
 from runner.store.receipts.chain import Chain
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 from runner.views.faults import Faults
 from runner.views.index import TaskIndex
 from runner.views.listing import TaskRow

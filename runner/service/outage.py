@@ -10,8 +10,8 @@ from runner.service.holds import Hold
 from runner.service.probing import probe
 from runner.service.trouble import Trouble, model_named, model_of, uptime
 from runner.store.events.decisions import ModelAnswers, ModelAwaited, ModelGivenUp
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
 

@@ -13,7 +13,7 @@ from runner.providers.prices import Tariff, load_prices, tariff_of
 from runner.providers.probe import Answer
 from runner.providers.upstream import ProviderRoute
 from runner.service.trouble import Trouble, model_of, uptime
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend
 from runner.wall.model.probing import booked_probe

@@ -11,7 +11,7 @@ from runner.base.stop import Stop
 from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.service.holds import Hold, hold_for
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.tasks.lifecycle import Observer
 from runner.views.listing import TaskRow
 from runner.wall.backend import Backend

@@ -17,8 +17,8 @@ from runner.config.settings import Settings
 from runner.forges.connect import connect
 from runner.net.outbound import Outbound
 from runner.service.holds import Hold, disk_hold
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Obstacle
-from runner.store.tasks import TaskRecord
 from runner.views.listing import TaskRow
 
 LONGEST_PAUSE = 15.0

@@ -21,8 +21,8 @@ from runner.base.threads import in_thread
 from runner.config.settings import Settings
 from runner.net.outbound import Outbound
 from runner.service.own_secrets import webhook_secret
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 from runner.views.listing import TaskRow
 from runner.views.results import task_fields
 

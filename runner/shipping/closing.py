@@ -6,7 +6,7 @@ from runner.config.settings import Project
 from runner.forges.connect import address_of
 from runner.forges.visibility import exposure
 from runner.runs.context import TaskContext
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 # The words of all three forges, and whatever markup may stand between one and its reference.
 _WORD = r"(?<![^\W_])(?:(?:clos|resolv)(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|(?:implement|reopen)(?:s|ed|ing)?)"

@@ -10,8 +10,8 @@ from runner.net.outbound import Outbound
 from runner.runs.context import TaskContext
 from runner.shipping.mending import obstacle
 from runner.store.events.task import RequestOpened
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 
 
 def on_a_forge(task: TaskContext, name: str | None) -> Project | None:

@@ -21,7 +21,7 @@ from runner.policy.branches import ORDINARY_NAMES, usual_role
 from runner.policy.guards import Concern, Link
 from runner.runs.context import TaskContext
 from runner.shipping.own_requests import request_from
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from runner.store.events.task import CommitPushed, ForgeTold, Notice, PushBegun,
 from runner.store.receipts.chain import Chain
 from runner.store.receipts.sealing import signed_extract, stored_receipt
 from runner.store.receipts.vouched import vouched
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 
 _MAY_STILL_LAND_SECONDS = 3600
 """A git that has outlived its runner may go on for this long."""

@@ -19,7 +19,7 @@ from runner.shipping.closing import closing_nothing
 from runner.store.change import Change
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.receipts.words import in_words_for_a_request
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 OPENING = re.compile(
     r"(?m)^> (Recorded by covey-runner's host.*\n>\s*?\n(>     .*\n?)*"

@@ -10,8 +10,9 @@ from runner.base.text import one_line
 from runner.store.events.task import ApprovalDecided, ApprovalRequested, ApprovalUsed, ApprovedWrite
 from runner.store.four_eyes import objection
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Approval
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 
 MAX_PENDING = 20
 SECTION = "=== "

@@ -25,7 +25,8 @@ from runner.store.fold_checks import follow_checks
 from runner.store.fold_left import follow_what_is_left
 from runner.store.fold_push_order import follow_push_order
 from runner.store.review import Round
-from runner.store.task_state import ASKING, LIVE, Approval, Obstacle, Outcome, RunState, TaskState
+from runner.store.run_state import RunState
+from runner.store.task_state import ASKING, LIVE, Approval, Obstacle, Outcome, TaskState
 
 _KINDS: tuple[type[Event], ...] = (
     SpendSettled,

@@ -1,10 +1,9 @@
-"""What the folds of an event log know about a task, its runs and its approvals."""
+"""What the folds of an event log know about a task."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Literal
 
 from runner.base.errors import RemotePart
 from runner.store.approval_state import Approval as Approval
@@ -14,13 +13,12 @@ from runner.store.check import Check, Edit
 from runner.store.people import Person
 from runner.store.push_order import PushOrder
 from runner.store.review import Round
+from runner.store.run_state import ChangeLists, RunState
 from runner.store.task_request import TaskRequest
 from runner.store.transitions import ASKING as ASKING
 from runner.store.transitions import LIVE as LIVE
 from runner.store.transitions import MAX_COMEBACKS, Cause, Move, Phase, Wake, allows, phase_of, wake_of
 from runner.store.transitions import Status as Status
-
-RunLabel = Literal["outer", "sub", "exec", "tools", "setup", "check"]
 
 _HAS_MONEY = "It ran out of money before it had finished, and has been given more since."
 _HAS_NONE = "It ran out of money before it had finished."
@@ -47,64 +45,6 @@ class Obstacle:
     error: str = ""
     """The remote's, with nothing of the task in it."""
     size: int = 0
-
-
-@dataclass(frozen=True)
-class ChangeLists:
-    changed_files: tuple[str, ...] = ()
-    deleted: tuple[str, ...] = ()
-    hidden: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    from_setup: tuple[str, ...] = ()
-
-
-@dataclass
-class RunState:
-    id: str
-    kind: RunLabel
-    started: float
-    assignment: str = ""
-    dir: str = ""
-    checkout: str | None = None
-    """The host path."""
-    parent: str | None = None
-    member: str | None = None
-    session: str | None = None
-    policy: str = ""
-    policy_digest: str = ""
-    harness_dir: str = ""
-    harness_digest: str = ""
-    prepares: bool = False
-    """Whether it had the policy's [setup] egress."""
-    attached_by: str = ""
-    """The user who sat at its terminal."""
-    for_push: bool = False
-    """Whether it was started after the task had ended, by `covey push`."""
-    status: Status = "running"
-    ended: float | None = None
-    result: str = ""
-    error: str | None = None
-    exit_code: int | None = None
-    turns: int = 0
-    tool_calls: int = 0
-    cost_usd: float = 0.0
-    """Its own requests, without those of its sub-runs."""
-    changes: ChangeLists | None = None
-    tree: str = ""
-    """Of its checkout, with those changes."""
-    refused_hosts: Counter[str] = field(default_factory=Counter)
-    awaits: str | None = None
-    """The provider's trouble, while it waits for that to pass."""
-
-    @property
-    def section(self) -> Literal["outer", "sub", "setup"]:
-        """The table of the policy that gave it its egress."""
-        return "outer" if self.kind == "outer" else "setup" if self.prepares else "sub"
-
-    @property
-    def seconds(self) -> float:
-        return (self.ended or time.time()) - self.started
 
 
 @dataclass

@@ -21,8 +21,9 @@ from runner.policy.load import load_policy
 from runner.policy.tables import Guard
 from runner.store.events.task import ChangesApplied
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.tasks.repos import checkout_of_task
 from runner.views.index import TaskIndex
 

@@ -18,8 +18,8 @@ from runner.runs.context import TaskContext
 from runner.store.events.scope import BudgetNamed
 from runner.store.ledger import dollars
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import ASKING, Outcome, TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.code_runs import params_for
 from runner.tasks.lifecycle import Driver
 from runner.tasks.money import Purse, purse_of

@@ -3,7 +3,7 @@
 from runner.base.errors import RefusedError
 from runner.store.events.task import TaskDismissed
 from runner.store.people import Person
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.views.waits import waits_of
 
 

@@ -11,9 +11,9 @@ from runner.store.events.task import LimitsChanged, QuestionAnswered, ReplySent,
 from runner.store.forge_words import Said
 from runner.store.people import Person
 from runner.store.review import ReviewAsk
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.refusals import why_not_reply, why_not_resume
 from runner.tasks.request import checked
 

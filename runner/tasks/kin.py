@@ -12,7 +12,7 @@ from runner.store.budget import MAX_USD
 from runner.store.events.scope import BudgetNamed
 from runner.store.ledger import dollars
 from runner.store.people import Person
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.tasks.follow_up import FollowUp
 
 

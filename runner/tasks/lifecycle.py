@@ -23,9 +23,10 @@ from runner.store.attachments import File
 from runner.store.events.task import PolicyApplied, TaskHindered
 from runner.store.people import at_the_terminal
 from runner.store.recording import Recording
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ASKING, Obstacle, Outcome, TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.tasks.kin import limit_of, named_figure, stop_queued
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend

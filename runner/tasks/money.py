@@ -8,7 +8,7 @@ from runner.policy.resolve import sub_policy
 from runner.policy.tables import Policy
 from runner.store.budget import MAX_USD
 from runner.store.ledger import dollars
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.tasks.kin import limit_of, most_for_an_admin
 
 

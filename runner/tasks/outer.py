@@ -28,8 +28,8 @@ from runner.runs.policy import turn_limit, warn_without_egress
 from runner.runs.run import run
 from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.shipping.own_requests import take_over
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Outcome, TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.prompt import hand_over, outer_frame, resume_prompt
 from runner.tasks.status_line import read_status
 from runner.wall.action_port import ActionPort, Hooks

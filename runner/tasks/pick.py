@@ -3,7 +3,7 @@
 from runner.base.errors import RefusedError, UsageError
 from runner.store.events.task import TryPicked
 from runner.store.people import Person
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.tasks.refusals import why_not_pick
 from runner.tasks.repos import checkout_of_task
 

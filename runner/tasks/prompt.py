@@ -11,8 +11,8 @@ from runner.permission.call import Caller
 from runner.runs.halt import why_cut_off
 from runner.runs.recap import steps_so_far
 from runner.runs.wiki.view import View
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Approval, TaskState
-from runner.store.tasks import TaskRecord
 
 _MOST_LISTED = 20_000
 

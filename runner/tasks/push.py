@@ -20,8 +20,8 @@ from runner.shipping.commit import Json
 from runner.shipping.whole import Shipment, subject_of
 from runner.store.events.task import PushEnded, PushQueued, PushRequested
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Driver, watch_for_stop
 from runner.tasks.refusals import why_not_at_rest, why_not_push
 from runner.tasks.repos import checkout_of_task, under_todays_project

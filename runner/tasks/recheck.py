@@ -21,8 +21,8 @@ from runner.shipping.steps import finish_steps
 from runner.store.change import Pushed
 from runner.store.check import Check
 from runner.store.events.task import CheckEnded
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import Driver
 from runner.tasks.push import caller_in_ended, claim_ended
 

@@ -14,8 +14,9 @@ from runner.policy.load import shipped_names
 from runner.store.attachments import File
 from runner.store.budget import MAX_USD
 from runner.store.forge_words import Said
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskRequest
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 
 MAX_TRIES = 8
 

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 
 from runner.store.events.team import Report
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Status
-from runner.store.tasks import TaskRecord
 from runner.teams.fold import TeamFold
 from runner.teams.health import health_of, next_rung, status_of
 from runner.teams.roster import Health, Member, Role, Roster, Rung

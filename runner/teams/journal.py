@@ -19,8 +19,8 @@ from runner.store.events.team import (
     Report,
 )
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Outcome, Status
-from runner.store.tasks import TaskRecord
 from runner.teams.fold import TeamFold
 from runner.teams.prompts import added, cut, label
 from runner.teams.roster import RUNNER, Member

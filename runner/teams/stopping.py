@@ -7,8 +7,8 @@ from runner.base.state import StateDir
 from runner.base.text import one_line
 from runner.store.events.team import MemberStopRequested
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 from runner.tasks.kin import stop_queued
 from runner.teams.journal import Journal
 from runner.teams.roster import Member

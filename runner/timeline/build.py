@@ -9,8 +9,8 @@ from pathlib import Path
 from runner.base.errors import NotFoundError, RefusedError, reason
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.receipts.words import in_words
-from runner.store.task_state import RunState
-from runner.store.tasks import TaskRecord
+from runner.store.run_state import RunState
+from runner.store.task_record import TaskRecord
 from runner.teams.chart import chart
 from runner.timeline.checks import checkout_name
 from runner.timeline.conversation import occasion_of, read_conversation

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from runner.base.verdicts import Verdict
 from runner.store.change import Change
 from runner.store.check import Check, Edit
-from runner.store.task_state import LIVE, RunState, TaskState
+from runner.store.run_state import RunState
+from runner.store.task_state import LIVE, TaskState
 from runner.timeline.words import Tone, count
 from runner.views.heads import Heads
 

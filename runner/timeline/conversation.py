@@ -16,8 +16,9 @@ from runner.store.events.voice import RequestSeen, voice_log
 from runner.store.fold_changes import check_of_push
 from runner.store.forge_words import Passage, passages
 from runner.store.people import Person
-from runner.store.task_state import ASKING, Approval, Outcome, RunState, TaskState
-from runner.store.tasks import TaskRecord
+from runner.store.run_state import RunState
+from runner.store.task_record import TaskRecord
+from runner.store.task_state import ASKING, Approval, Outcome, TaskState
 from runner.tasks.status_line import read_status
 from runner.timeline import words
 from runner.timeline.line_comments import typed_passages

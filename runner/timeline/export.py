@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from runner.base.errors import UsageError
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.timeline.build import build_timeline
 from runner.timeline.diffs.tab import changes_tab
 from runner.timeline.excerpt import DOCUMENT

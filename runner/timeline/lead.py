@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runner.config.settings import Project
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE, TaskState
-from runner.store.tasks import TaskRecord
 from runner.timeline.checks import Standing, standings
 from runner.timeline.next_step import NextStep, next_step
 from runner.timeline.words import Tone, tone

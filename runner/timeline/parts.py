@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from runner.store.events.decisions import Egress
-from runner.store.task_state import LIVE, RunState, TaskState
+from runner.store.run_state import RunState
+from runner.store.task_state import LIVE, TaskState
 from runner.teams.chart import MemberRow
 from runner.timeline.conversation import Entry
 from runner.timeline.decisions import Decisions

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from runner.store.events.event import Event
-from runner.store.task_state import Approval, ChangeLists
+from runner.store.run_state import ChangeLists
+from runner.store.task_state import Approval
 from runner.timeline.parts import Block, Timeline
 from runner.views.results import tries_of
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from runner.base.verdicts import VERDICTS
 from runner.store.check import Check
-from runner.store.task_state import LIVE, RunState, Status, TaskState
+from runner.store.run_state import RunState
+from runner.store.task_state import LIVE, Status, TaskState
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from runner.base.stored import read_record
 from runner.checkout.core.layout import RECORD, load_checkout
 from runner.store import jsonl
 from runner.store.ledger import Day
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.task_record import TaskRecord
+from runner.store.tasks import TaskStore
 from runner.views.index import TaskIndex
 
 _NEWEST = 50

@@ -22,8 +22,9 @@ from runner.environments.snapshots import all_snapshots
 from runner.store.events.install import WorkRemoved, install_log
 from runner.store.events.task import Notice
 from runner.store.receipts.sealing import mark_removal
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE, TaskState
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.upkeep.damage import of_checkouts
 from runner.upkeep.saved import explaining_a_full_disk, save_scratch, save_workspace
 from runner.wall.spec import sandbox_user

@@ -11,7 +11,7 @@ from runner.base.errors import CoveyError
 from runner.base.stored import digest, write_whole
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.standing import Standing, standing_change
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 
 def last_change_path(record: TaskRecord, checkout: str) -> Path:

@@ -12,7 +12,7 @@ from runner.checkout.publish.home_files import save_home, save_ignored
 from runner.checkout.publish.saving import save_whole
 from runner.checkout.workspace import Workspace
 from runner.store.events.team import MemberHired
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from runner.upkeep.last_change import keep_last_change
 
 

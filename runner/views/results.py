@@ -7,7 +7,8 @@ from typing import Any
 from runner.base.errors import RefusedError
 from runner.base.verdicts import Verdict
 from runner.store.check import Check
-from runner.store.task_state import ChangeLists, Status, TaskState
+from runner.store.run_state import ChangeLists
+from runner.store.task_state import Status, TaskState
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from typing import Any
 from runner.base.text import iso_time
 from runner.store import task_state
 from runner.store.push_order import PushOrder, PushStatus
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskKind
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.views.results import CheckResult, CodeResult, TaskResult, check_result, code_fields, task_fields
 
 Json = dict[str, Any]

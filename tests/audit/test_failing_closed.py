@@ -12,8 +12,8 @@ from runner.store.change import Pushed
 from runner.store.events.task import Notice, TaskStarted
 from runner.store.people import Person
 from runner.store.receipts.chain import Chain
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Outcome
-from runner.store.tasks import TaskRecord
 from tests.audit.test_receipts import sealed
 from tests.support import stored_events, timelines
 from tests.support.git import make_repo

@@ -15,9 +15,10 @@ from runner.store.receipts.chain import Chain
 from runner.store.receipts.envelope import sign, unpacked
 from runner.store.receipts.sealing import signed_extract, stored_receipt
 from runner.store.receipts.vouched import vouched
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Outcome
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from tests.audit.test_failing_closed import PUSH, append, last_line
 from tests.audit.test_receipts import sealed
 from tests.support import stored_events

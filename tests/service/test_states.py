@@ -20,9 +20,10 @@ from runner.service.server import whole_site
 from runner.shipping.whole import Shipment
 from runner.store import approvals
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Outcome
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.store.transitions import MAX_COMEBACKS
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.push import Push

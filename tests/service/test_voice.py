@@ -16,8 +16,9 @@ from runner.store.check import Check
 from runner.store.events.scope import ProjectRead
 from runner.store.events.task import ChangesListed, CheckEnded
 from runner.store.people import Person
+from runner.store.run_state import ChangeLists
 from runner.store.task_request import TaskRequest
-from runner.store.task_state import ChangeLists, Outcome
+from runner.store.task_state import Outcome
 from runner.store.tasks import TaskStore
 from runner.tasks.follow_up import FollowUp
 from runner.timeline.morning import morning_of

@@ -3,7 +3,7 @@
 import pytest
 
 import runner
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from tests.support.cart_fixtures import DECLARED, MEND, rounds
 from tests.support.covey_fixtures import wait_for
 from tests.support.environment_fixtures import kinds_of_runs

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.demo.script import bash, say
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 
 pytestmark = pytest.mark.more

@@ -16,9 +16,10 @@ from runner.store import approvals
 from runner.store.events.spending import SpendSettled
 from runner.store.events.task import Notice, ResumeRequested, TaskEnded, TaskStarted
 from runner.store.people import Person
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import LIVE, Outcome
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.timeline.morning import morning_of
 from runner.views.index import TaskIndex, file, keeper
 from runner.views.listing import Filter, TaskRow
@@ -36,7 +37,7 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(keeper, "_AT_ONCE", 3)
     monkeypatch.setattr(keeper, "_BATCH", 4)
     monkeypatch.setattr(file, "_BUSY_SECONDS", 0.01)
-    monkeypatch.setattr("runner.store.tasks.TaskRecord._seal", lambda *_: None)
+    monkeypatch.setattr("runner.store.task_record.TaskRecord._seal", lambda *_: None)
 
 
 def path_of(state):

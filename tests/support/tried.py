@@ -3,8 +3,9 @@
 from runner.app import App
 from runner.store.attachments import File
 from runner.store.events.task import ChangesListed, CheckoutOpened, RunEnded, RunStarted, TriesJudged
+from runner.store.run_state import ChangeLists
 from runner.store.task_request import TaskRequest
-from runner.store.task_state import ChangeLists, Outcome
+from runner.store.task_state import Outcome
 from runner.tasks.repos import Repo
 
 NOTE = File("note.txt", b"A note")

@@ -15,8 +15,8 @@ from runner.store.events import task as events
 from runner.store.events.voice import RequestSeen, voice_log
 from runner.store.forge_words import Passage, stored
 from runner.store.people import Person
+from runner.store.run_state import ChangeLists
 from runner.store.task_request import TaskRequest
-from runner.store.task_state import ChangeLists
 from runner.store.tasks import TaskStore
 from tests.support import timelines
 

@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import UsageError
 from runner.demo.script import action, bash, call, say
 from runner.store.attachments import MAX_FILE, File
@@ -14,6 +14,7 @@ from runner.store.people import Person
 from runner.store.task_request import TaskRequest
 from runner.store.tasks import TaskStore
 from runner.tasks.follow_up import FollowUp
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from tests.support.git import make_repo
 

@@ -6,9 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from runner.config.settings import Settings
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import Outcome
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.tasks import TaskStore
 from runner.tasks import lifecycle
 from runner.tasks.lifecycle import Driver
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.actions.create_task import CREATE_TASK
-from runner.app import App, NewTask
+from runner.app import App
 from runner.base.errors import ForbiddenError, RefusedError, UsageError
 from runner.cli.summary import _next_steps
 from runner.config.settings import Retention
@@ -22,6 +22,7 @@ from runner.store.task_state import Outcome
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.kin import stop_queued
 from runner.tasks.lifecycle import Driver
+from runner.tasks.new import NewTask
 from runner.upkeep.garbage import Collector
 from runner.views.rows import task_row
 from tests.support.forge_agent import perform, settings_with

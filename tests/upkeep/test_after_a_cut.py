@@ -8,7 +8,7 @@ import pytest
 from runner.audit.verify_all import verify_state
 from runner.checkout.core.lock import lock_checkout
 from runner.store import jsonl
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 from tests.support import timelines
 from tests.support.git import commit_files, git, write_files
 from tests.support.git_site import LINES, Site, lists

@@ -20,8 +20,9 @@ from runner.store.events.task import (
     TryPicked,
 )
 from runner.store.people import Person
+from runner.store.run_state import ChangeLists
 from runner.store.task_request import TaskRequest
-from runner.store.task_state import ChangeLists, Outcome
+from runner.store.task_state import Outcome
 from runner.tasks.push import branch_for
 from runner.views.index import TaskIndex
 from runner.views.listing import Filter

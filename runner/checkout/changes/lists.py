@@ -20,7 +20,7 @@ from runner.checkout.core.layout import FORCE_ADDED, Checkout
 from runner.checkout.core.lost_files import is_cut_short, restore_lost_files
 from runner.checkout.core.manifest import Manifest, read_manifest
 from runner.checkout.core.trees import ABSENT, differences, some
-from runner.store.task_state import ChangeLists
+from runner.store.run_state import ChangeLists
 
 DIFF = ("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 # A filter that only the change names is set up nowhere, so git passes over it. With these that is a loss.

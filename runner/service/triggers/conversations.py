@@ -11,8 +11,8 @@ from runner.service.triggers.context import LookContext
 from runner.service.triggers.decide import Stage
 from runner.store.conversation import Conversation
 from runner.store.events.task import ReplySent
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import ASKING, TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks.lifecycle import agent_of
 from runner.views.index import TaskIndex
 

@@ -24,7 +24,7 @@ from runner.forges.vouching import Vouching
 from runner.store.attachments import MAX_FILE, MAX_OF_A_TASK, Attachments, File
 from runner.store.events.task import WordsRead
 from runner.store.forge_words import Passage, Said, stored
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 MOST_FILES = 10
 MOST_LOGS = 3

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.app import NewTask
 from runner.base.credentials import scrubbed
 from runner.base.errors import NotFoundError, RefusedError
 from runner.base.text import one_line
@@ -25,6 +24,7 @@ from runner.store.people import Person
 from runner.store.task_state import TaskState
 from runner.tasks.follow_up import FollowUp
 from runner.tasks.lifecycle import agent_of
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.views.index import TaskIndex
 

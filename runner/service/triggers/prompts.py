@@ -21,7 +21,7 @@ from runner.shipping.review import head_ref
 from runner.store.attachments import File
 from runner.store.events.task import WordsRead
 from runner.store.forge_words import Said
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 _ASKING = (
     "If you cannot go on without an answer from a person, end your last message with this line:\n"

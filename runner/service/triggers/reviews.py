@@ -9,7 +9,7 @@ from runner.forges.interface import Request
 from runner.forges.reading import Screen
 from runner.service.triggers.prompts import Briefing, Prompt
 from runner.store.review import ReviewAsk
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 # The word has to be a verb: "review comments are above" asks for a change.
 _REVIEW = (

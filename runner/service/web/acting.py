@@ -13,7 +13,7 @@ from runner.service.web.ask import Ask, Sent
 from runner.service.web.once import HEADER, KEYS, Act, key_of, new_mark
 from runner.service.web.roles import VISITOR
 from runner.store.attachments import File
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 
 def act(

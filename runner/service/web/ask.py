@@ -14,7 +14,7 @@ from runner.service.web.access import SERVICE_TOKEN
 from runner.service.web.roles import Visitor
 from runner.store.attachments import File
 from runner.store.people import Person
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 _PROSE = ("task", "text", "answer")
 _NUMBERS = ("max_turns", "tries", "try", "checkout", "question")

@@ -8,7 +8,6 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 from pydantic.config import JsonDict
 
-from runner.app import NewTask
 from runner.base.errors import UsageError
 from runner.config.provider import MODEL_PATTERN
 from runner.policy.load import shipped_names
@@ -17,11 +16,12 @@ from runner.store import approvals
 from runner.store.budget import MAX_USD
 from runner.store.events import task as events
 from runner.store.events.scope import BudgetNamed
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import MAX_TASK_CHARACTERS, TaskKind
-from runner.store.tasks import TaskRecord
 from runner.tasks import push
 from runner.tasks.dismiss import dismiss
 from runner.tasks.follow_up import FollowUp
+from runner.tasks.new import NewTask
 from runner.tasks.repos import Repo
 from runner.tasks.request import MAX_TRIES
 

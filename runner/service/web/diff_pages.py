@@ -3,7 +3,8 @@
 from aiohttp import web
 
 from runner.service.web.responses import page, view
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.task_record import TaskRecord
+from runner.store.tasks import TaskStore
 from runner.timeline.build import stored_diff
 from runner.timeline.diffs.paging import page_of
 from runner.timeline.diffs.parse import parse_diff

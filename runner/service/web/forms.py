@@ -12,7 +12,7 @@ from runner.service.web.acting import act
 from runner.service.web.ask import Ask
 from runner.service.web.responses import redirect, view
 from runner.service.web.uploads import download, form_with_files
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 _FORMS: dict[str, type[Ask]] = {
     "/tasks": asks.Start,

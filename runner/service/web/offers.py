@@ -14,8 +14,8 @@ from runner.config.service import Role
 from runner.service.web.roles import Visitor
 from runner.shipping.whole import subject_of
 from runner.store.four_eyes import objection
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import Approval, TaskState
-from runner.store.tasks import TaskRecord
 from runner.tasks import refusals
 from runner.tasks.money import Purse
 from runner.tasks.push import branch_for

@@ -10,8 +10,8 @@ from runner.base.errors import NotFoundError
 from runner.service.web.offers import Offers
 from runner.service.web.responses import number, page, view
 from runner.service.web.roles import VISITOR
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE, TaskState
-from runner.store.tasks import TaskRecord
 from runner.timeline.build import build_timeline, run_page
 from runner.timeline.diffs.tab import changes_tab
 from runner.timeline.excerpt import SCREEN

@@ -11,7 +11,7 @@ from runner.base.threads import in_thread
 from runner.base.units import format_size
 from runner.service.web.responses import TYPED, form
 from runner.store.attachments import MAX_FILE, Attachments, File, from_a_person, shown_name
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 MULTIPART = "multipart/form-data"
 MOST_FILES = 20

@@ -8,8 +8,9 @@ from runner.store.check import Check, Edit, HostPath
 from runner.store.events.event import Event, event
 from runner.store.forge_words import Said
 from runner.store.people import Person
+from runner.store.run_state import ChangeLists, RunLabel
 from runner.store.task_request import TaskRequest
-from runner.store.task_state import ChangeLists, Obstacle, Outcome, RunLabel, Status
+from runner.store.task_state import Obstacle, Outcome, Status
 from runner.store.transitions import Wake
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from runner.checkout.publish.standing import Standing
 from runner.store.check import Edit
 from runner.store.events.task import CheckoutEdited
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
-from runner.store.tasks import TaskRecord
 
 
 def note_edit_by_hand(record: TaskRecord, path: str, seen: Standing, since: float) -> None:

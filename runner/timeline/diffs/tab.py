@@ -8,8 +8,9 @@ from pathlib import Path
 from runner.base.errors import CoveyError, reason
 from runner.checkout.publish.standing import Standing
 from runner.checkout.workspace import find_checkout
-from runner.store.task_state import RunState, TaskState
-from runner.store.tasks import TaskRecord
+from runner.store.run_state import RunState
+from runner.store.task_record import TaskRecord
+from runner.store.task_state import TaskState
 from runner.teams.chart import chart
 from runner.timeline.diffs.by_hand import note_edit_by_hand
 from runner.timeline.diffs.looks import look_at

@@ -24,9 +24,9 @@ from runner.store.events.event import from_data
 from runner.store.events.spending import SpendSettled
 from runner.store.events.task import CheckoutOpened, QuestionAnswered
 from runner.store.ledger import to_nano
+from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ASKING, LIVE, Approval, TaskState
-from runner.store.tasks import TaskRecord
 from runner.views.listing import TaskRow, projects_of
 from runner.views.rows import task_row
 from runner.views.search import fields_of, marked

@@ -15,7 +15,8 @@ from contextlib import suppress
 from runner.base.locks import is_locked
 from runner.base.state import StateDir
 from runner.base.stop import give_up_if_stopped
-from runner.store.tasks import TaskRecord, TaskStore
+from runner.store.task_record import TaskRecord
+from runner.store.tasks import TaskStore
 from runner.views.index.entries import SCHEMA, delete, read_entry, tag, version_for
 from runner.views.index.file import IndexFile
 

@@ -14,8 +14,8 @@ from runner.base.state import StateDir
 from runner.store.change import Change
 from runner.store.events.voice import RequestSeen
 from runner.store.ledger import to_usd
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
-from runner.store.tasks import TaskRecord
 from runner.views.heads import Heads
 from runner.views.index.entries import QUARTER, tag, unpacked
 from runner.views.index.file import ReplacedError

@@ -13,7 +13,7 @@ from runner.store.events.voice import (
     StopExplained,
     voice_log,
 )
-from runner.store.tasks import TaskRecord
+from runner.store.task_record import TaskRecord
 
 Item = tuple[Kind, int]
 

@@ -29,8 +29,8 @@ from runner.service.triggers.voice.scene import Quotations, Scene
 from runner.service.triggers.voice.standing import standing_of
 from runner.service.triggers.voice.status import COST, status_text, summary
 from runner.store.events.voice import Delivered, ReactionOwed, RemarkOwed, StatusShown
+from runner.store.task_record import TaskRecord
 from runner.store.task_state import ASKING, LIVE
-from runner.store.tasks import TaskRecord
 from runner.views.index import TaskIndex
 from runner.views.listing import TaskRow
 
