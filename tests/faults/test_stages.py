@@ -151,6 +151,8 @@ def test_a_push_under_way_at_a_stop_is_recorded_truly_and_before_the_end(scene, 
     (push,) = (
         event.data for event in events if event.type == "action_ended" and "commit" in event.data["action"]
     )
-    assert [event.type for event in events[-2:]] == ["task_ended", "receipt_sealed"]
+    # The check of the fault runs a command in the checkout afterwards, and the task is told of that.
+    own = [event.type for event in events if event.type != "checkout_edited"]
+    assert own[-2:] == ["task_ended", "receipt_sealed"]
     assert bool(git(shop, "branch", "--list", BRANCH)) == lands
     assert push["status"] == "ok" if lands else "may have landed" in push["detail"]

@@ -46,7 +46,7 @@ def test_an_ordinary_push_passes_and_each_other_kind_waits_with_its_reason(covey
     assert git(remote, "branch", "--format=%(refname:short)").split() == ["fix", "main"]
     shown = covey("approvals").stdout
     assert all(reason in shown for reason in held), shown
-    assert "logo.png differ: new, 100,000 bytes" in shown and len(shown) < 10_000
+    assert "not shown: new, 100,000 bytes" in shown.partition("logo.png (")[2] and len(shown) < 10_000
     assert "+[secret]" in shown and OWN not in shown and TOKEN not in shown
 
 

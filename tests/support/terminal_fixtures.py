@@ -44,7 +44,7 @@ class Person:
     def sees(self, text):
         def is_shown():
             has_ended = self.process.poll() is not None
-            is_there = text in self.screen
+            is_there = text in self.screen or text in "".join(self._screen.display)  # It may have wrapped.
             assert is_there or not has_ended
             return is_there
 
