@@ -179,6 +179,19 @@ def test_a_task_that_takes_over_keeps_the_comment_and_counts_what_was_spent_befo
 
 
 @only_github
+def test_the_budget_is_not_called_too_small_once_money_was_added(host):
+    with started(record := host.queue()) as task:
+        record.budget().open("task", None, 2)
+        task.end("budget_exhausted")
+    host.outbox.follow(ISSUE, record.id, "ann")
+    assert "The budget of $2.00 does not pay" in status(host)
+
+    record.budget().open("task", None, 8)
+
+    assert "has been given more" in status(host) and "does not pay" not in status(host)
+
+
+@only_github
 def test_a_demand_that_waits_for_money_is_not_answered_with_an_older_report(host):
     with started(record := host.queue()) as task:
         task.end(result="The first report.")

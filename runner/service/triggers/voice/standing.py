@@ -166,6 +166,9 @@ def _approval(facts: Facts, pending: list[Approval]) -> Standing:
 def _out_of_money(facts: Facts) -> Standing:
     if facts.task.outcome.cause == "daily_limit":
         return _daily_limit(f"To go on, {_comment(facts)} on the next day (UTC).")
+    if facts.task.has_money_again:
+        says = "The agent ran out of money before it had finished, and has been given more since."
+        return Standing("Not finished", says, f"To go on, {_comment(facts)}.", True)
     figure, most = facts.figure or facts.cost, facts.budget and facts.budget.most
     total: float = max(1, math.ceil(2 * figure))
     if most and most <= figure:
