@@ -31,8 +31,8 @@ def push(
     branch: Annotated[
         str | None,
         typer.Option(
-            help="A new branch, or one that the runner made. By default that of the task's pull request, "
-            "else the one last pushed to, else a new covey/..."
+            help="A new branch, or one that the runner made. By default that of the task's pull request "
+            "until that is merged, else the one last pushed to, else a new covey/..."
         ),
     ] = None,
     message: Annotated[str | None, typer.Option(help="The task's first line by default.")] = None,

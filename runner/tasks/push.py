@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Self
 
 from runner.base.background import alongside, to_the_end
@@ -25,6 +26,7 @@ from runner.store.task_state import TaskState
 from runner.tasks.lifecycle import Driver, watch_for_stop
 from runner.tasks.refusals import why_not_at_rest, why_not_push
 from runner.tasks.repos import checkout_of_task, under_todays_project
+from runner.views.outside import Outside
 
 _BUSY = "Task {} is being pushed already. Wait for that to end."
 _WORDS_IN_A_BRANCH = 5
@@ -64,7 +66,7 @@ class Push:
             raise RefusedError(why)
         position = self.position or position_to_push(state)
         checkout = _checkout_at(settings, state, position)
-        branch = branch_name(self.branch or branch_for(state, str(checkout.path)))
+        branch = branch_name(self.branch or branch_for(state, str(checkout.path), Outside(settings.state)))
         message = subject_of(state.request) if self.message is None else self.message
         Shipment(branch, message, self.request).params(settings, checkout)
         return replace(self, branch=branch, message=message, position=position), checkout
@@ -137,14 +139,27 @@ def _checkout_at(settings: Settings, state: TaskState, position: int | None) -> 
     return under_todays_project(settings, checkout_of_task(settings.state, state.id, path))
 
 
-def branch_for(state: TaskState, checkout: str) -> str:
+def branch_for(state: TaskState, checkout: str, outside: Outside) -> str:
     """That of its pull request, else the one it was last pushed to, else a new one named after the task."""
     if request := state.request_for(checkout):
-        return request[1]
+        project, branch, number = request
+        seen = outside.request(project, number)
+        return _after_a_merge(state, checkout, project, branch) if seen and seen.state == "merged" else branch
     pushed = (push.branch for push in reversed(state.pushes) if push.checkout == checkout)
     # Only plain words, since a branch's name is public and the task may quote a secret.
     words = re.findall(r"(?<!\S)[a-z]{1,14}(?=[.,:!?]?(?!\S))", subject_of(state.request).lower())
     return next(pushed, "covey/" + "-".join([*words[:_WORDS_IN_A_BRANCH], state.id[-6:]]))
+
+
+def _after_a_merge(state: TaskState, checkout: str, project: str, merged: str) -> str:
+    """A merged branch takes no more commits, so later work gets one of its own."""
+    last = state.last_pushed_from(checkout)
+    if last and (project, last.branch) not in state.request_branches:
+        return last.branch
+    if not state.has_unpushed(checkout):
+        return merged
+    names = (f"{merged}-{number}" for number in count(2))
+    return next(name for name in names if (project, name) not in state.request_branches)
 
 
 async def caller_in_ended(driver: Driver, record: TaskRecord, stack: ExitStack) -> Caller:

@@ -66,6 +66,8 @@ class Wait:
     approval: str = ""
     is_of_pipeline: bool = False
     """Whether what fails is the forge's pipeline, and not the host's check."""
+    pushes_to: tuple[str, int] | None = None
+    """The project and number of the pull request that the step pushes to."""
     # The rest says what can end it without a new line in the task's log.
     since: float = 0.0
     until: float = math.inf
@@ -145,6 +147,13 @@ def for_review(wait: Wait) -> Wait:
     noun = request_noun(wait.url)
     reason = f"{noun.capitalize()} {wait.project}#{wait.request} awaits review."
     return replace(wait, kind="review", reason=reason, step=f"Review the {noun}", command="")
+
+
+def for_a_new_request(wait: Wait, url: str) -> Wait:
+    """In place of a push to the pull request at `url`, once that is merged."""
+    noun = request_noun(url)
+    reason = f"{wait.reason} The {noun} is merged, so the change needs a new one."
+    return replace(wait, reason=reason, step=f"Open a new {noun}", command=f"{wait.command} --request")
 
 
 def for_a_failed_pipeline(wait: Wait, task: str, checks: Iterable[str]) -> Wait:
@@ -315,7 +324,8 @@ def _unshipped(task: TaskState, path: str) -> Wait:
         step, command = "Apply the change", _apply(task, path)
         if task.best and task.applied.keys() - {path}:
             reason += " Another try was applied before, so take that out of the working copy first."
-    return Wait("unshipped", reason, step, command, checkout=path, subject=_subject("checkout", path))
+    wait = Wait("unshipped", reason, step, command, checkout=path, subject=_subject("checkout", path))
+    return replace(wait, pushes_to=(request[0], request[2])) if request else wait
 
 
 def _apply(task: TaskState, path: str) -> str:

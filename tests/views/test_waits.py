@@ -26,6 +26,7 @@ from runner.store.task_state import Outcome
 from runner.tasks.push import branch_for
 from runner.views.index import TaskIndex
 from runner.views.listing import Filter
+from runner.views.outside import Outside
 from runner.views.topics import topic_url
 from runner.views.waits import waits_of
 from tests.support import timelines, waiting, week
@@ -258,7 +259,10 @@ def test_later_work_waits_until_it_is_on_the_pull_request(state, offline_covey):
 
     work.check(broken=("test_total",))
     work.push("second")
-    assert steps(task)[0] == to_push and branch_for(task.record.fold(), work.path) == "covey/change-3"
+    assert (
+        steps(task)[0] == to_push
+        and branch_for(task.record.fold(), work.path, Outside(state)) == "covey/change-3"
+    )
 
     visit(task, "mended")
     work.check()
@@ -279,10 +283,27 @@ def test_a_follow_ups_checkout_of_a_pull_requests_branch_is_to_be_pushed_there(s
                 work.open_request(3)
         task.end()
     assert steps(task)[0] == ("Push it there", "covey push ID --checkout 2")
-    assert branch_for(task.record.fold(), work.path) == "fix"
+    assert branch_for(task.record.fold(), work.path, Outside(state)) == "fix"
 
 
 def test_a_picked_try_keeps_its_report_after_a_visit(state):
     visit(task := waiting.changed(state, tries=2), "new")
     task.record.log.append(TryPicked(best=task.work.path, who=WHO))
     assert task.record.fold().outcome.result == "Prices are now formatted in one place."
+
+
+def test_work_after_a_merge_goes_to_a_new_branch_and_pull_request(state, offline_covey):
+    def branch():
+        return branch_for(task.record.fold(), task.work.path, Outside(state))
+
+    task = waiting.changed(state, request=3)
+    waiting.seen(state, 3, "merged")
+    assert branch() == "covey/change-3" and kinds(state) == {}
+
+    visit(task, "late")
+    assert branch() == "covey/change-3-2"
+    for said in (offline_covey("status", task.id).out, offline_covey("report").out):
+        assert f"covey push {task.id} --request" in said and "Push it there" not in said
+
+    task.work.push("late")
+    assert branch() == "late"

@@ -20,6 +20,7 @@ from runner.tasks import refusals
 from runner.tasks.money import Purse
 from runner.tasks.push import branch_for
 from runner.tasks.repos import under_todays_project
+from runner.views.outside import Outside
 
 _USUAL_TOP_UP = 5
 
@@ -100,6 +101,7 @@ class Offers:
     @cached_property
     def pushable(self) -> list[Pushable]:
         task, settings, found = self.task, self.app.settings, []
+        outside = Outside(settings.state)
         for position, path in enumerate(task.checkouts, 1):
             if task.best not in (None, path) or not task.has_changes(path):
                 continue
@@ -109,7 +111,7 @@ class Offers:
             except CoveyError:
                 continue
             forge = project.forge if (project := settings.projects.get(name or "")) else None
-            branch = branch_for(task, path)
+            branch = branch_for(task, path, outside)
             has_request = (name, branch) in task.request_branches or bool(task.request.mends)
             if known and (task.has_unpushed(path) or (forge and not has_request)):
                 request = FORGES[forge].noun if forge else ""

@@ -228,6 +228,8 @@ def unpacked(packed: bytes) -> TaskRow:
     for change in fields["changes"]:
         for name, kind in (("head", Pushed), ("begun", Pushed), ("check", Check)):
             change[name] = change[name] and _as(kind, change[name])
+    for wait in fields["waits"]:
+        wait["pushes_to"] = wait["pushes_to"] and tuple(wait["pushes_to"])
     fields |= {
         "request": _as(TaskRequest, fields["request"]),
         "undecided": tuple(_as(Approval, one) for one in fields["undecided"]),

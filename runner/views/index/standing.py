@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from runner.views.heads import Heads
 from runner.views.listing import TaskRow
 from runner.views.outside import Sight
-from runner.views.waits import Wait, current, for_a_failed_pipeline, for_review, rank_of
+from runner.views.waits import Wait, current, for_a_failed_pipeline, for_a_new_request, for_review, rank_of
 
 _LATER = "SELECT 1 FROM tags WHERE tag = {} AND task > {}"
 
@@ -41,6 +41,8 @@ def at_the_heads(row: TaskRow, waits: Iterable[Wait], heads: Heads, sight: Sight
     """A failed check or pipeline says nothing of a commit that was pushed after it."""
 
     def as_now(wait: Wait) -> Wait:
+        if wait.pushes_to and (seen := sight.request(*wait.pushes_to)) and seen.state == "merged":
+            return for_a_new_request(wait, row.requests[wait.pushes_to])
         changes = [one for one in row.changes if one.request_url == wait.url]
         if wait.kind == "failing" and any(map(heads.has_moved, changes)):
             wait = for_review(wait)
