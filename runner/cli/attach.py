@@ -112,15 +112,17 @@ def _print_what_is_left(task: TaskState, earlier_runs: int) -> None:
     costs = f"${run.cost_usd:.4f} at the terminal, ${task.total_usd:.4f} in all"
     say(f"\nTask {task.id} is {task.status}: {costs}\n", bold=True)
     place = task.id if task.best or len(task.checkouts) == 1 else run.checkout
+    is_one_of_several = place != task.id and run.checkout in task.checkouts
+    which = f" --checkout {task.checkouts.index(place or '') + 1}" if is_one_of_several else ""
     steps = [
         ("Take up what waits:", f"covey resume {task.id}  # or `covey serve` does", bool(task.wake)),
         ("Check it:", f"covey check {place}", is_unchecked),
         ("Apply it:", f"covey apply {place}", has_changes),
-        ("Push it:", f"covey push {task.id}", has_changes and task.request.kind == "code"),
+        ("Push it:", f"covey push {task.id}{which}", has_changes and task.request.kind == "code"),
         ("Follow up:", f'covey reply {task.id} "..."', True),
         (
             "Come back:",
-            f"covey attach {task.id}{' --budget TOTAL' * (run.status == 'budget_exhausted')}",
+            f"covey attach {task.id}{which}{' --budget TOTAL' * (run.status == 'budget_exhausted')}",
             True,
         ),
     ]

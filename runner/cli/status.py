@@ -54,7 +54,9 @@ def _print_checks(task: TaskState) -> None:
     worst = task.check
     heads = (change.branch for change in task.changes.values() if worst and change.check is worst)
     branch = None if worst and any(one.tree == worst.tree for one in own) else next(heads, None)
-    if check := max(own, key=lambda one: one.rank, default=None) if branch else worst:
+    if len(task.projects) > 1:
+        _print_each(task, paths)
+    elif check := max(own, key=lambda one: one.rank, default=None) if branch else worst:
         _print_check(check)
     elif any(
         path in task.outdated_checks or (task.is_changed_by_hand(path) and path not in task.current_checks)
@@ -63,6 +65,15 @@ def _print_checks(task: TaskState) -> None:
         say("The latest changes have not been checked.")
     if worst and branch:
         _print_check(worst, f"On the branch {one_line(branch)}: ")
+
+
+def _print_each(task: TaskState, paths: list[str]) -> None:
+    for path in paths:
+        place = f"In {one_line(path.rpartition('/')[2])}: "
+        if check := task.current_checks.get(path):
+            _print_check(check, place)
+        elif path in task.outdated_checks or task.has_changes(path):
+            say(f"{place}The latest changes have not been checked.")
 
 
 def _print_check(check: Check, place: str = "") -> None:

@@ -11,6 +11,7 @@ from runner.base.credentials import scrubbed
 from runner.base.errors import NotFoundError, RefusedError, UsageError, reason
 from runner.base.locks import flocked
 from runner.base.stop import Stop
+from runner.base.text import one_line
 from runner.base.threads import in_thread
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.branches import branch_name
@@ -130,7 +131,11 @@ def position_to_push(state: TaskState) -> int | None:
 def _checkout_at(settings: Settings, state: TaskState, position: int | None) -> Checkout:
     count = len(state.checkouts)
     if position is None and count > 1:
-        raise UsageError(f"Task {state.id} has several checkouts. Say which to push, from 1 to {count}.")
+        names = (one_line(path.rpartition("/")[2]) for path in state.checkouts)
+        listed = ", ".join(f"{number} ({name})" for number, name in enumerate(names, 1))
+        raise UsageError(
+            f"Task {state.id} has several checkouts. Say which to push, with --checkout N: {listed}."
+        )
     if position is not None and not 1 <= position <= count:
         raise NotFoundError(f"Task {state.id} has no checkout {position}. It has {count}.")
     path = state.checkouts[position - 1] if position else None

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from runner.cli.attach import _print_what_is_left
 from runner.store import approvals
 from runner.store.conversation import Conversation
 from runner.store.events.agent import ConversationChanged
@@ -307,3 +308,21 @@ def test_work_after_a_merge_goes_to_a_new_branch_and_pull_request(state, offline
 
     task.work.push("late")
     assert branch() == "late"
+
+
+def test_each_of_two_projects_has_its_own_verdict_and_its_number_in_the_hints(state, offline_covey, capsys):
+    with timelines.running(state) as task:
+        for name, broken in (("shop", ("test_total",)), ("bill", ())):
+            task.work = work = week.Work(task, f"{name}-main", name)
+            work.edit(run := work.start(), "TAX", name)
+            work.finish(run, "Done.")
+            work.check(broken=broken)
+        task.end()
+    said = offline_covey("status", task.id).out
+    assert "In shop-main: The check failed" in said and "In bill-main: The check passed" in said
+    assert "--checkout N: 1 (shop-main), 2 (bill-main)" in offline_covey("push", task.id).err
+
+    visit(task, "later")
+    assert "In bill-main: The latest changes have not been checked" in offline_covey("status", task.id).out
+    _print_what_is_left(task.record.fold(), earlier_runs=0)
+    assert f"covey attach {task.id} --checkout 2" in capsys.readouterr().out
