@@ -1,8 +1,10 @@
 """`status`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from runner.app import App
+from runner.base.state import StateDir
 from runner.base.text import duration, one_line
 from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
@@ -38,6 +40,7 @@ def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
         say(f"  │ {one_line(said, 300)}")
     _print_checks(task)
     print_pushes(task)
+    _print_removed(task, covey.state)
     for wait in waits:
         say(f"\n{wait.reason}\n  {wait.step}: {wait.command or wait.url}")
     if task.status in LIVE:
@@ -45,6 +48,19 @@ def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
     elif task.ready and not covey.state.is_served:
         say("\nIt waits for the service, and none runs.\n  Start one: covey serve")
     return None
+
+
+def _print_removed(task: TaskState, state: StateDir) -> None:
+    if not (removed := [path for path in task.checkouts if not Path(path).is_dir()]):
+        return
+    names = ", ".join(one_line(Path(path).name) for path in removed)
+    say(
+        f"\nThe checkout {names} was removed."
+        if len(removed) == 1
+        else f"\nThe checkouts {names} were removed."
+    )
+    for folder in filter(Path.exists, dict.fromkeys(map(state.saved_from, removed))):
+        say(f"  The work is saved in {folder}")
 
 
 def _print_checks(task: TaskState) -> None:

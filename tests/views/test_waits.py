@@ -326,3 +326,15 @@ def test_each_of_two_projects_has_its_own_verdict_and_its_number_in_the_hints(st
     assert "In bill-main: The latest changes have not been checked" in offline_covey("status", task.id).out
     _print_what_is_left(task.record.fold(), earlier_runs=0)
     assert f"covey attach {task.id} --checkout 2" in capsys.readouterr().out
+
+
+def test_status_says_where_the_work_of_a_removed_checkout_is_saved(state, offline_covey):
+    task = waiting.changed(state)
+    assert "removed" not in offline_covey("status", task.id).out
+
+    shutil.rmtree(task.work.path)
+    said = offline_covey("status", task.id).out
+    assert "was removed" in said and "is saved" not in said
+
+    state.saved(task.id).mkdir(parents=True)
+    assert f"The work is saved in {state.saved(task.id)}" in offline_covey("status", task.id).out
