@@ -17,6 +17,7 @@ from runner.permission.judge import Judge
 from runner.permission.secrets import Search, known_values
 from runner.policy.catalog import writes_to_project
 from runner.policy.guards import ActionCall, Concern, GuardDecision, held_paths
+from runner.runs.coauthors import note_coauthors
 from runner.runs.reads import inherit_reads
 from runner.store import approvals
 from runner.store.task_state import Approval
@@ -53,6 +54,7 @@ def require_permission_now(caller: Caller, action: str, plan: Plan, *, bridged: 
         return None
     if plan.checkout:
         inherit_reads(caller.task, plan.checkout)
+        note_coauthors(caller.task.record, plan.checkout)
     search = (
         search_for_secrets(caller.judge, plan) if writes_to_project(action) and not bridged else Search({})
     )

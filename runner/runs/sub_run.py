@@ -24,7 +24,7 @@ from runner.environments.services import describe
 from runner.runs.context import TaskContext
 from runner.runs.prepare import prepare
 from runner.runs.run import run
-from runner.runs.sharing import tell_of_end, tell_of_start
+from runner.runs.sharing import tell_of_authors, tell_of_end, tell_of_start
 from runner.runs.spec import RunResult, RunSpec, new_run_id
 from runner.runs.steps import NotPrepared, Prepared
 from runner.runs.terminal import FLAG, for_a_shell, own_commands
@@ -152,4 +152,5 @@ def record_changes(record: TaskRecord, checkout: Checkout, room: int = 0) -> Cha
         record.write_ending(
             lambda: record.log.append(ChangesListed(run=runs[-1], changes=changes, tree=tree))
         )
+        tell_of_authors(record, checkout)
     return changes

@@ -202,8 +202,8 @@ def _apply(task: TaskState, event: Event) -> None:
             task.news.add(event.id)
             if event.comment.strip():  # It reaches the model.
                 task.instructors.add(event.who.user)
-        case events.WordsRead():
-            task.instructors |= set(event.authors)
+        case events.WordsRead(authors=users) | events.CheckoutShared(users=users):
+            task.instructors |= set(users)
         case events.ApprovalUsed() if approval := task.approvals.get(event.id):
             approval.used = True
             approval.call = "under_way" if approval.approved and event.is_followed else None

@@ -6,11 +6,15 @@ from base64 import b64decode
 
 import pytest
 
+from runner.base.errors import ForbiddenError
 from runner.checkout.publish.candidate import draft_candidate
+from runner.runs.coauthors import note_coauthors
 from runner.runs.sharing import tell_of_start
 from runner.runs.sub_run import record_changes
+from runner.store import approvals
 from runner.store.check import Check
 from runner.store.events.task import CheckEnded
+from runner.store.people import Person
 from runner.store.receipts.sealing import stored_receipt
 from runner.store.tasks import TaskStore
 from runner.timeline.diffs.tab import changes_tab
@@ -89,6 +93,36 @@ def test_a_new_check_of_the_pushed_head_says_nothing_of_a_later_edit(work, is_gr
 def test_no_pass_outlives_a_visitor_that_was_killed(work, is_green, state):
     tell_of_start(timelines.ended(state).record, work.checkout)
     assert not is_green()
+
+
+def visit_as(user, work, files, kind="sub", is_killed=False):
+    with timelines.running(work.record.state_dir, kind="code", user=user) as guest:
+        (work.record.state_dir.work / work.checkout.owner / f"used-by-{guest.id}").touch()
+        tell_of_start(guest.record, work.checkout)
+        timelines.Run(guest, kind, "", checkout=str(work.path))
+        write_files(work.path, files)
+        if not is_killed:
+            record_changes(guest.record, work.checkout)
+    return guest.record
+
+
+def test_whoever_changes_a_checkout_has_instructed_each_task_that_works_there(state, tmp_path):
+    with timelines.running(state, kind="code", user="ann") as task:
+        (work := Worked(task, tmp_path, FILES)).edit({"b.txt": "c\n"})
+        asked = task.ask_approval(others=True).id
+        task.end()
+
+    assert visit_as("looker", work, {}).fold().instructors == {"ann", "looker"}
+    visit_as("bob", work, {"b.txt": "d\n"}, "exec")
+    assert visit_as("cy", work, {}).fold().instructors == {"ann", "bob", "cy"}
+    assert task.record.fold().instructors == {"ann", "bob"}
+    with pytest.raises(ForbiddenError, match="bob started or instructed"):
+        approvals.decide(task.record, asked, approved=True, who=Person("bob", "bob"))
+    assert approvals.decide(task.record, asked, approved=True, who=Person("looker", "looker")).approved
+
+    visit_as("killed", work, {"b.txt": "e\n"}, is_killed=True)
+    note_coauthors(task.record, work.checkout)
+    assert task.record.fold().instructors == {"ann", "bob", "killed"}
 
 
 def test_an_edit_on_the_host_outdates_the_verdict_once_it_is_seen(work, is_green, offline_covey, monkeypatch):

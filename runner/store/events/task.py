@@ -306,6 +306,13 @@ class CheckoutEdited(Event):
     edit: Edit
 
 
+@event("checkout_shared")
+class CheckoutShared(Event):
+    """These users have changed one of its checkouts through another task."""
+
+    users: tuple[str, ...]
+
+
 @event("approval_requested", sparse=("others", "by_hand"))
 class ApprovalRequested(Event):
     id: str
