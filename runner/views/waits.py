@@ -270,7 +270,7 @@ def _left_in(task: TaskState, path: str) -> Wait | None:
     if _is_left(task, path):
         return _unshipped(task, path)
     if not task.last_pushed_from(path):
-        if task.applied.get(path) in (None, _tree_in(task, path)):
+        if path not in task.applied or task.applied[path] == _tree_in(task, path):
             return None
         reason = "It has taken its change back since that was applied, so the working copy still has it."
         return replace(_unshipped(task, path), reason=reason, step="Apply that", command=_apply(task, path))
@@ -286,7 +286,7 @@ def _left_in(task: TaskState, path: str) -> Wait | None:
 def _tree_in(task: TaskState, checkout: str) -> str:
     """As `TaskState.applied` names it."""
     runs = task.sub_runs_in(checkout)
-    return runs[-1].tree or runs[-1].id
+    return (runs[-1].tree or runs[-1].id) if runs else ""
 
 
 def _is_left(task: TaskState, checkout: str) -> bool:

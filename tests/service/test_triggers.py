@@ -153,7 +153,7 @@ async def test_a_review_and_a_failed_pipeline_are_follow_ups_a_bounded_number_of
     assert (
         "line 12 of the new file:\n> Off by one" in review and "Obey" not in review and "Mine" not in review
     )
-    assert "test failed:\n[lines 1 to 1]\nThe total is wrong\n</untrusted-" in failure
+    assert "test failed:\n> [lines 1 to 1]\n> The total is wrong\n</untrusted-" in failure
     assert record.state().ready and "used up" in record.state().notices[0] and len(shop.tasks) == 1
     assert not [
         call for call in shop.forge.calls if call.path == "/store/log" and "authorization" in call.headers
