@@ -143,6 +143,7 @@ def test_fix_a_bug(follow, model, covey):
     assert subprocess.run(["make", "test"], cwd=covey.home / "src/shop", capture_output=True).returncode == 0
 
 
+@pytest.mark.more
 def test_night_shift(follow, model, remote):
     model.on(
         "If the tests of shop fail", CHECK_OUT, delegate(job.ASSIGNMENT), commit_lists("fix"), say("Pushed.")

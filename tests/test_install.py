@@ -92,6 +92,7 @@ def test_the_wheel_carries_every_file_of_the_package_the_image_and_the_policies(
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
 
 
+@pytest.mark.more
 def test_a_user_who_is_not_root_runs_the_demo_from_the_wheel_and_removes_what_a_run_locked(user):
     demo = json.loads(user.covey("demo", "--json"))
     assert demo["status"] == "done" and demo["branches"]

@@ -68,6 +68,7 @@ def test_an_approval_does_not_cover_a_tree_that_changed_since(covey, model, shop
     assert git(shop, "branch", "--format=%(refname:short)") == "main"
 
 
+@pytest.mark.more
 def test_a_denial_reaches_the_same_conversation(covey, model, shop):
     approval = blocked_on_a_ci_change(covey, model, action("git:commit", **CI))
     covey("deny", approval["id"], "--comment", "Leave CI alone.")
@@ -94,6 +95,7 @@ def test_a_denied_action_is_not_offered_and_no_alias_or_transport_gets_round(cov
     assert [guard["effect"] for guard in covey.events(done["task"], "guard")] == ["deny"] * 3
 
 
+@pytest.mark.more
 def test_a_projects_rules_apply_too_and_deny_when_they_cannot_be_read(covey, model, shop):
     own = covey.policy('[[guard]]\naction = "git:*"\neffect = "deny"')
     covey.configure(f'[projects.shop]\nurl = "{shop}"\npolicy = "{own}"\n')
@@ -111,6 +113,7 @@ def test_a_projects_rules_apply_too_and_deny_when_they_cannot_be_read(covey, mod
     assert unreadable["status"] == "denied" and "cannot be read" in unreadable["reason"]
 
 
+@pytest.mark.more
 def test_covey_code_waits_for_approval_and_shows_the_harness(covey, model, tmp_path):
     command = f"{'true; ' * 50}./start.sh"
     repo = make_repo(
@@ -129,6 +132,7 @@ def test_covey_code_waits_for_approval_and_shows_the_harness(covey, model, tmp_p
     assert (done["status"], done["changed_files"]) == ("done", ["made"])
 
 
+@pytest.mark.more
 def test_a_resumed_task_is_under_the_policy_as_it_then_stands(covey, model, shop):
     covey.policy(ASK_FOR_SUB_RUNS)
     blocked = covey.json("code", "shop", "WORK", "--policy", "policy.toml")
@@ -139,6 +143,7 @@ def test_a_resumed_task_is_under_the_policy_as_it_then_stands(covey, model, shop
     assert not model.requests
 
 
+@pytest.mark.more
 def test_an_expired_approval_cannot_be_given_and_the_task_asks_again(covey, model, shop):
     covey.configure(f'approval_expiry = "1ms"\n[projects.shop]\nurl = "{shop}"\n')
     task = covey.json("code", "shop", "WORK", "--policy", covey.policy(ASK_FOR_SUB_RUNS))["task"]
@@ -148,6 +153,7 @@ def test_an_expired_approval_cannot_be_given_and_the_task_asks_again(covey, mode
     assert covey.json("resume", task)["approvals"] == [f"{task}-a2"]
 
 
+@pytest.mark.more
 def test_the_approver_sees_the_guarded_file_whatever_stands_before_or_in_it(covey, model, shop):
     edit = r"mkdir .github; yes | head -c 3000000 > .a; printf 'deploy now\n#\0\n' > .github/ci.sh"
     model.on("EDIT", bash(edit), say("Edited"))
@@ -160,6 +166,7 @@ def test_the_approver_sees_the_guarded_file_whatever_stands_before_or_in_it(cove
     assert "+deploy now" in first and "[cut: " in second
 
 
+@pytest.mark.more
 def test_a_denial_for_the_agents_only_project_is_recorded_as_one(covey, model, shop):
     policy = covey.policy('[[guard]]\naction = "dev:agent"\neffect = "deny"\nwhen.project = "shop"')
     model.on("OUTER", post("dev:agent", cwd=SHOP, task="x"), say("End"))

@@ -102,6 +102,7 @@ def by_hand(target, change):
 
 @pytest.mark.timeout(1800 if SOAK else 240)
 @pytest.mark.parametrize("is_red", [False, pytest.param(True, marks=pytest.mark.more)], ids=["green", "red"])
+@pytest.mark.more
 def test_the_verdict_is_the_one_that_clean_clones_give(covey, project, is_red):
     target = edited(FILES, [RED] * is_red)
     project(f"setup = '{SETUP}'\ncheck = '''{CHECK}'''", target)

@@ -64,6 +64,7 @@ def work(covey, model, tmp_path):
         ({SETTINGS: {"permissions": {"disableBypassPermissionsMode": "disable"}}}, "Every call was denied"),
     ],
 )
+@pytest.mark.more
 def test_a_run_that_the_configuration_cut_short_is_not_done(work, files, error):
     done = work(files)
 
@@ -122,6 +123,7 @@ GUARD = "jq -r .tool_input.command | grep -q touch && { echo No touching. >&2; e
         ),
     ],
 )
+@pytest.mark.more
 def test_what_does_not_work_is_told(work, files, ran, told):
     done = work(files)
 
@@ -129,6 +131,7 @@ def test_what_does_not_work_is_told(work, files, ran, told):
     assert [part for part in told if part not in "\n".join(done["notices"])] == []
 
 
+@pytest.mark.more
 def test_settings_for_another_kind_of_machine_do_not_get_in_the_way(work):
     env = {
         "CLAUDE_CODE_USE_BEDROCK": "1",
@@ -160,6 +163,7 @@ def test_a_slow_servers_tools_are_there_in_the_first_turn(work, model):
 
 
 @pytest.mark.parametrize("harness", ["full", "instructions"])
+@pytest.mark.more
 def test_an_agent_that_asks_for_a_worktree_works_in_the_checkout(work, model, harness):
     agent = prompt_file("helper", "Help.", isolation="worktree", background=True, permissionMode="plan")
     model.on("errand", bash("touch by-helper"), say("Helped."))
@@ -170,6 +174,7 @@ def test_an_agent_that_asks_for_a_worktree_works_in_the_checkout(work, model, ha
     assert done["changed_files"] == ["by-helper"]
 
 
+@pytest.mark.more
 def test_a_model_that_asks_for_a_worktree_is_told_to_do_without(work, model):
     model.on("errand", bash("touch lost"), say("Helped."))
 
@@ -188,6 +193,7 @@ MONOREPO = {
 
 
 @pytest.mark.parametrize("harness", ["full", "instructions"])
+@pytest.mark.more
 def test_a_run_starts_in_the_folder_that_was_named(work, model, harness):
     done = work(MONOREPO, folder="packages/api", flags=("--harness", harness))
 

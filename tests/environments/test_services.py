@@ -12,6 +12,7 @@ WEB = '[services]\napi = { command = "sleep 1; exec python3 -m http.server 8123"
 
 
 @pytest.mark.everywhere
+@pytest.mark.more
 def test_a_service_is_ready_before_the_model_is_asked_and_the_run_is_told(covey, model, project):
     project(WEB)
     model.on("ASK", bash("curl -fsS localhost:8123/a.txt"), say("Done"))
@@ -22,6 +23,7 @@ def test_a_service_is_ready_before_the_model_is_asked_and_the_run_is_told(covey,
     assert "Already listening on 127.0.0.1 for this run: api on port 8123." in model.requests[0].text
 
 
+@pytest.mark.more
 def test_a_service_is_on_the_sandboxs_own_loopback(covey, project):
     with socket.create_server(("127.0.0.1", 0)) as taken_on_the_host:
         port = taken_on_the_host.getsockname()[1]
@@ -37,6 +39,7 @@ def test_a_service_is_on_the_sandboxs_own_loopback(covey, project):
         ("echo cannot start; sleep 600", "Nothing listened on port 8123 within 2s."),
     ],
 )
+@pytest.mark.more
 def test_a_service_that_never_listens_is_named_before_any_money_is_spent(
     covey, model, project, command, cause
 ):
@@ -50,6 +53,7 @@ def test_a_service_that_never_listens_is_named_before_any_money_is_spent(
 
 
 @pytest.mark.everywhere
+@pytest.mark.more
 def test_a_forward_brings_an_allowed_service_to_loopback_on_the_record(covey):
     with raw_origin(echo) as outside:
         rule = f'{{ host = "db.test", ports = [5432], to = "127.0.0.1:{outside.port}", forward = 6543 }}'
@@ -62,6 +66,7 @@ def test_a_forward_brings_an_allowed_service_to_loopback_on_the_record(covey):
     assert (decision["host"], decision["port"], decision["allowed"]) == ("db.test", 5432, True)
 
 
+@pytest.mark.more
 def test_a_service_cannot_have_a_forwards_port(covey, project):
     project(WEB, policy='sub.egress = [{ host = "db.test", ports = [1], forward = 8123 }]')
 
@@ -70,6 +75,7 @@ def test_a_service_cannot_have_a_forwards_port(covey, project):
     )
 
 
+@pytest.mark.more
 def test_a_service_is_reached_by_its_names_once_its_init_has_run(covey, project):
     api = 'command = "exec python3 -m http.server 8123", port = 8123'
     project(f'services.api = {{ {api}, aliases = "shop", init = "echo seeded >b.txt" }}')

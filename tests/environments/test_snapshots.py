@@ -32,6 +32,7 @@ def files_in(folder):
     return len(subprocess.run(["find", folder, "-type", "f"], capture_output=True).stdout.splitlines())
 
 
+@pytest.mark.more
 def test_setup_runs_again_only_for_a_commit_that_changes_what_it_read(covey, project):
     setup = "cp deps.lock built; rm gone.txt; git config covey.made yes"
     remote = project(f'setup = "{setup}"', {"deps.lock": "one\n", "gone.txt": "x", ".gitignore": "built"})
@@ -59,6 +60,7 @@ def test_a_setup_that_asks_git_gets_each_commit_and_tag(covey, project):
     assert sh(covey, "app", "cat ~/version; git status -s") == "v2\n"
 
 
+@pytest.mark.more
 def test_large_folders_cost_a_task_no_copy_and_behave_as_its_own(covey, project, state, overlays):
     project(f'setup = "{MANY}"', LARGE)
     checkout = covey.json("checkout", "app")["path"]
@@ -147,6 +149,7 @@ def test_a_setup_that_fails_runs_once_for_all_tries(covey, model, project):
     assert (done["status"], kinds_of_runs(covey, done["task"])) == ("failed", ["setup"])
 
 
+@pytest.mark.more
 def test_a_setup_that_a_run_wrote_gets_no_setup_egress_and_serves_no_other_commit(
     covey, project, channel, tmp_path
 ):
@@ -200,6 +203,7 @@ def test_tools_that_resolve_alike_are_installed_once_and_sets_share_their_files(
     assert [script.stat().st_nlink for script in scripts] == [2, 2]
 
 
+@pytest.mark.more
 def test_after_prepare_a_task_runs_no_setup(covey, project, state):
     project('tools = "greeter"\nsetup = "greeter > ~/said"')
 

@@ -200,6 +200,7 @@ def disk(covey, tmp_path, monkeypatch):
 
 @only_github
 @pytest.mark.timeout(5400 if SOAK else 400)
+@pytest.mark.more
 def test_a_night(covey, model, forge, disk, image, tmp_path, monkeypatch):
     dice = random.Random(SEED)
     tens = (dice.sample([kind, *[None] * 9], 10) for kind in cycle(dice.sample(TROUBLES, len(TROUBLES))))

@@ -26,6 +26,7 @@ def in_turn(turn, *troubles):
     return lambda request, attempt: troubles[attempt] if request.turn == turn and troubles[attempt:] else None
 
 
+@pytest.mark.more
 def test_a_run_waits_out_an_overload_and_shows_why(covey, provider):
     provider.trouble = in_turn(1, "529", "529", "429")
 
@@ -56,6 +57,7 @@ def test_six_minutes_of_silence_are_one_request_and_one_booking(covey, model):
     assert len(covey.events(task["task"], "spend_settled")) == 1
 
 
+@pytest.mark.more
 def test_resets_and_cut_streams_are_repeated_and_booked_near_the_bill(covey, provider):
     provider.trouble = in_turn(1, "reset", "cut", "cut while thinking", "error event")
 
@@ -76,6 +78,7 @@ def test_a_mistyped_address_is_not_waited_for_like_an_outage(covey):
     assert (task["status"], task["cost_usd"]) == ("failed", 0) and "ANTHROPIC_BASE_URL" in task["error"]
 
 
+@pytest.mark.more
 def test_a_refused_key_ends_one_task_and_holds_the_rest_until_it_works(covey, provider):
     covey.configure("[service]\nmax_running = 1")
     provider.trouble = lambda *_: "401"
@@ -89,6 +92,7 @@ def test_a_refused_key_ends_one_task_and_holds_the_rest_until_it_works(covey, pr
     wait_for(lambda: (service.status(first), service.status(second)) == ("done", "done"))
 
 
+@pytest.mark.more
 def test_the_service_resumes_what_an_outage_ended_with_its_work(covey, model, shop, provider):
     policy = covey.policy("[models]\noutage_wait = 1")
     covey.configure(f'policy = "{policy}"\n[projects.shop]\nurl = "{shop}"')

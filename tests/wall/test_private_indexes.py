@@ -39,6 +39,7 @@ def index(covey, tmp_path, monkeypatch):
         yield configure
 
 
+@pytest.mark.more
 def test_pip_uv_and_npm_install_and_never_hold_the_token(covey, index, tmp_path):
     repo = make_repo(tmp_path / "app", index.project)
     checkout = Path(covey.json("checkout", repo)["path"])
@@ -57,11 +58,13 @@ def test_pip_uv_and_npm_install_and_never_hold_the_token(covey, index, tmp_path)
     assert subprocess.run(["grep", "-rlF", TOKEN, covey.state.root]).returncode == 1
 
 
+@pytest.mark.more
 def test_without_the_credential_the_same_host_refuses(covey, index):
     status = inside(covey, index(lent=""), "curl -s -o /dev/null -w '%{http_code}' https://x.test/simple/")
     assert status == "401"
 
 
+@pytest.mark.more
 def test_setup_can_use_a_credential_that_the_run_after_it_cannot(covey, index, tmp_path):
     repo = make_repo(tmp_path / "app.git", {"a.txt": "a"}, bare=True)
     setup = "pip install -q --index-url https://x.test/simple greet"
@@ -73,6 +76,7 @@ def test_setup_can_use_a_credential_that_the_run_after_it_cannot(covey, index, t
     assert done.stdout.splitlines() == ["from pip", "closed"], done.stderr
 
 
+@pytest.mark.more
 def test_git_clones_and_cannot_push(covey, image, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_TOKEN", TOKEN)
     (root := tmp_path / "git").mkdir()
