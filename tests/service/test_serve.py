@@ -81,7 +81,8 @@ def test_an_answer_and_an_approval_each_resume_a_task_and_the_webhook_is_told(co
     assert service("POST", f"/api/tasks/{task}/resume", answer="Yes").status_code == 202
     wait_for(lambda: len(told) == 3)
     (approval,) = service("GET", "/api/approvals").json()
-    service("POST", f"/api/approvals/{approval['id']}/approve", by="on call")
+    service("POST", f"/api/approvals/{approval['id']}/approve", by="on call").raise_for_status()
+    wait_for(lambda: service.status(task) == "done")
     wait_for(lambda: len(told) == 4)
 
     assert told[0] == told[1] and told[1]["question"] == "Go?"
