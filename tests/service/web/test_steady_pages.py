@@ -66,13 +66,14 @@ def test_what_comes_and_goes_above_a_button_does_not_shift_it(page, pages_url, s
 
 @pytest.mark.more
 def test_a_button_that_comes_under_a_resting_pointer_takes_no_click(page, pages_url, state):
-    with timelines.running(state) as task:
+    # Another task shows where the button will be, since a task's second card also speaks of its first.
+    with timelines.running(state) as twin, timelines.running(state) as task:
         visit(page, f"{pages_url}/approvals")
-        approval = task.ask_approval()
+        approval = twin.ask_approval()
         with page.context.new_page() as other:
             other.goto(page.url)
             spot = rest_on(other, other.get_by_role("button", name="Approve"))
-        approvals.decide(task.record, approval.id, approved=True, who=Person("colleague"))
+        approvals.decide(twin.record, approval.id, approved=True, who=Person("colleague"))
         page.reload()
         page.mouse.move(*spot)
         approval = task.ask_approval()
