@@ -239,17 +239,17 @@ class App:
         kin.require_within(policy, usd, policy.budget.most)
         return kin.set_budget(record, usd, who)
 
-    def purse(self, record: TaskRecord, *, is_admin: bool) -> Purse:
+    def purse(self, record: TaskRecord) -> Purse:
         policy = self._driver(None, None).policy_of(record.fold().request)
-        return purse_of(self.settings, policy, record, is_admin=is_admin)
+        return purse_of(self.settings, policy, record)
 
-    def add_money(self, record: TaskRecord, usd: float, who: Person, *, is_admin: bool) -> list[str]:
+    def add_money(self, record: TaskRecord, usd: float, who: Person) -> list[str]:
         """As `set_budget`, with what is to be added."""
         checked(replace(record.fold().request, budget_usd=usd))
         # Of two people who add at the same moment, both count.
         with flocked(self.state.tasks / record.family().root / "money.lock"):
-            total = self.purse(record, is_admin=is_admin).total_with(usd)
-            return kin.set_budget(record, total, who, by_admin=is_admin)
+            total = self.purse(record).total_with(usd)
+            return kin.set_budget(record, total, who)
 
     def decide(
         self, approval: str, who: Person, *, approved: bool, comment: str = ""

@@ -163,7 +163,7 @@ def _chosen(task: TaskState, wanted: str | None) -> str:
 def _require_money(driver: Driver, record: TaskRecord, total: float | None) -> None:
     """It blocks."""
     task = record.fold()
-    purse = purse_of(driver.settings, driver.policy_of(task.request), record, is_admin=False)
+    purse = purse_of(driver.settings, driver.policy_of(task.request), record)
     has_run_out = task.is_out_of_money and not task.outcome.cause
     if total is None:
         if has_run_out and purse.limit == task.budget_usd:
@@ -193,6 +193,6 @@ def _why_nothing_is_left(context: TaskContext) -> str:
     """It blocks."""
     task = context.record.fold()
     if task.budget_usd is not None and task.total_usd >= task.budget_usd:
-        purse = purse_of(context.settings, context.policy, context.record, is_admin=False)
+        purse = purse_of(context.settings, context.policy, context.record)
         return f"{_out_of_money(task)} {_a_total_that_does(purse)}"
     return f"Agent {task.request.agent} has spent its `daily_usd`. Raise that, or wait for the next UTC day."

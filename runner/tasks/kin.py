@@ -4,11 +4,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from runner.base.errors import DamagedError, ForbiddenError, NotFoundError, RefusedError
-from runner.config.settings import Settings
-from runner.policy.load import load_policy
 from runner.policy.tables import Policy
 from runner.store.accounts import ROOT
-from runner.store.budget import MAX_USD
 from runner.store.events.scope import BudgetNamed
 from runner.store.ledger import dollars
 from runner.store.people import Person
@@ -26,19 +23,6 @@ def named_figure(record: TaskRecord) -> float | None:
     return named.usd if named else TaskRecord(record.state_dir, family.root).fold().request.budget_usd
 
 
-def limit_of(settings: Settings, policy: Policy, record: TaskRecord) -> float | None:
-    """The total that holds for the task under this policy."""
-    if (named := record.family().named()) and named.by_admin:
-        return min(named.usd, most_for_an_admin(settings, policy))
-    return policy.budget.limit(named_figure(record))
-
-
-def most_for_an_admin(settings: Settings, policy: Policy) -> float:
-    """A policy's `max_usd` binds everyone. Without that, only the ceiling binds an admin."""
-    ceiling = load_policy(settings.ceiling).budget.most if settings.ceiling else None
-    return next(usd for usd in (policy.budget.max_usd, ceiling, MAX_USD) if usd is not None)
-
-
 def require_within(policy: Policy, usd: float | None, most: float | None) -> None:
     if usd is not None and most is not None and usd > most:
         raise ForbiddenError(
@@ -47,10 +31,10 @@ def require_within(policy: Policy, usd: float | None, most: float | None) -> Non
         )
 
 
-def set_budget(record: TaskRecord, usd: float, who: Person, *, by_admin: bool = False) -> list[str]:
+def set_budget(record: TaskRecord, usd: float, who: Person) -> list[str]:
     """Running tasks have the new total at once. Returns those that had run out, and now wait to go on."""
     record.state()
-    record.log.append(BudgetNamed(usd=usd, who=who, by_admin=by_admin))
+    record.log.append(BudgetNamed(usd=usd, who=who))
     (budget := record.budget()).open(ROOT, None, usd)
     woken = []
     for task in record.family().parents() if budget.available() else ():

@@ -27,7 +27,7 @@ from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskRequest
 from runner.store.task_state import ASKING, Obstacle, Outcome, TaskState
 from runner.store.tasks import TaskStore
-from runner.tasks.kin import limit_of, named_figure, stop_queued
+from runner.tasks.kin import named_figure, stop_queued
 from runner.tasks.request import checked, queue
 from runner.wall.backend import Backend
 
@@ -216,7 +216,7 @@ class Driver:
         asked, widened = named_figure(record), tuple[str, ...]()
         with suppress(UsageError):  # The agent's own policy may be what is broken.
             widened = widening(self.settings, agent, request.policy)
-        limit = limit_of(self.settings, policy, record)
+        limit = policy.budget.limit(asked)
         record.log.append(
             PolicyApplied(
                 policy=policy.name,

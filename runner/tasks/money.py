@@ -9,7 +9,7 @@ from runner.policy.tables import Policy
 from runner.store.budget import MAX_USD
 from runner.store.ledger import dollars
 from runner.store.task_record import TaskRecord
-from runner.tasks.kin import limit_of, most_for_an_admin
+from runner.tasks.kin import named_figure
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Purse:
     """What the task may spend in all. None where nothing limits it but the day's limit."""
     spent: float
     most: float
-    """The highest total that this person may give it."""
+    """The highest total that a person may give it."""
     bound: str
     """What sets that, and how to change it."""
     is_spent: bool
@@ -38,21 +38,12 @@ class Purse:
         return min(self.most, round(max(self.limit, self.spent) + usd, 6))
 
 
-def purse_of(settings: Settings, policy: Policy, record: TaskRecord, *, is_admin: bool) -> Purse:
+def purse_of(settings: Settings, policy: Policy, record: TaskRecord) -> Purse:
     task = record.fold()
-    limit, most = limit_of(settings, policy, record), policy.budget.most
+    limit, most = policy.budget.limit(named_figure(record)), policy.budget.most
     has_run_out = task.is_out_of_money and not (task.outcome.cause or task.wake)
     is_spent = has_run_out and limit is not None and limit <= (task.budget_usd or 0)
     bound = _bound(policy)
-    if most is not None and policy.budget.max_usd is None:
-        highest = most_for_an_admin(settings, policy)
-        if is_admin:
-            most, bound = (
-                highest,
-                f"The ceiling in the settings allows at most {dollars(highest)} for a task.",
-            )
-        elif highest > most:
-            bound += " An admin can also add more here."
     # All that a `code` task spends is under its project's policy too.
     project = next(iter(task.projects), task.request.repo) if task.request.kind == "code" else None
     own = sub_policy(settings, policy, project if project in settings.projects else None)

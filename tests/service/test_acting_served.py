@@ -53,9 +53,10 @@ def test_one_click_opens_a_pull_request_after_its_approval_and_replies_reach_it(
     assert git(forge.repo, "show", f"{held['branch']}:spec") == "The spec" and len(forge.requests) == 1
 
 
-def test_a_run_task_that_is_out_of_money_is_pushed_and_goes_on_with_an_admins_money(covey, model, tmp_path):
+def test_a_run_task_that_is_out_of_money_is_pushed_and_goes_on_with_more_money(covey, model, tmp_path):
     remote = make_repo(tmp_path / "shop.git", {"a": "0\n"}, bare=True)
-    covey.configure(f"policy = '{covey.policy('budget.usd = 5')}'\n[projects.shop]\nurl = '{remote}'")
+    policy = covey.policy("budget = { usd = 5, max_usd = 100 }")
+    covey.configure(f"policy = '{policy}'\n[projects.shop]\nurl = '{remote}'")
     model.on("INNER", bash("echo 1 > a"), say("Changed"))
     model.on(
         "OUTER",

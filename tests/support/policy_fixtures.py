@@ -32,6 +32,12 @@ def settings_file(tmp_path, monkeypatch):
     return write
 
 
+@pytest.fixture
+def room_for_money(settings_file, policy_file):
+    """Settings whose policy lets a person add money, as the one from `covey init` does."""
+    settings_file(f"policy = '{policy_file('budget = { usd = 10, max_usd = 100 }')}'")
+
+
 @dataclass
 class Outcome:
     status: int

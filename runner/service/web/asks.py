@@ -160,7 +160,7 @@ class TypedReply(Reply):
         record = sent.app.tasks.open(sent.name)
         if self.budget_usd is not None or record.state().status != "budget_exhausted":
             return False
-        return sent.app.purse(record, is_admin=sent.is_admin).is_spent
+        return sent.app.purse(record).is_spent
 
 
 class Push(Ask):
@@ -197,14 +197,12 @@ class Money(Ask):
     budget_usd: Usd | None = Field(
         None, description="A new total for the task and all that share its budget, with what was spent"
     )
-    add_usd: Usd | None = Field(
-        None, description="So much more. An admin's may pass the `usd` of a policy that has no `max_usd`"
-    )
+    add_usd: Usd | None = Field(None, description="So much more, up to a total of the policy's `max_usd`")
 
     def send(self, sent: Sent) -> TaskRecord:
         record, who = sent.app.tasks.open(sent.name), self.who(sent.visitor)
         if self.add_usd is not None and self.budget_usd is None:
-            sent.app.add_money(record, self.add_usd, who, is_admin=sent.is_admin)
+            sent.app.add_money(record, self.add_usd, who)
         elif self.budget_usd is not None and self.add_usd is None:
             sent.app.set_budget(record, self.budget_usd, who)
         else:

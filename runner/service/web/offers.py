@@ -124,7 +124,7 @@ class Offers:
     def purse(self) -> Purse | None:
         """None while its policy cannot be read."""
         try:
-            return self.app.purse(self.record, is_admin=self.visitor.may("admin"))
+            return self.app.purse(self.record)
         except CoveyError:
             return None
 

@@ -9,14 +9,12 @@ class ProjectRead(Event):
     project: str
 
 
-@event("budget_named", sparse=("by_admin",))
+@event("budget_named")
 class BudgetNamed(Event):
     """A person's new total for this task and all that share its budget."""
 
     usd: float
     who: Person
-    by_admin: bool = False
-    """Whether it may pass the `usd` of a policy that has no `max_usd`."""
 
 
 @event("kin_spent")

@@ -138,16 +138,16 @@ async def test_an_answer_reaches_only_the_question_that_it_was_written_for(state
 
 
 @pytest.mark.parametrize(
-    ("budget", "ceiling", "for_an_operator", "for_an_admin"),
-    [("usd = 10\nmax_usd = 25", None, 15, 15), ("usd = 10", 40, 0, 30), ("usd = 10", None, 0, 999_990)],
+    ("budget", "ceiling", "room"),
+    [("usd = 10\nmax_usd = 25", None, 15), ("usd = 10", 40, 0), ("usd = 10", None, 0)],
 )
 async def test_the_money_that_a_page_offers_can_be_added_and_no_more(
-    state, settings_file, policy_file, budget, ceiling, for_an_operator, for_an_admin
+    state, settings_file, policy_file, budget, ceiling, room
 ):
     top = f"ceiling = '{policy_file(f'budget.usd = {ceiling}', 'top')}'" if ceiling else ""
     settings_file(f"policy = '{policy_file(f'[budget]{chr(10)}{budget}')}'\n{top}")
     operator = {"Authorization": f"Bearer {Users(state).add('ann', ['operator'], ANN)}"}
-    for role, headers, room in (("operator", operator, for_an_operator), ("admin", ADMIN, for_an_admin)):
+    for role, headers in (("operator", operator), ("admin", ADMIN)):
         record = timelines.ended(state, status="budget_exhausted").record
         offered, path = offers(record, role), f"/tasks/{record.id}/budget"
         assert (offered.purse.room, bool(offered.add_money), offered.resume.fits) == (room, room > 0, False)
@@ -157,6 +157,7 @@ async def test_the_money_that_a_page_offers_can_be_added_and_no_more(
             assert record.state().ready and offers(record, "operator").purse.limit == 10 + room
 
 
+@pytest.mark.usefixtures("room_for_money")
 async def test_a_reply_to_a_task_without_money_is_kept_until_money_is_added(state):
     record = timelines.ended(state, status="budget_exhausted").record
     await send(f"/tasks/{record.id}/reply", text="Withdrawn")

@@ -83,6 +83,7 @@ async def test_a_double_click_acts_once_and_the_other_button_is_told_who_decided
         ("/api/approvals/{task}-a1/deny", {}, "approval_decided"),
     ],
 )
+@pytest.mark.usefixtures("room_for_money")
 async def test_a_post_that_was_cut_off_acts_once_in_all(state, monkeypatch, path, body, event, has_acted):
     with timelines.running(state) as task:
         task.ask_approval()

@@ -8,8 +8,9 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from runner.app import App
+from runner.config.load import load_settings
 from runner.config.service import ServiceSettings
-from runner.config.settings import Project, Settings
+from runner.config.settings import Project
 from runner.service.web.site import create_site
 from runner.store import approvals
 from runner.store.attachments import Attachments, File
@@ -32,7 +33,7 @@ from tests.support.site_fixtures import ADMIN, serving
 
 @pytest.fixture
 async def read(state):
-    app = create_site(lambda: App(Settings(state_dir=state.root)), ServiceSettings(), "token")
+    app = create_site(lambda: App(load_settings()), ServiceSettings(), "token")
     async with TestClient(TestServer(app), headers={"Authorization": "Bearer token"}) as client:
 
         async def read(task, more="", **options):
@@ -176,10 +177,17 @@ async def test_a_queued_task_shows_the_budget_that_it_will_have(state, read):
     assert "$0.00 of $10.00" in words(page) and "Queued" in page
 
 
+@pytest.mark.usefixtures("room_for_money")
 async def test_a_task_that_is_out_of_money_offers_money_and_no_resume(state, read):
     page = await read(timelines.ended(state, status="budget_exhausted"))
 
     assert "Add money and go on" in page and ">Resume<" not in page
+
+
+async def test_a_task_at_the_most_of_its_policy_names_the_key_to_raise(state, read):
+    page = await read(timelines.ended(state, status="budget_exhausted"))
+
+    assert "Add money and go on" not in page and "raise max_usd under [budget]" in words(page)
 
 
 async def test_a_viewer_gets_no_form_and_is_told_which_role_the_next_step_needs(state, read):

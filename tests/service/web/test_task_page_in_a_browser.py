@@ -27,6 +27,7 @@ def test_a_done_tasks_page_follows_a_reply_and_a_link_to_a_run_leads_to_it(page,
 
 
 @pytest.mark.more
+@pytest.mark.usefixtures("room_for_money")
 def test_one_click_each_picks_a_try_pushes_it_adds_money_and_asks_for_a_fix(page, pages_url, state, tmp_path):
     record = tried(make_repo(tmp_path / "shop", {"a": "a"}))
     broke, failing = timelines.ended(state, status="budget_exhausted"), week.week(state)
@@ -50,6 +51,7 @@ def test_one_click_each_picks_a_try_pushes_it_adds_money_and_asks_for_a_fix(page
 
 
 @pytest.mark.more
+@pytest.mark.usefixtures("room_for_money")
 def test_every_tab_and_next_step_passes_axe_and_fits_a_phone(page, pages_url, state):
     task, tries = week.week(state), week.tries(state)
     asking = timelines.ended(state, status="escalated", question="Which `branch`?")
