@@ -22,6 +22,8 @@ from runner.net.outbound import Outbound
 from runner.policy.resolve import task_policy
 from runner.runs.spec import Command
 from runner.store import approvals
+from runner.store.approval_context import resumes_on_approval
+from runner.store.checkout_work import last_pushed_from
 from runner.store.people import Person
 from runner.store.task_record import RunningError, TaskRecord
 from runner.store.task_request import TaskRequest
@@ -205,7 +207,7 @@ class App:
             raise NotFoundError(f"Task {state.id} has no checkout {position}. It has {len(state.checkouts)}.")
         known = checkout_of_task(self.state, state.id, state.checkouts[position - 1] if position else None)
         if against_target:
-            return standing_patch(known, state.last_pushed_from(str(known.path)))[1]
+            return standing_patch(known, last_pushed_from(state, str(known.path)))[1]
         return make_patch(known, compute_changes(known))
 
     def submit(self, new: NewTask, *, unattended: bool = False) -> TaskState:
@@ -260,7 +262,7 @@ class App:
         decided = approvals.decide(
             record, found.id, approved=approved, who=who, comment=comment, owners=names
         )
-        if approved and not decided.by_hand and record.state().resumes_on_approval:
+        if approved and not decided.by_hand and resumes_on_approval(record.state()):
             with suppress(RefusedError):
                 FollowUp(who).leave(record)
         return record, decided

@@ -10,6 +10,7 @@ from runner.base.text import iso_time, one_line
 from runner.claude.inventory import Executable
 from runner.cli.common import Json, commands, examples, note, print_json, say
 from runner.cli.harness import print_executables
+from runner.store.approval_context import needs_for, summary_for
 from runner.store.approvals import find
 from runner.store.people import at_the_terminal
 from runner.store.task_record import TaskRecord
@@ -87,7 +88,7 @@ def _decide(name: str, approved: bool, comment: str, as_json: bool) -> None:
 
 def _what_follows(record: TaskRecord, approval: Approval) -> str:
     task = record.state()
-    if needs := task.needs_for(approval):
+    if needs := needs_for(task, approval):
         return needs
     if approval.by_hand and not approval.approved:
         return ""
@@ -107,7 +108,7 @@ def _print(record: TaskRecord, approval: Approval, most_diff_lines: int | None) 
     if approval.decided_at:
         say(f"Decided by {approval.decider} at {iso_time(approval.decided_at)}. {approval.comment}")
     say(json.dumps(approval.params, indent=2, ensure_ascii=False))
-    if verdict := record.fold().summary_for(approval):
+    if verdict := summary_for(record.fold(), approval):
         say(one_line(verdict, 2000), bold=True)
     print_executables(Executable(**row) for row in approval.harness)
     lines = list(plain_lines(record.diff(approval.id)))

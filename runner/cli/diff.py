@@ -13,6 +13,7 @@ from runner.checkout.publish.standing import standing_patch
 from runner.checkout.workspace import find_checkout
 from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import LastTaskId, commands, examples, note, say
+from runner.store.checkout_work import last_pushed_from
 from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
 from runner.timeline.diffs.by_hand import note_edit_by_hand
@@ -74,7 +75,7 @@ def _read(record: TaskRecord, path: str) -> _Patch:
     if not (checkout := find_checkout(record.state_dir, Path(path))):
         return _Patch(path, _recorded(record, path))
     since = time.time()
-    standing, text = standing_patch(checkout, record.fold().last_pushed_from(path))
+    standing, text = standing_patch(checkout, last_pushed_from(record.fold(), path))
     note_edit_by_hand(record, path, standing, since)
     return _Patch(path, text, (checkout.url, standing.branch), is_pushed=bool(standing.commit))
 

@@ -10,6 +10,7 @@ from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
 from runner.cli.summary import STATUS_COLORS, print_pushes
 from runner.store.check import Check
+from runner.store.checkout_work import has_changes, is_changed_by_hand
 from runner.store.ledger import dollars
 from runner.store.task_state import LIVE, TaskState
 from runner.views.index import TaskIndex
@@ -75,7 +76,7 @@ def _print_checks(task: TaskState) -> None:
     elif check := max(own, key=lambda one: one.rank, default=None) if branch else worst:
         _print_check(check)
     elif any(
-        path in task.outdated_checks or (task.is_changed_by_hand(path) and path not in task.current_checks)
+        path in task.outdated_checks or (is_changed_by_hand(task, path) and path not in task.current_checks)
         for path in paths
     ):
         say("The latest changes have not been checked.")
@@ -88,7 +89,7 @@ def _print_each(task: TaskState, paths: list[str]) -> None:
         place = f"In {one_line(path.rpartition('/')[2])}: "
         if check := task.current_checks.get(path):
             _print_check(check, place)
-        elif path in task.outdated_checks or task.has_changes(path):
+        elif path in task.outdated_checks or has_changes(task, path):
             say(f"{place}The latest changes have not been checked.")
 
 

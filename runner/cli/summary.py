@@ -9,6 +9,7 @@ from runner.base.credentials import without_userinfo
 from runner.base.text import duration, one_line
 from runner.cli.chart import print_chart, team_fields
 from runner.cli.common import print_json, say
+from runner.store.approval_context import denial_in
 from runner.store.check import Check
 from runner.store.run_state import ChangeLists
 from runner.store.task_state import TaskState
@@ -135,7 +136,7 @@ def _next_steps(state: TaskState, latest: dict[str, ChangeLists]) -> list[tuple[
     steps = [("See what happened:", f"covey show {state.id}")]
     for approval in state.pending_approvals:
         steps += [("Review:", f"covey approvals {approval.id}"), ("Approve:", f"covey approve {approval.id}")]
-    if state.denial_in(state.outcome):
+    if denial_in(state, state.outcome):
         steps.append(("Say what to do instead:", f'covey reply {state.id} "TEXT"'))
     elif state.resumable and state.outcome.cause == "daily_limit":
         steps.append(("Resume:", f"covey resume {state.id}  # the next UTC day, or with more daily_usd"))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from runner.base.text import duration, one_line, paragraphs
 from runner.cli.common import say
+from runner.store.approval_context import summary_for
 from runner.store.attachments import shown_name
 from runner.store.check import Check
 from runner.store.events.decisions import Egress
@@ -247,7 +248,7 @@ def _approval(task: TaskState, approval: Approval) -> Iterator[Line]:
     yield Line(params := one_line(words.as_text(dict(approval.params)), 400), margin="  ")
     if params.endswith("…"):
         yield Line(f"The params are cut here. `covey show {task.id} --json` has them whole.", margin="  ")
-    yield from _under("  ", _text(one_line(task.summary_for(approval), 2000)))
+    yield from _under("  ", _text(one_line(summary_for(task, approval), 2000)))
     yield from _under("  ", _text(approval.comment))
 
 

@@ -1,5 +1,6 @@
 """The part of a task's fold that knows whether a checkout's latest check still stands."""
 
+from runner.store.checkout_work import has_pushed, tree_left_in
 from runner.store.events import task as events
 from runner.store.events.event import Event
 from runner.store.task_state import TaskState
@@ -15,14 +16,14 @@ def follow_checks(task: TaskState, event: Event) -> None:
                 _hold_against(task, run.checkout, event.tree)
         case events.CheckoutEdited(edit=edit):
             task.edits[edit.checkout] = edit
-            if edit.tree and edit.tree == task.tree_left_in(edit.checkout):
+            if edit.tree and edit.tree == tree_left_in(task, edit.checkout):
                 del task.edits[edit.checkout]
             _hold_against(task, edit.checkout, edit.offered)
         case events.CheckEnded(check=check):
             task.checks.append(check)
             task.current_checks[check.checkout] = check
             task.outdated_checks.pop(check.checkout, None)
-            if check.checkout in task.edits and task.has_pushed(check) and not event.by:
+            if check.checkout in task.edits and has_pushed(task, check) and not event.by:
                 # A pushed head is checked again for a new target, whatever the checkout holds by then.
                 _hold_against(task, check.checkout, task.edits[check.checkout].offered)
             else:

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from runner.base.errors import RemotePart
 from runner.store.approval_state import Approval as Approval
@@ -13,7 +12,7 @@ from runner.store.check import Check, Edit
 from runner.store.people import Person
 from runner.store.push_order import PushOrder
 from runner.store.review import Round
-from runner.store.run_state import ChangeLists, RunState
+from runner.store.run_state import RunState
 from runner.store.task_request import TaskRequest
 from runner.store.transitions import ASKING as ASKING
 from runner.store.transitions import LIVE as LIVE
@@ -235,53 +234,6 @@ class TaskState:
     def sub_runs_in(self, checkout: str | None) -> list[RunState]:
         return [run for run in self.runs.values() if (run.kind, run.checkout) == ("sub", checkout)]
 
-    def tree_left_in(self, checkout: str) -> str:
-        """By its last sub-run there. Empty where that is not known."""
-        runs = self.sub_runs_in(checkout)
-        return runs[-1].tree if runs else ""
-
-    def has_pushed(self, check: Check) -> bool:
-        """The first release named only the tree in a check."""
-        return any((check.commit or check.tree) in (push.commit, push.tree) for push in self.pushes)
-
-    def has_changes(self, checkout: str) -> bool:
-        """Also where its last run was cut off before they were listed."""
-        runs = self.sub_runs_in(checkout)
-        lists = runs[-1].changes if runs else ChangeLists()
-        return lists is None or bool({*lists.changed_files, *lists.deleted} - {*lists.from_setup})
-
-    def is_changed_by_hand(self, checkout: str) -> bool:
-        """Whether its latest changes were made at its terminal."""
-        runs = self.sub_runs_in(checkout)
-        if not (runs and runs[-1].attached_by):
-            return False
-        own = [run for run in runs if not run.attached_by]
-        return runs[-1].tree != own[-1].tree if own else self.has_changes(checkout)
-
-    def request_for(self, checkout: str) -> tuple[str, str, int] | None:
-        """The project, branch and number of the latest pull request that this checkout's work belongs to."""
-        project, ref = self.checked_out.get(checkout, ("", ""))
-        branches = {ref, *(push.branch for push in self.pushes if push.checkout == checkout)}
-        found = (
-            (name, branch, number)
-            for (name, branch), number in self.request_branches.items()
-            if name == project and (branch in branches or self.request.kind == "code")
-        )
-        return max(found, key=lambda one: one[2], default=None)
-
-    def has_unpushed(self, checkout: str, branch: str | None = None) -> bool:
-        """Whether a run has left it otherwise than it was at its last push, to this branch or to any."""
-        heads = [
-            change.head_at
-            for change in self.changes.values()
-            if change.head and change.checkout == checkout and branch in (None, change.branch)
-        ]
-        runs = self.sub_runs_in(checkout)
-        pushed = [run for run in runs if run.started <= max(heads, default=0)]
-        if not pushed:
-            return self.has_changes(checkout)
-        return runs[-1] is not pushed[-1] and (not runs[-1].tree or runs[-1].tree != pushed[-1].tree)
-
     @property
     def is_at_rest(self) -> bool:
         """Whether it has ended, and nothing is about to make it go on."""
@@ -316,51 +268,6 @@ class TaskState:
         return self.status in ASKING and bool(self.outcome.question or not for_approval)
 
     @property
-    def resumes_on_approval(self) -> bool:
-        """Nobody has chosen to end a lost task, and no limit has."""
-        return self.status == "lost" and self.resumable and not (self.wake or self.damage)
-
-    def denials_before(self, approval: Approval) -> list[Approval]:
-        """Of the same action in the same project, the latest first."""
-        earlier = takewhile(lambda one: one.id != approval.id, self.approvals.values())
-        alike = (one for one in earlier if (one.action, one.project) == (approval.action, approval.project))
-        return [one for one in alike if one.approved is False][::-1]
-
-    def denial_in(self, outcome: Outcome) -> Approval | None:
-        """The one that has ended a `code` task so. A resume would only meet it again."""
-        if (self.request.kind, outcome.status) != ("code", "failed"):
-            return None
-        commits = (one for one in reversed(self.approvals.values()) if one.action.endswith(":commit"))
-        denied = (one for one in commits if one.approved is False)
-        return next((one for one in denied if f"{one.decided_by} denied this" in (outcome.error or "")), None)
-
-    def needs_for(self, approval: Approval) -> str:
-        """What a person must do besides approving, for the call to be made. Empty where nothing is left."""
-        is_owed = approval.call == "cut_off" and not approval.writes and time.time() < approval.expires
-        if approval.status not in ("pending", "approved") and not is_owed:
-            return ""
-        if approval.by_hand and approval.action == "dev:agent":
-            return "It takes effect when `covey attach` is run again."
-        if approval.by_hand:
-            is_ours = self.push_order and self.push_order.approval == approval.id and self.has_open_push
-            return (
-                ""
-                if is_ours or self.is_pushing
-                else "Its push no longer waits for this. Push the task again."
-            )
-        if self.phase in ("live", "queued", "asking") or self.wake:
-            return ""
-        if self.resumes_on_approval and approval.status == "pending":
-            return ""
-        if self.is_out_of_money:
-            return "The task is out of money. It makes the call once money is added."
-        if self.resumable:
-            return (
-                f"The task has ended ({self.status.replace('_', ' ')}). It makes the call once it is resumed."
-            )
-        return "The task has ended without making the call. Reply to it, if the call is still wanted."
-
-    @property
     def exit_code(self) -> int | None:
         """The exit status of the command that `covey exec` ran."""
         return next((run.exit_code for run in self.runs.values() if run.kind == "exec"), None)
@@ -380,10 +287,6 @@ class TaskState:
             one for one in self.pending_approvals if one.by_hand or self.status not in {"stopped", "done"}
         ]
 
-    def last_pushed_from(self, checkout: str) -> Change | None:
-        pushed = (change for change in self.changes.values() if change.head and change.checkout == checkout)
-        return max(pushed, key=lambda change: change.head_at, default=None)
-
     def check_of(self, tree: str | None) -> Check | None:
         """The latest check of exactly this tree."""
         return next((check for check in reversed(self.checks) if check.tree == tree), None)
@@ -391,12 +294,6 @@ class TaskState:
     def has_run(self, checkout: str, tree: str) -> bool:
         """Whether the code of this tree has run in a check already."""
         return any((check.checkout, check.tree) == (checkout, tree) and check.run for check in self.checks)
-
-    def summary_for(self, approval: Approval) -> str:
-        """What an approver should know of the host's check. Empty where there is nothing to say."""
-        if check := self.check_of(approval.tree):
-            return f"The host ran `{check.command}` on exactly this tree. {check.summary}"
-        return "The host has not checked this tree." if approval.action.endswith(":commit") else ""
 
     @property
     def has_talked(self) -> bool:

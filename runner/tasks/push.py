@@ -20,6 +20,7 @@ from runner.permission.approval import Pending
 from runner.permission.call import Caller
 from runner.shipping.commit import Json
 from runner.shipping.whole import Shipment, subject_of
+from runner.store.checkout_work import has_changes, has_unpushed, last_pushed_from, request_for
 from runner.store.events.task import PushEnded, PushQueued, PushRequested
 from runner.store.people import Person
 from runner.store.task_record import TaskRecord
@@ -123,7 +124,7 @@ def _failed(settings: Settings, error: Exception) -> PushEnded:
 
 def position_to_push(state: TaskState) -> int | None:
     """None where the task has no checkout, or the choice is a person's."""
-    changed = [path for path in state.checkouts if state.has_changes(path)]
+    changed = [path for path in state.checkouts if has_changes(state, path)]
     found = [state.best] if state.best else changed or state.checkouts
     return state.checkouts.index(found[0]) + 1 if len(found) == 1 else None
 
@@ -146,7 +147,7 @@ def _checkout_at(settings: Settings, state: TaskState, position: int | None) -> 
 
 def branch_for(state: TaskState, checkout: str, outside: Outside) -> str:
     """That of its pull request, else the one it was last pushed to, else a new one named after the task."""
-    if request := state.request_for(checkout):
+    if request := request_for(state, checkout):
         project, branch, number = request
         seen = outside.request(project, number)
         return _after_a_merge(state, checkout, project, branch) if seen and seen.state == "merged" else branch
@@ -158,10 +159,10 @@ def branch_for(state: TaskState, checkout: str, outside: Outside) -> str:
 
 def _after_a_merge(state: TaskState, checkout: str, project: str, merged: str) -> str:
     """A merged branch takes no more commits, so later work gets one of its own."""
-    last = state.last_pushed_from(checkout)
+    last = last_pushed_from(state, checkout)
     if last and (project, last.branch) not in state.request_branches:
         return last.branch
-    if not state.has_unpushed(checkout):
+    if not has_unpushed(state, checkout):
         return merged
     names = (f"{merged}-{number}" for number in count(2))
     return next(name for name in names if (project, name) not in state.request_branches)

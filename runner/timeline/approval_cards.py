@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from runner.base.text import one_line
+from runner.store.approval_context import denials_before, needs_for
 from runner.store.task_state import Approval, TaskState
 
 
@@ -15,7 +16,7 @@ class Denial:
 
 
 def earlier_denial(task: TaskState, approval: Approval) -> Denial | None:
-    if not (denials := task.denials_before(approval)):
+    if not (denials := denials_before(task, approval)):
         return None
     return Denial(denials[0], _difference(denials[0], approval))
 
@@ -51,7 +52,7 @@ def progress_of(task: TaskState, approval: Approval) -> str:
         return "It has expired unused. If the task goes on, it can ask again."
     if not approval.approved:
         return "The call is not made."
-    if needs := task.needs_for(approval):
+    if needs := needs_for(task, approval):
         return needs
     if approval.call == "cut_off":
         return "The call was cut off before it had ended."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from runner.base.verdicts import Verdict
 from runner.store.change import Change
 from runner.store.check import Check, Edit
+from runner.store.checkout_work import has_pushed
 from runner.store.run_state import RunState
 from runner.store.task_state import LIVE, TaskState
 from runner.timeline.words import Tone, count
@@ -133,7 +134,7 @@ def _unpushed(task: TaskState) -> Iterator[Standing]:
         subject = f"the changes in {checkout_name(task, path)}"
         if not check and (edit := task.edits.get(path)):
             yield Standing(subject, None, _edited(edit))
-        elif check and not task.has_pushed(check):
+        elif check and not has_pushed(task, check):
             yield Standing(subject, check)
         elif not check and run and _has_left_work(task, run, path in checked):
             why = "They were made after the last check." if path in checked else "No check has run."

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from runner.config.forges import FORGES
 from runner.shipping.wording import Wording
+from runner.store.approval_context import denial_in
 from runner.store.change import Pushed
 from runner.store.check import Check
 from runner.store.events import task as events
@@ -224,7 +225,7 @@ class _Reader:
             self._say(at, outcome)
         elif outcome.result and self._task.request.kind != "exec":
             self.entries.append(Note(at, outcome.result))
-        if self._task.denial_in(outcome):  # The decision has an entry, with its comment.
+        if denial_in(self._task, outcome):  # The decision has an entry, with its comment.
             self.entries.append(Note(at, "The change was not shipped.", "bad"))
         elif outcome.status not in ("done", *ASKING):
             tone: words.Tone = "quiet" if outcome.status == "stopped" else "bad"

@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from runner.base.text import duration, printable
+from runner.store.approval_context import needs_for, summary_for
+from runner.store.checkout_work import last_pushed_from
 from runner.timeline import words
 from runner.timeline.approval_cards import earlier_denial, progress_of, why_again
 from runner.timeline.checks import checkout_name, earlier_checks, groups, tally, verdict, verdict_tone
@@ -59,6 +61,9 @@ class Templates:
             name_of,
             markdown,
             earlier_denial,
+            needs_for,
+            summary_for,
+            last_pushed_from,
             progress_of,
             why_again,
             ticks,

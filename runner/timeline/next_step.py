@@ -7,6 +7,8 @@ from typing import Literal
 from runner.base.text import one_line
 from runner.config.forges import FORGES
 from runner.config.settings import Project
+from runner.store.approval_context import denial_in, needs_for
+from runner.store.checkout_work import has_unpushed
 from runner.store.task_state import LIVE, TaskState
 from runner.timeline.words import Tone, label, tone
 from runner.views.waits import Wait, request_noun
@@ -38,7 +40,7 @@ def next_step(task: TaskState, waits: Sequence[Wait], projects: Mapping[str, Pro
         return NextStep(f"The push to {order.branch} failed", order.error, "push", "bad", unshipped)
     if task.asks or (task.awaited_approvals and not (wait and wait.kind == "money")):
         return None
-    if (denied := task.denial_in(task.outcome)) and not (wait and wait.kind == "money"):
+    if (denied := denial_in(task, task.outcome)) and not (wait and wait.kind == "money"):
         why = f"{denied.decided_by} denied the push. {one_line(denied.comment, 2000)}".strip()
         return NextStep("Say what to do instead", why, "reply", "bad", wait, f"Change your work. {why}")
     return _of_wait(task, wait) if wait else _of_ending(task) or _only_pushed(task, projects)
@@ -83,12 +85,12 @@ def _of_wait(task: TaskState, wait: Wait) -> NextStep:
             return NextStep("Ask for a fix", wait.reason, "fix", "bad", wait)
         case "review":
             return NextStep(f"The {request_noun(wait.url)} awaits review", "", "review", "live", wait)
-        case "unshipped" if not (wait.request or task.has_unpushed(wait.checkout)):
+        case "unshipped" if not (wait.request or has_unpushed(task, wait.checkout)):
             return NextStep("Apply it again", f"{wait.reason} Run `{wait.command}`.", tone="live", wait=wait)
         case "unshipped":
             return NextStep("Look at the change, and push it", wait.reason, "push", "live", wait)
         case "approved":
-            why = task.needs_for(approval := task.approvals[wait.approval])
+            why = needs_for(task, approval := task.approvals[wait.approval])
             form = "push" if approval.by_hand else _way_on(task) or "reply"
             return NextStep("The approved commit is not pushed", why, form, wait=wait, words=_COMMIT)
         case "money":

@@ -11,6 +11,7 @@ from runner.base.errors import CoveyError
 from runner.base.stored import digest, write_whole
 from runner.checkout.core.layout import Checkout
 from runner.checkout.publish.standing import Standing, standing_change
+from runner.store.checkout_work import last_pushed_from
 from runner.store.task_record import TaskRecord
 
 
@@ -24,7 +25,7 @@ def keep_last_change(record: TaskRecord, checkout: Checkout) -> None:
     if path in task.checkouts and task.request.has_model:
         # The work itself is saved elsewhere, and `gc` has to get on when the disk is full.
         with suppress(CoveyError, OSError):
-            standing, diff = standing_change(checkout, None, task.last_pushed_from(path))
+            standing, diff = standing_change(checkout, None, last_pushed_from(task, path))
             packed = gzip.compress(json.dumps([asdict(standing), diff]).encode(), compresslevel=6)
             write_whole(last_change_path(record, path), packed)
 

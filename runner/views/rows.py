@@ -5,6 +5,7 @@ from typing import Any
 
 from runner.base.text import iso_time
 from runner.store import task_state
+from runner.store.approval_context import needs_for
 from runner.store.push_order import PushOrder, PushStatus
 from runner.store.task_record import TaskRecord
 from runner.store.task_request import TaskKind
@@ -117,7 +118,7 @@ def approval_fields(record: TaskRecord, approval: task_state.Approval) -> Json:
         user=who.user if who else None,
         claimed=who.claimed if who else None,
         others=approval.others,
-        needs=record.fold().needs_for(approval) or None,
+        needs=needs_for(record.fold(), approval) or None,
         decided_at=iso_time(approval.decided_at) if approval.decided_at else None,
     )
     return asdict(row)

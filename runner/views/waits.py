@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from runner.base.text import one_line
+from runner.store.approval_context import denial_in, needs_for
 from runner.store.change import Change
+from runner.store.checkout_work import has_unpushed, is_changed_by_hand, last_pushed_from, request_for
 from runner.store.task_state import ASKING, LIVE, Approval, TaskState
 
 WaitKind = Literal[
@@ -203,7 +205,7 @@ def _approved(task: TaskState) -> Iterator[Wait]:
     pushed_at = max((change.head_at for change in task.changes.values()), default=0)
     stopped_at = (task.ended or 0) if task.status == "stopped" and not task.outcome.cause else 0
     for one in reversed(task.approvals.values()):
-        is_owed = one.approved and one.action.endswith(":commit") and task.needs_for(one)
+        is_owed = one.approved and one.action.endswith(":commit") and needs_for(task, one)
         if is_owed and (one.decided_at or 0) > max(pushed_at, stopped_at):
             if one.by_hand:
                 branch = shlex.quote(one_line(str(one.params.get("branch", "BRANCH"))))
@@ -237,7 +239,7 @@ def _ending(task: TaskState) -> Iterator[Wait]:
         yield Wait("blocked", f"It is {status}, and goes on only when it is resumed.", "Resume", resume)
     elif status in _ENDINGS and (status != "stopped" or task.outcome.cause):
         reason = f"{_ENDINGS[status]} {one_line(task.outcome.error or '', 300)}".strip()
-        step = ("Reply", _ask_for_a_fix(task.id)) if task.denial_in(task.outcome) else ("Resume", resume)
+        step = ("Reply", _ask_for_a_fix(task.id)) if denial_in(task, task.outcome) else ("Resume", resume)
         yield Wait("unfinished", reason, step[0], step[1], until=(task.ended or 0) + _FAILURE_SECONDS)
 
 
@@ -263,21 +265,21 @@ def _of_the_change(task: TaskState) -> Iterator[Wait]:
 
 def _is_finished(task: TaskState, checkout: str) -> bool:
     """A dropped terminal stops its task, but nobody has given that work up."""
-    return task.status == "done" or (task.status == "stopped" and task.is_changed_by_hand(checkout))
+    return task.status == "done" or (task.status == "stopped" and is_changed_by_hand(task, checkout))
 
 
 def _left_in(task: TaskState, path: str) -> Wait | None:
     if _is_left(task, path):
         return _unshipped(task, path)
-    if not task.last_pushed_from(path):
+    if not last_pushed_from(task, path):
         if path not in task.applied or task.applied[path] == _tree_in(task, path):
             return None
         reason = "It has taken its change back since that was applied, so the working copy still has it."
         return replace(_unshipped(task, path), reason=reason, step="Apply that", command=_apply(task, path))
-    if (request := task.request_for(path)) and not task.has_unpushed(path):
+    if (request := request_for(task, path)) and not has_unpushed(task, path):
         project, branch, number = request
         heads = {one.branch for one in task.changes.values() if one.head and one.checkout == path}
-        if branch in heads and task.has_unpushed(path, branch):
+        if branch in heads and has_unpushed(task, path, branch):
             reason = f"Its change was pushed to another branch, and not to {_named(task, project, number)}."
             return replace(_unshipped(task, path), reason=reason, project=project, request=number)
     return None
@@ -290,7 +292,7 @@ def _tree_in(task: TaskState, checkout: str) -> str:
 
 
 def _is_left(task: TaskState, checkout: str) -> bool:
-    return task.has_unpushed(checkout) and task.applied.get(checkout) != _tree_in(task, checkout)
+    return has_unpushed(task, checkout) and task.applied.get(checkout) != _tree_in(task, checkout)
 
 
 def _opened(task: TaskState, change: Change) -> Wait:
@@ -315,7 +317,7 @@ def _unshipped(task: TaskState, path: str) -> Wait:
     fails = ", which fails its check," if check and check.verdict == "failed" else ""
     reason = f"Its change{fails} has been neither pushed nor applied."
     which = "" if task.best or len(task.checkouts) < 2 else f" --checkout {task.checkouts.index(path) + 1}"
-    if request := task.request_for(path):
+    if request := request_for(task, path):
         reason = f"Its latest change{fails} has not been pushed to {_named(task, request[0], request[2])}."
         step, command = "Push it there", f"covey push {task.id}{which}"
     elif task.request.kind == "code" and any(task.projects):

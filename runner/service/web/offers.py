@@ -13,6 +13,7 @@ from runner.config.people import owners
 from runner.config.service import Role
 from runner.service.web.roles import Visitor
 from runner.shipping.whole import subject_of
+from runner.store.checkout_work import has_changes, has_unpushed
 from runner.store.four_eyes import objection
 from runner.store.task_record import TaskRecord
 from runner.store.task_state import Approval, TaskState
@@ -103,7 +104,7 @@ class Offers:
         task, settings, found = self.task, self.app.settings, []
         outside = Outside(settings.state)
         for position, path in enumerate(task.checkouts, 1):
-            if task.best not in (None, path) or not task.has_changes(path):
+            if task.best not in (None, path) or not has_changes(task, path):
                 continue
             try:
                 known = find_checkout(settings.state, Path(path))
@@ -113,10 +114,10 @@ class Offers:
             forge = project.forge if (project := settings.projects.get(name or "")) else None
             branch = branch_for(task, path, outside)
             has_request = (name, branch) in task.request_branches or bool(task.request.mends)
-            if known and (task.has_unpushed(path) or (forge and not has_request)):
+            if known and (has_unpushed(task, path) or (forge and not has_request)):
                 request = FORGES[forge].noun if forge else ""
                 message = subject_of(task.request)
-                shown, is_pushed = name or known.path.name, not task.has_unpushed(path)
+                shown, is_pushed = name or known.path.name, not has_unpushed(task, path)
                 found.append(Pushable(position, shown, branch, message, request, has_request, is_pushed))
         return found
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.base.errors import CoveyError, reason
 from runner.checkout.publish.standing import Standing
 from runner.checkout.workspace import find_checkout
+from runner.store.checkout_work import last_pushed_from
 from runner.store.run_state import RunState
 from runner.store.task_record import TaskRecord
 from runner.store.task_state import TaskState
@@ -97,7 +98,7 @@ def _source(record: TaskRecord, path: str) -> Source:
     runs = [run for run in task.runs.values() if run.checkout == path and run.kind != "check"]
     try:
         checkout = find_checkout(record.state_dir, path)
-        look = look_at(checkout, task.last_pushed_from(path)) if checkout else None
+        look = look_at(checkout, last_pushed_from(task, path)) if checkout else None
     except CoveyError as failure:
         return replace(_of_last_run(record, runs), error=reason(failure))
     if look and look.standing:

@@ -9,6 +9,7 @@ from aiohttp import FormData
 from runner.app import App
 from runner.service.web.offers import Offers
 from runner.service.web.roles import Visitor
+from runner.store.approval_context import denials_before, needs_for
 from runner.store.attachments import MAX_FILE
 from runner.store.events.task import PushEnded, PushRequested
 from runner.store.people import Person
@@ -93,7 +94,7 @@ def test_deciding_on_a_held_covey_push_leaves_it_to_the_service_or_ends_it(repo,
     approval = timelines.Task(record).ask_approval(by_hand=True)
     record.log.append(PushEnded(approval=approval.id))
     App().decide(approval.id, Person("bob", "bob"), approved=approved)
-    assert record.state().push_order.status == status and not record.state().needs_for(approval)
+    assert record.state().push_order.status == status and not needs_for(record.state(), approval)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ async def test_an_approved_call_goes_on_or_says_what_it_still_needs(state, endin
         row = await (await client.post(f"/api/approvals/{approval.id}/approve", headers=ADMIN)).json()
     assert task.record.state().ready == (needs is None)
     assert needs in row["needs"] if needs else row["needs"] is None
-    assert [one.comment for one in task.record.state().denials_before(approval)] == ["Not so"]
+    assert [one.comment for one in denials_before(task.record.state(), approval)] == ["Not so"]
 
 
 @pytest.mark.parametrize("status", ["done", "timeout"])
