@@ -13,6 +13,7 @@ from runner.store.check import Check
 from runner.store.checkout_work import has_changes, is_changed_by_hand
 from runner.store.ledger import dollars
 from runner.store.task_state import LIVE, TaskState
+from runner.timeline.diffs.by_hand import look_for_edits
 from runner.views.index import TaskIndex
 from runner.views.rows import task_row
 
@@ -26,7 +27,8 @@ def status(task_id: LastTaskId = None, as_json: Json = False) -> None:
     `covey report` lists all that waits for a person, and `covey show` gives one task's whole timeline.
     """
     covey = App()
-    task = covey.finish(open_task(task_or_last(task_id)))
+    look_for_edits(record := open_task(task_or_last(task_id)))
+    task = covey.finish(record)
     waits = TaskIndex(covey.state).waits(task)
     if as_json:
         told = ("kind", "reason", "command", "url")

@@ -11,6 +11,7 @@ from runner.cli.arguments import open_task, task_or_last
 from runner.cli.common import Json, LastTaskId, commands, examples, print_json, say
 from runner.cli.timeline_text import print_timeline
 from runner.timeline.build import build_timeline
+from runner.timeline.diffs.by_hand import look_for_edits
 from runner.timeline.excerpt import DOCUMENT
 from runner.timeline.export import write_timeline
 from runner.timeline.lead import lead_of
@@ -31,6 +32,7 @@ def show(
     """Show how a task stands, its conversation, its runs, and every decision of its policy."""
 
     record = open_task(task_or_last(task_id))
+    look_for_edits(record)
     App().finish(record)
     if as_json:
         print_json(summary(build_timeline(record, None)))
@@ -50,6 +52,7 @@ def timeline(
     if str(html) == "-":
         raise UsageError("The timeline is written to a file. Give its name, such as night.html.")
     record = open_task(task_or_last(task_id))
+    look_for_edits(record)
     write_timeline(record, html)
     if as_json:
         print_json({"task": record.id, "html": html.absolute()})

@@ -143,6 +143,17 @@ def test_an_edit_on_the_host_outdates_the_verdict_once_it_is_seen(work, is_green
     assert is_green()
 
 
+@pytest.mark.parametrize("command", ["status", "show", "timeline --html page.html"])
+def test_a_command_that_tells_the_verdict_looks_for_an_edit_on_the_host(
+    work, is_green, offline_covey, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for text, is_as_checked in (("c\n", True), ("d\n", False), ("c\n", True)):
+        write_files(work.path, {"b.txt": text})
+        assert offline_covey(*command.split(), work.record.id).status == 0
+        assert bool(is_green()) == is_as_checked
+
+
 @pytest.mark.more
 def test_the_verdict_follows_a_real_command_and_a_real_check(cart, covey):
     task = cart.code(MEND)["task"]

@@ -45,6 +45,11 @@ class _Looked(Checkout):
         return super().git.with_env(GIT_OBJECT_DIRECTORY=self.objects).with_config(config)
 
 
+def standing_now(checkout: Checkout, pushed: Change | None) -> Standing:
+    with _looking_at(checkout) as looked:
+        return _standing(looked, compute_changes(looked), pushed)
+
+
 def standing_change(
     checkout: Checkout, listed: Changes | None, pushed: Change | None
 ) -> tuple[Standing, str]:

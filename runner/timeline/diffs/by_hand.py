@@ -1,13 +1,27 @@
 """An edit on the host leaves no event, so whoever finds one in the files records it."""
 
+import time
 from contextlib import suppress
 
-from runner.checkout.publish.standing import Standing
+from runner.base.errors import CoveyError
+from runner.checkout.publish.standing import Standing, standing_now
+from runner.checkout.workspace import find_checkout
 from runner.store.check import Edit
-from runner.store.checkout_work import has_pushed, tree_left_in
+from runner.store.checkout_work import has_pushed, last_pushed_from, tree_left_in
 from runner.store.events.task import CheckoutEdited
 from runner.store.task_record import TaskRecord
 from runner.store.task_state import LIVE
+from runner.timeline.diffs.looks import has_room
+
+
+def look_for_edits(record: TaskRecord) -> None:
+    """Before a verdict is told. It reads the files of each checkout that has one, unless the task runs."""
+    task = record.fold()
+    for path in [] if task.status in LIVE else [*task.current_checks, *task.outdated_checks]:
+        with suppress(CoveyError, OSError):
+            if (checkout := find_checkout(record.state_dir, path)) and has_room(checkout):
+                since = time.time()
+                note_edit_by_hand(record, path, standing_now(checkout, last_pushed_from(task, path)), since)
 
 
 def note_edit_by_hand(record: TaskRecord, path: str, seen: Standing, since: float) -> None:

@@ -62,8 +62,8 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
         began, standing, text, error, listed = time.monotonic(), None, "", "", None
         try:
             is_new = not last or last.listing != listing
-            listed = kept_listing(checkout) if is_new or not _has_room(checkout) else None
-            if not (listed or _has_room(checkout)):
+            listed = kept_listing(checkout) if is_new or not has_room(checkout) else None
+            if not (listed or has_room(checkout)):
                 raise NoRoomError("The disk has too little room to read its files. `covey gc` frees some.")
             standing, text = standing_change(checkout, listed, pushed)
         except (CoveyError, OSError) as failure:
@@ -76,7 +76,7 @@ def look_at(checkout: Checkout, pushed: Change | None) -> Look:
         return look
 
 
-def _has_room(checkout: Checkout) -> bool:
+def has_room(checkout: Checkout) -> bool:
     """Reading copies each changed file for a moment, and a full disk would stop the runs."""
     return not is_low(checkout.state, 2 * TOTAL_BYTES)
 
