@@ -255,9 +255,10 @@ def test_a_guard_on_sub_runs_holds_for_a_person_too(covey, model, person, priced
 def test_claude_starts_in_a_shell_with_no_dialog_and_is_metered(covey, model, person, priced):
     obey(model, DELEGATE=call("Agent", description="Errand", prompt="ERRAND"))
 
-    sitting = person("shell", "shop").sees("$").presses("claude\r").sees(READY)
+    sitting = person("shell", "shop").sees("$").presses("claude; echo left with $?\r").sees(READY)
     sitting.types("DELEGATE").sees("Did DELEGATE.")
-    sitting.types("/exit").sees("Resume this session").presses("exit 3\r")
+    # Claude Code still reads the terminal after its last words, and would take the keys.
+    sitting.types("/exit").sees("left with 0").presses("exit 3\r")
 
     assert sitting.waits() == 3 and sitting.has_its_modes
     assert state_of(covey).cost_usd > 0
