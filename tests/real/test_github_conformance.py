@@ -81,6 +81,7 @@ def arguments(origin):
         "kind": ["issue", "request"],
         "label": ["agent"],
         "moment": [THEN],
+        "name": ["agent"],
         "new": [NewRequest(**branches, title="Fix", description="Words", draft=True)],
         "number": [2],
         "on_diff": [False, True],
