@@ -12,6 +12,7 @@ from runner.environments.stated.tasks import UNREADABLE
 
 _MOST_HELPERS = 20
 _NAMED_LIKE_A_HELPER = re.compile(r"(?i)helper|support|factor(y|ies)|fake|stub|oracle|expect|assert|matcher")
+_NAMED_LIKE_AN_ANSWER = re.compile(r"(?i)expect|golden|oracle|baseline|snapshot|answer|vectors|cases")
 # A test expects the function to fail, or is named after it.
 _TESTS_IT = (
     r"(?i)(raises|throws|rejects)\w*\(.*(:\n.*|\{\n.*)?\bNAME\b|\bNAME\(.*\.toThrow"
@@ -28,7 +29,7 @@ class Helpers:
     target: Holders
 
     def includes(self, path: str) -> bool:
-        return self._is_unshipped(path) or self._is_made_of_assertions(path)
+        return self._is_unshipped(path) or self._is_made_of_assertions(path) or self._is_expected_values(path)
 
     def may_include(self, path: str) -> bool:
         """Whether only tests import it, so that it may hold what they expect, or be a part of the product.
@@ -72,6 +73,11 @@ class Helpers:
         is_alone = self._is_only_for_tests(path)
         used = [self._judges_for_tests(path, name, among_code=not is_alone) for name in found]
         return any(used) and (is_alone or False not in used)
+
+    def _is_expected_values(self, path: str) -> bool:
+        """Data that is written as code. Without such a name, it may as well be the product's constants."""
+        is_named_so = path.endswith(IMPORTED_SUFFIXES) and _NAMED_LIKE_AN_ANSWER.search(path)
+        return bool(is_named_so) and not self._roles(path) and self._is_only_for_tests(path)
 
     def _roles(self, path: str) -> dict[str, Role]:
         with suppress(*UNREADABLE, SyntaxError):

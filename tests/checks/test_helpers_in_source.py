@@ -71,6 +71,24 @@ def test_so_is_one_in_another_language(tmp_path, path, text, is_among_the_tests)
     assert bool(mixes_of(tmp_path, files, {path: "\n"}).tests) == is_among_the_tests
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "others", "is_among_the_tests"),
+    [
+        ("expected", "TOTAL = 1\n", {}, True),
+        ("golden_values", "TOTAL = 1\n", WHEEL, True),
+        ("limits", "TOTAL = 1\n", {}, False),
+        ("snapshots", WORKS, {}, False),
+        ("expected", "TOTAL = 1\n", {"shop/pay.py": "from . import expected\n"}, False),
+        ("expected", "TOTAL = 1\n", {"tests/test_expected.py": ""}, False),
+    ],
+)
+def test_so_are_expected_values_that_are_written_as_code(tmp_path, name, text, others, is_among_the_tests):
+    test = f"from shop import cart, {name}\ndef test_all():\n    assert cart.total() == {name}.TOTAL\n"
+    files = CART | {f"shop/{name}.py": text, "tests/test_all.py": test} | others
+
+    assert bool(mixes_of(tmp_path, files, {f"shop/{name}.py": "TOTAL = 2\n"}).tests) == is_among_the_tests
+
+
 def test_of_a_source_file_only_the_assertion_that_tests_call_is_taken_back(tmp_path):
     files = CART | {"shop/kit.py": WORKS + ASSERTS, "shop/pay.py": "from .kit import make\n"}
     mended = WORKS.replace("[]", "[1]")
