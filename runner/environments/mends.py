@@ -80,6 +80,8 @@ def mended(suite: Suite, pick: Pick, output: str, requirements: str) -> Pick | N
         return replace(
             pick, tools=(*pick.tools, *tools), links=pick.links or cause.kind in ("header", "library")
         )
+    if cause and cause.kind == "terminal" and not pick.needs_terminal:
+        return replace(pick, needs_terminal=True)
     name, other = _OTHER_VERSION.get(suite.language, ("", None))
     if other and (version := other(recipe.tools, output)):
         others = (one for one in pick.tools if package_name(one) != name)

@@ -40,6 +40,7 @@ class Pick:
     """Otherwise pip installs only the project's dependencies."""
     has_proxy: bool = True
     """Otherwise the check runs without the proxy's variables."""
+    needs_terminal: bool = False
     failure: str = ""
     """Why its tests did not run."""
     is_prepared: bool = True
@@ -65,9 +66,14 @@ class Pick:
                 *(one if self.is_package else _without_project(one, recipe) for one in recipe.setup),
                 *added,
             ),
-            checks=tuple(one if self.has_proxy else f"{_NO_PROXY} && {one}" for one in recipe.checks),
+            checks=tuple(map(self._check, recipe.checks)),
             env={**(linking if self.links else {}), **recipe.env},
         )
+
+    def _check(self, command: str) -> str:
+        if self.needs_terminal:
+            command = shlex.join(["script", "-qec", f"set -eo pipefail; {command}", "/dev/null"])
+        return command if self.has_proxy else f"{_NO_PROXY} && {command}"
 
 
 def _without_project(step: str, recipe: Recipe) -> str:

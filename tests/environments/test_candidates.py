@@ -93,3 +93,14 @@ def test_tests_that_need_docker_are_told_so_and_not_run_after_another_setup(cove
     assert (result["verdict"], runs) == ("failed", ["setup", "check", "check"])
     assert "A sandbox has no Docker" in result["summary"]
     assert len(covey.json("env", "app")["parts"][0]["candidates"]) > 1
+
+
+def test_tests_that_want_a_terminal_get_one_and_can_still_fail(covey, project):
+    test = "import a\n" + UNIT.replace("pass", "open('/dev/tty').close(); assert a.A")
+    project(files={"tests/test_a.py": test, "a.py": "A = 1"})
+
+    result, _ = check(covey)
+    assert (result["verdict"], result["tests"]["ran"]) == ("passed", 1)
+
+    result, _ = changed(covey, {"a.py": "A = 0"})
+    assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["tests/test_a.py::Test::test"])

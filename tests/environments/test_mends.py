@@ -27,6 +27,7 @@ SUITE = Suite(
         ("ERROR: Failed to build 'a' when git clone --quiet x /tmp/a", None),
         ("ModuleNotFoundError: No module named 'shop'", None),
         ("AssertionError: assert 'http://127.0.0.1:18701' is None", Pick(has_proxy=False)),
+        ("lib.sh: cannot open /dev/tty: No such device or address", Pick(needs_terminal=True)),
         ("ProxyError: 127.0.0.1:18701 answered 403", None),
         ("AssertionError: 1 != 2", None),
     ],
