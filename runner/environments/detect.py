@@ -18,7 +18,7 @@ from runner.environments.stated.kinds import NEEDS
 from runner.environments.stated.read import read_stated
 from runner.environments.stated.shell import statements
 from runner.environments.stated.tasks import UNREADABLE, Tasks
-from runner.environments.versions import LANGUAGES, in_containers, pinned
+from runner.environments.versions import LANGUAGES, in_containers, package_name, pinned
 
 _MOST_JOBS = 3
 _TESTS_A_SHARE = re.compile(
@@ -83,6 +83,7 @@ def detect(files: BaselineFiles, checkout: str) -> Detected:
             suites = add(suites, files, main)
         except UNREADABLE as error:
             notes.append(f"Nothing was detected from the files for {name}: {one_line(str(error), 200)}")
+    suites = _with_shared_pins(suites)
     read = {path: text.decode(errors="replace") for path, text in sorted(files.contents.items())}
     manifests = (text for path, text in read.items() if re.search(r"\.(toml|txt|cfg|ini)$|setup\.py$", path))
     return Detected(tuple(suites), tuple(notes), digest(ascii(read)), "\n".join(manifests), stated.left_out)
@@ -179,6 +180,19 @@ def _joined(jobs: list[Job]) -> list[Job]:
                 services=whole.services or job.services,
             )
     return [whole, *jobs]
+
+
+def _with_shared_pins(suites: list[Suite]) -> list[Suite]:
+    """One part's job may call another's package manager, and needs its version also when tried alone."""
+    named = [wanted for suite in suites for wanted in suite.recipes[0].tools]
+    pins = {package_name(wanted): wanted for wanted in reversed(named) if wanted != package_name(wanted)}
+
+    def pinning(recipe: Recipe) -> Recipe:
+        return (
+            replace(recipe, tools=tuple(pins.get(one, one) for one in recipe.tools)) if recipe.job else recipe
+        )
+
+    return [replace(suite, recipes=tuple(map(pinning, suite.recipes))) for suite in suites]
 
 
 def _with_versions(suites: list[Suite], files: BaselineFiles, _: Found | None) -> list[Suite]:

@@ -83,15 +83,22 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     guess, usual = guesses[0], from_guess(guesses[0], folder)
     if language == "c":  # Its check builds, so that it tests the sources as they are then.
         job = replace(job, before=(), with_services=(*job.before, *job.with_services))
-    own = (*([_there(folder, guess.start)] if guess.start else ()), *map(line_of, job.before))
-    mixed = (*usual.setup, *(line_of(step) for step in job.before if not _is_replaced(step, guess, language)))
-    setups = [mixed, usual.setup]
     follows_ci = guess.follows_ci or (
         language == "python" and bool(guess.checks) and all(test.makes_environments for test in job.tests)
     )
-    if any(step.installs for step in job.before) and not follows_ci:
+
+    def setups_with(steps: Sequence[Command]) -> list[tuple[str, ...]]:
+        own = (*([_there(folder, guess.start)] if guess.start else ()), *map(line_of, steps))
+        mixed = (*usual.setup, *(line_of(step) for step in steps if not _is_replaced(step, guess, language)))
+        if follows_ci or not any(step.installs for step in steps):
+            return [mixed]
         # pip has no lock file to go by, and CI often installs more than the manifests name.
-        setups.insert(0 if guess.start and not guess.locked else 1, own)
+        return [own, mixed] if guess.start and not guess.locked else [mixed, own]
+
+    first, *others = setups_with(job.before)
+    # A program is often for a later step of CI's. If it cannot be had, the other steps must not go with it.
+    lean = setups_with([step for step in job.before if not step.only_adds_programs])[0]
+    setups = dict.fromkeys([first, lean, *others, usual.setup])
     stated = _with_job(
         usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder, language))
     )

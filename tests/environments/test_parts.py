@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.environments.test_failures import detected
 from tests.support.environment_fixtures import FILE
 from tests.support.git import make_repo
 
@@ -35,6 +36,27 @@ def test_gos_setup_compiles_with_the_flags_of_the_task_that_ci_calls(env):
     files = {"go.mod": "module a", "a_test.go": "", "Makefile": "test:\n\tgo test --race ./...\n"}
 
     assert "go test -race -exec=true" in env(files | workflow("run: make test"))["setup"]
+
+
+@pytest.mark.parametrize(
+    "step", ["go install example.test/gen@v1", "make install-tools", "cargo install gen", "npm i -g gen"]
+)
+def test_a_program_that_cannot_be_installed_does_not_cost_the_other_steps_of_ci(env, step):
+    files = {"go.mod": "module a", "a_test.go": "", "Makefile": "install-tools:\n\tgo install a.test/b@v1\n"}
+
+    (part,) = env(files | workflow("run: touch page", f"run: {step}", "run: go test ./..."))["parts"]
+
+    first, second = (one["setup"] for one in part["candidates"][:2])
+    assert second.endswith("touch page") and first == f"{second} && {step}"
+
+
+def test_a_job_that_calls_the_package_manager_of_another_part_gets_its_version(tmp_path):
+    files = {"go.mod": "module a", "a_test.go": "", "ui/package.json": NODE}
+    files |= {"ui/yarn.lock": "# yarn lockfile v1"} | workflow("run: (cd ui && yarn)", "run: go test ./...")
+
+    go = next(one for one in detected(tmp_path, files)[1].suites if one.language == "go")
+
+    assert "yarn@1" in go.recipes[0].tools
 
 
 def test_mavens_wrapper_gives_way_to_the_maven_of_the_tools(env):

@@ -149,6 +149,6 @@ def _with_name(called: Called, found: Traits) -> Traits:
     is_shell_test = found.kinds <= {"noise"} and not is_placeholder
     if named == "test" and called.scripts and not (is_shell_test or found.kinds & {"work", "docker"}):
         return found
-    if named == "build" and "install" in found.kinds:
+    if named == "build" and ("install" in found.kinds or found.kinds - {"noise"} == {"program"}):
         return found
     return found | Traits(frozenset({named} if named else () if called.scripts else {"work"}))

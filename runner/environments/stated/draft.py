@@ -288,6 +288,7 @@ class Draft:
             installs,
             not traits.programs.isdisjoint(("tox", "nox")),
             tuple(sorted(traits.test_calls)),
+            traits.kinds - {"noise", "outside linter"} == {"program"},
         )
         self.kept.append(Kept(command, traits, "&" in statement.marks))
 

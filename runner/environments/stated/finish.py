@@ -86,7 +86,7 @@ def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[l
     for index, one in enumerate(kept):
         kinds = one.traits.kinds
         # A script that is not known to build or install may wait for a service, and would never end in setup.
-        is_unknown = "work" in kinds and not kinds & {"build", "install"}
+        is_unknown = "work" in kinds and not kinds & {"build", "install", "program"}
         uses_service = one.in_background or (has_services and ("service" in kinds or is_unknown))
         only_packs = index > first_test and "test" not in kinds and _PACKS.search(one.command.text)
         if only_packs and not any(_USES_THE_PACKAGE.search(it.command.text) for it in kept[index + 1 :]):

@@ -21,6 +21,8 @@ class Command:
     """Whether it comes to call tox or nox, which install packages as they start."""
     test_calls: tuple[str, ...] = field(default=(), compare=False)
     """The calls of test runners that it comes to, also through tasks and scripts."""
+    only_adds_programs: bool = field(default=False, compare=False)
+    """Whether it installs other people's programs and no more, as `go install` does."""
 
     @property
     def line(self) -> str:

@@ -103,6 +103,8 @@ _KINDS = {
     r"|goose|sqlx|flyway|liquibase|wait-(for|on)\S*|dockerize|nc|curl|wget|flask db|prisma db"
     rf"|drizzle-kit push){_END}|(?!(cp|mv|chmod|mkdir|pip|go install|go get"
     r"|cargo install) )\S*( \S+){0,4}?[ :_-]?\b(migrat|seed|loaddata|createcachetable)",
+    "program": r"go install .*@|cargo b?install(?!.* --path)|(npm|pnpm) (i|install|add)(?=.* (-g|--global)\b)"
+    r"(?!.* \.)|yarn global add|(pipx|uv tool) install(?!.* \.)",
     "build ": r"(\S+ ){1,2}(install|add|build|generate)\b|(cp|mv|mkdir|touch|chmod|ln|rm|sed|tsc|cmake"
     rf"|configure|autoreconf|mvnw?|gradlew?|go get){_END}",
 }
