@@ -24,7 +24,8 @@ gettext       | msgfmt msgmerge xgettext autopoint | | gettext autopoint
 gfortran      | gfortran | | gfortran
 ghostscript   | gs | | ghostscript
 git-lfs       | git-lfs | | git-lfs
-glib          | | glib.h glib-2.0 libglib-2.0 libgobject-2.0 | libglib2.0-0 libglib2.0-dev
+glib          | | glib.h glibconfig.h glib-2.0 libglib-2.0 libgobject-2.0 | libglib2.0-0 libglib2.0-dev
+glib          | | girepository-2.0 | libgirepository-2.0-dev
 gmp           | | gmp.h libgmp | libgmp-dev
 gnupg         | gpg | | gnupg gnupg2 gpg
 go            | go gofmt | | golang golang-go

@@ -59,6 +59,8 @@ class Found:
         title = (
             _LANGUAGES[self.language].title if self.language in _LANGUAGES else self.language or "the tests"
         )
+        if self.language == "c" and not self.part.files.anywhere(*SOURCES):
+            title = "the build"
         return f"{title} in {self.folder}" if self.folder else title
 
     @property

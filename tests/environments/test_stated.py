@@ -228,6 +228,7 @@ def test_gitlabs_includes_extends_references_and_services_are_read(stated):
     assert (lines(job.before), lines(job.tests)) == (["npm ci"], ["(cd ./web && npm test)"])
     db = job.services["db"]
     assert (db.kind, db.password, db.database, db.aliases) == ("mysql", "r", "shop", ("mariadb",))
+    assert db.init.startswith("MYSQL_PWD=r mysql -uroot shop -e 'SET GLOBAL sql_mode=")
 
 
 COMPOSE = {

@@ -26,6 +26,8 @@ _LANGUAGES = {
 }
 _OLDEST_POSTGRESQL, _NEWEST_POSTGRESQL = 13, 18
 """Older builds cannot be installed beside today's languages."""
+_MARIADBS_MODE = "SET GLOBAL sql_mode='STRICT_TRANS_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION'"
+"""MySQL's default would refuse dates of zero, and many a GROUP BY, that MariaDB accepts."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,14 @@ def as_service(container: Container) -> Service | None:
     if not (kind := kind_of(container.image)):
         return None
     login = _login(kind, container)
+    steps = [_loading(kind, path, login) for path in container.scripts[:30]]
+    if _name_and_tag(container.image)[0] == "mariadb":
+        steps.insert(0, f"{_as_mysqls_root(login)} -e {quote(_MARIADBS_MODE)}")
     keys = {
         "shipped": kind + _version(kind, container.image),
         "port": _port(container.ports, SHIPPED_PORTS[kind]),
         "aliases": [one for one in container.aliases if re.fullmatch(r"\w[\w-]{0,62}", one, re.ASCII)][:10],
-        "init": "\n".join(filter(None, (_loading(kind, path, login) for path in container.scripts[:30]))),
+        "init": "\n".join(filter(None, steps)),
         # MySQL writes its system tables first, which takes a while on a busy machine.
         "timeout": 180 if kind == "mysql" or container.scripts else None,
         **login,
@@ -128,12 +133,16 @@ def _login(kind: str, container: Container) -> dict[str, str]:
     return login | ({"user": "", "password": ""} if kind == "mongodb" and not (user and password) else {})
 
 
+def _as_mysqls_root(login: Mapping[str, str]) -> str:
+    client = join(["mysql", "-uroot", *filter(None, [login.get("database")])])
+    return f"MYSQL_PWD={quote(login.get('root_password', login['password']))} {client}"
+
+
 def _loading(kind: str, path: str, login: Mapping[str, str]) -> str:
     """The command that runs one file of `/docker-entrypoint-initdb.d`, as the image would."""
     file, password, database = quote(f"./{path}"), login["password"], login.get("database", "")
     if kind == "mysql" and path.endswith(".sql"):
-        client = join(["mysql", "-uroot", *filter(None, [database])])
-        return f"MYSQL_PWD={quote(login.get('root_password', password))} {client} <{file}"
+        return f"{_as_mysqls_root(login)} <{file}"
     if SHIPPED_PORTS[kind] != SHIPPED_PORTS["postgresql"]:
         return ""
     if path.endswith(".sh"):
