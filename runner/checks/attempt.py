@@ -1,5 +1,6 @@
 """One try of an environment on the target branch, and how far it got."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -187,6 +188,14 @@ class Attempt:
         trial, recipe = self.target.result, self.suite.recipes[self.pick.index]
         passing = len(trial.report.named("passed")) * (1.25 if self.level == Level.SOUND else 1)
         return min(self.level, Level.SOME), passing, trial.is_green, not self.level and recipe.is_plain
+
+    def passed_over(self, attempts: Sequence["Attempt"]) -> str:
+        """Why it lacks steps of CI's setup, which may be the real cause of a test's failure or skip."""
+        first = [one for one in attempts if one.pick.index == 0][-1]
+        job = self.suite.recipes[0].job
+        if not (job and first.target.failure and self.level):
+            return ""
+        return f"The setup from {job.label} failed, so another is used. {first.target.cause}"
 
     @property
     def outcome(self) -> Pick:

@@ -107,7 +107,8 @@ class _Search:
                 attempts += await self._mending(at, Pick(index), picks)
             if any(one.suffices or attempts[-1].confirms(one) for one in attempts):
                 break
-        return max(attempts, key=lambda one: one.rank).outcome
+        best = max(attempts, key=lambda one: one.rank)
+        return replace(best.outcome, note=best.passed_over(attempts))
 
     async def _mending(self, at: int, pick: Pick, picks: Sequence[Pick]) -> list[Attempt]:
         suite, attempts = self.sources.suites[at], list[Attempt]()

@@ -102,6 +102,7 @@ class Coverage:
             found.update(path for path in present if self._is_in_no_part(path))
             found.update(() if has_other_steps else self._shell_tests_left_out())
         for part in parts:
+            found.update(part.not_run)
             if part.left_out:
                 own = [path for path in self._test_files if self._part_of(path) == part]
                 found.update(own or [f"{part.folder or '.'}/ ({part.name})"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.config.environment import EnvironmentKeys, Service
 from runner.environments.detect import Suite
-from runner.environments.recipes import Recipe, after, all_of
+from runner.environments.recipes import Recipe, after, all_of, line_of
 from runner.environments.versions import package_name
 
 Chosen = tuple[Suite, Recipe]
@@ -77,7 +77,7 @@ def compose(
             for one in reversed(recipes)
             for name in one.env
         },
-        "setup": [one.file for one in recipes if one.setup],
+        "setup": [file for one in recipes for file in _setting_up(one)],
         "check": [*map(_stating, checking)],
         "services": [one.job.file if one.job else "the compose file" for one in recipes if one.services],
     }
@@ -87,6 +87,11 @@ def compose(
 
 def _stating(recipe: Recipe) -> str:
     return recipe.job.file if recipe.job else recipe.file
+
+
+def _setting_up(recipe: Recipe) -> list[str]:
+    of_job = {*map(line_of, recipe.job.before)} if recipe.job else set()
+    return [_stating(recipe) if step in of_job else recipe.file for step in recipe.setup]
 
 
 def _scope(suite: Suite, recipe: Recipe, chosen: Sequence[Chosen], env: Mapping[str, str]) -> list[str]:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from runner.base.stored import digest
 from runner.base.text import one_line
 from runner.environments.baseline import BaselineFiles
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
+from runner.environments.further import fullest, not_run_by, with_shares_joined
 from runner.environments.parts import MOST_PARTS, Found, find_parts
 from runner.environments.recipes import Recipe, from_guess, from_job, sealed, split_folder
 from runner.environments.stated.commands import Reader
@@ -21,9 +23,6 @@ from runner.environments.stated.tasks import UNREADABLE, Tasks
 from runner.environments.versions import LANGUAGES, in_containers, package_name, pinned
 
 _MOST_JOBS = 3
-_TESTS_A_SHARE = re.compile(
-    r"(?i)unit(?!test)|integration|\btests?/\w| (-k|--filter|--project) |pytest.* -m "
-)
 _FROM_FEATURES = re.compile(r"(?:^|[\s(])(uv|poetry|pipenv|pdm|hatch|just) ")
 _CLIENTS = 'postgres|psycopg|asyncpg|pgx|lib/pq|"pg"|mysql|maria|mongo|redis|prisma|sqlx|diesel|celery|bullmq'
 _MANIFESTS = ("*.toml", "*.txt", "setup.*", "Pipfile", "package.json", "go.mod", "pom.xml", "*.gradle*")
@@ -98,7 +97,11 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
     if recipes and all(recipe.services for recipe in recipes):
         # A service that cannot be installed ends a run, so there is always a way without one.
         recipes.append(replace(recipes[0], services={}))
-    distinct = tuple(one for at, one in enumerate(recipes) if one not in recipes[:at])
+    distinct = tuple(
+        replace(one, not_run=not_run_by(one, found.jobs))
+        for at, one in enumerate(recipes)
+        if one not in recipes[:at]
+    )
     problem = "" if distinct else f"Its files cannot be read: {found.problem}"
     return Suite(found.name, found.folder, found.language, distinct or (Recipe(""),), problem)
 
@@ -147,39 +150,15 @@ def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
         for job in jobs[:_MOST_JOBS]:
             yield from from_job(job, found.guesses_for(job), found.folder, found.language)
 
-    yield from of(_joined([job for job in found.jobs if job.from_ci]))
+    in_ci = with_shares_joined([job for job in found.jobs if job.from_ci])
+    if in_ci and (whole := fullest(in_ci)):
+        yield from islice(of([whole]), 1)
+    yield from of(in_ci)
     guessed = [from_guess(guess, found.folder) for guess in found.guesses]
     if stated.services and guessed and guessed[0].checks and found.part.files.mention(_CLIENTS, *_MANIFESTS):
         yield replace(guessed[0], services=stated.services, env={**guessed[0].env, **stated.env})
     yield from guessed
     yield from of([job for job in found.jobs if not job.from_ci])
-
-
-def _joined(jobs: list[Job]) -> list[Job]:
-    """Where CI shares a part's tests out among jobs, these together come first."""
-    shares = [job for job in jobs if any(_TESTS_A_SHARE.search(test.text) for test in job.tests)]
-    if len(shares) < 2 or shares[0] is not jobs[0]:
-        return jobs
-    whole = shares[0]
-    for job in shares[1:4]:
-        known = {(test.text, test.folder) for test in whole.tests}
-        tests = [
-            replace(test, env={**job.env, **test.env})
-            for test in job.tests
-            if (test.text, test.folder) not in known
-        ]
-        if tests and (not whole.services or not job.services or job.services == whole.services):
-            whole = replace(
-                whole,
-                name=f"{whole.name}, {job.name}",
-                tests=(*whole.tests, *tests),
-                before=(*whole.before, *(step for step in job.before if step not in whole.before)),
-                with_services=whole.with_services or job.with_services,
-                tools=(*whole.tools, *job.tools),
-                env={**job.env, **whole.env},
-                services=whole.services or job.services,
-            )
-    return [whole, *jobs]
 
 
 def _with_shared_pins(suites: list[Suite]) -> list[Suite]:

@@ -44,6 +44,8 @@ class Covered:
     language: str
     left_out: str = ""
     """Why its tests are not run."""
+    not_run: tuple[str, ...] = ()
+    """The steps and jobs of CI that the check leaves out."""
 
 
 @dataclass(frozen=True)

@@ -180,7 +180,8 @@ def _hand_out(job: Job, found: list[Found], part_at: Callable[[str], Part]) -> N
             for step in job.before
             if step.folder not in elsewhere and rest.isdisjoint(languages_in(step.text)[:1])
         )
-        owner.jobs.append(replace(job, tests=tuple(tests), before=tuple(before)))
+        afterwards = job.afterwards if job.tests[-1] in tests else ()
+        owner.jobs.append(replace(job, tests=tuple(tests), before=tuple(before), afterwards=afterwards))
 
 
 def _owner(test: Command, language: str, found: list[Found]) -> Found | None:

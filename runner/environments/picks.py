@@ -41,6 +41,8 @@ class Pick:
     has_proxy: bool = True
     """Otherwise the check runs without the proxy's variables."""
     needs_terminal: bool = False
+    note: str = ""
+    """Why the steps of CI were passed over."""
     failure: str = ""
     """Why its tests did not run."""
     is_prepared: bool = True

@@ -53,6 +53,8 @@ class Recipe:
     notes: tuple[str, ...] = ()
     dependencies: tuple[str, ...] = ()
     """What pip installs in place of a project that turns out to be no package."""
+    not_run: tuple[str, ...] = ()
+    """The steps and jobs of CI that may be tests, and that its checks leave out."""
 
     @property
     def is_plain(self) -> bool:

@@ -28,7 +28,7 @@ _GROUPS: tuple[tuple[str, str, Tone], ...] = (
     ("flaky", "Flaky", "warn"),
     ("fixed", "Fixed", "good"),
 )
-_UNCOVERED: tuple[str, str, Tone] = ("unchecked", "Files that no test run covers", "warn")
+_UNCOVERED: tuple[str, str, Tone] = ("unchecked", "Not covered by any test run", "warn")
 _OF_THE_HOST = ("tools", "setup", "check")
 _AT_WORK = "The agent is still at work on them."
 

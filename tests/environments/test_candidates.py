@@ -104,3 +104,36 @@ def test_tests_that_want_a_terminal_get_one_and_can_still_fail(covey, project):
 
     result, _ = changed(covey, {"a.py": "A = 0"})
     assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["tests/test_a.py::Test::test"])
+
+
+SCRIPTED = {"tests/test_a.py": UNIT, "a.txt": "good\n", "scripts/cli.sh": "diff a.txt scripts/wanted\n"}
+TWO_STEPS = workflow("run: python3 -m unittest discover -s tests", "run: sh scripts/cli.sh")
+
+
+def test_a_script_that_ci_runs_after_the_tests_is_part_of_the_check(covey, project):
+    project(files=SCRIPTED | TWO_STEPS | {"scripts/wanted": "good\n"})
+
+    result, runs = check(covey)
+    assert (result["verdict"], result["unchecked"], runs) == ("passed", [], ["check"])
+    assert changed(covey, {"a.txt": "bad\n"})[0]["verdict"] == "failed"
+
+
+def test_such_a_script_is_named_where_it_cannot_pass(covey, project):
+    project(files=SCRIPTED | TWO_STEPS)
+
+    result, _ = check(covey)
+
+    assert result["verdict"] == "passed"
+    assert result["unchecked"] == ["the step `sh scripts/cli.sh` of .github/workflows/ci.yml"]
+
+
+def test_a_step_of_cis_setup_that_fails_is_told_with_its_cause(covey, project):
+    project(
+        files={"tests/test_a.py": UNIT}
+        | workflow("run: cp gone here", "run: python3 -m unittest discover -s tests")
+    )
+
+    said = covey("check", "app").stderr
+
+    assert "The setup from .github/workflows/ci.yml (test) failed" in said and "cannot stat 'gone'" in said
+    assert "cannot stat 'gone'" in "".join(covey.json("env", "app")["notes"])

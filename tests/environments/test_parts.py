@@ -264,3 +264,38 @@ def test_a_part_whose_tests_need_a_browser_is_left_out_without_a_try(env):
     found = env(PIP | {"package.json": top, "web/package.json": web})
 
     assert (found["check"], found["left_out"]) == ("python -m pytest", {"Node": "Its tests need a browser."})
+
+
+def job(name, command, more=""):
+    return f"  {name}:\n    runs-on: ubuntu-latest\n{more}    steps:\n      - run: {command}\n"
+
+
+@pytest.mark.parametrize(
+    ("other", "added", "not_run"),
+    [
+        (job("cli", "./scripts/smoke.sh"), "./scripts/smoke.sh", ()),
+        (job("doc", "python -m doctest README.md"), "python -m doctest README.md", ()),
+        (job("cover", "pytest --cov"), None, ()),
+        (job("fast", "pytest", "    env: {BACKEND: fast}\n"), None, (f"the job {WORKFLOW} (fast)",)),
+        (job("again", "pytest"), None, ()),
+    ],
+)
+def test_another_job_is_run_or_named_unless_it_has_the_same_tests(tmp_path, other, added, not_run):
+    files = PIP | {
+        "scripts/smoke.sh": "./cli --sum\n",
+        WORKFLOW: f"on: push\njobs:\n{job('test', 'pytest')}{other}",
+    }
+
+    (suite,) = detected(tmp_path, files)[1].suites
+
+    first, plain = suite.recipes[0], next(one for one in suite.recipes if one.checks == ("python -m pytest",))
+    assert (first.checks, first.not_run) == (("pytest", *filter(None, [added])), not_run)
+    assert plain.not_run == ((f"the step `{added}` of {WORKFLOW}",) if added else not_run)
+
+
+def test_a_script_that_only_writes_a_file_is_part_of_the_setup_and_its_origin_is_ci(env):
+    files = TESTED | {"prepare.sh": "echo 'DEBUG = 1' >> settings.py\n", "tell.sh": "echo hello\n"}
+
+    found = env(files | workflow("run: ./prepare.sh", "run: ./tell.sh", "run: python3 -m unittest"))
+
+    assert (found["setup"], found["sources"]["setup"]) == ("./prepare.sh", f"detected from {WORKFLOW}")

@@ -20,6 +20,7 @@ _LOOPS_OVER_TESTS = re.compile(
     r"""for (\w+) in [^;\n]*\btests?[/_][^;\n]*[;\n](?s:.*?)"""
     r"""(?:\bdo|\bif|[;\n!])\s*(?:(?:bash|sh|python3?|node) +)?"?(?:\./)?\$\{?\1\b"""
 )
+_INTO_A_FILE = re.compile(r"""(?<![\d&>])>>? *(?!/dev/|[&>]|"?\$\{?GITHUB_)\S""")
 _PLACEHOLDER = re.compile(r"(echo [^;&|\n]*|true|exit \d)( *(&&|;) *exit \d)?")
 _MAX_DEPTH = 6
 _MAX_STEPS = 10_000
@@ -33,6 +34,8 @@ class Traits:
     """The languages whose tests it runs."""
     test_calls: frozenset[str] = frozenset()
     """The commands that run them."""
+    writes: bool = False
+    """Whether it sends output into a file. So `echo` and `cat` write the files that tests read."""
 
     def __or__(self, other: "Traits") -> "Traits":
         return Traits(
@@ -40,7 +43,13 @@ class Traits:
             self.programs | other.programs,
             self.tested | other.tested,
             self.test_calls | other.test_calls,
+            self.writes or other.writes,
         )
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it does work, and is not known to build or install."""
+        return "work" in self.kinds and not self.kinds & {"build", "install", "program"}
 
     @property
     def needs(self) -> list[str]:
@@ -66,6 +75,7 @@ class Reader:
 
     def traits(self, statement: Statement, folder: str, depth: int = 0) -> Traits:
         found = Traits(frozenset({"test"} if _LOOPS_OVER_TESTS.match(statement.text[:2000]) else ()))
+        found |= Traits(writes=">" in statement.marks and bool(_INTO_A_FILE.search(statement.text)))
         for words in statement.calls[:100]:
             self.spend()
             if words[0] == "cd" and len(words) == 2:

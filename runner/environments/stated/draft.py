@@ -229,12 +229,10 @@ class Draft:
     def _is_beside_the_point(self, statement: Statement, traits: Traits) -> bool:
         if re.search(r"GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)|^corepack ", statement.text):
             return True
-        # `echo` and `cat` also write the files that tests read.
-        writes = re.search(r"(?<![\d&>])>>? *(?!/dev/|[&>])\S", statement.text) and ">" in statement.marks
         if statement.text.partition("\n")[0].rstrip(" {").endswith("()"):
             return True
         return "deploy" in traits.kinds or traits.kinds <= (
-            set() if writes and traits.kinds == {"noise"} else {"noise", "lint", "outside linter"}
+            set() if traits.writes and traits.kinds == {"noise"} else {"noise", "lint", "outside linter"}
         )
 
     def _inlined(self, statement: Statement, shell: _Shell) -> bool:
@@ -289,6 +287,7 @@ class Draft:
             not traits.programs.isdisjoint(("tox", "nox")),
             tuple(sorted(traits.test_calls)),
             traits.kinds - {"noise", "outside linter"} == {"program"},
+            ("test" in traits.kinds or traits.is_unknown) and "&" not in statement.marks,
         )
         self.kept.append(Kept(command, traits, "&" in statement.marks))
 

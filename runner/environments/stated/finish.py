@@ -55,12 +55,8 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
     homes = {"go": "go/bin", "cargo": ".cargo/bin"}
     path = [*draft.path, *(f"{SANDBOX_HOME}/{homes[name]}" for name in homes if name in programs)]
     secrets = usable({name: "" for name, value in draft.env.items() if SECRET in value})
-    afterwards = [
-        f"`{one_line(one.command.text, 80)}`, which comes after the last test"
-        for one in draft.kept[len(kept) :]
-        if "work" in one.traits.kinds
-    ]
-    dropped = [*draft.dropped, *afterwards, *(f"the variable {name}, which is a secret" for name in secrets)]
+    dropped = [*draft.dropped, *(f"the variable {name}, which is a secret" for name in secrets)]
+    end = max((at + 1 for at, one in enumerate(draft.kept) if one.command.may_test), default=0)
     return Job(
         draft.file,
         one_line(draft.name, 80),
@@ -74,6 +70,7 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
         draft.services,
         tuple(dict.fromkeys(dropped)),
         from_ci,
+        own([one.command for one in draft.kept[len(kept) : end]]),
     )
 
 
@@ -86,8 +83,7 @@ def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[l
     for index, one in enumerate(kept):
         kinds = one.traits.kinds
         # A script that is not known to build or install may wait for a service, and would never end in setup.
-        is_unknown = "work" in kinds and not kinds & {"build", "install", "program"}
-        uses_service = one.in_background or (has_services and ("service" in kinds or is_unknown))
+        uses_service = one.in_background or (has_services and ("service" in kinds or one.traits.is_unknown))
         only_packs = index > first_test and "test" not in kinds and _PACKS.search(one.command.text)
         if only_packs and not any(_USES_THE_PACKAGE.search(it.command.text) for it in kept[index + 1 :]):
             continue

@@ -23,6 +23,8 @@ class Command:
     """The calls of test runners that it comes to, also through tasks and scripts."""
     only_adds_programs: bool = field(default=False, compare=False)
     """Whether it installs other people's programs and no more, as `go install` does."""
+    may_test: bool = field(default=False, compare=False)
+    """Whether it runs tests, or does something unknown."""
 
     @property
     def line(self) -> str:
@@ -60,6 +62,11 @@ class Job:
     dropped: tuple[str, ...] = ()
     """One phrase for each step, package or service that was left and that the tests might miss."""
     from_ci: bool = True
+    afterwards: tuple[Command, ...] = field(default=(), compare=False)
+    """What follows the last known test, up to the last step that may be one."""
+    on_every_change: bool = False
+    twins: tuple[str, ...] = ()
+    """The labels of the jobs that run the same commands with other variables."""
 
     @property
     def folder(self) -> str:

@@ -86,9 +86,10 @@ _KINDS = {
     rf"|makemigrations.* --(check|dry-run))){_END}",
     "build": r"(cargo|go) test.* (--no-run|-c|-bench\S*|-fuzz\S*)( |$)|pytest.* --(collect-only|co)\b"
     r"|tox.* --notest|nox.* --install-only",
-    "test": r"(pytest|py\.test|unittest|nose2|nosetests|trial|stestr run|(manage(\.py)?|django|django-admin"
-    r"|setup\.py|hatch) test|jest|vitest|_?mocha|ava|tap|tape|uvu|jasmine|borp|(node|tsx) .*--test|(bun|deno"
-    r"|react-scripts|craco|go|richgo|meson|mix|dotnet|swift|rails|artisan|sbt.*) test|node ace test"
+    "test": r"(pytest|py\.test|unittest|doctest|nose2|nosetests|trial|stestr run|(manage(\.py)?|django"
+    r"|django-admin|setup\.py|hatch) test|jest|vitest|_?mocha|ava|tap|tape|uvu|jasmine|borp"
+    r"|(node|tsx) .*--test|(bun|deno|react-scripts|craco|go|richgo|meson|mix|dotnet|swift|rails|artisan"
+    r"|sbt.*) test|node ace test"
     r"|vue-cli-service test:unit|gotestsum|ginkgo|cargo (test|t|nextest run|llvm-cov|tarpaulin)|ctest"
     rf"|ninja.* (test|check)|cmake --build.* (test|check)|rspec|phpunit|pest|bats){_END}"
     rf"|mvnw?{_NO_TESTS}.* (test|verify|package|install|integration-test){_END}"
@@ -115,7 +116,7 @@ _NAMES = {
     r"|flake8|pep8|ruff|black|isort|pylint",
     "deploy": "deploy|publish|release|upload|codecov|coveralls",
     "browser": "cypress|playwright|browsers?|storybook|selenium",
-    "test": "(unit|run|all)?tests?|specs?|pytest|jest|vitest|e2e",
+    "test": "(unit|run|all)?tests?|specs?|pytest|jest|vitest|e2e|smoke|regress(ion)?",
     "service": "migrat[a-z]*|seed|db|database",
     "build": "build|compile|generate|codegen|install|deps|all",
 }

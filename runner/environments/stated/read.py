@@ -58,13 +58,8 @@ def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
                 found.add(variants)
     ranked = [job for _, job in sorted(found.jobs, key=lambda pair: pair[0])]
     services = _of_compose(found)
-    jobs = {repr((job.tests, job.services)): job for job in reversed([*ranked, *_of_task_runners(found)])}
     return Stated(
-        tuple(
-            job
-            for job in [*ranked, *reversed(jobs.values())]
-            if jobs.pop(repr((job.tests, job.services)), None)
-        ),
+        _distinct([*ranked, *_of_task_runners(found)]),
         tuple(dict.fromkeys(found.left_out)),
         services.services,
         {name: value for name, value in usable(services.env).items() if value},
@@ -110,7 +105,17 @@ class _Found:
             names = f"{posixpath.basename(job.file)} {job.name}"
             rank = 8 * (not variants.on_every_change) + 4 * lacks_service + 3 * bool(_SIDELINE.search(names))
             rank += 2 * bool(number) + (not re.search("(?i)test|unit", names)) + (not job.languages)
-            self.jobs.append((rank, job))
+            self.jobs.append((rank, replace(job, on_every_change=variants.on_every_change)))
+
+
+def _distinct(jobs: list[Job]) -> tuple[Job, ...]:
+    """The first with each set of tests and services."""
+    found: dict[str, Job] = {}
+    for job in jobs:
+        first = found.setdefault(key := repr((job.tests, job.services)), job)
+        if job.on_every_change and {**job.env, "PATH": ""}.items() - {**first.env, "PATH": ""}.items():
+            found[key] = replace(first, twins=(*first.twins, job.label))
+    return tuple(found.values())
 
 
 def _joined(entries: list[Job]) -> list[Job]:

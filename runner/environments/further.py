@@ -1,0 +1,79 @@
+"""What CI runs beside the job that a check rests on: further jobs, and steps after the last known test."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.base.text import one_line
+from runner.environments.recipes import Recipe, line_of
+from runner.environments.stated.job import Command, Job
+from runner.environments.stated.kinds import language_of, program_of
+
+_MOST_JOINED = 3
+_TESTS_A_SHARE = re.compile(
+    r"(?i)unit(?!test)|integration|\btests?/\w| (-k|--filter|--project) |pytest.* -m "
+)
+
+
+def with_shares_joined(jobs: list[Job]) -> list[Job]:
+    """Where CI shares a part's tests out among jobs, these together come first."""
+    shares = [job for job in jobs if any(_TESTS_A_SHARE.search(test.text) for test in job.tests)]
+    if len(shares) < 2 or shares[0] is not jobs[0]:
+        return jobs
+    whole = shares[0]
+    for job in shares[1 : 1 + _MOST_JOINED]:
+        whole = _joined(whole, job, job.tests)
+    return [whole, *jobs]
+
+
+def fullest(jobs: Sequence[Job]) -> Job | None:
+    """The first job with the project's own scripts, which may be tests too. None where there are none."""
+    whole = replace(jobs[0], tests=(*jobs[0].tests, *jobs[0].afterwards))
+    # Without a known runner, another job's script may well run the same tests in another build.
+    if not all(map(_is_opaque, jobs[0].tests)):
+        others = [job for job in jobs[1:] if job.on_every_change and _scripts(job)]
+        for job in others[:_MOST_JOINED]:
+            whole = _joined(whole, job, _scripts(job))
+    return whole if whole.tests != jobs[0].tests else None
+
+
+def not_run_by(recipe: Recipe, jobs: Sequence[Job]) -> tuple[str, ...]:
+    """The steps and jobs that it leaves out, where no report of a runner would show that."""
+    usual, checks = [job for job in jobs if job.on_every_change], "\n".join(recipe.checks)
+    steps = {
+        one_line(step.text, 80): job.file
+        for job in reversed(usual)
+        for step in _scripts(job)
+        if line_of(Command(step.text)) not in checks
+    }
+    return (
+        *(f"the step `{text}` of {file}" for text, file in steps.items()),
+        *(f"the job {label}" for job in usual for label in job.twins),
+    )
+
+
+def _scripts(job: Job) -> list[Command]:
+    return [*filter(_is_opaque, job.tests), *filter(_is_opaque, job.afterwards)]
+
+
+def _is_opaque(step: Command) -> bool:
+    """Whether it does work of its own, and comes to no language's test runner."""
+    is_known = any(language_of(program_of(call.partition(" ")[0])) for call in step.test_calls)
+    return step.may_test and not is_known
+
+
+def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
+    known = {(test.text, test.folder) for test in whole.tests}
+    tests = [replace(one, env={**job.env, **one.env}) for one in steps if (one.text, one.folder) not in known]
+    if not tests or (whole.services and job.services and job.services != whole.services):
+        return whole
+    return replace(
+        whole,
+        name=f"{whole.name}, {job.name}",
+        tests=(*whole.tests, *tests),
+        before=(*whole.before, *(step for step in job.before if step not in whole.before)),
+        with_services=whole.with_services or job.with_services,
+        tools=(*whole.tools, *job.tools),
+        env={**job.env, **whole.env},
+        services=whole.services or job.services,
+    )
