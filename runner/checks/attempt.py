@@ -12,6 +12,7 @@ from runner.environments.causes import OUT_OF_REACH, diagnose
 from runner.environments.detect import Suite
 from runner.environments.environment import Environment
 from runner.environments.picks import Pick
+from runner.environments.recipes import Recipe
 from runner.runs.prepare import install
 from runner.runs.setup import make_snapshot, with_setup, without_setup
 from runner.runs.steps import NotPrepared, Prepared
@@ -103,6 +104,10 @@ class Attempt:
     pick: Pick
     target: Target
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.suite.recipes[self.pick.index]
+
     @cached_property
     def level(self) -> Level:
         trial, language = self.target.result, self.suite.language
@@ -123,7 +128,7 @@ class Attempt:
             return Level.UNKNOWN if trial.is_green else Level.NO_TESTS
         if trial.exit_code in (126, 127) or self.lacks_something:
             return Level.NO_TESTS
-        is_direct = is_open or language == "c" or self.suite.recipes[self.pick.index].is_direct
+        is_direct = is_open or language == "c" or self.recipe.is_direct
         return Level.STARTED if is_direct else Level.UNKNOWN
 
     @property
@@ -138,6 +143,25 @@ class Attempt:
         """Whether it fails for what the sandbox does not have, and not for the code."""
         cause = None if self.target.result.is_green else diagnose(self.target.printed)
         return bool(cause and cause.kind in _OF_THE_SANDBOX)
+
+    @property
+    def is_the_sandboxs_fault(self) -> bool:
+        """A program that is missing may be one of the project's own."""
+        cause = diagnose(self.target.printed)
+        is_told = self.lacks_something and bool(cause and cause.kind != "program")
+        return is_told or bool(self.target.result.unreachable) or self.misses_its_setup
+
+    @property
+    def holds_cis_scripts(self) -> bool:
+        """Whether it runs the test scripts of CI's job, and only the code can be why one of them fails."""
+        trial = self.target.result
+        is_sound = not trial.report.faults and len(trial.failing) <= len(trial.ran) / 5
+        return (
+            self.recipe.has_test_scripts
+            and self.level >= Level.SOME
+            and is_sound
+            and not self.lacks_something
+        )
 
     @cached_property
     def is_out_of_reach(self) -> bool:
@@ -180,22 +204,15 @@ class Attempt:
 
     @property
     def checks(self) -> tuple[str, ...]:
-        return self.suite.recipes[self.pick.index].checks
+        return self.recipe.checks
 
     @property
-    def rank(self) -> tuple[int, float, bool, bool]:
+    def rank(self) -> tuple[int, float, bool, bool, bool]:
         """A sound run loses only to one in which far more tests pass. Of failures, the plainest is kept."""
-        trial, recipe = self.target.result, self.suite.recipes[self.pick.index]
-        passing = len(trial.report.named("passed")) * (1.25 if self.level == Level.SOUND else 1)
-        return min(self.level, Level.SOME), passing, trial.is_green, not self.level and recipe.is_plain
-
-    def passed_over(self, attempts: Sequence["Attempt"]) -> str:
-        """Why it lacks steps of CI's setup, which may be the real cause of a test's failure or skip."""
-        first = [one for one in attempts if one.pick.index == 0][-1]
-        job = self.suite.recipes[0].job
-        if not (job and first.target.failure and self.level):
-            return ""
-        return f"The setup from {job.label} failed, so another is used. {first.target.cause}"
+        trial, is_whole = self.target.result, self.holds_cis_scripts
+        passing = len(trial.report.named("passed")) * (1.25 if is_whole or self.level == Level.SOUND else 1)
+        is_plainest = not self.level and self.recipe.is_plain
+        return min(self.level, Level.SOME), passing, is_whole, trial.is_green, is_plainest
 
     @property
     def outcome(self) -> Pick:
@@ -205,3 +222,18 @@ class Attempt:
         skipped = self.target.trials.ready.left_out if self.target.trials and self.misses_its_setup else ""
         cause = one_line(skipped, 400) or self.target.cause
         return replace(self.pick, failure=f"{opening} {cause}", is_prepared=bool(self.level))
+
+    def outcome_among(self, attempts: Sequence["Attempt"]) -> Pick:
+        """A candidate that stands in for CI's may lack a step, so it says why and is not kept for good."""
+        before = [one for one in attempts if one.pick.index < self.pick.index and one.recipe.job]
+        before = [one for one in before if not one.target.result.is_green]
+        if self.outcome.failure or not before:
+            return self.outcome
+        first = [one for one in before if one.pick.index == before[0].pick.index][-1]
+        what = "setup" if first.target.failure else "check"
+        return replace(
+            self.pick,
+            passed_over=f"The {what} from {first.recipe.label} does not succeed on the target branch, "
+            f"so another is used. {first.target.cause}",
+            is_for_one_tree=not all(one.is_the_sandboxs_fault for one in before),
+        )

@@ -62,7 +62,7 @@ class _Search:
     async def run(self, known: Sequence[Pick] | None) -> tuple[tuple[Pick, ...], Target]:
         """Several suites are first tried together, since that is all it takes where each works.
 
-        Of picks that are `known`, only those that failed are made again.
+        Of picks that are `known`, only those that are not settled are made again.
         """
         sources, picks = self.sources, [*(known or self.sources.first)]
         running = [at for at, suite in enumerate(sources.suites) if suite.runs]
@@ -73,7 +73,7 @@ class _Search:
             if is_whole and all(Attempt(one, Pick(), together).suffices for one in tested):
                 return tuple(picks), together
         for at in running:
-            if not known or known[at].failure:
+            if not known or not known[at].is_settled:
                 picks[at] = await self._best(at, picks)
         whole = await self._whole(picks)
         working = [at for at in running if picks[at].is_prepared]
@@ -107,8 +107,7 @@ class _Search:
                 attempts += await self._mending(at, Pick(index), picks)
             if any(one.suffices or attempts[-1].confirms(one) for one in attempts):
                 break
-        best = max(attempts, key=lambda one: one.rank)
-        return replace(best.outcome, note=best.passed_over(attempts))
+        return max(attempts, key=lambda one: one.rank).outcome_among(attempts)
 
     async def _mending(self, at: int, pick: Pick, picks: Sequence[Pick]) -> list[Attempt]:
         suite, attempts = self.sources.suites[at], list[Attempt]()

@@ -197,7 +197,7 @@ class Checker:
             output=shown.output or error or "",
             seconds=first.seconds,
             error=error,
-            hint="" if verdict == "passed" else _hint(found, mixes),
+            hint="" if verdict == "passed" else _hint(found, mixes, coverage.environment),
             baseline_passed=None if verdict in ("passed", "not_run") else found.target.is_green,
             changed_tests=tuple(mixes.edited_tests[:MOST_FILES]),
             tests=counts | {name: lists[name][:MOST_NAMES] for name in LISTS} if is_recognised else None,
@@ -207,8 +207,8 @@ class Checker:
         )
 
 
-def _hint(found: Findings, mixes: Mixes) -> str:
-    """No setup brings a module of the project's own that only the change misses. It blocks."""
+def _hint(found: Findings, mixes: Mixes, environment: Environment) -> str:
+    """No setup brings a module that only the change misses, or that CI would have built. It blocks."""
     module = found.change.first.missing_module
     if module and found.has_change and (found.broken or found.target.is_green):
         top, paths = module.partition(".")[0], mixes.before.files.anywhere("*.py")
@@ -216,7 +216,12 @@ def _hint(found: Findings, mixes: Mixes) -> str:
         deleted = (path for path, (_, new) in mixes.changed.items() if new.mode == ABSENT)
         if has_package or any(top in path.removesuffix(".py").split("/") for path in deleted):
             return f"The project's own module {module} is missing. Restore it, or mend what imports it."
-    return found.hint
+        return f"Only the change misses the module {module}. Its package may be lacking in the dependencies."
+    if found.target.is_green or not (
+        why := [one.passed_over for one in environment.parts if one.passed_over]
+    ):
+        return found.hint
+    return " ".join([why[0], "" if module else found.hint]).rstrip()
 
 
 def checker_for(

@@ -11,7 +11,7 @@ from runner.base.stored import digest
 from runner.base.text import one_line
 from runner.environments.baseline import BaselineFiles
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
-from runner.environments.further import fullest, not_run_by, with_shares_joined
+from runner.environments.further import fullest, held_against, with_shares_joined
 from runner.environments.parts import MOST_PARTS, Found, find_parts
 from runner.environments.recipes import Recipe, from_guess, from_job, sealed, split_folder
 from runner.environments.stated.commands import Reader
@@ -98,9 +98,7 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
         # A service that cannot be installed ends a run, so there is always a way without one.
         recipes.append(replace(recipes[0], services={}))
     distinct = tuple(
-        replace(one, not_run=not_run_by(one, found.jobs))
-        for at, one in enumerate(recipes)
-        if one not in recipes[:at]
+        held_against(one, found.jobs) for at, one in enumerate(recipes) if one not in recipes[:at]
     )
     problem = "" if distinct else f"Its files cannot be read: {found.problem}"
     return Suite(found.name, found.folder, found.language, distinct or (Recipe(""),), problem)

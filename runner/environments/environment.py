@@ -46,6 +46,8 @@ class Covered:
     """Why its tests are not run."""
     not_run: tuple[str, ...] = ()
     """The steps and jobs of CI that the check leaves out."""
+    passed_over: str = ""
+    """Why CI's own setup or check is not used."""
 
 
 @dataclass(frozen=True)

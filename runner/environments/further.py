@@ -37,19 +37,17 @@ def fullest(jobs: Sequence[Job]) -> Job | None:
     return whole if whole.tests != jobs[0].tests else None
 
 
-def not_run_by(recipe: Recipe, jobs: Sequence[Job]) -> tuple[str, ...]:
-    """The steps and jobs that it leaves out, where no report of a runner would show that."""
+def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
+    """With the steps and jobs that it leaves out, where no report of a runner would show that."""
     usual, checks = [job for job in jobs if job.on_every_change], "\n".join(recipe.checks)
-    steps = {
-        one_line(step.text, 80): job.file
-        for job in reversed(usual)
-        for step in _scripts(job)
-        if line_of(Command(step.text)) not in checks
-    }
-    return (
-        *(f"the step `{text}` of {file}" for text, file in steps.items()),
+    files = {step.text: job.file for job in reversed(usual) for step in _scripts(job)}
+    run = {text for text in files if line_of(Command(text)) in checks}
+    not_run = (
+        *(f"the step `{one_line(text, 80)}` of {file}" for text, file in files.items() if text not in run),
         *(f"the job {label}" for job in usual for label in job.twins),
     )
+    own = {step.text for job in usual[:1] for step in job.tests if _is_opaque(step)}
+    return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == run)
 
 
 def _scripts(job: Job) -> list[Command]:

@@ -41,11 +41,17 @@ class Pick:
     has_proxy: bool = True
     """Otherwise the check runs without the proxy's variables."""
     needs_terminal: bool = False
-    note: str = ""
-    """Why the steps of CI were passed over."""
+    passed_over: str = ""
+    """Why a better candidate is not used."""
+    is_for_one_tree: bool = False
+    """Whether that may be the fault of the code, which the next commit may mend."""
     failure: str = ""
     """Why its tests did not run."""
     is_prepared: bool = True
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.failure or self.passed_over)
 
     def recipe(self, suite: Suite) -> Recipe:
         recipe = suite.recipes[self.index]
@@ -108,9 +114,14 @@ class Memory:
         """Those that need no new try."""
         if not (entry := self._entry(files, policy)):
             return None
-        limit = _FAILURE_SECONDS if entry["tree"] == tree else _FAILURE_SECONDS_ON_OTHER_TREES
-        is_old = any(pick.failure for pick in _picks(entry)) and time.time() - entry["at"] > limit
-        return None if is_old else _picks(entry)
+        picks, age, has_moved = _picks(entry), time.time() - entry["at"], entry["tree"] != tree
+        is_old = any(
+            (not pick.is_settled and age > _FAILURE_SECONDS)
+            or (has_moved and pick.is_for_one_tree)
+            or (has_moved and pick.failure and age > _FAILURE_SECONDS_ON_OTHER_TREES)
+            for pick in picks
+        )
+        return None if is_old else picks
 
     def keep(self, picks: Sequence[Pick], files: str, policy: str, tree: str) -> None:
         """The caller holds the snapshot's lock."""

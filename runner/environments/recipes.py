@@ -55,6 +55,8 @@ class Recipe:
     """What pip installs in place of a project that turns out to be no package."""
     not_run: tuple[str, ...] = ()
     """The steps and jobs of CI that may be tests, and that its checks leave out."""
+    has_test_scripts: bool = False
+    """Whether its checks have the scripts that CI's first job runs as tests, and none that only may be."""
 
     @property
     def is_plain(self) -> bool:

@@ -89,12 +89,14 @@ class Sources:
         for suite, pick in pairs:
             recipe, why = pick.recipe(suite), suite.problem or (pick.failure if has_sound else "")
             if recipe.checks or suite.problem:
-                parts.append(Covered(suite.name, suite.folder, suite.language, why, recipe.not_run))
+                parts.append(
+                    Covered(suite.name, suite.folder, suite.language, why, recipe.not_run, pick.passed_over)
+                )
             if why and suite.recipes[0].file:
                 notes.append(f"{suite.name[0].upper()}{suite.name[1:]} is left out. {why}")
             if not why:
                 chosen.append((suite, recipe))
-                notes += [note for note in (*recipe.notes, pick.note) if note and note not in notes]
+                notes += [note for note in (*recipe.notes, pick.passed_over) if note and note not in notes]
             elif pick.is_prepared:
                 chosen.append((suite, replace(recipe, checks=(), services={})))
         # What is left out has no say in the versions.

@@ -6,7 +6,7 @@ import pytest
 
 from tests.environments.test_parts import workflow
 from tests.support.environment_fixtures import conda_package, kinds_of_runs, sh
-from tests.support.git import write_files
+from tests.support.git import push_files, write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.more]
 
@@ -135,5 +135,40 @@ def test_a_step_of_cis_setup_that_fails_is_told_with_its_cause(covey, project):
 
     said = covey("check", "app").stderr
 
-    assert "The setup from .github/workflows/ci.yml (test) failed" in said and "cannot stat 'gone'" in said
+    assert (
+        "The setup from .github/workflows/ci.yml (test) does not succeed" in said
+        and "cannot stat 'gone'" in said
+    )
     assert "cannot stat 'gone'" in "".join(covey.json("env", "app")["notes"])
+
+
+def test_a_script_that_was_left_out_comes_back_with_the_commit_that_mends_it(covey, project):
+    repo = project(files=SCRIPTED | TWO_STEPS | {"scripts/wanted": "better\n"})
+    assert check(covey)[0]["unchecked"]
+
+    push_files(repo, {"a.txt": "better\n"})
+
+    assert changed(covey, {"a.txt": "bad\n"})[0]["verdict"] == "failed"
+
+
+def test_a_test_script_that_fails_on_the_target_stays_in_the_check_so_that_its_fix_is_seen(covey, project):
+    steps = workflow("run: python3 -m unittest discover -s tests", "run: sh scripts/test-cli.sh")
+    project(files={"tests/test_a.py": UNIT, "a.py": "1 / 0", "scripts/test-cli.sh": "python3 a.py\n"} | steps)
+
+    assert check(covey)[0]["verdict"] == "failed"
+    assert changed(covey, {"a.py": "1 / 1"})[0]["verdict"] == "passed"
+
+
+def test_a_broken_build_is_named_as_the_cause_and_is_tried_again_on_the_next_commit(covey, project):
+    files = {"tests/test_a.py": UNIT, "tests/test_b.py": f"import built\n{UNIT}", ".gitignore": "built.py"}
+    repo = project(
+        files=files | workflow("run: cp source built.py", "run: python3 -m unittest discover -s tests")
+    )
+
+    summary = check(covey)[0]["summary"]
+    assert "cannot stat 'source'" in summary and "install the package" not in summary
+
+    push_files(repo, {"source": ""})
+
+    result, _ = check(covey)
+    assert (result["verdict"], result["tests"]["ran"]) == ("passed", 2)

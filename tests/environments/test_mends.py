@@ -77,3 +77,17 @@ def test_an_addon_that_does_not_compile_gets_two_older_versions_of_node():
     assert (first.tools, second.tools) == (("nodejs=22",), ("nodejs=18",))
     assert mended(suite, second, output, "") is None
     assert compose([(suite, first.recipe(suite))], (), {}).keys.tools == ("nodejs=22",)
+
+
+def test_a_stand_in_for_cis_candidate_holds_for_a_day_or_for_one_tree(tmp_path, monkeypatch):
+    memory, lasting = Memory(Snapshot(tmp_path / "picks")), (Pick(1, passed_over="No Docker."),)
+    brief = (Pick(1, passed_over="A syntax error.", is_for_one_tree=True),)
+    memory.keep(lasting, "a", "policy", "tree")
+    memory.keep(brief, "b", "policy", "tree")
+
+    assert [memory.holding(files, "policy", "tree") for files in "ab"] == [lasting, brief]
+    assert [memory.holding(files, "policy", "new tree") for files in "ab"] == [lasting, None]
+
+    later = time.time() + 25 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert memory.holding("a", "policy", "tree") is None
