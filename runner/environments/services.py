@@ -44,6 +44,10 @@ def service_tools(environment: Environment) -> dict[str, str]:
     }
 
 
+def packages_by_service(environment: Environment) -> list[tuple[str, ...]]:
+    return [*dict.fromkeys(recipe(one).packages for one in environment.services.values() if one.kind)]
+
+
 def service_variables(environment: Environment) -> dict[str, str]:
     """The client library's own. One such as REDIS_URL is the application's, and would change what it does."""
     shipped = [service for service in environment.services.values() if service.kind]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,9 +22,15 @@ _NOT_PASSED_ON = re.compile(
 )
 
 
-def install_command(packages: list[str], known: list[str]) -> tuple[str, ...]:
-    script = Path(__file__).with_name("install_tools.sh").read_text()
-    return ("/bin/sh", "-c", script, "install_tools.sh", TOOLS_DIR, " ".join(known), *packages)
+def install_command(
+    packages: list[str], known: list[str], services: Iterable[Sequence[str]]
+) -> tuple[str, ...]:
+    """`services` has the packages of each. They are among the `packages` too."""
+    script, apart = (
+        Path(__file__).with_name("install_tools.sh").read_text(),
+        "\n".join(map("\t".join, services)),
+    )
+    return ("/bin/sh", "-c", script, "install_tools.sh", TOOLS_DIR, " ".join(known), apart, *packages)
 
 
 def resolved_key(output: bytes) -> str:

@@ -11,7 +11,7 @@ from runner.base.errors import SandboxError, UsageError
 from runner.base.threads import in_thread
 from runner.environments import tools
 from runner.environments.pinned_tools import read_notes, script_files, with_pins
-from runner.environments.services import service_listeners, service_tools
+from runner.environments.services import packages_by_service, service_listeners, service_tools
 from runner.environments.snapshots import Snapshot, all_snapshots, key_of, sizes_below
 from runner.runs.run import run
 from runner.runs.spec import Command, Surroundings, new_run_id
@@ -143,7 +143,8 @@ async def _install_tools(
             f"{origins[next(iter(packages.values()))].where}: Policy {ready.spec.policy.name} allows no "
             f"egress, so {listed} cannot be installed. `covey init` writes a policy that allows it."
         )
-    argv = with_pins(partial(tools.install_command, known=known), tools.TOOLS_DIR, list(packages))
+    command = partial(tools.install_command, known=known, services=packages_by_service(ready.environment))
+    argv = with_pins(command, tools.TOOLS_DIR, list(packages))
     said = bytearray()
 
     async def listen(chunk: bytes) -> None:

@@ -1,11 +1,13 @@
 """Services and forwards: listening before the run starts, on its loopback alone, and gone with it."""
 
+import json
 import socket
 
 import pytest
 
 from runner.demo.script import bash, say
-from tests.support.environment_fixtures import FILE, sh
+from tests.support.environment_fixtures import FILE, conda_package, sh
+from tests.support.git import write_files
 from tests.support.origin import echo, raw_origin
 
 WEB = '[services]\napi = { command = "sleep 1; exec python3 -m http.server 8123", port = 8123 }'
@@ -114,3 +116,16 @@ def test_a_sub_run_whose_change_broke_a_service_is_told_so_and_can_mend_it(covey
     told = model.requests[-1].text
     assert "The run goes on without the service api." in told and "bad port" in told
     assert "the change keeps it from starting" in told
+
+
+@pytest.mark.more
+def test_a_service_that_needs_other_libraries_than_the_tools_is_installed_apart(covey, project, tmp_path):
+    folder = tmp_path / "channel/conda-forge/noarch"
+    index = json.loads((folder / "repodata.json").read_text())
+    server = '#!/bin/sh\nexec python3 -m http.server 6379 -d "$(dirname "$(readlink -f "$0")")"\n'
+    content, record = conda_package("redis-server", "7", {"bin/redis-server": server}, ["greeter 1.0"])
+    index["packages"]["redis-server-7-0.tar.bz2"] = record
+    write_files(folder, {"redis-server-7-0.tar.bz2": content, "repodata.json": json.dumps(index)})
+    project('tools = ["greeter=2.0"]\nservices.cache = "redis >=7"')
+
+    assert sh(covey, "app", "greeter; curl -fsS localhost:6379/greeter | sh") == "greeter 2.0\ngreeter 1.0\n"

@@ -14,9 +14,9 @@ from tests.support.origin import http_origin
 FILE = ".covey/environment.toml"
 
 
-def conda_package(name, version, files):
+def conda_package(name, version, files, depends=()):
     """The archive, and its record in the channel's index."""
-    index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": []}
+    index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": [*depends]}
     index |= {"noarch": "generic", "subdir": "noarch"}
     members = {"info/index.json": json.dumps(index), "info/files": "\n".join(files), **files}
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:bz2") as archive:
