@@ -31,7 +31,11 @@ def fullest(jobs: Sequence[Job]) -> Job | None:
     whole = replace(jobs[0], tests=(*jobs[0].tests, *jobs[0].afterwards))
     # Without a known runner, another job's script may well run the same tests in another build.
     if not all(map(_is_opaque, jobs[0].tests)):
-        others = [job for job in jobs[1:] if job.on_every_change and _scripts(job)]
+        others = [
+            job
+            for job in jobs[1:]
+            if job.on_every_change and _scripts(job) and _needs_no_other_setup(job, jobs[0])
+        ]
         for job in others[:_MOST_JOINED]:
             whole = _joined(whole, job, _scripts(job))
     return whole if whole.tests != jobs[0].tests else None
@@ -48,6 +52,11 @@ def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
     )
     own = {step.text for job in usual[:1] for step in job.tests if _is_opaque(step)}
     return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == run)
+
+
+def _needs_no_other_setup(job: Job, first: Job) -> bool:
+    """Otherwise its scripts test another build, such as a native image, which every check would pay for."""
+    return all(step.installs or step in first.before for step in job.before)
 
 
 def _scripts(job: Job) -> list[Command]:

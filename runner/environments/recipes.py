@@ -116,6 +116,9 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
         yield from (guessed[0], recipes[0])
     else:
         yield from (*recipes, *guessed)
+    if job.from_ci and guess.checks and job.services and job.with_services:
+        # A step that cannot work on a service must not cost the tests that service.
+        yield _with_job(usual, replace(job, with_services=()), usual.checks)
 
 
 def languages_in(text: str) -> list[str]:

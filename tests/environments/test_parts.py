@@ -299,3 +299,24 @@ def test_a_script_that_only_writes_a_file_is_part_of_the_setup_and_its_origin_is
     found = env(files | workflow("run: ./prepare.sh", "run: ./tell.sh", "run: python3 -m unittest"))
 
     assert (found["setup"], found["sources"]["setup"]) == ("./prepare.sh", f"detected from {WORKFLOW}")
+
+
+def test_a_job_with_a_build_of_its_own_is_only_named(tmp_path):
+    native = job("native", "make native") + "      - run: ./scripts/smoke.sh\n"
+    files = PIP | {"Makefile": "native:\n\tnuitka a.py\n", "scripts/smoke.sh": "./a.bin\n"}
+
+    suite = detected(tmp_path, files | {WORKFLOW: f"on: push\njobs:\n{job('test', 'pytest')}{native}"})[
+        1
+    ].suites[0]
+
+    assert suite.recipes[0].checks == ("pytest",)
+    assert suite.recipes[0].not_run == (f"the step `./scripts/smoke.sh` of {WORKFLOW}",)
+
+
+def test_a_service_stays_for_a_candidate_without_the_steps_that_use_it(env):
+    steps = ('run: "cat <<EOF >/etc/pool.ini\\na\\nEOF"', "run: pool -d", "run: pytest")
+    (part,) = env(PIP | workflow(*steps, job="    services: {db: {image: postgres}}\n"))["parts"]
+
+    assert part["candidates"][0]["check"] == "(pool -d && pytest)"
+    assert "/etc" not in part["candidates"][0]["setup"]
+    assert ("python -m pytest", ["db"]) in [(one["check"], one["services"]) for one in part["candidates"]]

@@ -28,6 +28,7 @@ _INSTALLER = re.compile(
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:install|add) (.*)")
 _EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
 _FUNCTION = re.compile(r"(?:function +)?([\w-]+) *\(\)\s*\{")
+_WRITES_AS_ROOT = re.compile(r"(?:>|^(?:rm|mkdir|chmod|ln|mv|cp|tee) .*) */(?:etc|usr|opt|var)/\S*( *<<.*)?$")
 _MAX_INLINED = 4
 
 
@@ -205,7 +206,7 @@ class Draft:
             needs = ["a folder outside the checkout"]
         elif self._misses_download and shell.folder not in self.reader.tasks.files:
             needs = ["a folder that is downloaded"]
-        elif re.search(r"(?:>|^(?:rm|mkdir|chmod|ln|mv|cp|tee) .*) */(?:etc|usr|opt|var)/\S*$", text):
+        elif _WRITES_AS_ROOT.search(text.partition("\n")[0] if "<<" in statement.marks else text):
             needs = ["root"]
         elif not is_test and re.search(f"[{UNKNOWN}{SECRET}]", statement.text):
             needs = needs or ["a secret" if SECRET in statement.text else "a value that only CI has"]

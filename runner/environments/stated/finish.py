@@ -87,7 +87,9 @@ def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[l
         only_packs = index > first_test and "test" not in kinds and _PACKS.search(one.command.text)
         if only_packs and not any(_USES_THE_PACKAGE.search(it.command.text) for it in kept[index + 1 :]):
             continue
-        if "test" in kinds or (index > first_test and "install" not in kinds):
+        if "test" in kinds or (
+            index > first_test and "install" not in kinds and not one.command.only_adds_programs
+        ):
             tests.append(one.command)
         elif uses_service or (with_services and "install" not in kinds):
             with_services.append(one.command)
