@@ -77,9 +77,9 @@ def _guesses(files: BaselineFiles) -> list[Guess]:
             Guess("meson.build", ("meson",), None, (check,), minor=True, gives_way_to=gives_way_to)
         )
     if "configure.ac" in files:
-        guesses.append(
-            Guess("configure.ac", checks=("autoreconf -i && ./configure && make check",), minor=True)
-        )
+        # A project's own script may add files that autoreconf misses.
+        start = "NOCONFIGURE=1 bash autogen.sh" if "autogen.sh" in files else "autoreconf -i"
+        guesses.append(Guess("configure.ac", checks=(f"{start} && ./configure && make check",), minor=True))
     # A project with several build systems may have its tests in only one.
     return sorted(guesses, key=lambda guess: guess.gives_way_to is not None)[:1]
 

@@ -107,11 +107,11 @@ FOR_PROGRAM, FOR_LIBRARY, FOR_SYSTEM_PACKAGE = (
 _FOR_FOLDER = {name.partition("/")[0]: package for name, package in FOR_LIBRARY.items() if "/" in name}
 
 _IN_IMAGE = re.compile(
-    r"auto(conf|make)|bash|bc|binutils|build-(essential|base)|bzip2|ca-certificates|coreutils|curl|file"
-    r"|g(cc|\+\+)(-\d+)?|gettext-base|git|iproute2|jq|less|lib(c6?|ffi|ssl)-dev|libmagic1|libtool|locales|lsof|m4"
-    r"|make|musl-dev|netcat.*|nodejs|npm|openssh-client|openssl(-dev)?|patch|perl|pkg-?conf(ig)?|procps|psmisc"
-    r"|python3?(-(dev|pip|venv|setuptools|wheel))?|ripgrep|rsync|socat|sqlite3|sudo|tar|tzdata|(un)?zip|wget|xxd"
-    r"|xz-utils|zlib(1g)?-dev|zstd"
+    r"auto(conf(-archive)?|make)|bash|bc|binutils|build-(essential|base)|bzip2|ca-certificates|coreutils|curl"
+    r"|file|g(cc|\+\+)(-\d+)?|gettext-base|git|iproute2|jq|less|lib(c6?|ffi|ssl)-dev|libmagic1|libtool|locales"
+    r"|lsof|m4|make|musl-dev|netcat.*|nodejs|npm|openssh-client|openssl(-dev)?|patch|perl|pkg-?conf(ig)?"
+    r"|procps|psmisc|python3?(-(dev|pip|venv|setuptools|wheel))?|ripgrep|rsync|socat|sqlite3|sudo|tar|tzdata"
+    r"|(un)?zip|wget|xxd|xz-utils|zlib(1g)?-dev|zstd"
 )
 
 

@@ -320,3 +320,10 @@ def test_a_service_stays_for_a_candidate_without_the_steps_that_use_it(env):
     assert part["candidates"][0]["check"] == "(pool -d && pytest)"
     assert "/etc" not in part["candidates"][0]["setup"]
     assert ("python -m pytest", ["db"]) in [(one["check"], one["services"]) for one in part["candidates"]]
+
+
+@pytest.mark.parametrize(
+    ("more", "start"), [({}, "autoreconf -i"), ({"autogen.sh": ""}, "NOCONFIGURE=1 bash autogen.sh")]
+)
+def test_autotools_start_with_the_projects_own_script_where_it_has_one(env, more, start):
+    assert env({"configure.ac": "", "a.c": ""} | more)["check"] == f"{start} && ./configure && make check"
