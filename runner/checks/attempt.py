@@ -149,19 +149,26 @@ class Attempt:
         """A program that is missing may be one of the project's own."""
         cause = diagnose(self.target.printed)
         is_told = self.lacks_something and bool(cause and cause.kind != "program")
-        return is_told or bool(self.target.result.unreachable) or self.misses_its_setup
+        return is_told or self.fails_offline or bool(self.target.result.unreachable) or self.misses_its_setup
+
+    @property
+    def has_sound_tests(self) -> bool:
+        """Whether the tests that a runner reported mostly pass, whatever else in the check fails."""
+        trial = self.target.result
+        return (
+            self.level >= Level.SOME and not trial.report.faults and len(trial.failing) <= len(trial.ran) / 5
+        )
+
+    @property
+    def fails_offline(self) -> bool:
+        """Whether a step beside those tests fails, and something has tried to reach the network."""
+        return self.level == Level.SOME and self.has_sound_tests and self.target.result.looked_up
 
     @property
     def holds_cis_scripts(self) -> bool:
         """Whether it runs the test scripts of CI's job, and only the code can be why one of them fails."""
-        trial = self.target.result
-        is_sound = not trial.report.faults and len(trial.failing) <= len(trial.ran) / 5
-        return (
-            self.recipe.has_test_scripts
-            and self.level >= Level.SOME
-            and is_sound
-            and not self.lacks_something
-        )
+        is_excused = self.lacks_something or self.fails_offline
+        return self.recipe.has_test_scripts and self.has_sound_tests and not is_excused
 
     @cached_property
     def is_out_of_reach(self) -> bool:

@@ -98,7 +98,7 @@ class _Search:
         plain = next((index for index, recipe in enumerate(suite.recipes) if recipe.is_plain), 0)
         for index, recipe in enumerate(suite.recipes):
             alike = [one for one in attempts if one.checks == recipe.checks]
-            if any(one.is_out_of_reach for one in alike) or any(
+            if any(one.is_out_of_reach or one.fails_offline for one in alike) or any(
                 one.repeats(other) for one, other in combinations(alike, 2)
             ):
                 continue

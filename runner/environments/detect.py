@@ -151,7 +151,8 @@ def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
     in_ci = with_shares_joined([job for job in found.jobs if job.from_ci])
     if in_ci and (whole := fullest(in_ci)):
         yield from islice(of([whole]), 1)
-    yield from of(in_ci)
+    # Beside a job with a runner, one of scripts alone is no way to test the part.
+    yield from of([job for job in in_ci if job.has_a_runner or not in_ci[0].has_a_runner])
     guessed = [from_guess(guess, found.folder) for guess in found.guesses]
     if stated.services and guessed and guessed[0].checks and found.part.files.mention(_CLIENTS, *_MANIFESTS):
         yield replace(guessed[0], services=stated.services, env={**guessed[0].env, **stated.env})

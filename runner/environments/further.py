@@ -7,7 +7,6 @@ from dataclasses import replace
 from runner.base.text import one_line
 from runner.environments.recipes import Recipe, line_of
 from runner.environments.stated.job import Command, Job
-from runner.environments.stated.kinds import language_of, program_of
 
 _MOST_JOINED = 3
 _TESTS_A_SHARE = re.compile(
@@ -30,7 +29,7 @@ def fullest(jobs: Sequence[Job]) -> Job | None:
     """The first job with the project's own scripts, which may be tests too. None where there are none."""
     whole = replace(jobs[0], tests=(*jobs[0].tests, *jobs[0].afterwards))
     # Without a known runner, another job's script may well run the same tests in another build.
-    if not all(map(_is_opaque, jobs[0].tests)):
+    if jobs[0].has_a_runner:
         others = [
             job
             for job in jobs[1:]
@@ -50,7 +49,7 @@ def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
         *(f"the step `{one_line(text, 80)}` of {file}" for text, file in files.items() if text not in run),
         *(f"the job {label}" for job in usual for label in job.twins),
     )
-    own = {step.text for job in usual[:1] for step in job.tests if _is_opaque(step)}
+    own = {step.text for job in usual[:1] for step in job.tests if step.is_script}
     return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == run)
 
 
@@ -60,13 +59,7 @@ def _needs_no_other_setup(job: Job, first: Job) -> bool:
 
 
 def _scripts(job: Job) -> list[Command]:
-    return [*filter(_is_opaque, job.tests), *filter(_is_opaque, job.afterwards)]
-
-
-def _is_opaque(step: Command) -> bool:
-    """Whether it does work of its own, and comes to no language's test runner."""
-    is_known = any(language_of(program_of(call.partition(" ")[0])) for call in step.test_calls)
-    return step.may_test and not is_known
+    return [step for step in (*job.tests, *job.afterwards) if step.is_script]
 
 
 def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:

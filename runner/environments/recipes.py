@@ -108,6 +108,10 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     )
     stated = replace(stated, is_direct=any(language in languages_in(test.text) for test in job.tests))
     recipes = [replace(stated, setup=setup) for setup in setups]
+    if job.has_a_runner and any(test.is_script for test in job.tests):
+        known = [line_of(test) for test in job.tests if not test.is_script]
+        checks = _with_job(usual, job, (*known, *_of_other_members(job, guess, folder, language))).checks
+        recipes.append(replace(recipes[0], checks=checks))
     bare = replace(job, with_services=()) if language == "c" else job
     guessed = [_with_job(one, bare, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
     if not (job.from_ci and guess.checks):

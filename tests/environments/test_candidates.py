@@ -172,3 +172,14 @@ def test_a_broken_build_is_named_as_the_cause_and_is_tried_again_on_the_next_com
 
     result, _ = check(covey)
     assert (result["verdict"], result["tests"]["ran"]) == ("passed", 2)
+
+
+def test_a_test_script_that_needs_the_network_is_left_out_and_named_after_one_try(covey, project):
+    steps = ("run: touch ready", "run: python3 -m unittest discover -v -s tests", "run: sh test-mail.sh")
+    project(files={"tests/test_a.py": UNIT, "test-mail.sh": "getent hosts mail.test\n"} | workflow(*steps))
+
+    result, runs = check(covey)
+
+    assert (result["verdict"], runs) == ("passed", ["setup", "check", "check"])
+    assert result["command"] == "python3 -m unittest discover -v -s tests"
+    assert result["unchecked"] == ["the step `sh test-mail.sh` of .github/workflows/ci.yml"]

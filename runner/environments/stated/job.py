@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.config.environment import Service
+from runner.environments.stated.kinds import language_of, program_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class Command:
     """Whether it installs other people's programs and no more, as `go install` does."""
     may_test: bool = field(default=False, compare=False)
     """Whether it runs tests, or does something unknown."""
+
+    @property
+    def calls_a_runner(self) -> bool:
+        return any(language_of(program_of(call.partition(" ")[0])) for call in self.test_calls)
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it may test something, though no language's runner will report on that."""
+        return self.may_test and not self.calls_a_runner
 
     @property
     def line(self) -> str:
@@ -71,6 +81,10 @@ class Job:
     @property
     def folder(self) -> str:
         return self.tests[0].folder
+
+    @property
+    def has_a_runner(self) -> bool:
+        return any(test.calls_a_runner for test in self.tests)
 
     @property
     def label(self) -> str:
