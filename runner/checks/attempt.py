@@ -17,7 +17,17 @@ from runner.runs.prepare import install
 from runner.runs.setup import make_snapshot, with_setup, without_setup
 from runner.runs.steps import NotPrepared, Prepared
 
-_OF_THE_SANDBOX = ("program", "header", "library", "service", "variable", "dns", "host", *OUT_OF_REACH)
+_OF_THE_SANDBOX = (
+    "program",
+    "header",
+    "library",
+    "service",
+    "variable",
+    "dns",
+    "host",
+    "terminal",
+    *OUT_OF_REACH,
+)
 
 
 class Level(IntEnum):
