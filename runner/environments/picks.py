@@ -17,6 +17,11 @@ from runner.store.events.event import from_data
 
 _THE_PROJECT = re.compile(r"""(?<= )(?:-e|--editable) (["']?)\.(?:\[[^]]*])?\1(?=[\s)]|$)""")
 _NO_PROXY = "unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY"
+# Without the last, a program would load the system's library of the same name, and crash.
+_LINKING = {
+    "CPATH": f"{TOOLS_DIR}/tools/include",
+    **dict.fromkeys(("LIBRARY_PATH", "LD_RUN_PATH"), f"{TOOLS_DIR}/tools/lib"),
+}
 _MOST_KEPT = 8
 # The cause of a failure may be an outage, or a fault of one commit.
 _FAILURE_SECONDS = 24 * 3600
@@ -66,7 +71,6 @@ class Pick:
             if self.packages
             else []
         )
-        linking = {"CPATH": f"{TOOLS_DIR}/tools/include", "LIBRARY_PATH": f"{TOOLS_DIR}/tools/lib"}
         return replace(
             recipe,
             tools=tuple(one for one in (*self.tools, *recipe.tools) if one not in self.without),
@@ -75,7 +79,7 @@ class Pick:
                 *added,
             ),
             checks=tuple(map(self._check, recipe.checks)),
-            env={**(linking if self.links else {}), **recipe.env},
+            env={**(_LINKING if self.links else {}), **recipe.env},
         )
 
     def _check(self, command: str) -> str:

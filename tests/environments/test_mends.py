@@ -91,3 +91,15 @@ def test_a_stand_in_for_cis_candidate_holds_for_a_day_or_for_one_tree(tmp_path, 
     later = time.time() + 25 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     assert memory.holding("a", "policy", "tree") is None
+
+
+def test_a_program_loads_the_library_that_it_was_linked_with():
+    suite = Suite("C", "", "c", (Recipe("Makefile", checks=("make test",)),))
+
+    env = (
+        mended(suite, Pick(), "a.c:1:10: fatal error: curses.h: No such file or directory", "")
+        .recipe(suite)
+        .env
+    )
+
+    assert env["LD_RUN_PATH"] == env["LIBRARY_PATH"]
