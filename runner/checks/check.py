@@ -217,11 +217,10 @@ def _hint(found: Findings, mixes: Mixes, environment: Environment) -> str:
         if has_package or any(top in path.removesuffix(".py").split("/") for path in deleted):
             return f"The project's own module {module} is missing. Restore it, or mend what imports it."
         return f"Only the change misses the module {module}. Its package may be lacking in the dependencies."
-    if found.target.is_green or not (
-        why := [one.passed_over for one in environment.parts if one.passed_over]
-    ):
+    why = next((part.passed_over for part in environment.parts if part.passed_over), "")
+    if not why or found.target.is_green:
         return found.hint
-    return " ".join([why[0], "" if module else found.hint]).rstrip()
+    return why if module else f"{why} {found.hint}".rstrip()
 
 
 def checker_for(
