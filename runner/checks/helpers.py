@@ -12,7 +12,7 @@ from runner.environments.stated.tasks import UNREADABLE
 
 _MOST_HELPERS = 20
 _NAMED_LIKE_A_HELPER = re.compile(r"(?i)helper|support|factor(y|ies)|fake|stub|oracle|expect|assert|matcher")
-_NAMED_LIKE_AN_ANSWER = re.compile(r"(?i)expect|golden|oracle|baseline|snapshot|answer|vectors|cases")
+_NAMED_LIKE_AN_ANSWER = re.compile(r"(?i)expect|golden|baseline|snapshot|answer|vectors")
 # A test expects the function to fail, or is named after it.
 _TESTS_IT = (
     r"(?i)(raises|throws|rejects)\w*\(.*(:\n.*|\{\n.*)?\bNAME\b|\bNAME\(.*\.toThrow"
