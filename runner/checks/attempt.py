@@ -130,8 +130,7 @@ class Attempt:
         is_open = language not in RUNNERS or not self.target.ready.environment.is_detected("check")
         is_own = bool(runners) and (is_open or language == "c" or not runners.isdisjoint(RUNNERS[language]))
         if is_own and trial.ran - report.stand_ins.keys():
-            is_sound = trial.exit_code == 0 and not report.faults and len(trial.failing) <= len(trial.ran) / 5
-            return Level.SOUND if is_sound else Level.SOME
+            return Level.SOUND if trial.exit_code == 0 and _mostly_passes(trial) else Level.SOME
         if self.misses_its_setup:
             return Level.UNPREPARED
         if is_own and not (trial.failing or report.faults):
@@ -164,10 +163,7 @@ class Attempt:
     @property
     def has_sound_tests(self) -> bool:
         """Whether the tests that a runner reported mostly pass, whatever else in the check fails."""
-        trial = self.target.result
-        return (
-            self.level >= Level.SOME and not trial.report.faults and len(trial.failing) <= len(trial.ran) / 5
-        )
+        return self.level >= Level.SOME and _mostly_passes(self.target.result)
 
     @property
     def fails_offline(self) -> bool:
@@ -254,3 +250,7 @@ class Attempt:
             f"so another is used. {first.target.cause}",
             is_for_one_tree=not all(one.is_the_sandboxs_fault for one in before),
         )
+
+
+def _mostly_passes(trial: Trial) -> bool:
+    return not trial.report.faults and len(trial.failing) <= len(trial.ran) / 5
