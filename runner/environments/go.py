@@ -13,6 +13,9 @@ _FIRST_TO_SWITCH = (1, 21)
 _NEWEST_PACKAGED = (1, 26)
 """A later release comes from the module proxy, since conda-forge may not have it yet."""
 _BUILD_FLAGS = re.compile(r"""(?<!\S)-?(-(?:race|trimpath|cover|tags[= ]["']?[\w,.]+["']?))(?!\S)""")
+_BUILD_VARIABLES = re.compile(
+    r"(?<!\S)(?:CGO_ENABLED|GOEXPERIMENT|GOAMD64|GOFLAGS)=[\w,=-]+(?= .*\bgo ?test)"
+)
 
 _Version = tuple[int, ...]
 
@@ -33,13 +36,13 @@ def guess_go(part: Part) -> list[Guess]:
     manifests = [posixpath.join(folder, "go.mod") for folder in folders]
     package, env = _toolchain(part, "\n".join(map(files.text, ["go.work", *manifests])))
     go = {folder: "go" if folder in used else "GOWORK=off go" for folder in folders}
-    build = _build(part)
+    variables, build = _build(part)
 
     def setup(folder: str) -> str:
         vendor = posixpath.join("" if "go.work" in files and folder in used else folder, "vendor/modules.txt")
         download = "" if vendor in files else f"{go[folder]} mod download && "
         # A baseline that does not compile is for the run to mend.
-        return in_folder(folder, f"{download}({go[folder]} {build} || true)")
+        return in_folder(folder, f"{download}({variables}{go[folder]} {build} || true)")
 
     return [
         Guess(
@@ -77,18 +80,19 @@ def _version(text: str) -> _Version:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-def _build(part: Part) -> str:
-    """What fills Go's cache, with the flags of CI that make it compile anew. It runs no test."""
+def _build(part: Part) -> tuple[str, str]:
+    """What fills Go's cache: the variables and flags of CI that make it compile anew. It runs no test."""
     lines = (*part.lines, *part.test_calls)
     tests = " ".join(line for line in lines if re.search(r"\bgo test\b|gotestsum", line))
     flags = _BUILD_FLAGS.findall(tests) + ["-cover"] * ("-coverprofile" in tests)
     flags = [re.sub("[\"']", "", flag) for flag in dict.fromkeys(flags)]
+    variables = "".join(f"{one} " for one in dict.fromkeys(_BUILD_VARIABLES.findall(tests[:2000])))
     # The cache does not notice a change to C files outside a package's folder.
     packages = {posixpath.dirname(path) for path in part.files.anywhere("*.go")}
     elsewhere = any(posixpath.dirname(path) not in packages for path in part.files.anywhere("*.h", "*.c"))
     if elsewhere and part.files.mention('^import "C"', "*.go"):
-        return " ".join(["build", *(flag for flag in flags if flag != "-cover"), "std"])
-    return " ".join(["test", *flags, "-exec=true", "./..."])
+        return variables, " ".join(["build", *(flag for flag in flags if flag != "-cover"), "std"])
+    return variables, " ".join(["test", *flags, "-exec=true", "./..."])
 
 
 def _has_tests(names: set[str]) -> bool:
