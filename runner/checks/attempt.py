@@ -8,7 +8,7 @@ from functools import cached_property
 from runner.base.text import one_line
 from runner.checks.coverage import RUNNERS, runners_of
 from runner.checks.trial import Trial, Trials, unprepared
-from runner.environments.causes import OUT_OF_REACH, diagnose
+from runner.environments.causes import OUT_OF_REACH, Cause, diagnose
 from runner.environments.detect import Suite
 from runner.environments.environment import Environment
 from runner.environments.picks import Pick
@@ -61,12 +61,16 @@ class Target:
     def printed(self) -> str:
         return "\n".join([*list(self.result.report.failures.values())[:50], self.result.output])
 
+    @cached_property
+    def diagnosis(self) -> Cause | None:
+        return diagnose(self.printed)
+
     @property
     def cause(self) -> str:
         """Of its failure, in one line."""
         if error := self.result.error:
             return one_line(error.partition("\n")[0], 400)
-        if not (found := diagnose(self.printed)):
+        if not (found := self.diagnosis):
             return f"It exited with {self.result.exit_code}."
         return f"{found.line.rstrip('.')}. {found.advice}" if found.kind in OUT_OF_REACH else found.line
 
@@ -147,16 +151,16 @@ class Attempt:
         is_skipped = bool(trials and not trials.sets_up and trials.ready.left_out)
         return has_setup and is_skipped and not self.target.result.is_green
 
-    @cached_property
+    @property
     def lacks_something(self) -> bool:
         """Whether it fails for what the sandbox does not have, and not for the code."""
-        cause = None if self.target.result.is_green else diagnose(self.target.printed)
+        cause = None if self.target.result.is_green else self.target.diagnosis
         return bool(cause and cause.kind in _OF_THE_SANDBOX)
 
     @property
     def is_the_sandboxs_fault(self) -> bool:
         """A program that is missing may be one of the project's own."""
-        cause = diagnose(self.target.printed)
+        cause = self.target.diagnosis
         is_told = self.lacks_something and bool(cause and cause.kind != "program")
         return is_told or self.fails_offline or bool(self.target.result.unreachable) or self.misses_its_setup
 
@@ -199,7 +203,7 @@ class Attempt:
         own, theirs = self.target.trial, other.target.trial
         if not (own and theirs) or own is theirs or self.checks != other.checks:
             return False
-        cause = diagnose(self.target.printed)
+        cause = self.target.diagnosis
         if own.report.tests:
             return own.report.tests == theirs.report.tests and bool(cause and cause.kind in OUT_OF_REACH)
         # What the output names as missing, a further candidate may bring.
