@@ -119,8 +119,8 @@ def print_check(check: Check, most_lines: int = 20) -> None:
     if not check.passed and check.output != check.error:
         for line in check.output.splitlines()[-most_lines:]:
             say(f"  │ {line}")
-    if check.error and "\n" in check.error:
-        say("  " + check.error.replace("\n", "\n  │ "), color="red")
+    for line in (check.error or "").splitlines()[1:]:  # The summary has its first line.
+        say(f"  │ {line}", color="red")
     say(f"  {one_line(check.summary, 2000)}", color="green" if check.passed else "red", bold=True)
     say(f"  Tree {check.tree[:12]}, {duration(check.seconds)}")
 
