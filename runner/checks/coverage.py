@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from runner.base.text import one_line
 from runner.checkout.core.git import split_nul
 from runner.checkout.core.trees import ABSENT
 from runner.checks.edits import DEFINES_A_TEST
@@ -103,6 +104,8 @@ class Coverage:
             found.update(() if has_other_steps else self._shell_tests_left_out())
         for part in parts:
             found.update(part.not_run)
+            if part.lacks and not part.left_out and report.named("skipped"):
+                found.add(f"skipped tests, perhaps for lack of {one_line('; '.join(part.lacks), 200)}")
             if part.left_out:
                 own = [path for path in self._test_files if self._part_of(path) == part]
                 found.update(own or [f"{part.folder or '.'}/ ({part.name})"])

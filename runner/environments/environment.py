@@ -48,6 +48,8 @@ class Covered:
     """The steps and jobs of CI that the check leaves out."""
     passed_over: str = ""
     """Why CI's own setup or check is not used."""
+    lacks: tuple[str, ...] = ()
+    """What CI gives its tests, and the sandbox does not have."""
 
 
 @dataclass(frozen=True)

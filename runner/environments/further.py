@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.base.text import one_line
-from runner.environments.recipes import Recipe, line_of
+from runner.environments.recipes import Recipe
 from runner.environments.stated.job import Command, Job
 
 _MOST_JOINED = 3
@@ -42,15 +42,18 @@ def fullest(jobs: Sequence[Job]) -> Job | None:
 
 def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
     """With the steps and jobs that it leaves out, where no report of a runner would show that."""
-    usual, checks = [job for job in jobs if job.on_every_change], "\n".join(recipe.checks)
-    files = {step.text: job.file for job in reversed(usual) for step in _scripts(job)}
-    run = {text for text in files if line_of(Command(text)) in checks}
+    usual = [job for job in jobs if job.on_every_change]
+    files = {step.place: job.file for job in reversed(usual) for step in _scripts(job)}
     not_run = (
-        *(f"the step `{one_line(text, 80)}` of {file}" for text, file in files.items() if text not in run),
-        *(f"the job {label}" for job in usual for label in job.twins),
+        *(
+            f"the step `{one_line(text, 80)}`{f' in {one_line(folder, 80)}' * bool(folder)} of {file}"
+            for (folder, text), file in files.items()
+            if (folder, text) not in recipe.steps
+        ),
+        *dict.fromkeys(f"the job {label}" for job in usual for label in job.twins),
     )
-    own = {step.text for job in usual[:1] for step in job.tests if step.is_script}
-    return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == run)
+    own = {step.place for job in usual[:1] for step in job.tests if step.is_script}
+    return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == recipe.steps & {*files})
 
 
 def _needs_no_other_setup(job: Job, first: Job) -> bool:
@@ -63,8 +66,8 @@ def _scripts(job: Job) -> list[Command]:
 
 
 def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
-    known = {(test.text, test.folder) for test in whole.tests}
-    tests = [replace(one, env={**job.env, **one.env}) for one in steps if (one.text, one.folder) not in known]
+    known = {test.place for test in whole.tests}
+    tests = [replace(one, env={**job.env, **one.env}) for one in steps if one.place not in known]
     if not tests or (whole.services and job.services and job.services != whole.services):
         return whole
     return replace(

@@ -53,6 +53,8 @@ class Recipe:
     notes: tuple[str, ...] = ()
     dependencies: tuple[str, ...] = ()
     """What pip installs in place of a project that turns out to be no package."""
+    steps: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False, repr=False)
+    """The commands of its checks, each after its folder. Their order varies, and a repr is a key of picks."""
     not_run: tuple[str, ...] = ()
     """The steps and jobs of CI that may be tests, and that its checks leave out."""
     has_test_scripts: bool = False
@@ -69,16 +71,18 @@ class Recipe:
 
 
 def from_guess(guess: Guess, folder: str) -> Recipe:
+    checks = tuple(_there(folder, check) for check in guess.checks)
     return Recipe(
         ", ".join(posixpath.normpath(posixpath.join(folder, file)) for file in guess.file.split(", ")),
         guess.tools,
         (_there(folder, guess.setup),) if guess.setup else (),
-        tuple(_there(folder, check) for check in guess.checks),
+        checks,
         guess.env,
         guess.path,
         gives_way_to=guess.gives_way_to,
         notes=guess.notes,
         dependencies=guess.dependencies,
+        steps=_steps_in(checks),
     )
 
 
@@ -103,15 +107,19 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     # A program is often for a later step of CI's. If it cannot be had, the other steps must not go with it.
     lean = setups_with([step for step in job.before if not step.only_adds_programs])[0]
     setups = dict.fromkeys([first, lean, *others, usual.setup])
-    stated = _with_job(
-        usual, job, (*map(line_of, job.tests), *_of_other_members(job, guess, folder, language))
-    )
-    stated = replace(stated, is_direct=any(language in languages_in(test.text) for test in job.tests))
-    recipes = [replace(stated, setup=setup) for setup in setups]
+    of_members = [*_of_other_members(job, guess, folder, language)]
+
+    def running(tests: Sequence[Command], setup: tuple[str, ...]) -> Recipe:
+        return replace(
+            _with_job(usual, job, (*map(line_of, tests), *of_members)),
+            setup=setup,
+            steps=_steps_in(of_members) | {test.place for test in tests},
+            is_direct=any(language in languages_in(test.text) for test in job.tests),
+        )
+
+    recipes = [running(job.tests, setup) for setup in setups]
     if job.has_a_runner and any(test.is_script for test in job.tests):
-        known = [line_of(test) for test in job.tests if not test.is_script]
-        checks = _with_job(usual, job, (*known, *_of_other_members(job, guess, folder, language))).checks
-        recipes.append(replace(recipes[0], checks=checks))
+        recipes.append(running([test for test in job.tests if not test.is_script], first))
     bare = replace(job, with_services=()) if language == "c" else job
     guessed = [_with_job(one, bare, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
     if not (job.from_ci and guess.checks):
@@ -169,6 +177,12 @@ def after(steps: Sequence[str], checks: Sequence[str]) -> tuple[str, ...]:
     if not (steps and checks):
         return tuple(checks)
     return (_subshell(" && ".join([*steps, _subshell(all_of(checks) or "") if checks[1:] else checks[0]])),)
+
+
+def _steps_in(checks: Sequence[str]) -> frozenset[tuple[str, str]]:
+    """Of guessed checks, which are plain chains of commands."""
+    split = map(split_folder, checks)
+    return frozenset((folder, step) for folder, chain in split for step in (chain, *chain.split(" && ")))
 
 
 def _subshell(command: str) -> str:

@@ -89,9 +89,9 @@ class Sources:
         for suite, pick in pairs:
             recipe, why = pick.recipe(suite), suite.problem or (pick.failure if has_sound else "")
             if recipe.checks or suite.problem:
-                parts.append(
-                    Covered(suite.name, suite.folder, suite.language, why, recipe.not_run, pick.passed_over)
-                )
+                lacks = (*(recipe.job.dropped if recipe.job else ()), *pick.without)
+                told = (why, recipe.not_run, pick.passed_over, lacks)
+                parts.append(Covered(suite.name, suite.folder, suite.language, *told))
             if why and suite.recipes[0].file:
                 notes.append(f"{suite.name[0].upper()}{suite.name[1:]} is left out. {why}")
             if not why:

@@ -106,6 +106,17 @@ def test_tests_that_want_a_terminal_get_one_and_can_still_fail(covey, project):
     assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["tests/test_a.py::Test::test"])
 
 
+@pytest.mark.parametrize("skips", [True, False])
+def test_a_package_of_ci_that_the_sandbox_lacks_is_named_where_tests_are_skipped(covey, project, skips):
+    tests = UNIT + f"    @unittest.skipIf({skips}, 'no plotter')\n    def test_plot(self): pass\n"
+    steps = ("run: sudo apt-get install -y plotter", "run: python3 -m unittest discover -s tests")
+    project(files={"tests/test_a.py": tests} | workflow(*steps))
+
+    result, _ = check(covey)
+
+    assert result["unchecked"] == ["skipped tests, perhaps for lack of the system package plotter"] * skips
+
+
 SCRIPTED = {"tests/test_a.py": UNIT, "a.txt": "good\n", "scripts/cli.sh": "diff a.txt scripts/wanted\n"}
 TWO_STEPS = workflow("run: python3 -m unittest discover -s tests", "run: sh scripts/cli.sh")
 

@@ -38,6 +38,12 @@ def test_gos_setup_compiles_with_the_flags_of_the_task_that_ci_calls(env):
     assert "go test -race -exec=true" in env(files | workflow("run: make test"))["setup"]
 
 
+def test_gos_setup_compiles_with_the_variables_that_ci_gives_its_tests(env):
+    found = env({"go.mod": "module a", "a_test.go": ""} | workflow("run: CGO_ENABLED=0 N=2 go test ./..."))
+
+    assert "(CGO_ENABLED=0 go test -exec=true" in found["setup"]
+
+
 @pytest.mark.parametrize(
     "step", ["go install example.test/gen@v1", "make install-tools", "cargo install gen", "npm i -g gen"]
 )
@@ -293,6 +299,21 @@ def test_another_job_is_run_or_named_unless_it_has_the_same_tests(tmp_path, othe
     assert plain.not_run == ((f"the step `{added}` of {WORKFLOW}",) if added else not_run)
 
 
+@pytest.mark.parametrize(
+    ("other", "named"),
+    [("./smoke.sh", "`./smoke.sh`"), ("cd sub && ./smoke.sh --all", "`./smoke.sh --all` in sub")],
+)
+def test_a_step_that_is_left_out_is_named_though_one_that_runs_looks_like_it(tmp_path, other, named):
+    first = job("test", "pytest") + "      - run: ./smoke.sh --all\n"
+    native = job("native", "make native") + f"      - run: {other}\n"
+    files = PIP | {"Makefile": "native:\n\tnuitka a.py\n", "smoke.sh": "./a\n", "sub/smoke.sh": "./b\n"}
+
+    (suite,) = detected(tmp_path, files | {WORKFLOW: f"on: push\njobs:\n{first}{native}"})[1].suites
+
+    assert suite.recipes[0].checks == ("pytest", "./smoke.sh --all")
+    assert suite.recipes[0].not_run == (f"the step {named} of {WORKFLOW}",)
+
+
 def test_a_script_that_only_writes_a_file_is_part_of_the_setup_and_its_origin_is_ci(env):
     files = TESTED | {"prepare.sh": "echo 'DEBUG = 1' >> settings.py\n", "tell.sh": "echo hello\n"}
 
@@ -327,3 +348,30 @@ def test_a_service_stays_for_a_candidate_without_the_steps_that_use_it(env):
 )
 def test_autotools_start_with_the_projects_own_script_where_it_has_one(env, more, start):
     assert env({"configure.ac": "", "a.c": ""} | more)["check"] == f"{start} && ./configure && make check"
+
+
+@pytest.mark.parametrize(
+    ("matrix", "step", "named"),
+    [
+        ("{db: [a, b]}", "{run: pytest, env: {DB: '${{ matrix.db }}'}}", "DB=b"),
+        ("{fast: [0, 1]}", "{run: pytest, env: {FAST: '${{ matrix.fast }}'}}", "FAST=1"),
+        ("{db: [a, b]}", "run: DB=${{ matrix.db }} pytest", "`DB=b pytest`"),
+        ("{v: ['3.12', '3.13']}", "{run: pytest, env: {PYTHON: '${{ matrix.v }}'}}", None),
+        ("{v: ['4.2', '5.0']}", "{run: pytest, env: {DJANGO: '${{ matrix.v }}'}}", None),
+        ("{v: [py312, py313]}", "{run: pytest, env: {TOXENV: '${{ matrix.v }}'}}", None),
+    ],
+)
+def test_another_entry_of_a_matrix_is_named_unless_only_versions_differ(tmp_path, matrix, step, named):
+    files = PIP | workflow(step, job=f"    strategy: {{matrix: {matrix}}}\n")
+
+    (suite,) = detected(tmp_path, files)[1].suites
+
+    assert suite.recipes[0].not_run == ((f"the job {WORKFLOW} (test) with {named}",) if named else ())
+
+
+def test_an_entry_of_a_matrix_with_another_service_is_named(tmp_path):
+    matrix = "    strategy: {matrix: {db: [postgres, mysql]}}\n    services: {db: '${{ matrix.db }}'}\n"
+
+    (suite,) = detected(tmp_path, PIP | workflow("run: pytest", job=matrix))[1].suites
+
+    assert suite.recipes[0].not_run == (f"the job {WORKFLOW} (test) with the service mysql",)

@@ -28,6 +28,11 @@ class Command:
     """Whether it runs tests, or does something unknown."""
 
     @property
+    def place(self) -> tuple[str, str]:
+        """What makes it the same step as another job's."""
+        return self.folder, self.text
+
+    @property
     def calls_a_runner(self) -> bool:
         return any(language_of(program_of(call.partition(" ")[0])) for call in self.test_calls)
 
@@ -76,7 +81,7 @@ class Job:
     """What follows the last known test, up to the last step that may be one."""
     on_every_change: bool = False
     twins: tuple[str, ...] = ()
-    """The labels of the jobs that run the same commands with other variables."""
+    """The labels of the jobs, and of the entries of its matrix, that run its tests in another way."""
 
     @property
     def folder(self) -> str:

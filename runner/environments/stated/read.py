@@ -36,6 +36,10 @@ _SIDELINE = re.compile(
     r"(?i)e2e|end.to.end|integration|smoke|nightly|release|publish|deploy|bench|perf|acceptance|fuzz|miri|sanitiz|[amt]san\b|cross"
     r"|\bdocs?\b|example|minim|\bmin\b|msrv|oldest|lowest|latest|compat|downstream|upstream|codeql|sonar|wasm|docker|cover"
 )
+_VERSION = re.compile(r"\d+(\.[\dx]+)+|(?<=[a-z])-?\d+|\+(stable|beta|nightly)\b")
+_IS_A_VERSION = re.compile(
+    r"(?i)^(PATH|OS|CC|CXX|\w*(VERSION|TOOLCHAIN|PYTHON|NODE|JAVA|JDK))=|=(ubuntu.*|stable|beta|nightly|latest)$"
+)
 
 
 def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
@@ -85,9 +89,13 @@ class _Found:
             self.notes.append(f"{one_line(path)} was passed over: {one_line(str(error), 300)}")
 
     def add(self, variants: Variants) -> None:
-        """Of a matrix, the first entry that can run, and those that run other tests with the same tools."""
+        """Of a matrix, the first entry that can run, and those that run other tests with the same tools.
+
+        The others are named, unless only their versions differ.
+        """
         taken: list[Job] = []
         lost: list[str] = []
+        others: list[str] = []
         lacks_service = False
         for number, draft in enumerate(variants.drafts):
             job, label = finished(draft), f"{one_line(draft.file)} ({one_line(draft.name, 80)})"
@@ -97,6 +105,8 @@ class _Found:
                 taken.append(job)
                 self.left_out += told
                 lacks_service |= bool(draft.missing_services)
+            elif job and not draft.lacks and all(news := [_news(job, other) for other in taken]):
+                others.append(f"{label} with {one_line(min(news, key=len), 80)}")
             lost = lost or told[:1]
             if number >= 2 and not (taken or lost):
                 break
@@ -105,7 +115,8 @@ class _Found:
             names = f"{posixpath.basename(job.file)} {job.name}"
             rank = 8 * (not variants.on_every_change) + 4 * lacks_service + 3 * bool(_SIDELINE.search(names))
             rank += 2 * bool(number) + (not re.search("(?i)test|unit", names)) + (not job.languages)
-            self.jobs.append((rank, replace(job, on_every_change=variants.on_every_change)))
+            twins = tuple(dict.fromkeys(others))
+            self.jobs.append((rank, replace(job, on_every_change=variants.on_every_change, twins=twins)))
 
 
 def _distinct(jobs: list[Job]) -> tuple[Job, ...]:
@@ -141,6 +152,22 @@ def _is_variant(job: Job, other: Job) -> bool:
     is_alike = (job.versions, job.services) == (other.versions, other.services)
     first, second = ([re.sub(r"^(\w+=\S* )+", "", one.text) for one in each.tests] for each in (job, other))
     return not is_alike or first == second
+
+
+def _news(job: Job, other: Job) -> str:
+    """The services, variables and commands that it has and the other lacks, whatever their numbers."""
+
+    def stated(one: Job) -> dict[str, str]:
+        variables = (pair for env in (one.env, *(test.env for test in one.tests)) for pair in env.items())
+        found = (
+            *(f"the service {service.kind or name}" for name, service in one.services.items()),
+            *(f"{name}={value}" for name, value in variables if not _IS_A_VERSION.search(f"{name}={value}")),
+            *(f"`{test.text}`" for test in one.tests),
+        )
+        return {_VERSION.sub("", text): text for text in found}
+
+    known = stated(other)
+    return ", ".join(text for key, text in stated(job).items() if key not in known)
 
 
 def _of_task_runners(found: _Found) -> Iterator[Job]:
