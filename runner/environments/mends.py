@@ -7,6 +7,7 @@ from runner.config.reserved import PROXY_PORT
 from runner.environments.causes import diagnose
 from runner.environments.detect import Suite
 from runner.environments.picks import Pick
+from runner.environments.pinned_tools import from_its_source
 from runner.environments.python_version import IMAGES_PYTHON
 from runner.environments.versions import package_name
 
@@ -94,7 +95,7 @@ def without_hints(suite: Suite, pick: Pick, error: str) -> Pick | None:
     recipe = pick.recipe(suite)
     hints = {*pick.tools, *(recipe.job.tools if recipe.job else ())}
     named = error.partition(" could not be installed")[0].split()
-    lost = [one for one in recipe.tools if one in hints and one in named]
+    lost = [one for one in recipe.tools if one in hints and from_its_source(one) in named]
     return replace(pick, without=(*pick.without, *lost)) if lost else None
 
 

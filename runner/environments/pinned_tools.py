@@ -17,6 +17,11 @@ _FROM_NPM = re.compile(r"(npm|pnpm|yarn|bun)@")
 _MAX_NOTES_BYTES = 4 << 10
 
 
+def from_its_source(package: str) -> str:
+    """conda-forge's newest Pipenv is of 2020, and does not start on today's Pythons."""
+    return "pipenv@latest" if package == "pipenv" else package
+
+
 def with_pins(
     install: Callable[[list[str]], tuple[str, ...]], folder: str, packages: Sequence[str]
 ) -> tuple[str, ...]:

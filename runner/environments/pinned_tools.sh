@@ -34,6 +34,12 @@ from_npm() {
     note "The npm registry did not give $1 $version, so the tools have $1 $("$1" --version)."
 }
 
+from_pypi() {
+    python3 -m venv "$dir/$1"
+    "$dir/$1/bin/pip" install --no-cache-dir --quiet "$1$([[ $2 == latest ]] || echo "==$2.*")"
+    ln -sf "$dir/$1/bin/$1" "$prefix/bin/$1"
+}
+
 # Maven's releases are on Central, where conda-forge's Maven fetches one through the host's mirror.
 from_central() {
     if mvn -B -q -Dmaven.repo.local=/tmp/m2 dependency:copy -DoutputDirectory=/tmp \
@@ -49,7 +55,7 @@ declare -A found
 for pin in $pins; do
     name=${pin%@*} version=${pin#*@}
     case $name in
-        npm | pnpm | yarn | bun) ;;
+        npm | pnpm | yarn | bun | pipenv) ;;
         # Further JDKs, for Gradle's toolchains. One prefix holds only one.
         jdk)
             for one in ${version//,/ }; do
@@ -74,6 +80,7 @@ for pin in $pins; do
     name=${pin%@*} version=${pin#*@}
     case $name in
         npm | pnpm | yarn | bun) from_npm "$name" "$version" ;;
+        pipenv) from_pypi "$name" "$version" ;;
         maven) [[ ${found[maven]} == "$version" ]] || from_central "$version" "${found[maven]}" ;;
     esac
 done

@@ -10,7 +10,7 @@ from typing import Any
 from runner.base.errors import SandboxError, UsageError
 from runner.base.threads import in_thread
 from runner.environments import tools
-from runner.environments.pinned_tools import read_notes, script_files, with_pins
+from runner.environments.pinned_tools import from_its_source, read_notes, script_files, with_pins
 from runner.environments.services import packages_by_service, service_listeners, service_tools
 from runner.environments.snapshots import Snapshot, all_snapshots, key_of, sizes_below
 from runner.runs.run import run
@@ -29,7 +29,8 @@ async def install(bare: Prepared) -> Prepared:
     service_listeners(environment, bare.spec.rules.forwards)  # A shared port is refused before any work.
     around = Surroundings(environment.image, _variables(bare), files=script_files())
     ready = replace(bare.telling(*environment.notes), around=around)
-    needed, wanted = service_tools(environment), dict.fromkeys(environment.tools, "tools")
+    needed = service_tools(environment)
+    wanted = dict.fromkeys(map(from_its_source, environment.tools), "tools")
     if not (wanted or needed or environment.packages or environment.setup):
         return ready
     ready = await in_thread(_with_image, ready)
