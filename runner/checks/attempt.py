@@ -192,6 +192,15 @@ class Attempt:
     def suffices(self) -> bool:
         return self.level == Level.SOUND or (self.level == Level.STARTED and self.target.result.is_green)
 
+    @property
+    def with_usual_tests(self) -> Pick | None:
+        """Where CI's scripts have succeeded and no runner has reported, the suite may still be untested."""
+        if self.level > Level.STARTED or not self.target.result.is_green:
+            return None
+        own, recipes = (self.recipe.job, self.recipe.setup), enumerate(self.suite.recipes)
+        wider = (at for at, one in recipes if one.adds_usual and (one.job, one.setup) == own)
+        return next((replace(self.pick, index=at) for at in wider if at != self.pick.index), None)
+
     def confirms(self, other: "Attempt") -> bool:
         """Whether another candidate fails in the very same tests, so that the fault is the code's."""
         own, theirs = self.target.result, other.target.result

@@ -9,7 +9,7 @@ from runner.base.errors import UsageError
 from runner.base.text import one_line
 from runner.base.threads import entered, in_thread
 from runner.checkout.core.trees import tree_of
-from runner.checks.attempt import Attempt, Target, prepare_target
+from runner.checks.attempt import Attempt, Level, Target, prepare_target
 from runner.checks.compare import ON_TARGET
 from runner.checks.known import KnownTarget, key_of
 from runner.checks.trial import Trial
@@ -97,6 +97,8 @@ class _Search:
         # However many of CI's come before it, what the project's own files suggest gets its turn.
         plain = next((index for index, recipe in enumerate(suite.recipes) if recipe.is_plain), 0)
         for index, recipe in enumerate(suite.recipes):
+            if recipe.adds_usual:
+                continue
             alike = [one for one in attempts if one.checks == recipe.checks]
             if any(one.is_out_of_reach or one.fails_offline for one in alike) or any(
                 one.repeats(other) for one, other in combinations(alike, 2)
@@ -107,7 +109,12 @@ class _Search:
                 attempts += await self._mending(at, Pick(index), picks)
             if any(one.suffices or attempts[-1].confirms(one) for one in attempts):
                 break
-        return max(attempts, key=lambda one: one.rank).outcome_among(attempts)
+        best = max(attempts, key=lambda one: one.rank)
+        if (wider := best.with_usual_tests) and (
+            tested := [one for one in await self._mending(at, wider, picks) if one.level >= Level.SOME]
+        ):
+            best = max(tested, key=lambda one: one.rank)
+        return best.outcome_among(attempts)
 
     async def _mending(self, at: int, pick: Pick, picks: Sequence[Pick]) -> list[Attempt]:
         suite, attempts = self.sources.suites[at], list[Attempt]()

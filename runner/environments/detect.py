@@ -11,7 +11,7 @@ from runner.base.stored import digest
 from runner.base.text import one_line
 from runner.environments.baseline import BaselineFiles
 from runner.environments.devcontainer import devcontainer_file, devcontainer_setup, devcontainer_variables
-from runner.environments.further import fullest, held_against, with_shares_joined
+from runner.environments.further import fullest, held_against, runner_first, with_shares_joined
 from runner.environments.parts import MOST_PARTS, Found, find_parts
 from runner.environments.recipes import Recipe, from_guess, from_job, sealed, split_folder
 from runner.environments.stated.commands import Reader
@@ -98,7 +98,9 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
         # A service that cannot be installed ends a run, so there is always a way without one.
         recipes.append(replace(recipes[0], services={}))
     distinct = tuple(
-        held_against(one, found.jobs) for at, one in enumerate(recipes) if one not in recipes[:at]
+        held_against(one, runner_first(found.jobs))
+        for at, one in enumerate(recipes)
+        if one not in recipes[:at]
     )
     problem = "" if distinct else f"Its files cannot be read: {found.problem}"
     return Suite(found.name, found.folder, found.language, distinct or (Recipe(""),), problem)
@@ -148,7 +150,7 @@ def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
         for job in jobs[:_MOST_JOBS]:
             yield from from_job(job, found.guesses_for(job), found.folder, found.language)
 
-    in_ci = with_shares_joined([job for job in found.jobs if job.from_ci])
+    in_ci = with_shares_joined(runner_first([job for job in found.jobs if job.from_ci]))
     if in_ci and (whole := fullest(in_ci)):
         yield from islice(of([whole]), 1)
     # Beside a job with a runner, one of scripts alone is no way to test the part.

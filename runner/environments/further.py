@@ -14,6 +14,12 @@ _TESTS_A_SHARE = re.compile(
 )
 
 
+def runner_first(jobs: Sequence[Job]) -> list[Job]:
+    """A job of scripts alone may test a detail, so it never stands in for one that runs on every change."""
+    main = next((job for job in jobs if job.has_a_runner and job.on_every_change), None)
+    return sorted(jobs, key=lambda job: job is not main and not (job is jobs[0] and job.has_a_runner))
+
+
 def with_shares_joined(jobs: list[Job]) -> list[Job]:
     """Where CI shares a part's tests out among jobs, these together come first."""
     shares = [job for job in jobs if any(_TESTS_A_SHARE.search(test.text) for test in job.tests)]
@@ -70,12 +76,13 @@ def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
     tests = [replace(one, env={**job.env, **one.env}) for one in steps if one.place not in known]
     if not tests or (whole.services and job.services and job.services != whole.services):
         return whole
+    # What it starts or migrates is for its own tests, and must not disturb those before them.
+    ahead = [step for step in job.with_services if step not in (*whole.with_services, *whole.tests)]
     return replace(
         whole,
         name=f"{whole.name}, {job.name}",
-        tests=(*whole.tests, *tests),
+        tests=(*whole.tests, *ahead, *tests),
         before=(*whole.before, *(step for step in job.before if step not in whole.before)),
-        with_services=whole.with_services or job.with_services,
         tools=(*whole.tools, *job.tools),
         env={**job.env, **whole.env},
         services=whole.services or job.services,

@@ -55,6 +55,8 @@ class Recipe:
     """What pip installs in place of a project that turns out to be no package."""
     steps: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False, repr=False)
     """The commands of its checks, each after its folder. Their order varies, and a repr is a key of picks."""
+    adds_usual: bool = field(default=False, compare=False)
+    """Whether it runs the language's usual tests after CI's scripts, which may be no way to those tests."""
     not_run: tuple[str, ...] = ()
     """The steps and jobs of CI that may be tests, and that its checks leave out."""
     has_test_scripts: bool = False
@@ -109,17 +111,22 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     setups = dict.fromkeys([first, lean, *others, usual.setup])
     of_members = [*_of_other_members(job, guess, folder, language)]
 
-    def running(tests: Sequence[Command], setup: tuple[str, ...]) -> Recipe:
+    def running(tests: Sequence[Command], setup: tuple[str, ...], more: Sequence[str] = of_members) -> Recipe:
         return replace(
-            _with_job(usual, job, (*map(line_of, tests), *of_members)),
+            _with_job(usual, job, (*map(line_of, tests), *more)),
             setup=setup,
-            steps=_steps_in(of_members) | {test.place for test in tests},
+            steps=_steps_in(more) | {test.place for test in tests},
             is_direct=any(language in languages_in(test.text) for test in job.tests),
         )
 
     recipes = [running(job.tests, setup) for setup in setups]
     if job.has_a_runner and any(test.is_script for test in job.tests):
         recipes.append(running([test for test in job.tests if not test.is_script], first))
+    missing = [check for check in usual.checks if not _steps_in([check]) & recipes[0].steps]
+    if job.from_ci and not job.has_a_runner and missing and language != "c":
+        recipes += [
+            replace(running(job.tests, one, [*of_members, *missing]), adds_usual=True) for one in setups
+        ]
     bare = replace(job, with_services=()) if language == "c" else job
     guessed = [_with_job(one, bare, one.checks) for one in (from_guess(guess, folder) for guess in guesses)]
     if not (job.from_ci and guess.checks):

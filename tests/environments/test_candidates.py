@@ -138,6 +138,26 @@ def test_such_a_script_is_named_where_it_cannot_pass(covey, project):
     assert result["unchecked"] == ["the step `sh scripts/cli.sh` of .github/workflows/ci.yml"]
 
 
+def test_scripts_of_ci_in_which_no_runner_reports_do_not_stand_in_for_the_suite(covey, project):
+    files = {"tests/test_a.py": f"import a\n{UNIT}", "a.py": "", "test_version.py": "open('VERSION')"}
+    project(files=files | {"VERSION": ""} | workflow("run: python3 test_version.py"))
+
+    result, runs = check(covey)
+
+    assert (result["verdict"], result["tests"]["ran"], runs) == ("passed", 1, ["check", "check"])
+    assert "python3 test_version.py" in result["command"]
+    assert changed(covey, {"a.py": "1 / 0"})[0]["verdict"] == "failed"
+
+
+def test_a_script_of_ci_that_starts_the_runner_is_all_of_the_check(covey, project):
+    script = "import unittest\nunittest.main(None, argv=['', 'discover', '-s', 'tests'])"
+    project(files={"tests/test_a.py": UNIT, "all_tests.py": script} | workflow("run: python3 all_tests.py"))
+
+    result, runs = check(covey)
+
+    assert (result["command"], result["tests"]["ran"], runs) == ("python3 all_tests.py", 1, ["check"])
+
+
 def test_a_step_of_cis_setup_that_fails_is_told_with_its_cause(covey, project):
     project(
         files={"tests/test_a.py": UNIT}

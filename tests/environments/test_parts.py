@@ -375,3 +375,27 @@ def test_an_entry_of_a_matrix_with_another_service_is_named(tmp_path):
     (suite,) = detected(tmp_path, PIP | workflow("run: pytest", job=matrix))[1].suites
 
     assert suite.recipes[0].not_run == (f"the job {WORKFLOW} (test) with the service mysql",)
+
+
+@pytest.mark.parametrize("script", ["node scripts/test-range.js", "./test-range.sh"])
+def test_a_job_of_scripts_joins_the_job_with_the_runner_whichever_comes_first(tmp_path, script):
+    jobs = f"on: push\njobs:\n{job('test-range', script)}{job('test-all', 'npm test')}"
+
+    (suite,) = detected(tmp_path, {"package.json": NODE, "test-range.sh": "./a", WORKFLOW: jobs})[1].suites
+
+    assert [one.checks for one in suite.recipes[:2]] == [("npm test", script), ("npm test",)]
+
+
+def test_the_server_of_a_joined_job_starts_after_the_tests_of_the_first(tmp_path):
+    smoke = job("smoke", "./serve.sh &") + "      - run: ./smoke.sh\n"
+    jobs = f"on: push\njobs:\n{job('test', 'pytest')}{smoke}"
+
+    (suite,) = detected(tmp_path, PIP | {"serve.sh": "./a", "smoke.sh": "./b", WORKFLOW: jobs})[1].suites
+
+    first, server, script = suite.recipes[0].checks
+    assert (first, "./serve.sh &" in server, script) == ("pytest", True, "./smoke.sh")
+
+
+@pytest.mark.parametrize("call", ["gulp test", "gulp coverage", "grunt test:unit"])
+def test_a_task_that_is_code_counts_as_a_test_by_its_name(env, call):
+    assert env(PIP | workflow("run: gulp lint", f"run: {call}"))["check"] == call

@@ -1,11 +1,17 @@
 """What a repository states about running its tests."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.config.environment import Service
 from runner.environments.stated.kinds import language_of, program_of
+
+# A single file of the project's own may test anything, in any way.
+_ONE_FILE = re.compile(
+    r"(node|tsx|ts-node) (?!(.* )?--test\b)|(?!(\S*/)?(manage|setup|run_?tests)\.py)\S+\.py\b"
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,8 @@ class Command:
 
     @property
     def calls_a_runner(self) -> bool:
-        return any(language_of(program_of(call.partition(" ")[0])) for call in self.test_calls)
+        calls = (call for call in self.test_calls if not _ONE_FILE.match(call))
+        return any(language_of(program_of(call.partition(" ")[0])) for call in calls)
 
     @property
     def is_script(self) -> bool:

@@ -104,11 +104,26 @@ _KINDS = {
     r"|goose|sqlx|flyway|liquibase|wait-(for|on)\S*|dockerize|nc|curl|wget|flask db|prisma db"
     rf"|drizzle-kit push){_END}|(?!(cp|mv|chmod|mkdir|pip|go install|go get"
     r"|cargo install) )\S*( \S+){0,4}?[ :_-]?\b(migrat|seed|loaddata|createcachetable)",
-    "program": r"go install .*@|cargo b?install(?!.* --path)|(npm|pnpm) (i|install|add)(?=.* (-g|--global)\b)"
-    r"(?!.* \.)|yarn global add|(pipx|uv tool) install(?!.* \.)",
+    "program": r"go install .*@|cargo b?install(?!.* --path)|(npm|pnpm) (i|install|add)"
+    r"(?=.* (-g|--global|--location=global)\b)(?!.* \.)|yarn global add|(pipx|uv tool) install(?!.* \.)",
     "build ": r"(\S+ ){1,2}(install|add|build|generate)\b|(cp|mv|mkdir|touch|chmod|ln|rm|sed|tsc|cmake"
     rf"|configure|autoreconf|mvnw?|gradlew?|go get){_END}",
 }
+_BY_TASK_NAME = (
+    "turbo",
+    "nx",
+    "lerna",
+    "gulp",
+    "grunt",
+    "nox",
+    "tox",
+    "invoke",
+    "inv",
+    "rake",
+    "mage",
+    "mise",
+)
+"""The runners whose tasks are code, so that only a task's name tells what it does."""
 _EDGE = r"(?i)(?<![a-z])(?:{})(?![a-z])"
 _NAMES = {
     "lint": "e?s?lint(ers?|ing)?|fmt|format(ting)?|prettier|style|types?|type-?check|typing|mypy|tsc|docs?"
@@ -155,19 +170,8 @@ def program_of(word: str) -> str:
 
 def kind_of_call(words: tuple[str, ...]) -> str:
     line = " ".join(word for word in words if not re.fullmatch(r"\+[\w.-]+", word))[:600]
-    if words[-1] != "--version" and words[0] in (
-        "turbo",
-        "nx",
-        "lerna",
-        "nox",
-        "tox",
-        "invoke",
-        "inv",
-        "rake",
-        "mage",
-        "mise",
-    ):
-        named = kind_of_name(" ".join(words[1:]))
+    if words[-1] != "--version" and words[0] in _BY_TASK_NAME:
+        named = kind_of_name(" ".join(words[1:])) or ("test" if words[-1] in ("cover", "coverage") else "")
         return "build" if "--install-only" in words else named or ("test" if words[0][1:] == "ox" else "work")
     kind = next((kind.strip() for kind, pattern in _KINDS.items() if re.match(pattern, line)), "work")
     return "test" if kind == "work" and kind_of_name(words[0]) == "test" else kind
