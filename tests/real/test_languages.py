@@ -2,33 +2,12 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
-
-from tests.support.git import make_repo, write_files
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 
-@pytest.fixture
-def checked(covey, tmp_path):
-    """`locker` writes the lock file, on the host."""
-
-    def check(files, locker=None):
-        covey.seconds = 800
-        assert covey("init").returncode == 0
-        write_files(repo := tmp_path / "app", {".gitignore": IGNORED, **files})
-        if locker:
-            subprocess.run(locker, shell=True, cwd=repo, check=True)
-        result = covey.json("check", make_repo(repo, {"README": "A test."}))
-        assert result["verdict"] == "passed", f"{result['error']}\n{result['output']}"
-        return result
-
-    return check
-
-
-IGNORED = "node_modules\ndist\nbuild\ntarget\n.gradle\n.yarn\n.pnp.*\n"
 NODE_TEST = 'const assert = require("assert"); require("node:test")("works", async () => {{ {} }});'
 
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import platform
+import subprocess
 import tarfile
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.git import make_repo, write_files
 from tests.support.origin import http_origin
 
 FILE = ".covey/environment.toml"
+_IGNORED = "node_modules\ndist\nbuild\ntarget\n.gradle\n.yarn\n.pnp.*\n"
 
 
 def conda_package(name, version, files, depends=()):
@@ -75,3 +77,20 @@ def sh(covey, repo, script):
 
 def kinds_of_runs(covey, task):
     return [event["kind"] for event in covey.events(task, "run_started")]
+
+
+@pytest.fixture
+def checked(covey, tmp_path):
+    """Checks a project against the real registries. `locker` writes the lock file, on the host."""
+
+    def check(files, locker=None):
+        covey.seconds = 800
+        assert covey("init").returncode == 0
+        write_files(repo := tmp_path / "app", {".gitignore": _IGNORED, **files})
+        if locker:
+            subprocess.run(locker, shell=True, cwd=repo, check=True)
+        result = covey.json("check", make_repo(repo, {"README": "A test."}))
+        assert result["verdict"] == "passed", f"{result['error']}\n{result['output']}"
+        return result
+
+    return check
