@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from runner.base.text import one_line
 from runner.environments.recipes import Recipe
+from runner.environments.stated.differences import other_way
 from runner.environments.stated.job import Command, Job
 
 _MOST_JOINED = 3
@@ -56,10 +57,16 @@ def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
             for (folder, text), file in files.items()
             if (folder, text) not in recipe.steps
         ),
-        *dict.fromkeys(f"the job {label}" for job in usual for label in job.twins),
+        *dict.fromkeys(f"the job {label}" for job in usual for label in _other_ways(job, recipe, usual[0])),
     )
     own = {step.place for job in usual[:1] for step in job.tests if step.is_script}
     return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == recipe.steps & {*files})
+
+
+def _other_ways(job: Job, recipe: Recipe, first: Job) -> tuple[str, ...]:
+    """A candidate that comes from no job stands in for the first."""
+    own = replace(recipe.job or first, services=recipe.services)
+    return (*(other_way(job, [own]) if job.has_a_runner else ()), *job.twins)
 
 
 def _needs_no_other_setup(job: Job, first: Job) -> bool:

@@ -1,6 +1,7 @@
 """Which parts and candidates a repository's files give. Nothing runs."""
 
 import json
+import re
 
 import pytest
 
@@ -282,7 +283,18 @@ def job(name, command, more=""):
         (job("cli", "./scripts/smoke.sh"), "./scripts/smoke.sh", ()),
         (job("doc", "python -m doctest README.md"), "python -m doctest README.md", ()),
         (job("cover", "pytest --cov"), None, ()),
-        (job("fast", "pytest", "    env: {BACKEND: fast}\n"), None, (f"the job {WORKFLOW} (fast)",)),
+        (
+            job("fast", "pytest", "    env: {BACKEND: fast}\n"),
+            None,
+            (f"the job {WORKFLOW} (fast) with BACKEND=fast",),
+        ),
+        (
+            job("db", "pytest", "    services: {db: postgres}\n"),
+            None,
+            (f"the job {WORKFLOW} (db) with the service postgresql",),
+        ),
+        (job("pure", "PURE=1 pytest -x"), None, (f"the job {WORKFLOW} (pure) with PURE=1",)),
+        (job("colors", "pytest -v", "    env: {FORCE_COLOR: 1}\n"), None, ()),
         (job("again", "pytest"), None, ()),
     ],
 )
@@ -355,7 +367,7 @@ def test_autotools_start_with_the_projects_own_script_where_it_has_one(env, more
     [
         ("{db: [a, b]}", "{run: pytest, env: {DB: '${{ matrix.db }}'}}", "DB=b"),
         ("{fast: [0, 1]}", "{run: pytest, env: {FAST: '${{ matrix.fast }}'}}", "FAST=1"),
-        ("{db: [a, b]}", "run: DB=${{ matrix.db }} pytest", "`DB=b pytest`"),
+        ("{db: [a, b]}", "run: DB=${{ matrix.db }} pytest", "DB=b"),
         ("{v: ['3.12', '3.13']}", "{run: pytest, env: {PYTHON: '${{ matrix.v }}'}}", None),
         ("{v: ['4.2', '5.0']}", "{run: pytest, env: {DJANGO: '${{ matrix.v }}'}}", None),
         ("{v: [py312, py313]}", "{run: pytest, env: {TOXENV: '${{ matrix.v }}'}}", None),
@@ -399,3 +411,26 @@ def test_the_server_of_a_joined_job_starts_after_the_tests_of_the_first(tmp_path
 @pytest.mark.parametrize("call", ["gulp test", "gulp coverage", "grunt test:unit"])
 def test_a_task_that_is_code_counts_as_a_test_by_its_name(env, call):
     assert env(PIP | workflow("run: gulp lint", f"run: {call}"))["check"] == call
+
+
+def test_the_plainest_workflow_comes_first(env):
+    texts = {name: workflow(f"run: pytest {name}")[WORKFLOW] for name in ("test-old-sqlite", "test")}
+
+    found = env(PIP | {f".github/workflows/{name}.yml": text for name, text in texts.items()})
+
+    assert found["check"] == "pytest test"
+
+
+def test_pytest_with_a_browser_is_left_out(env):
+    found = env(PIP | workflow("run: pytest", "run: pytest tests/ui --browser firefox"))
+
+    assert (found["check"], "needs a browser" in found["notes"][0]) == ("pytest", True)
+
+
+def test_a_local_action_finds_its_own_script(env):
+    action = 'runs: {using: composite, steps: [{shell: bash, run: bash "$GITHUB_ACTION_PATH/build.sh"}]}'
+    files = {".github/a/action.yml": action, ".github/a/build.sh": "make"}
+
+    setup = env(PIP | files | workflow("uses: ./.github/a", "run: pytest"))["setup"]
+
+    assert re.search(r"export GITHUB_ACTION_PATH=/home/agent/repos/\S+/\.github/a && bash", setup)

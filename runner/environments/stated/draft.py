@@ -278,6 +278,7 @@ class Draft:
             text = self._with_tox_environment(text, shell)
         whole = "\n".join([*self._ahead, *shell.ahead, text])
         places = {"GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp", "RUNNER_OS": "Linux"}
+        places |= {name: shell.env[name] for name in shell.env.keys() & {"GITHUB_ACTION_PATH"}}
         env = {name: value for name, value in places.items() if name in whole} | usable(shell.env)
         installs = "install" in traits.kinds and traits.kinds <= {"install", "noise"}
         command = Command(

@@ -167,6 +167,7 @@ class Workflows:
             action = self._load(file)
             github = Open(outer["github"] | {"action_path": f"{self._checkout}/{folder}"})
             context = outer | {"inputs": _inputs(action.get("inputs"), outer) | given, "github": github}
+            env = env | {"GITHUB_ACTION_PATH": github["action_path"]}
             self._steps(draft, dig(action, "runs", "steps"), context, {}, env, depth + 1)
 
 

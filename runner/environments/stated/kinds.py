@@ -74,7 +74,7 @@ _KINDS = {
     r"|goveralls|vercel|netlify|chromatic)|\S+ publish|git (push|tag)|(mvnw?|gradlew?) .*\b(deploy|release:"
     r"|publish)",
     "browser": r"(playwright test|cypress run|karma|wdio|testcafe|nightwatch|protractor|ng (test|e2e)"
-    rf"|detox){_END}",
+    rf"|detox){_END}|pytest.* --(browser|playwright|headed)\b",
     "outside linter": r"(pre-commit|prek|golangci-lint|staticcheck|golint|govulncheck|gosec|shellcheck"
     rf"|hadolint|revive|actionlint|goimports|gofumpt){_END}|go (install|run|get) \S*(lint|staticcheck|vuln"
     r"|gosec|goveralls|goimports|cmd/cover)",

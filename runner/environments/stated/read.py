@@ -12,6 +12,7 @@ from runner.environments.guess import is_sample
 from runner.environments.stated import github, gitlab
 from runner.environments.stated.commands import Reader
 from runner.environments.stated.compose import Compose, compose_files, sample_in
+from runner.environments.stated.differences import other_way
 from runner.environments.stated.draft import Draft, Variants
 from runner.environments.stated.finish import finished
 from runner.environments.stated.job import Job, Stated
@@ -36,10 +37,7 @@ _SIDELINE = re.compile(
     r"(?i)e2e|end.to.end|integration|smoke|nightly|release|publish|deploy|bench|perf|acceptance|fuzz|miri|sanitiz|[amt]san\b|cross"
     r"|\bdocs?\b|example|minim|\bmin\b|msrv|oldest|lowest|latest|compat|downstream|upstream|codeql|sonar|wasm|docker|cover"
 )
-_VERSION = re.compile(r"\d+(\.[\dx]+)+|(?<=[a-z])-?\d+|\+(stable|beta|nightly)\b")
-_IS_A_VERSION = re.compile(
-    r"(?i)^(PATH|OS|CC|CXX|\w*(VERSION|TOOLCHAIN|PYTHON|NODE|JAVA|JDK))=|=(ubuntu.*|stable|beta|nightly|latest)$"
-)
+_PLAIN_FILE = re.compile(r"(?i)\.?(gitlab-)?((unit|run)[-_]?)?(tests?|testing|ci|build|main)\.ya?ml")
 
 
 def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
@@ -48,9 +46,7 @@ def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
     workflows = github.Workflows(found.reader, checkout)
     sources = [(path, workflows.jobs) for path in files.matching(*github.PATTERNS)]
     sources += [(gitlab.FILE, gitlab.Pipeline(found.reader, checkout).jobs)] if gitlab.FILE in files else []
-    sources.sort(
-        key=lambda source: not re.search(r"(?i)test|\bci\b|build|check|main", posixpath.basename(source[0]))
-    )
+    sources.sort(key=lambda source: _oddness(posixpath.basename(source[0])))
     for number, (path, read) in enumerate(sources):
         if number >= _MAX_FILES or len(found.notes) >= _MAX_BAD_FILES:
             found.notes.append(
@@ -69,6 +65,11 @@ def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
         {name: value for name, value in usable(services.env).items() if value},
         tuple(found.notes),
     )
+
+
+def _oddness(file: str) -> tuple[bool, bool]:
+    """Among jobs of one rank, that of test.yml comes before that of test-old-sqlite.yml."""
+    return not _PLAIN_FILE.fullmatch(file), not re.search(r"(?i)test|\bci\b|build|check|main", file)
 
 
 @dataclass
@@ -105,8 +106,8 @@ class _Found:
                 taken.append(job)
                 self.left_out += told
                 lacks_service |= bool(draft.missing_services)
-            elif job and not draft.lacks and all(news := [_news(job, other) for other in taken]):
-                others.append(f"{label} with {one_line(min(news, key=len), 80)}")
+            elif job and not draft.lacks:
+                others += other_way(job, taken)
             lost = lost or told[:1]
             if number >= 2 and not (taken or lost):
                 break
@@ -124,8 +125,8 @@ def _distinct(jobs: list[Job]) -> tuple[Job, ...]:
     found: dict[str, Job] = {}
     for job in jobs:
         first = found.setdefault(key := repr((job.tests, job.services)), job)
-        if job.on_every_change and {**job.env, "PATH": ""}.items() - {**first.env, "PATH": ""}.items():
-            found[key] = replace(first, twins=(*first.twins, job.label))
+        if job.on_every_change and job is not first:
+            found[key] = replace(first, twins=(*first.twins, *other_way(job, [first]), *job.twins))
     return tuple(found.values())
 
 
@@ -152,22 +153,6 @@ def _is_variant(job: Job, other: Job) -> bool:
     is_alike = (job.versions, job.services) == (other.versions, other.services)
     first, second = ([re.sub(r"^(\w+=\S* )+", "", one.text) for one in each.tests] for each in (job, other))
     return not is_alike or first == second
-
-
-def _news(job: Job, other: Job) -> str:
-    """The services, variables and commands that it has and the other lacks, whatever their numbers."""
-
-    def stated(one: Job) -> dict[str, str]:
-        variables = (pair for env in (one.env, *(test.env for test in one.tests)) for pair in env.items())
-        found = (
-            *(f"the service {service.kind or name}" for name, service in one.services.items()),
-            *(f"{name}={value}" for name, value in variables if not _IS_A_VERSION.search(f"{name}={value}")),
-            *(f"`{test.text}`" for test in one.tests),
-        )
-        return {_VERSION.sub("", text): text for text in found}
-
-    known = stated(other)
-    return ", ".join(text for key, text in stated(job).items() if key not in known)
 
 
 def _of_task_runners(found: _Found) -> Iterator[Job]:

@@ -62,7 +62,7 @@ def _make(files: BaselineFiles, file: str) -> Recipes:
         if isinstance(entry, Assignment):
             variables.setdefault(entry.name, filled(entry.value.partition("#")[0].strip()))
         elif not isinstance(entry, Include):
-            lines = [*(f"make {one}" for one in entry.needs[:30]), *entry.recipe[:200]]
+            lines = [*(f"make {one}" for one in entry.needs[:30] if one != ".PHONY"), *entry.recipe[:200]]
             for target in filled(" ".join(entry.targets)).split()[:20]:
                 recipes.setdefault(target, []).extend(lines)
     return {
