@@ -64,7 +64,9 @@ def _guesses(files: BaselineFiles) -> list[Guess]:
                 gives_way_to="" if is_lint else _repeated(rules, target),
             )
         ]
-    if "configure" in files and (target := _test_target(_rules(files, "Makefile.in"))):
+    # A handwritten script may choose among Makefile.linux and its like.
+    templates = files.matching("Makefile.*")[:10] if "configure" in files else []
+    if target := _test_target([rule for name in templates for rule in _rules(files, name)]):
         # A checkout's files all have the same age, which would make automake try to write them anew.
         fresh = "touch -c aclocal.m4 configure && find . -name '*.in' -exec touch {} +"
         return [Guess("configure", checks=(f"{fresh} && ./configure && make && make {target}",), minor=True)]

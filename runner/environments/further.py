@@ -50,17 +50,28 @@ def fullest(jobs: Sequence[Job]) -> Job | None:
 def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
     """With the steps and jobs that it leaves out, where no report of a runner would show that."""
     usual = [job for job in jobs if job.on_every_change]
-    files = {step.place: job.file for job in reversed(usual) for step in _scripts(job)}
-    not_run = (
-        *(
-            f"the step `{one_line(text, 80)}`{f' in {one_line(folder, 80)}' * bool(folder)} of {file}"
-            for (folder, text), file in files.items()
-            if (folder, text) not in recipe.steps
-        ),
-        *dict.fromkeys(f"the job {label}" for job in usual for label in _other_ways(job, recipe, usual[0])),
+    scripts = {step.place: (step, job.file) for job in reversed(usual) for step in _scripts(job)}
+    run = [step for place, (step, _) in scripts.items() if place in recipe.steps]
+    not_run = dict.fromkeys(
+        (
+            *(
+                _naming(step, file, run)
+                for place, (step, file) in scripts.items()
+                if place not in recipe.steps
+            ),
+            *(f"the job {label}" for job in usual for label in _other_ways(job, recipe, usual[0])),
+        )
     )
     own = {step.place for job in usual[:1] for step in job.tests if step.is_script}
-    return replace(recipe, not_run=not_run, has_test_scripts=bool(own) and own == recipe.steps & {*files})
+    return replace(
+        recipe, not_run=(*not_run,), has_test_scripts=bool(own) and own == {one.place for one in run}
+    )
+
+
+def _naming(step: Command, file: str, run: Sequence[Command]) -> str:
+    is_variant = any((one.folder, one.gist) == (step.folder, step.gist) for one in run)
+    place = f" in {one_line(step.folder, 80)}" if step.folder else ""
+    return f"{'other variants of ' * is_variant}the step `{one_line(step.gist, 80)}`{place} of {file}"
 
 
 def _other_ways(job: Job, recipe: Recipe, first: Job) -> tuple[str, ...]:

@@ -212,11 +212,13 @@ def _with_job(recipe: Recipe, job: Job, checks: Sequence[str]) -> Recipe:
     more = [wanted for wanted in (*named, *job.tools) if package_name(wanted) not in known]
     # A comparison may follow each of several tests that write the same file.
     distinct = [one for at, one in enumerate(checks) if one not in checks[:at] or _COMPARES.search(one)]
+    # Otherwise `uv sync` would fill one environment, and `uv pip`, pip and an agent would use another.
+    venv = recipe.env.get("VIRTUAL_ENV") if "uv" in versions else None
     return replace(
         recipe,
         tools=(*recipe.tools, *more),
         checks=after([*map(line_of, job.with_services)], distinct),
-        env={**recipe.env, **job.env},
+        env={**recipe.env, **job.env, **({"UV_PROJECT_ENVIRONMENT": venv} if venv else {})},
         services=job.services,
         job=job,
     )

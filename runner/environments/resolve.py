@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, reduce, lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -28,6 +28,7 @@ from runner.environments.recipes import Recipe
 
 _Layer = tuple[EnvironmentKeys, Callable[[Key], Origin]]
 # Where setup is declared, these keep what it installs within the reach of a detected check.
+_OF_THE_VENV = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 _IN_PROJECT = {"poetry": "POETRY_VIRTUALENVS_IN_PROJECT", "pipenv": "PIPENV_VENV_IN_PROJECT"}
 
 
@@ -133,12 +134,14 @@ class Sources:
         if not _is_synced_for_good(environment):
             environment = _without(environment, "UV_NO_SYNC")
         # The detected virtual environment exists only where the detected setup makes it.
-        return environment if environment.is_detected("setup") else _without(environment, "VIRTUAL_ENV")
+        return (
+            environment if environment.is_detected("setup") else reduce(_without, _OF_THE_VENV, environment)
+        )
 
     def _in_project(self, suite: Suite, recipe: Recipe) -> Recipe:
         if suite.language != "python":
             return recipe
-        env = {name: value for name, value in recipe.env.items() if name != "VIRTUAL_ENV"}
+        env = {name: value for name, value in recipe.env.items() if name not in _OF_THE_VENV}
         env |= {variable: "1" for tool, variable in _IN_PROJECT.items() if tool in recipe.tools}
         usual = posixpath.join(self.checkout.sandbox_path, suite.folder, ".venv/bin")
         return replace(recipe, env=env, path=(usual, *recipe.path))

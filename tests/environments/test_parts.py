@@ -434,3 +434,27 @@ def test_a_local_action_finds_its_own_script(env):
     setup = env(PIP | files | workflow("uses: ./.github/a", "run: pytest"))["setup"]
 
     assert re.search(r"export GITHUB_ACTION_PATH=/home/agent/repos/\S+/\.github/a && bash", setup)
+
+
+def test_uv_without_a_lock_file_fills_the_one_environment_that_is_on_the_path(env):
+    files = TESTED | {"pyproject.toml": PACKAGE} | workflow("run: uv sync", "run: uv run pytest")
+
+    found = env(files)["env"]
+
+    assert found["UV_PROJECT_ENVIRONMENT"] == found["VIRTUAL_ENV"]
+
+
+def test_a_configure_script_may_choose_among_makefiles(env):
+    files = {"configure": "cp Makefile.linux Makefile", "Makefile.linux": "check:\n\t./a\n", "a.c": ""}
+
+    assert env(files)["check"].endswith("./configure && make && make check")
+
+
+def test_a_step_that_runs_after_other_assignments_too_is_named_once_as_a_variant(tmp_path):
+    jobs = "".join(job(name, f'"N=$(./{name})\\n./test-cli.sh"') for name in "abc")
+
+    (suite,) = detected(tmp_path, PIP | {"test-cli.sh": "./a", WORKFLOW: f"on: push\njobs:\n{jobs}"})[
+        1
+    ].suites
+
+    assert suite.recipes[0].not_run == (f"other variants of the step `./test-cli.sh` of {WORKFLOW}",)

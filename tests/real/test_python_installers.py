@@ -42,7 +42,11 @@ CASES = {
     "pipenv-locked": (PIPFILE, LOCK),
     "poetry": ({"pyproject.toml": POETRY} | ci("poetry install", "poetry run pytest"), None),
     "pdm": ({"pyproject.toml": PROJECT + GROUPS} | ci("pdm install", "pdm run pytest"), None),
-    "uv": ({"pyproject.toml": PROJECT + GROUPS} | ci("uv run python -m pytest"), None),
+    "uv": (
+        {"pyproject.toml": PROJECT + GROUPS}
+        | ci("uv sync", "uv pip install six", "uv run python -c 'import six' && uv run pytest"),
+        None,
+    ),
     "pixi": ({"pixi.toml": PIXI}, None),
     "conda": ({"environment.yml": "dependencies: [python=3.12, pytest, {pip: [idna]}]"}, None),
     "hatch": ({"pyproject.toml": PROJECT + HATCH} | ci("pip install hatch", "hatch run test"), None),

@@ -281,6 +281,7 @@ class Draft:
         places |= {name: shell.env[name] for name in shell.env.keys() & {"GITHUB_ACTION_PATH"}}
         env = {name: value for name, value in places.items() if name in whole} | usable(shell.env)
         installs = "install" in traits.kinds and traits.kinds <= {"install", "noise"}
+        in_background = "&" in statement.marks
         command = Command(
             for_sandbox(whole) if self._ahead or shell.ahead else text,
             shell.folder,
@@ -289,9 +290,10 @@ class Draft:
             not traits.programs.isdisjoint(("tox", "nox")),
             tuple(sorted(traits.test_calls)),
             traits.kinds - {"noise", "outside linter"} == {"program"},
-            ("test" in traits.kinds or traits.is_unknown) and "&" not in statement.marks,
+            ("test" in traits.kinds or traits.is_unknown) and not in_background,
+            text,
         )
-        self.kept.append(Kept(command, traits, "&" in statement.marks))
+        self.kept.append(Kept(command, traits, in_background))
 
     def _with_tox_environment(self, text: str, shell: _Shell) -> str:
         """CI has a plugin choose by its Python. Without it, tox would run every environment."""

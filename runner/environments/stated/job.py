@@ -32,6 +32,8 @@ class Command:
     """Whether it installs other people's programs and no more, as `go install` does."""
     may_test: bool = field(default=False, compare=False)
     """Whether it runs tests, or does something unknown."""
+    gist: str = field(default="", compare=False)
+    """Its text without the statements that only set the shell up."""
 
     @property
     def place(self) -> tuple[str, str]:
