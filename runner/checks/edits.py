@@ -1,5 +1,6 @@
 """Which of the files that a change touches are tests, or say how tests are run."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Collection
@@ -37,6 +38,8 @@ _ASSERTS = (
     r"|^\s*(export )?(async )?(def|function|func) (assert|expect)|\bexpect\(.*\)\.(to|not)"
     r"|\bself\.assert[A-Z]"
 )
+_COMPARES = re.compile(r"(?<!git )\b(?:diff|cmp) ([^;&|\n]*)")
+_MOST_PATTERNS = 20
 _NAME_SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json", "tox.ini")
 
 
@@ -80,6 +83,7 @@ class Edits:
             *named,
             *(path for path in self.changed.keys() - named if self._side(path).is_test_file(path)),
             *is_script,
+            *self._compared,
             *programs,
             *(path for path in self.changed if not is_test(path) and self._is_support(path)),
             *filter(Helpers(self.before).includes, self._old_code),
@@ -135,22 +139,36 @@ class Edits:
         return [entry.id for entry in entries if entry.mode in (FILE, EXECUTABLE) and self.is_small(entry.id)]
 
     @cached_property
-    def _called(self) -> set[str]:
-        """The target's scripts and build files that the check names, or that one of those names."""
-        git, found = self.checkout.git, set[str]()
+    def _compared(self) -> set[str]:
+        """The changed files of the target that the check holds an output against."""
+        old = [path for path, (before, _) in self.changed.items() if before.mode != ABSENT]
+        if not (data := [path for path in old if not path.endswith(CODE_SUFFIXES)]):
+            return set()
+        calls = _COMPARES.findall("\n".join([self.command, *self._called.values()]))
+        names = {posixpath.basename(word) for word in re.findall(r"[\w./-]+", " ".join(calls))}
+        return {path for path in data if posixpath.basename(path) in names and not is_build_file(path)}
+
+    @cached_property
+    def _called(self) -> dict[str, str]:
+        """The target's scripts and build files that the check names, or that one of those names, as texts."""
+        git, found = self.checkout.git, dict[str, str]()
         entries = differences(git, git.text("mktree"), self.base)
         folders = ["", *re.findall(r"\bcd '?(?:\./)?([\w./-]+)", self.command)]
         names = (*_NAME_SCRIPTS, *named_in(self.command))
         waiting = [posixpath.join(folder, name) for folder in dict.fromkeys(folders) for name in names]
+        patterns: set[str] = set()
         while waiting and len(found) < MOST_FILES:
-            if (path := waiting.pop()) in found or path not in entries:
+            if "*" in (path := waiting.pop()) and len(patterns) < _MOST_PATTERNS and path not in patterns:
+                patterns.add(path)
+                waiting += fnmatch.filter(entries, path)[:MOST_FILES]
+            if path in found or path not in entries:
                 continue
             entry = entries[path].new
             if posixpath.basename(path) in _NAME_SCRIPTS or is_build_file(path) or _is_script(path, entry):
-                found.add(path)
-                if entry.mode in (FILE, EXECUTABLE) and self.is_small(entry.id):
-                    named = named_in(git.text("cat-file", "blob", entry.id))
-                    waiting += [*named, *(posixpath.join(posixpath.dirname(path), name) for name in named)]
+                is_readable = entry.mode in (FILE, EXECUTABLE) and self.is_small(entry.id)
+                found[path] = git.text("cat-file", "blob", entry.id) if is_readable else ""
+                named = named_in(found[path])
+                waiting += [*named, *(posixpath.join(posixpath.dirname(path), name) for name in named)]
         return found
 
     def _is_program(self, path: str) -> bool:

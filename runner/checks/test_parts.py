@@ -125,8 +125,8 @@ def may_run_tests(path: str) -> bool:
 
 
 def named_in(commands: str) -> list[str]:
-    """The words that could be paths of further scripts or build files."""
-    words = (word.lstrip("/").removeprefix("./") for word in re.findall(r"[\w./-]+", commands))
+    """The words that could be paths, or patterns, of further scripts or build files."""
+    words = (word.lstrip("/").removeprefix("./") for word in re.findall(r"[\w./*-]+", commands))
     return [word for word in words if may_run_tests(word) or is_build_file(word)]
 
 

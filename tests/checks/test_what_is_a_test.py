@@ -72,6 +72,18 @@ def test_a_script_that_the_check_reaches_through_other_files_is_among_its_tests(
     assert (check["verdict"], check["changed_tests"]) == ("tests_changed", ["scripts/smoke.sh"])
 
 
+@pytest.mark.parametrize(
+    ("command", "edited"),
+    [("sh run.sh > out; diff out wanted", "wanted"), ("for t in tests/cli/*.sh; do sh $t; done", "smoke.py")],
+)
+def test_what_the_check_compares_with_or_reaches_by_a_pattern_is_among_its_tests(tmp_path, command, edited):
+    files = {"wanted": "6", "notes": "", "smoke.py": "", "tests/cli/one.sh": "python smoke.py"}
+    repo = make_repo(tmp_path / "app", files)
+    commit_files(repo, {edited: "7", "notes": "7"})
+
+    assert Edits(Checkout(Git.at(repo / ".git")), "HEAD~", "HEAD", command).tests == {edited}
+
+
 C_FILES = {
     "Makefile": "TESTS = selftest other_test\ntest: $(TESTS)\n\tfor t in $^; do ./$$t || exit; done\n",
     "checksum.h": "#define SUM 1\n",
