@@ -189,8 +189,17 @@ class Attempt:
         return 2 * sum(bool(one and one.kind in OUT_OF_REACH) for one in causes) > len(causes)
 
     @property
+    def joins_in_vain(self) -> bool:
+        """Whether a further job's tests may be all that fails, for what a sandbox lacks."""
+        trial, job = self.target.result, self.recipe.job
+        return (
+            bool(job and job.is_joined) and not trial.is_green and (self.lacks_something or trial.looked_up)
+        )
+
+    @property
     def suffices(self) -> bool:
-        return self.level == Level.SOUND or (self.level == Level.STARTED and self.target.result.is_green)
+        is_sound = self.level == Level.SOUND and not self.joins_in_vain
+        return is_sound or (self.level == Level.STARTED and self.target.result.is_green)
 
     @property
     def with_usual_tests(self) -> Pick | None:
@@ -238,7 +247,13 @@ class Attempt:
         trial, is_whole = self.target.result, self.holds_cis_scripts
         passing = len(trial.report.named("passed")) * (1.25 if is_whole or self.level == Level.SOUND else 1)
         is_plainest = not self.level and self.recipe.is_plain
-        return min(self.level, Level.SOME), passing, is_whole, trial.is_green, is_plainest
+        return (
+            min(self.level, Level.SOME),
+            0 if self.joins_in_vain else passing,
+            is_whole,
+            trial.is_green,
+            is_plainest,
+        )
 
     @property
     def outcome(self) -> Pick:

@@ -63,6 +63,8 @@ RUNNERS = {name: {*language.runners} for name, language in _LANGUAGES.items() if
 _NAME_FILES = RUNNERS["python"] | RUNNERS["node"]
 """The runners whose tests' names start with their file."""
 _SHELL_TESTS = re.compile(r"(.*/)?tests?/(.*/)?(test[_-][^/]*\.sh|[^/]*[_-]test\.sh|[^/]*\.bats)")
+_CI_FILE = re.compile(r"\.(github|gitea|forgejo)/(workflows|actions)/.*\.ya?ml|\.gitlab-ci\.yml")
+"""The check follows the target branch's, so a change to one is not tried."""
 _PROSE = (".md", ".rst")
 # Beside a runner that the host knows, make or a script may start one that it does not.
 _OTHER_STEPS = re.compile(r"[\n;&(]\s*(make|npm|\./|(ba)?sh )|\b(make|npm)\b.*(\n|&&|;).")
@@ -102,6 +104,7 @@ class Coverage:
         if self.environment.is_plain:
             found.update(path for path in present if self._is_in_no_part(path))
             found.update(() if has_other_steps else self._shell_tests_left_out())
+        found.update(filter(_CI_FILE.fullmatch, mixes.changed if parts else ()))
         for part in parts:
             found.update(part.not_run)
             if part.lacks and not part.left_out and report.named("skipped"):

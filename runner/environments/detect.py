@@ -98,7 +98,7 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
         # A service that cannot be installed ends a run, so there is always a way without one.
         recipes.append(replace(recipes[0], services={}))
     distinct = tuple(
-        held_against(one, runner_first(found.jobs))
+        held_against(one, runner_first(found.jobs), stated.missed)
         for at, one in enumerate(recipes)
         if one not in recipes[:at]
     )

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from runner.base.text import one_line
 from runner.environments.recipes import Recipe
-from runner.environments.stated.differences import other_way
+from runner.environments.stated.differences import other_way, selections
 from runner.environments.stated.job import Command, Job
 
 _MOST_JOINED = 3
 _TESTS_A_SHARE = re.compile(
     r"(?i)unit(?!test)|integration|\btests?/\w| (-k|--filter|--project) |pytest.* -m "
 )
+_CHOOSES_TESTS = re.compile(r"(?i)integ|functional|acceptance|regress|doctest|\bslow\b")
 
 
 def runner_first(jobs: Sequence[Job]) -> list[Job]:
@@ -33,21 +34,21 @@ def with_shares_joined(jobs: list[Job]) -> list[Job]:
 
 
 def fullest(jobs: Sequence[Job]) -> Job | None:
-    """The first job with the project's own scripts, which may be tests too. None where there are none."""
+    """The first job, with the project's own scripts and other jobs' further tests, if there are any."""
     whole = replace(jobs[0], tests=(*jobs[0].tests, *jobs[0].afterwards))
     # Without a known runner, another job's script may well run the same tests in another build.
     if jobs[0].has_a_runner:
         others = [
             job
             for job in jobs[1:]
-            if job.on_every_change and _scripts(job) and _needs_no_other_setup(job, jobs[0])
+            if job.on_every_change and _further(job, whole) and _needs_no_other_setup(job, jobs[0])
         ]
         for job in others[:_MOST_JOINED]:
-            whole = _joined(whole, job, _scripts(job))
+            whole = _joined(whole, job, _further(job, whole))
     return whole if whole.tests != jobs[0].tests else None
 
 
-def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
+def held_against(recipe: Recipe, jobs: Sequence[Job], missed: Sequence[str]) -> Recipe:
     """With the steps and jobs that it leaves out, where no report of a runner would show that."""
     usual = [job for job in jobs if job.on_every_change]
     scripts = {step.place: (step, job.file) for job in reversed(usual) for step in _scripts(job)}
@@ -60,6 +61,7 @@ def held_against(recipe: Recipe, jobs: Sequence[Job]) -> Recipe:
                 if place not in recipe.steps
             ),
             *(f"the job {label}" for job in usual for label in _other_ways(job, recipe, usual[0])),
+            *missed,
         )
     )
     own = {step.place for job in usual[:1] for step in job.tests if step.is_script}
@@ -75,14 +77,27 @@ def _naming(step: Command, file: str, run: Sequence[Command]) -> str:
 
 
 def _other_ways(job: Job, recipe: Recipe, first: Job) -> tuple[str, ...]:
-    """A candidate that comes from no job stands in for the first."""
-    own = replace(recipe.job or first, services=recipe.services)
+    """A guess stands in for the first call of a runner in its job, or else in the first job."""
+    own = recipe.job or first
+    main = next((test for test in own.tests if test.calls_a_runner), None)
+    tests = tuple(test for test in own.tests if test is main or test.place in recipe.steps)
+    own = replace(own, services=recipe.services, tests=tests)
     return (*(other_way(job, [own]) if job.has_a_runner else ()), *job.twins)
 
 
 def _needs_no_other_setup(job: Job, first: Job) -> bool:
     """Otherwise its scripts test another build, such as a native image, which every check would pay for."""
     return all(step.installs or step in first.before for step in job.before)
+
+
+def _further(job: Job, whole: Job) -> list[Command]:
+    """Its scripts, and its calls of runners for other tests. Rust's and C's would each build anew."""
+    known = {key for test in whole.tests for key in selections(test)}
+    may_share = job.services in ({}, whole.services) and {"rust", "c"}.isdisjoint(job.languages)
+    shares = (
+        test for test in job.tests if may_share and _CHOOSES_TESTS.search(" ".join(selections(test) - known))
+    )
+    return [*shares, *_scripts(job)]
 
 
 def _scripts(job: Job) -> list[Command]:
@@ -98,7 +113,8 @@ def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
     ahead = [step for step in job.with_services if step not in (*whole.with_services, *whole.tests)]
     return replace(
         whole,
-        name=f"{whole.name}, {job.name}",
+        name=", ".join(dict.fromkeys([*whole.name.split(", "), job.name])),
+        is_joined=True,
         tests=(*whole.tests, *ahead, *tests),
         before=(*whole.before, *(step for step in job.before if step not in whole.before)),
         tools=(*whole.tools, *job.tools),

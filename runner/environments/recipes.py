@@ -132,7 +132,7 @@ def from_job(job: Job, guesses: Sequence[Guess], folder: str, language: str) -> 
     if not (job.from_ci and guess.checks):
         yield from recipes
     elif follows_ci:
-        yield from (guessed[0], recipes[0])
+        yield from (replace(guessed[0], steps=guessed[0].steps | _of_runners(job)), recipes[0])
     else:
         yield from (*recipes, *guessed)
     if job.from_ci and guess.checks and job.services and job.with_services:
@@ -184,6 +184,10 @@ def after(steps: Sequence[str], checks: Sequence[str]) -> tuple[str, ...]:
     if not (steps and checks):
         return tuple(checks)
     return (_subshell(" && ".join([*steps, _subshell(all_of(checks) or "") if checks[1:] else checks[0]])),)
+
+
+def _of_runners(job: Job) -> set[tuple[str, str]]:
+    return {test.place for test in job.tests if test.calls_a_runner}
 
 
 def _steps_in(checks: Sequence[str]) -> frozenset[tuple[str, str]]:

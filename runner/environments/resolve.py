@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 from pydantic import ValidationError

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.environments.test_parts import workflow
+from tests.environments.test_whole_ci import jobs
 from tests.support.environment_fixtures import conda_package, kinds_of_runs, sh
 from tests.support.git import push_files, write_files
 
@@ -37,6 +38,7 @@ def test_the_first_candidate_whose_tests_run_is_kept_and_not_tried_again(covey, 
     # The change runs once, and cannot bring its own candidate.
     result, runs = changed(covey, {"a.py": "#"} | workflow("run: python3 -m unittest --help"))
     assert (result["verdict"], result["tests"]["ran"], runs) == ("passed", 1, ["check"])
+    assert result["unchecked"] == [".github/workflows/ci.yml"]
 
 
 def test_the_tests_that_the_job_of_ci_leaves_out_are_named(covey, project):
@@ -156,6 +158,21 @@ def test_a_script_of_ci_that_starts_the_runner_is_all_of_the_check(covey, projec
     result, runs = check(covey)
 
     assert (result["command"], result["tests"]["ran"], runs) == ("python3 all_tests.py", 1, ["check"])
+
+
+def test_a_further_job_whose_tests_need_the_network_is_named_and_does_not_fail_the_check(covey, project):
+    passing = "import unittest\nclass Test(unittest.TestCase):\n"
+    passing += "".join(f"    def test_{number}(self): pass\n" for number in range(9))
+    online = passing + "    def test_mail(self): __import__('socket').gethostbyname('mail.test')\n"
+    both = jobs("python3 -m unittest discover -s tests", "python3 -m unittest integration")
+    project(files={"tests/test_a.py": UNIT, "integration.py": online} | both)
+
+    result, _ = check(covey)
+
+    assert (result["verdict"], result["tests"]["ran"]) == ("passed", 1)
+    assert result["unchecked"] == [
+        "the job .github/workflows/ci.yml (test1) with `python3 -m unittest integration`"
+    ]
 
 
 def test_a_step_of_cis_setup_that_fails_is_told_with_its_cause(covey, project):

@@ -15,7 +15,7 @@ from runner.environments.stated.kinds import (
 from runner.environments.stated.shell import Statement, operands, statements
 from runner.environments.stated.tasks import NODE_MANAGERS, NODE_OPTIONS, Called, Tasks, joined
 
-_IN_CONTAINER = (("docker", "run"), ("docker", "exec"))
+_IN_CONTAINER = re.compile(r"(docker|podman)([ -]compose( \S+)*?)? (run|exec) ")
 _LOOPS_OVER_TESTS = re.compile(
     r"""for (\w+) in [^;\n]*\btests?[/_][^;\n]*[;\n](?s:.*?)"""
     r"""(?:\bdo|\bif|[;\n!])\s*(?:(?:bash|sh|python3?|node) +)?"?(?:\./)?\$\{?\1\b"""
@@ -142,7 +142,11 @@ def _hands_on_tests(words: tuple[str, ...]) -> bool:
     if words[0] == "sudo":
         rests = [operands(words[1:], "-u")]
     else:
-        rests = [words[at:] for at in range(3, min(len(words), 40))] if words[:2] in _IN_CONTAINER else []
+        rests = (
+            [words[at:] for at in range(3, min(len(words), 40))]
+            if _IN_CONTAINER.match(" ".join(words[:12]))
+            else []
+        )
     inner = [layers(rest)[-1] for rest in rests if layers(rest) and rest[0][:1].isalpha()]
     return any(language_of(one[0]) and kind_of_call(one) == "test" for one in inner)
 

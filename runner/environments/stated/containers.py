@@ -87,7 +87,7 @@ def _compose(
         )
     name, *command = operands(tuple(rest), _RUN_OPTIONS) or ("",)
     if name not in compose.services:
-        return Started()
+        return None
     others = [other for other in compose.needed_by([name]) if not compose.is_own(other)]
     containers = tuple(compose.container(other, published=False) for other in others)
     if not compose.is_own(name):

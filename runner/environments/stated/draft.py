@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from itertools import dropwhile
 
 from runner.base.text import one_line
@@ -12,12 +13,18 @@ from runner.environments.packages import FOR_SYSTEM_PACKAGE, is_in_image
 from runner.environments.stated.commands import Reader, Traits
 from runner.environments.stated.containers import Started, started_by
 from runner.environments.stated.expressions import SECRET, UNKNOWN
-from runner.environments.stated.failures import judges, unforgiving, with_its_verdict
+from runner.environments.stated.failures import (
+    asserts_an_output,
+    judges,
+    unforgiving,
+    with_its_verdict,
+)
 from runner.environments.stated.images import Container, as_service
 from runner.environments.stated.job import Command
-from runner.environments.stated.kinds import language_of, layers
+from runner.environments.stated.kinds import kind_of_name, language_of, layers
 from runner.environments.stated.rewrite import for_sandbox
 from runner.environments.stated.shell import ASSIGNMENT, Statement, expanded, statements
+from runner.environments.stated.step import Step
 from runner.environments.stated.tasks import joined
 from runner.environments.stated.variables import usable
 
@@ -29,20 +36,8 @@ _SYSTEM_INSTALL = re.compile(r"\b(?:apt-get|apt|apk|dnf|yum)(?: -\S+)* (?:instal
 _EXPORT = re.compile(r"""(?:echo|printf) .*>> *"?\$\{?GITHUB_(ENV|OUTPUT|PATH)\}?"?""", re.DOTALL)
 _FUNCTION = re.compile(r"(?:function +)?([\w-]+) *\(\)\s*\{")
 _WRITES_AS_ROOT = re.compile(r"(?:>|^(?:rm|mkdir|chmod|ln|mv|cp|tee) .*) */(?:etc|usr|opt|var)/\S*( *<<.*)?$")
+_CAPTURES = re.compile(r"(export +)?\w+=\$\(.*\)")
 _MAX_INLINED = 4
-
-
-@dataclass
-class _Shell:
-    """What the statements of one step leave for those after them."""
-
-    folder: str
-    env: dict[str, str]
-    ahead: list[str] = field(default_factory=list)
-    """Statements that set the shell up, and that each later command repeats."""
-    depth: int = 0
-    functions: dict[str, Traits] = field(default_factory=dict)
-    """Those that it has defined and that run tests."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +51,8 @@ class Draft:
     def __init__(self, reader: Reader, file: str, name: str, checkout: str) -> None:
         self.reader, self.file, self.name, self.checkout = reader, file, name, checkout
         self.env: dict[str, str] = {}
+        self.env_of_tests: dict[str, str] | None = None
+        """`env` as the first test had it. What is exported later belongs to the later commands alone."""
         self.outputs: dict[str, str] = {}
         """What the latest step wrote to $GITHUB_OUTPUT."""
         self.versions: dict[str, str] = {}
@@ -91,13 +88,20 @@ class Draft:
                 self.dropped.append(f"the system package {one_line(name, 80)}")
 
     def run(self, script: str, folder: str = "", env: Mapping[str, str] = {}) -> None:
-        self._script(script, _Shell(self._inside("", folder), dict(env)))
+        self._script(script, Step(self._inside("", folder), dict(env)))
+
+    def forgive(self, since: int) -> None:
+        """CI ignores how the commands from that one on end. Unless they are tests, they decide nothing."""
+        if any("test" in one.traits.kinds for one in self.kept[:since]):
+            self.kept[since:] = [
+                one for one in self.kept[since:] if not one.traits.is_unknown or "test" in one.traits.kinds
+            ]
 
     def _inside(self, folder: str, path: str) -> str:
         is_whole = f"{path}/".startswith(f"{self.checkout}/")
         return joined("", f".{path.removeprefix(self.checkout)}") if is_whole else joined(folder, path)
 
-    def _script(self, script: str, shell: _Shell) -> None:
+    def _script(self, script: str, shell: Step) -> None:
         self.reader.spend(1 + len(script) // 200)
         found = statements(script)[:200]
         for at, statement in enumerate(found):
@@ -108,9 +112,7 @@ class Draft:
                 for one in self._unforgiving(statement, found[at + 1 :], shell):
                     self._statement(one, shell)
 
-    def _unforgiving(
-        self, statement: Statement, later: Sequence[Statement], shell: _Shell
-    ) -> list[Statement]:
+    def _unforgiving(self, statement: Statement, later: Sequence[Statement], shell: Step) -> list[Statement]:
         def is_test(text: str) -> bool:
             return any("test" in self._traits(one, shell).kinds for one in statements(for_sandbox(text))[:20])
 
@@ -122,18 +124,18 @@ class Draft:
             for one in found
         ]
 
-    def _traits(self, statement: Statement, shell: _Shell) -> Traits:
+    def _traits(self, statement: Statement, shell: Step) -> Traits:
         found = self.reader.traits(statement, shell.folder)
         for words in statement.calls:
             found |= shell.functions.get(words[0], Traits())
         return found
 
-    def _value(self, text: str, shell: _Shell) -> str:
+    def _value(self, text: str, shell: Step) -> str:
         here = f"{self.checkout}/{shell.folder}".rstrip("/")
         known = {"HOME": SANDBOX_HOME, "PWD": here, "GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp"}
         return expanded(text.replace("$(pwd)", here), known | self.env | shell.env)
 
-    def _changes_state(self, statement: Statement, shell: _Shell) -> bool:
+    def _changes_state(self, statement: Statement, shell: Step) -> bool:
         """Takes in a statement that only moves, sets a variable or names a tool."""
         words = statement.calls[0]
         line = " ".join(words)
@@ -147,7 +149,7 @@ class Draft:
             else:
                 shell.env |= values
         elif found := _EXPORT.fullmatch(statement.text):
-            self._export(found[1], self._value(words[-1], shell))
+            self._export(found[1], self._value(words[-1], shell), shell)
         elif words[0] in ("source", "."):
             if self._inside(shell.folder, words[-1]) in self.reader.tasks.files or words[-1].endswith(".env"):
                 shell.ahead.append(statement.text)
@@ -166,20 +168,20 @@ class Draft:
             return False
         return True
 
-    def _export(self, target: str, text: str) -> None:
+    def _export(self, target: str, text: str, shell: Step) -> None:
         name, _, value = text.partition("=")
         if target == "PATH":
             self.path += [] if re.search(rf"[$`:\0{UNKNOWN}{SECRET}]|^[^/]", text) else [text]
         elif target == "OUTPUT":
             self.outputs[name] = UNKNOWN if re.search("[$`]", value) else value
         elif re.search("[$`]", value) and usable({name: value}):
-            self._ahead.append(f'export {name}="{value}"')
+            self._ahead += [*shell.assigning(value), f'export {name}="{value}"']
         else:
             self.env[name] = value
 
-    def _statement(self, statement: Statement, shell: _Shell) -> None:
+    def _statement(self, statement: Statement, shell: Step) -> None:
         if statement.marks == {"(", ")", "&&"} and statement.text[0] + statement.text[-1] == "()":
-            return self._script(statement.text[1:-1], replace(shell, env={**shell.env}, ahead=[*shell.ahead]))
+            return self._script(statement.text[1:-1], deepcopy(shell))
         if started := started_by(statement, self.reader.tasks.files, shell.folder, self.env | shell.env):
             return self._start(started, shell)
         text = for_sandbox(statement.text)
@@ -194,7 +196,7 @@ class Draft:
         if text.endswith("&") and "test" in traits.kinds:
             # Nothing waits for it, so it cannot fail.
             traits = replace(traits, kinds=traits.kinds - {"test"} | {"work"}, tested=frozenset())
-        elif not traits.needs and self._judges(rewritten[0]) and not re.search("GITHUB_", text):
+        elif not traits.needs and self._judges(rewritten[0], shell) and not re.search("GITHUB_", text):
             traits |= Traits(frozenset({"test"}))
         is_test, shown = bool(traits.kinds & {"test", "browser"}), f"`{one_line(text, 80)}`"
         needs = traits.needs
@@ -221,10 +223,16 @@ class Draft:
             self._misses_download |= "internet" in traits.kinds
         else:
             self._keep(rewritten[0], text, traits, shell)
+        if (capture := _CAPTURES.fullmatch(text)) and not (needs or is_test):
+            (shell.ahead if capture[1] else shell.captures).append("\n".join([*shell.assigning(text), text]))
         return None
 
-    def _judges(self, statement: Statement) -> bool:
+    def _judges(self, statement: Statement, shell: Step) -> bool:
         since = [*dropwhile(lambda one: "test" not in one.traits.kinds, self.kept)]
+        if (since or kind_of_name(self.name) == "test") and asserts_an_output(
+            statement, shell.assigning(statement.text)
+        ):
+            return True
         return bool(since) and judges(statement, [one.command.text for one in since[-10:]])
 
     def _is_beside_the_point(self, statement: Statement, traits: Traits) -> bool:
@@ -236,7 +244,7 @@ class Draft:
             set() if traits.writes and traits.kinds == {"noise"} else {"noise", "lint", "outside linter"}
         )
 
-    def _inlined(self, statement: Statement, shell: _Shell) -> bool:
+    def _inlined(self, statement: Statement, shell: Step) -> bool:
         """Takes a task's own commands in its place, since some of them cannot run."""
         called = self.reader.called(statement.calls[0], shell.folder) if statement.is_simple else []
         if (
@@ -257,33 +265,37 @@ class Draft:
         ahead = [*shell.ahead, *(['PATH="$PWD/node_modules/.bin:$PATH"'] if is_script else [])]
         for one in called:
             for script in one.scripts[:100]:
-                inner = _Shell(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1)
+                inner = Step(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1)
                 self._script("\n".join([*one.exports, script]), inner)
         return True
 
-    def _start(self, started: Started, shell: _Shell) -> None:
+    def _start(self, started: Started, shell: Step) -> None:
         for container in started.containers:
             self.add_service(container)
         if started.script and shell.depth < _MAX_INLINED:
             self.versions = {**started.versions, **self.versions}
             self.env |= started.env
-            self._script(started.script, _Shell(started.folder, {**shell.env}, depth=shell.depth + 1))
+            self._script(started.script, Step(started.folder, {**shell.env}, depth=shell.depth + 1))
 
-    def _keep(self, statement: Statement, text: str, traits: Traits, shell: _Shell) -> None:
+    def _keep(self, statement: Statement, text: str, traits: Traits, shell: Step) -> None:
         if text.endswith("&"):
             text += (
                 " sleep 3"  # So that a server listens before the tests, and the text can be joined to more.
             )
         if "tox" in traits.programs and statement.is_simple and "test" in traits.kinds:
             text = self._with_tox_environment(text, shell)
-        whole = "\n".join([*self._ahead, *shell.ahead, text])
+        whole = "\n".join([*self._ahead, *shell.preamble(text), text])
         places = {"GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp", "RUNNER_OS": "Linux"}
         places |= {name: shell.env[name] for name in shell.env.keys() & {"GITHUB_ACTION_PATH"}}
-        env = {name: value for name, value in places.items() if name in whole} | usable(shell.env)
+        if self.env_of_tests is None and "test" in traits.kinds:
+            self.env_of_tests = {**self.env}
+        first = self.env if self.env_of_tests is None else self.env_of_tests
+        later = {name: value for name, value in self.env.items() if first.get(name) != value}
+        env = {name: value for name, value in places.items() if name in whole} | usable(later | shell.env)
         installs = "install" in traits.kinds and traits.kinds <= {"install", "noise"}
         in_background = "&" in statement.marks
         command = Command(
-            for_sandbox(whole) if self._ahead or shell.ahead else text,
+            for_sandbox(whole) if whole != text else text,
             shell.folder,
             env,
             installs,
@@ -295,7 +307,7 @@ class Draft:
         )
         self.kept.append(Kept(command, traits, in_background))
 
-    def _with_tox_environment(self, text: str, shell: _Shell) -> str:
+    def _with_tox_environment(self, text: str, shell: Step) -> str:
         """CI has a plugin choose by its Python. Without it, tox would run every environment."""
         is_chosen = re.search(r" -[efm]", text.partition("tox")[2]) or "TOXENV" in self.env | shell.env
         return (

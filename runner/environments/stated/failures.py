@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from runner.environments.stated.shell import Statement, fallbacks, split_at
+from runner.environments.stated.shell import Statement, assigned_in, fallbacks, split_at
 
 IsTest = Callable[[str], bool]
 
@@ -11,8 +11,8 @@ _MOST_FALLBACKS = 20
 _CAN_FAIL = re.compile(r"\b(exit|return)\b(?! +0\b)|\bfalse\b(?<!=false)|^[({ ]*(\[|test |grep )")
 _TIDIES = re.compile(r"(?:^|[;\n({]|\b(?:do|then|else) )\s*(rm|mkdir|p?kill|cat|cp|mv|ls|grep) [^;\n]*$")
 _ASKS = re.compile(r"(?s)if +(! +)?([^;\n]+)[;\n]\s*then\s(.*)\bfi")
-_ASSIGNED = re.compile(r"(?<![\w-])([A-Za-z_]\w*)(?:\+?=|\+\+)")
 _WRITTEN = re.compile(r"""(?:>>? *|\btee (?:-a )?)["']?(?!/dev/)([\w./-]+)""")
+_OWN_OUTPUT = re.compile(r"\$\([^()\n]*?(?<![\w/-])(python3?|node|java|(go|cargo) run|\./[\w./-]+) ")
 _CONDITIONS = ("grep", "egrep", "test", "[", "[[", "jq")
 
 
@@ -51,10 +51,10 @@ def with_its_verdict(statement: Statement, later: Sequence[Statement], is_test: 
     """A loop or a condition may only note a failure in a variable, and leave it to the script's end."""
     if not statement.marks & {"if", "for", "while", "until", "case", "||", "{"}:
         return statement.text
-    names, lines = {*_ASSIGNED.findall(statement.text)}, [statement.text]
+    names, lines = assigned_in(statement.text), [statement.text]
     for one in later if names else ():
         if not names.isdisjoint(re.findall(r"\w+", one.text)) and _decides(one) and not is_test(one.text):
-            names.update(_ASSIGNED.findall(one.text))
+            names.update(assigned_in(one.text))
             # Only at the end of a script is `[ $failed = 1 ] && exit 1` a failure by itself.
             lines += [one.text] if one is later[-1] else [one.text, ":"]
     return "\n".join(lines)
@@ -79,3 +79,12 @@ def judges(statement: Statement, earlier: Sequence[str]) -> bool:
         words[0] in _CONDITIONS or re.search("compar|verif|assert|check", " ".join(words[:2]))
         for words in statement.calls
     )
+
+
+def asserts_an_output(statement: Statement, assignments: Sequence[str]) -> bool:
+    """Whether it fails unless one of the project's programs prints what is expected."""
+    text = statement.text
+    is_condition = re.match(r"(test|\[\[?) ", text) and not statement.marks & {"&&", "||"}
+    if not (is_condition or (re.match(r"(if +)?(test|\[\[?) ", text) and re.search(r"\bexit +[1-9]", text))):
+        return False
+    return bool(_OWN_OUTPUT.search("\n".join([text, *assignments])))

@@ -34,7 +34,7 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
         for name, value in tests[0].env.items()
         if name != "NODE_ENV" and all(one.env.get(name) == value for one in tests)
     }
-    env = usable(draft.env) | shared
+    env = usable(draft.env_of_tests or {}) | shared
 
     def own(commands: list[Command]) -> tuple[Command, ...]:
         return tuple(

@@ -1,6 +1,7 @@
 """The workflows of GitHub Actions, which Gitea and Forgejo read too."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -142,13 +143,18 @@ class Workflows:
                 ),
             }
             uses, given = scalar(step.get("uses")), _texts(step.get("with"), context)
-            draft.outputs = {}
+            draft.outputs, known = {}, len(draft.kept)
             if "run" in keys and re.match(r"(ba)?sh\b", keys.get("shell") or "bash"):
                 draft.run(keys["run"], keys.get("working-directory", ""), env)
+            elif "run" in keys and re.match(r"python3?\b", keys["shell"]):
+                script = shlex.join(["python3", "-c", keys["run"]])
+                draft.run(script, keys.get("working-directory", ""), env)
             elif uses.startswith("./") and depth < _MAX_DEPTH:
                 self._composite(draft, joined("", uses), given, context, env, depth)
             elif uses:
                 actions.use(draft, uses, given, env)
+            if scalar(step.get("continue-on-error")) == "true":
+                draft.forgive(known)
             if draft.outputs:
                 outer["steps"][scalar(step.get("id"))] = Open({"outputs": Open(draft.outputs)})
 

@@ -26,31 +26,33 @@ class Pipeline:
         self._reader, self._checkout = reader, checkout
         self._top: dict[str, Any] = {}
 
-    def jobs(self, file: str) -> Iterator[Variants]:
+    def jobs(self, file: str, *, is_child: bool = False) -> Iterator[Variants]:
         self._top = self._with_includes(file, set())
         defaults = {key: dig(self._top, "default", key) or self._top.get(key) for key in _INHERITED}
         for name in [name for name in self._top if not name.startswith(".") and name != "default"][:200]:
             job = defaults | self._extended(name, 0)
             if "script" in job:
-                is_usual = job.get("when") != "manual" and not {"tags", "schedules"} & {
-                    *map(scalar, sequence(job.get("only")))
-                }
-                yield Variants(
-                    self._drafts(file, name, job),
-                    is_usual and job.get("allow_failure") != "true" and not _is_rare(job),
-                )
+                yield Variants(self._drafts(file, name, job), _is_usual(job))
+            for child in () if is_child else self._local(dig(job, "trigger", "include")):
+                for one in Pipeline(self._reader, self._checkout).jobs(child, is_child=True):
+                    yield Variants(one.drafts, one.on_every_change and _is_usual(job))
+
+    def _local(self, includes: Any) -> Iterator[str]:
+        """Templates, other projects and addresses are never fetched."""
+        files = self._reader.tasks.files
+        for one in sequence(includes)[:_MAX_INCLUDES]:
+            pattern = scalar(dig(one, "local") or one).removeprefix("./").lstrip("/")[:200]
+            named = files.matching(pattern) if 0 < pattern.count("*") < 4 else [pattern]
+            yield from (path for path in named[:_MAX_INCLUDES] if path and path in files)
 
     def _with_includes(self, path: str, seen: set[str]) -> dict[str, Any]:
-        """Templates, other projects and addresses are never fetched."""
         files = self._reader.tasks.files
         seen.add(path)
         self._reader.spend(len(text := files.text(path)) // 200)
         own, found = mapping(parse_yaml(text, path)), dict[str, Any]()
-        for one in sequence(own.get("include"))[:_MAX_INCLUDES]:
-            pattern = scalar(dig(one, "local") or one).removeprefix("./").lstrip("/")[:200]
-            for other in files.matching(pattern) if 0 < pattern.count("*") < 4 else [pattern]:
-                if other and other in files and other not in seen and len(seen) < _MAX_INCLUDES:
-                    found = merged(found, self._with_includes(other, seen))
+        for other in self._local(own.get("include")):
+            if other not in seen and len(seen) < _MAX_INCLUDES:
+                found = merged(found, self._with_includes(other, seen))
         return merged(found, own)
 
     def _extended(self, name: str, depth: int) -> dict[str, Any]:
@@ -112,6 +114,13 @@ class Pipeline:
         if not re.search(r"\bdind\b", image):
             env = self._variables(dig(stated, "variables"), draft.env)
             draft.add_service(Container(first, image, env, (), command, tuple(others)))
+
+
+def _is_usual(job: dict[str, Any]) -> bool:
+    is_limited = job.get("when") == "manual" or {"tags", "schedules"} & {
+        *map(scalar, sequence(job.get("only")))
+    }
+    return not (is_limited or job.get("allow_failure") == "true" or _is_rare(job))
 
 
 def _is_rare(job: dict[str, Any]) -> bool:

@@ -89,6 +89,8 @@ class Job:
     afterwards: tuple[Command, ...] = field(default=(), compare=False)
     """What follows the last known test, up to the last step that may be one."""
     on_every_change: bool = False
+    is_joined: bool = False
+    """Whether it has the tests of further jobs."""
     twins: tuple[str, ...] = ()
     """The labels of the jobs, and of the entries of its matrix, that run its tests in another way."""
 
@@ -117,3 +119,5 @@ class Stated:
     """The variables that go with these services, from compose files and `.env` samples."""
     notes: tuple[str, ...] = ()
     """One sentence for each file that was passed over."""
+    missed: tuple[str, ...] = ()
+    """Of `left_out`, a phrase for each job that every change has to pass on Linux."""

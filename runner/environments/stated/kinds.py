@@ -62,8 +62,8 @@ _KINDS = {
     r"|true|false|exit|sleep|date|df|du|free|nproc|uname|whoami|id|tree|head|tail|grep"
     r"|tee|wc|sort|cut|tr|break|continue|return|lscpu|s?ccache|rustup|nvm|pyenv|corepack|envinfo|file|venv"
     rf"|virtualenv|set|cd|test|ulimit|sysctl|dirname|xargs|:|\[+)){_END}|(sudo )?apt(-get)?( -\S+)* (update"
-    r"|upgrade|clean)|python -c .*print|npm (i|install) .*corepack|git (status|log|show|fetch|rev-parse"
-    r"|branch)",
+    r"|upgrade|clean)|python -c (?!(?s:.*)\b(assert|exit)\b).*print|npm (i|install) .*corepack"
+    r"|git (status|log|show|fetch|rev-parse|branch)",
     "docker": rf"(docker|docker-compose|podman|kubectl|kind|helm|minikube|cross|act|vagrant|supabase){_END}",
     "root": r"(sudo|su|apt|apt-get|apt-key|add-apt-repository|apk|yum|dnf|pacman|dpkg|snap|brew|choco"
     rf"|systemctl|service|chown|mount|useradd|adduser|locale-gen|update-alternatives|ldconfig){_END}",

@@ -64,6 +64,7 @@ def read_stated(files: BaselineFiles, checkout: str = "/workspace") -> Stated:
         services.services,
         {name: value for name, value in usable(services.env).items() if value},
         tuple(found.notes),
+        tuple(dict.fromkeys(found.missed)),
     )
 
 
@@ -79,6 +80,7 @@ class _Found:
     jobs: list[tuple[int, Job]] = field(default_factory=list)
     """Each with its rank."""
     left_out: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -97,6 +99,7 @@ class _Found:
         taken: list[Job] = []
         lost: list[str] = []
         others: list[str] = []
+        missed: list[str] = []
         lacks_service = False
         for number, draft in enumerate(variants.drafts):
             job, label = finished(draft), f"{one_line(draft.file)} ({one_line(draft.name, 80)})"
@@ -109,9 +112,12 @@ class _Found:
             elif job and not draft.lacks:
                 others += other_way(job, taken)
             lost = lost or told[:1]
+            if not (missed or draft.lacks.startswith("it runs on")):
+                missed = [f"tests of {label}, as {why}" for why in reasons[:1]]
             if number >= 2 and not (taken or lost):
                 break
         self.left_out += [] if taken else lost
+        self.missed += missed if variants.on_every_change else []
         for number, job in enumerate(_joined(taken)):
             names = f"{posixpath.basename(job.file)} {job.name}"
             rank = 8 * (not variants.on_every_change) + 4 * lacks_service + 3 * bool(_SIDELINE.search(names))

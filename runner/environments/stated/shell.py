@@ -20,6 +20,7 @@ _CLOSERS = {"if": "fi", "case": "esac", "{": "}", "(": ")"} | dict.fromkeys(("fo
 _KEYWORDS = {*_CLOSERS, *_CLOSERS.values(), "then", "else", "elif", "do", "!"}
 _CONDITIONS = ("[", "[[", "test", "command", "which")
 _VARIABLE = re.compile(r"\$\$|\$(\w+)|\$\{(\w+)(?:(:?[-?])([^{}]*))?\}")
+_ASSIGNED = re.compile(r"(?<![\w-])([A-Za-z_]\w*)(?:\+?=|\+\+)")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
@@ -47,6 +48,10 @@ def statements(script: str) -> list[Statement]:
         is_chain = "&&" in whole.marks and not (whole.is_conditional or whole.marks & {"&", "<<"})
         found += _split(whole.text, {"&&"}) if is_chain else [whole]
     return found
+
+
+def assigned_in(text: str) -> set[str]:
+    return {*_ASSIGNED.findall(text)}
 
 
 def split_at(text: str, operator: str) -> list[Statement]:
