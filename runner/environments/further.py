@@ -1,7 +1,7 @@
 """What CI runs beside the job that a check rests on: further jobs, and steps after the last known test."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from runner.base.text import one_line
@@ -105,19 +105,28 @@ def _scripts(job: Job) -> list[Command]:
 
 
 def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
+    """Each job's commands keep to its own variables. Only PATH is shared."""
     known = {test.place for test in whole.tests}
-    tests = [replace(one, env={**job.env, **one.env}) for one in steps if one.place not in known]
+    tests = [one for one in steps if one.place not in known]
     if not tests or (whole.services and job.services and job.services != whole.services):
         return whole
+    own = {name: value for name, value in job.env.items() if name != "PATH" and whole.env.get(name) != value}
+    foreign = tuple(name for name in whole.env if name != "PATH" and name not in job.env)
+    folders = dict.fromkeys(folder for one in (whole, job) for folder in one.env.get("PATH", "").split(":"))
+    path = ":".join(filter(None, folders))
+
+    def apart(commands: Iterable[Command], done: Sequence[Command] = ()) -> list[Command]:
+        return [replace(one, env={**own, **one.env}, unset=foreign) for one in commands if one not in done]
+
     # What it starts or migrates is for its own tests, and must not disturb those before them.
-    ahead = [step for step in job.with_services if step not in (*whole.with_services, *whole.tests)]
+    ahead = apart(job.with_services, (*whole.with_services, *whole.tests))
     return replace(
         whole,
         name=", ".join(dict.fromkeys([*whole.name.split(", "), job.name])),
         is_joined=True,
-        tests=(*whole.tests, *ahead, *tests),
-        before=(*whole.before, *(step for step in job.before if step not in whole.before)),
+        tests=(*whole.tests, *ahead, *apart(tests)),
+        before=(*whole.before, *apart(job.before, whole.before)),
         tools=(*whole.tools, *job.tools),
-        env={**job.env, **whole.env},
+        env={**whole.env, **({"PATH": path} if path else {})},
         services=whole.services or job.services,
     )

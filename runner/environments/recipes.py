@@ -151,7 +151,8 @@ def line_of(command: Command) -> str:
     for pattern, result in _IN_PLACE:
         text = re.sub(pattern, result, text)
     exports = [f"export {name}={shlex.quote(value)}" for name, value in command.env.items()]
-    return _there(command.folder, sealed(text), exports)
+    unset = [" ".join(["unset", *command.unset])] if command.unset else []
+    return _there(command.folder, sealed(text), [*unset, *exports])
 
 
 def sealed(command: str) -> str:

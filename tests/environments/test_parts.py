@@ -451,7 +451,7 @@ def test_a_configure_script_may_choose_among_makefiles(env):
 
 
 def test_a_step_that_runs_after_other_assignments_too_is_named_once_as_a_variant(tmp_path):
-    jobs = "".join(job(name, f'"N=$(./{name})\\n./test-cli.sh"') for name in "abc")
+    jobs = "".join(job(name, f'"export N=$(./{name})\\n./test-cli.sh"') for name in "abc")
 
     (suite,) = detected(tmp_path, PIP | {"test-cli.sh": "./a", WORKFLOW: f"on: push\njobs:\n{jobs}"})[
         1

@@ -8,6 +8,7 @@ import pytest
 
 from runner.checkout.core.git import Git
 from runner.environments.baseline import BaselineFiles
+from runner.environments.recipes import line_of
 from runner.environments.stated.read import read_stated
 from tests.support.git import make_repo
 
@@ -32,7 +33,7 @@ def workflow(*steps, **job):
 
 
 def lines(commands):
-    return [command.line for command in commands]
+    return [*map(line_of, commands)]
 
 
 def written(services):
@@ -113,7 +114,7 @@ def test_a_workflow_gives_its_versions_folder_variables_services_and_commands(st
         ("xvfb-run -a yarn jest --shard=1/4", "yarn jest", "node"),
         ("pnpm -r test", None, "node"),
         ("gotestsum --format dots -- -race ./...", "go test -race ./...", "go"),
-        ("./mvnw -B verify sonar:sonar", "./mvnw -B verify", "jvm"),
+        ("./mvnw -B verify sonar:sonar", "mvn -B verify", "jvm"),
         ("./gradlew build", None, "jvm"),
         ("cargo +stable nextest run --profile ci --workspace", "cargo test --workspace", "rust"),
         ("ctest --test-dir build", None, "c"),

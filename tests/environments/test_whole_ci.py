@@ -112,3 +112,40 @@ def test_a_child_pipeline_of_the_repository_is_read(first):
     more = "more: {script: pytest integration}\nagain: {trigger: {include: ci/more.yml}}\n"
 
     assert "pytest integration" in first(PIP | {".gitlab-ci.yml": top, "ci/more.yml": more}).checks[1]
+
+
+def test_joined_jobs_each_keep_to_their_own_variables(first):
+    main = job("test", "pytest tests", "    env: {A: 1, SAME: 1}\n")
+    other = job("more", "pytest integration", "    env: {B: 2, SAME: 1}\n")
+
+    recipe = first(PIP | {WORKFLOW: f"on: push\njobs:\n{main}{other}"})
+
+    assert recipe.checks == ("pytest tests", "(unset A && export B=2 && pytest integration)")
+    assert (recipe.env["A"], "B" in recipe.env, recipe.not_run) == ("1", False, ())
+
+
+def test_a_joined_job_adds_its_folders_to_the_path(first):
+    other = job("more", "echo /opt/a >> $GITHUB_PATH") + "      - run: pytest integration\n"
+
+    recipe = first(PIP | {WORKFLOW: f"on: push\njobs:\n{job('test', 'pytest')}{other}"})
+
+    assert (recipe.checks, recipe.env["PATH"]) == (("pytest", "pytest integration"), "$PATH:/opt/a")
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "is_named"),
+    [
+        ("other", "python scripts/verify.py", True),
+        ("other", "bash scripts/verify.sh", True),
+        ("other", "python -c 'import a; assert a.b'", True),
+        ("other", "for f in examples/*.py; do python $f; done", True),
+        ("other", "notify --all", False),
+        ("publish", "python scripts/verify.py", False),
+    ],
+)
+def test_a_job_that_only_runs_the_projects_own_code_is_named(first, name, step, is_named):
+    files = PIP | {"scripts/verify.py": "", "scripts/verify.sh": "./a"}
+
+    recipe = first(files | {WORKFLOW: f"on: push\njobs:\n{job('test', 'pytest')}{job(name, step)}"})
+
+    assert recipe.not_run == (f"the step `{step}` of {WORKFLOW} (other)",) * is_named

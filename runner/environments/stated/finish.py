@@ -1,5 +1,6 @@
 """Makes a job of a draft: what belongs to the setup, what to the check, and which tools they call."""
 
+import posixpath
 import re
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ from runner.environments.packages import FOR_PROGRAM
 from runner.environments.stated.draft import Draft, Kept
 from runner.environments.stated.expressions import SECRET
 from runner.environments.stated.job import Command, Job
-from runner.environments.stated.kinds import language_of
+from runner.environments.stated.kinds import kind_of_name, language_of
+from runner.environments.stated.tasks import joined
 from runner.environments.stated.variables import usable
 
 _RUNTIMES = {"python": "python", "node": "nodejs", "go": "go", "jvm": "openjdk", "rust": "rust"}
@@ -19,6 +21,8 @@ _PACKS = re.compile(
     r"(-m |\b(uv|poetry|pdm|hatch|flit) )build(?!\S)|\bsetup\.py .*\b[sb]dist|\bcargo package\b"
 )
 _USES_THE_PACKAGE = re.compile(r"\bdist\b|\.(whl|tar\.gz|crate)\b")
+_PROGRAM = re.compile(r"(?:^|\b(?:python3?|node|tsx|bash|sh|go run) +)([\w.-]*[/.][\w./-]+)")
+_INLINE = re.compile(r"\b(python3? -c|node -e) (?s:.*)\bassert|^for \w+ in \S*\*\.(py|[cm]?js|sh)\b")
 
 
 def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
@@ -72,6 +76,19 @@ def finished(draft: Draft, *, from_ci: bool = True) -> Job | None:
         from_ci,
         own([one.command for one in draft.kept[len(kept) : end]]),
     )
+
+
+def own_programs(draft: Draft) -> list[str]:
+    """Of a job with no known test, the commands that run the project's own code, and so may test it."""
+    if kind_of_name(f"{posixpath.basename(draft.file)} {draft.name}") in ("lint", "deploy"):
+        return []
+
+    def is_own(command: Command) -> bool:
+        paths = (joined(command.folder, word) for word in _PROGRAM.findall(command.gist[:2000]))
+        return any(path in draft.reader.tasks.files for path in paths) or bool(_INLINE.search(command.gist))
+
+    commands = (one.command for one in draft.kept)
+    return [one_line(one.gist, 80) for one in commands if one.may_test and is_own(one)]
 
 
 def _phases(kept: list[Kept], first_test: int, *, has_services: bool) -> tuple[list[Command], ...]:

@@ -1,7 +1,6 @@
 """What a repository states about running its tests."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -32,6 +31,8 @@ class Command:
     """Whether it installs other people's programs and no more, as `go install` does."""
     may_test: bool = field(default=False, compare=False)
     """Whether it runs tests, or does something unknown."""
+    unset: tuple[str, ...] = field(default=(), kw_only=True)
+    """The variables of another job, beside which it runs."""
     gist: str = field(default="", compare=False)
     """Its text without the statements that only set the shell up."""
 
@@ -49,15 +50,6 @@ class Command:
     def is_script(self) -> bool:
         """Whether it may test something, though no language's runner will report on that."""
         return self.may_test and not self.calls_a_runner
-
-    @property
-    def line(self) -> str:
-        """With its folder and variables, to be run at the top of the checkout."""
-        ahead = [f"cd {shlex.quote(f'./{self.folder}')}"] if self.folder else []
-        ahead += [f"export {name}={shlex.quote(value)}" for name, value in self.env.items()]
-        if "\n" in self.text or (ahead and "||" in self.text):
-            return "\n".join(["(", *ahead, self.text, ")"])
-        return f"({' && '.join([*ahead, self.text])})" if ahead else self.text
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from runner.environments.stated.commands import Reader
 from runner.environments.stated.compose import Compose, compose_files, sample_in
 from runner.environments.stated.differences import other_way
 from runner.environments.stated.draft import Draft, Variants
-from runner.environments.stated.finish import finished
+from runner.environments.stated.finish import finished, own_programs
 from runner.environments.stated.job import Job, Stated
 from runner.environments.stated.tasks import RUNNERS, UNREADABLE, Tasks
 from runner.environments.stated.variables import usable
@@ -114,6 +114,9 @@ class _Found:
             lost = lost or told[:1]
             if not (missed or draft.lacks.startswith("it runs on")):
                 missed = [f"tests of {label}, as {why}" for why in reasons[:1]]
+                missed += [
+                    f"the step `{text}` of {label}" for text in ([] if job else own_programs(draft))[:1]
+                ]
             if number >= 2 and not (taken or lost):
                 break
         self.left_out += [] if taken else lost
