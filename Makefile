@@ -33,10 +33,10 @@ test: ## Run the tests, in real containers
 	@scripts/venv.sh test
 	@$(WITH_ENGINE) $(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
-test-more: ## Run the slow tests of rarer cases
+test-more: ## Run the slow tests of rarer cases; SHORT=1 for those of the service, the check and environments
 	@scripts/packages.sh $(TEST_PACKAGES)
 	@scripts/venv.sh test
-	@$(WITH_ENGINE) $(BIN)/pytest -n 3 -m more $(PYTEST_ARGS)
+	@$(WITH_ENGINE) $(BIN)/pytest -n 3 -m more $(if $(SHORT),tests/service tests/checks tests/environments) $(PYTEST_ARGS)
 
 test-cluster: ## Test on two nodes of Kubernetes, or on the cluster of CLUSTER=covey.toml; SHORT=1 for a few tests
 	@scripts/packages.sh git $(if $(CLUSTER),,$(CLUSTER_PACKAGES))
