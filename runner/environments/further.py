@@ -92,12 +92,15 @@ def _needs_no_other_setup(job: Job, first: Job) -> bool:
 
 def _further(job: Job, whole: Job) -> list[Command]:
     """Its scripts, and its calls of runners for other tests. Rust's and C's would each build anew."""
-    known = {key for test in whole.tests for key in selections(test)}
     may_share = job.services in ({}, whole.services) and {"rust", "c"}.isdisjoint(job.languages)
-    shares = (
-        test for test in job.tests if may_share and _CHOOSES_TESTS.search(" ".join(selections(test) - known))
-    )
+    shares = (test for test in job.tests if may_share and _CHOOSES_TESTS.search(" ".join(_news(test, whole))))
     return [*shares, *_scripts(job)]
+
+
+def _news(test: Command, whole: Job) -> set[str]:
+    return selections(test) - {
+        key for one in whole.tests if one.folder == test.folder for key in selections(one)
+    }
 
 
 def _scripts(job: Job) -> list[Command]:
@@ -107,7 +110,7 @@ def _scripts(job: Job) -> list[Command]:
 def _joined(whole: Job, job: Job, steps: Sequence[Command]) -> Job:
     """Each job's commands keep to its own variables. Only PATH is shared."""
     known = {test.place for test in whole.tests}
-    tests = [one for one in steps if one.place not in known]
+    tests = [one for one in steps if one.place not in known and (not one.calls_a_runner or _news(one, whole))]
     if not tests or (whole.services and job.services and job.services != whole.services):
         return whole
     own = {name: value for name, value in job.env.items() if name != "PATH" and whole.env.get(name) != value}

@@ -149,3 +149,15 @@ def test_a_job_that_only_runs_the_projects_own_code_is_named(first, name, step, 
     recipe = first(files | {WORKFLOW: f"on: push\njobs:\n{job('test', 'pytest')}{job(name, step)}"})
 
     assert recipe.not_run == (f"the step `{step}` of {WORKFLOW} (other)",) * is_named
+
+
+def test_a_share_that_only_measures_the_same_tests_again_does_not_join(first):
+    assert first(PIP | jobs("pytest -m fast", "pytest -m fast --cov=a")).checks == ("pytest -m fast",)
+
+
+def test_assignments_that_rest_on_each_other_are_repeated_once_each(first):
+    script = json.dumps("A=$(cat a$A)\n" * 60 + "B=$(cat b)\npytest $A")
+
+    (check,) = first(PIP | workflow(f"run: {script}")).checks
+
+    assert (check.count("A=$("), "B=" in check) == (60, False)

@@ -175,7 +175,8 @@ class Draft:
         elif target == "OUTPUT":
             self.outputs[name] = UNKNOWN if re.search("[$`]", value) else value
         elif re.search("[$`]", value) and usable({name: value}):
-            self._ahead += [*shell.assigning(value), f'export {name}="{value}"']
+            earlier = [one for one in shell.assigning(value) if one not in self._ahead]
+            self._ahead += [*earlier, f'export {name}="{value}"']
         else:
             self.env[name] = value
 
@@ -224,7 +225,8 @@ class Draft:
         else:
             self._keep(rewritten[0], text, traits, shell)
         if (capture := _CAPTURES.fullmatch(text)) and not (needs or is_test):
-            (shell.ahead if capture[1] else shell.captures).append("\n".join([*shell.assigning(text), text]))
+            shell.ahead.append(text)
+            shell.captures.update([] if capture[1] else [text])
         return None
 
     def _judges(self, statement: Statement, shell: Step) -> bool:
@@ -262,7 +264,10 @@ class Draft:
         env = shell.env | {
             found[1]: found[2] for word in statement.calls[0] if (found := ASSIGNMENT.match(word))
         }
-        ahead = [*shell.ahead, *(['PATH="$PWD/node_modules/.bin:$PATH"'] if is_script else [])]
+        ahead = [
+            *shell.preamble(statement.text),
+            *(['PATH="$PWD/node_modules/.bin:$PATH"'] if is_script else []),
+        ]
         for one in called:
             for script in one.scripts[:100]:
                 inner = Step(one.folder, {**env}, [*dict.fromkeys(ahead)], shell.depth + 1)
@@ -285,6 +290,7 @@ class Draft:
         if "tox" in traits.programs and statement.is_simple and "test" in traits.kinds:
             text = self._with_tox_environment(text, shell)
         whole = "\n".join([*self._ahead, *shell.preamble(text), text])
+        self.reader.spend(len(whole) // 2000)
         places = {"GITHUB_WORKSPACE": self.checkout, "RUNNER_TEMP": "/tmp", "RUNNER_OS": "Linux"}
         places |= {name: shell.env[name] for name in shell.env.keys() & {"GITHUB_ACTION_PATH"}}
         if self.env_of_tests is None and "test" in traits.kinds:

@@ -1,10 +1,13 @@
 """The shell of one of CI's steps, whose statements become commands that each run alone."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from runner.environments.stated.commands import Traits
 from runner.environments.stated.shell import assigned_in
+
+_USED = re.compile(r"\$\{?(\w+)")
 
 
 @dataclass
@@ -18,14 +21,20 @@ class Step:
     depth: int = 0
     functions: dict[str, Traits] = field(default_factory=dict)
     """Those that it has defined and that run tests."""
-    captures: list[str] = field(default_factory=list)
-    """Assignments of a command's output. Only the commands that use one repeat it."""
+    captures: set[str] = field(default_factory=set)
+    """Those of `ahead` that keep an output in a variable. Only the commands that use it repeat one."""
 
     def assigning(self, text: str) -> list[str]:
-        """The earlier statements that set a variable which the text uses."""
-        used = {*re.findall(r"\$\{?(\w+)", text)}
-        return [one for one in (*self.ahead, *self.captures) if used & assigned_in(one)]
+        """The statements ahead that the text's variables rest on."""
+        return self._resting_on(text, lambda _: False)
 
     def preamble(self, text: str) -> list[str]:
-        for_ahead = [one for one in self.assigning("\n".join(self.ahead)) if one in self.captures]
-        return [*dict.fromkeys([*for_ahead, *self.ahead, *self.assigning(text)])]
+        return self._resting_on(text, lambda statement: statement not in self.captures)
+
+    def _resting_on(self, text: str, is_needed: Callable[[str], bool]) -> list[str]:
+        used, found = {*_USED.findall(text)}, list[str]()
+        for statement in reversed(self.ahead):
+            if is_needed(statement) or used & assigned_in(statement):
+                used.update(_USED.findall(statement))
+                found.append(statement)
+        return found[::-1]
