@@ -89,6 +89,7 @@ def detect(files: BaselineFiles, checkout: str) -> Detected:
 
 
 def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
+    found = replace(found, jobs=runner_first(found.jobs))
     recipes = [*_recipes(found, stated)]
     if not found.has_tests:
         recipes = recipes if is_main else [Recipe(one.file, one.tools) for one in recipes[:1]]
@@ -98,7 +99,7 @@ def _suite(found: Found, stated: Stated, is_main: bool) -> Suite:
         # A service that cannot be installed ends a run, so there is always a way without one.
         recipes.append(replace(recipes[0], services={}))
     distinct = tuple(
-        held_against(one, runner_first(found.jobs), stated.missed)
+        held_against(one, found.jobs, stated.missed)
         for at, one in enumerate(recipes)
         if one not in recipes[:at]
     )
@@ -150,7 +151,7 @@ def _recipes(found: Found, stated: Stated) -> Iterator[Recipe]:
         for job in jobs[:_MOST_JOBS]:
             yield from from_job(job, found.guesses_for(job), found.folder, found.language)
 
-    in_ci = with_shares_joined(runner_first([job for job in found.jobs if job.from_ci]))
+    in_ci = with_shares_joined([job for job in found.jobs if job.from_ci])
     if in_ci and (whole := fullest(in_ci)):
         yield from islice(of([whole]), 1)
     # Beside a job with a runner, one of scripts alone is no way to test the part.

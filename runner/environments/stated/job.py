@@ -112,4 +112,4 @@ class Stated:
     notes: tuple[str, ...] = ()
     """One sentence for each file that was passed over."""
     missed: tuple[str, ...] = ()
-    """Of `left_out`, a phrase for each job that every change has to pass on Linux."""
+    """Phrases for what every change has to pass on Linux, and no job of `jobs` runs."""
